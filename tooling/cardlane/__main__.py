@@ -1,0 +1,3 @@
+from cardlane.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,76 @@
+"""The `cardlane` command. Each subcommand is a module here, imported only when it is called."""
+
+import argparse
+import importlib
+import io
+import signal
+import sys
+import traceback
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Protocol, cast
+
+from cardlane.config import Project, load_project
+from cardlane.errors import CardlaneError, Status, UsageError, suggestion
+
+COMMANDS = {
+    "devices": "show the cards, their state and who holds them",
+    "run": "run lanes of end-to-end tests on free cards",
+    "lint": "run ruff's checks and its format check",
+    "typecheck": "run mypy",
+    "unit": "run the unit tests under coverage",
+}
+
+
+class Command(Protocol):
+    # What `add_argument` gets, by name.
+    ARGUMENTS: Mapping[str, Mapping[str, Any]]
+
+    def main(self, project: Project, options: argparse.Namespace, tool_args: Sequence[str]) -> int: ...
+
+
+def load_command(name: str) -> Command:
+    if name not in COMMANDS:
+        raise UsageError(f"There is no command {name!r}.", suggestion(name, COMMANDS))
+    return cast(Command, importlib.import_module(f"cardlane.cli.{name}"))
+
+
+def main(argv: Sequence[str] | None = None, start: Path | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A test's name or output may hold what the terminal's encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
+    try:
+        return _dispatch(list(sys.argv[1:] if argv is None else argv), start or Path.cwd())
+    except CardlaneError as error:
+        print(f"cardlane: {error}", file=sys.stderr)
+        return error.status
+    except OSError as error:
+        print(f"cardlane: {error}", file=sys.stderr)
+        return Status.ENVIRONMENT
+    except KeyboardInterrupt:
+        print("cardlane: interrupted.", file=sys.stderr)
+        return Status.SIGNAL_BASE + signal.SIGINT
+    except Exception:
+        traceback.print_exc()
+        print("cardlane: this is a bug in cardlane. Please report it with the traceback above.", file=sys.stderr)
+        return Status.BUG
+
+
+def split_at_dashes(words: Sequence[str]) -> tuple[list[str], list[str]]:
+    at = words.index("--") if "--" in words else len(words)
+    return list(words[:at]), list(words[at + 1 :])
+
+
+def _dispatch(words: list[str], start: Path) -> int:
+    if not words or words[0] in ("-h", "--help"):
+        listing = "\n".join(f"  {name:<10} {about}" for name, about in COMMANDS.items())
+        print(f"usage: cardlane COMMAND [OPTION...] [-- TOOL-ARGUMENT...]\n\n{listing}")
+        return Status.PASSED if words else Status.USAGE
+    name, *rest = words
+    command = load_command(name)
+    parser = argparse.ArgumentParser(prog=f"cardlane {name}", description=command.__doc__, allow_abbrev=False)
+    for argument, settings in command.ARGUMENTS.items():
+        parser.add_argument(argument, **settings)
+    ours, tool_args = split_at_dashes(rest)
+    options = parser.parse_intermixed_args(ours)
+    return command.main(load_project(start), options, tool_args)

@@ -1,0 +1,48 @@
+"""What a project's config says, once it has been checked."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+CHIPS = ("310", "310b", "310p", "910a", "a2", "a3", "950")
+
+# The shipped suites, and the fewest cards that each runs on.
+SUITE_CARDS = {"hccl": 2, "aclgraph": 2, "lora": 1}
+
+
+@dataclass(frozen=True)
+class Lane:
+    name: str
+    cards: int
+    paths: tuple[str, ...] = ()
+    suites: tuple[str, ...] = ()
+    chip: str | None = None
+    timeout: float = 1800
+    env: Mapping[str, str] = field(default_factory=dict)
+    python: str | None = None
+    default: bool = True
+    prepare: tuple[str, ...] = ()
+    exclusive: tuple[str, ...] = ()
+    skip: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class AscendSettings:
+    health: tuple[str, ...] = ("ok",)
+    idle_memory_mb: Mapping[str, int] = field(default_factory=dict)
+    npu_smi_timeout: float = 20
+    set_env: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    lanes: Mapping[str, Lane] = field(default_factory=dict)
+    ascend: AscendSettings = AscendSettings()
+    virtual_versions: Mapping[str, str] = field(default_factory=dict)
+    pyproject: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def config_file(self) -> Path:
+        return self.root / "pyproject.toml"

@@ -1,0 +1,128 @@
+"""Python environments that cardlane builds for itself, cached outside the project.
+
+This module imports only what nox brings along, because a session uses it before anything else is installed.
+"""
+
+import hashlib
+import importlib.metadata
+import json
+import os
+import platform
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import filelock
+import platformdirs
+from packaging.requirements import Requirement
+
+from cardlane.errors import HostError
+
+PACKAGE_FOLDER = Path(__file__).resolve().parent
+FORMAT_VERSION = 1
+WHOLE_MARK = "cardlane-environment.json"
+
+_RUN_MODULE = """\
+import runpy, sys
+folder, module = sys.argv.pop(1), sys.argv.pop(1)
+sys.path[:] = [entry for entry in sys.path if entry]
+if folder not in sys.path:
+    sys.path.insert(0, folder)
+runpy.run_module(module, run_name="__main__")
+"""
+
+
+def module_command(python: Path | str, module: str) -> list[str]:
+    """Like `python -m module` on this copy of cardlane, but with no `PYTHONPATH` for children to inherit."""
+    return [str(python), "-c", _RUN_MODULE, str(PACKAGE_FOLDER.parent), module]
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("CARDLANE_CACHE_DIR") or platformdirs.user_cache_path("cardlane")).absolute()
+
+
+def python_with(name: str, requirements: Sequence[str]) -> Path:
+    """This Python if it meets the requirements already, else a cached environment that does."""
+    if all(_is_installed(Requirement(line)) for line in requirements):
+        return Path(sys.executable)
+    return cached_environment(
+        name,
+        contents=sorted(requirements),
+        base=Path(sys.executable),
+        announcement=f"Installing what {name} needs. This happens once.",
+        fill=lambda python: pip_install(python, "--quiet", *requirements),
+    )
+
+
+def cached_environment(
+    name: str, *, contents: Sequence[str], base: Path, announcement: str, fill: Callable[[Path], None]
+) -> Path:
+    """The Python of an environment that `fill` has finished, now or in an earlier run."""
+    identity = {"contents": list(contents), "machine": platform.machine(), "python": _identify(base)}
+    key = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:12]
+    folder = cache_folder() / "environments" / f"{name}-{key}"
+    python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+
+    def is_whole() -> bool:
+        return (folder / WHOLE_MARK).exists() and python.exists()
+
+    if is_whole():
+        return python
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(f"{folder}.lock")
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        _tell(f"Waiting for another cardlane, which is building {folder}.")
+        lock.acquire()
+    try:
+        if not is_whole():
+            _tell(f"{announcement}\nThe environment goes into {folder}.")
+            shutil.rmtree(folder, ignore_errors=True)
+            creation = ["--quiet", "--no-periodic-update", "--python", str(base), str(folder)]
+            _run_step([sys.executable, "-m", "virtualenv", *creation], f"virtualenv could not create {folder}.")
+            fill(python)
+            (folder / WHOLE_MARK).write_text(json.dumps({"version": FORMAT_VERSION, **identity}), encoding="utf-8")
+    finally:
+        lock.release()
+    return python
+
+
+def pip_install(python: Path, *arguments: str) -> None:
+    """Install with pip, so that the user's mirror settings hold and bytecode is compiled once, here."""
+    _run_step(
+        [str(python), "-m", "pip", "install", "--disable-pip-version-check", "--no-user", *arguments],
+        f"pip could not install into {python.parent.parent}; its own message is above.",
+        "Check the network, the free disk space and pip's mirror settings, then run again.",
+    )
+
+
+def _run_step(command: Sequence[str], failure: str, cure: str = "") -> None:
+    # pip would count a package on the user's PYTHONPATH as installed, and leave it out of the environment.
+    env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    if uv_mirror := env.get("UV_DEFAULT_INDEX") or env.get("UV_INDEX_URL"):
+        env.setdefault("PIP_INDEX_URL", uv_mirror)
+    if subprocess.run(command, env=env, stdin=subprocess.DEVNULL, check=False).returncode:
+        raise HostError(failure, cure)
+
+
+def _identify(python: Path) -> str:
+    """The interpreter beneath any venv, so that pipx, uvx and a plain nox share environments."""
+    code = "import os, sys; print(os.path.realpath(sys.base_prefix), sys.version)"
+    return subprocess.run([python, "-I", "-c", code], capture_output=True, text=True, check=True).stdout.strip()
+
+
+def _is_installed(requirement: Requirement) -> bool:
+    if requirement.marker and not requirement.marker.evaluate({"extra": ""}):
+        return True
+    try:
+        version = importlib.metadata.version(requirement.name)
+    except importlib.metadata.PackageNotFoundError:
+        return False
+    return not requirement.url and not requirement.extras and requirement.specifier.contains(version, prereleases=True)
+
+
+def _tell(text: str) -> None:
+    print(f"cardlane: {text}", file=sys.stderr, flush=True)

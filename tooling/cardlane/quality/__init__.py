@@ -1,0 +1,1 @@
+"""Lint, type checks and unit tests, over pinned tools."""

@@ -1,0 +1,59 @@
+"""cardlane's nox sessions. Each picks an environment and calls a command."""
+
+import os
+import sys
+from pathlib import Path
+
+import nox
+
+from cardlane.config import load_project
+from cardlane.errors import CardlaneError
+
+__all__ = ["register"]
+
+# nox kills its child half a second after Ctrl-C, which is too soon to end a job and write the reports.
+_CLEAN_UP_SECONDS = 120
+
+
+def register() -> None:
+    """Add `lint`, `typecheck`, `unit`, `e2e` and one `e2e-<lane>` for each lane to the calling noxfile."""
+    try:
+        project = load_project(Path.cwd())
+    except CardlaneError as error:
+        # nox prints a traceback for any other exception.
+        raise SystemExit(f"cardlane: {error}") from None
+    _add("lint", "Run ruff's checks and its format check.", project.root, ["lint"], default=True)
+    _add("typecheck", "Run mypy.", project.root, ["typecheck"], default=True)
+    _add("unit", "Run the unit tests under coverage.", project.root, ["unit"], default=True)
+    _add("e2e", "Run every default lane that fits this host.", project.root, ["run"], default=False)
+    for lane in project.lanes.values():
+        about = f"Run lane {lane.name} on {lane.cards} {'card' if lane.cards == 1 else 'cards'}."
+        _add(f"e2e-{lane.name}", about, project.root, ["run", lane.name], default=False)
+
+
+def _add(name: str, about: str, root: Path, command: list[str], *, default: bool) -> None:
+    def run(session: nox.Session) -> None:
+        from cardlane.environments import module_command
+
+        try:
+            python = _python_for_cardlane()
+        except (CardlaneError, OSError) as error:
+            session.error(str(error))
+        entry = [*module_command(python, "cardlane.cli.from_nox"), str(os.getpid()), str(root)]
+        with session.chdir(session.invoked_from):
+            session.run(
+                *entry, *command, "--", *session.posargs, external=True, log=False, interrupt_timeout=_CLEAN_UP_SECONDS
+            )
+
+    run.__doc__ = about
+    nox.session(name=name, python=False, default=default)(run)
+
+
+def _python_for_cardlane() -> Path:
+    """An installed cardlane has its dependencies; a checkout that a noxfile put on `sys.path` may not."""
+    from cardlane.environments import PACKAGE_FOLDER, python_with
+
+    checkout = PACKAGE_FOLDER.parent.parent
+    if PACKAGE_FOLDER.parent.name != "tooling" or not (checkout / "pyproject.toml").is_file():
+        return Path(sys.executable)
+    return python_with("cardlane", load_project(checkout).pyproject["project"]["dependencies"])
