@@ -1,0 +1,56 @@
+"""Show the cards, their state and who holds them."""
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from cardlane.config import Project
+from cardlane.devices.cards import Card, why_not_free
+from cardlane.devices.npu_smi import detect_cards
+from cardlane.devices.visibility import VISIBLE_DEVICES, visible_cards
+from cardlane.errors import Status, UsageError
+
+ARGUMENTS: dict[str, dict[str, Any]] = {"--json": {"action": "store_true", "help": "print JSON, not a table"}}
+
+JSON_FIELDS = ("id", "npu_id", "chip_id", "name", "family", "health", "memory_used_mb", "memory_total_mb", "pids")
+HEADINGS = ("id", "npu", "chip", "name", "family", "health", "memory (MB)", "state")
+
+
+def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]) -> int:
+    if tool_args:
+        raise UsageError("`cardlane devices` takes nothing after `--`.")
+    cards = detect_cards(project.ascend, os.environ)
+    busy = {card: _lease_on(card) or why_not_free(card, project.ascend) for card in cards}
+    if options.json:
+        devices = [{name: getattr(card, name) for name in JSON_FIELDS} | {"free": not busy[card]} for card in cards]
+        print(json.dumps({"devices": devices}, indent=2))
+    elif cards:
+        visible = visible_cards(cards, os.environ)
+        _print_table([HEADINGS, *(_row(card, busy[card], card in visible) for card in cards)])
+    else:
+        print("No cards: this host has no Ascend NPU. `cardlane run --backend virtual` runs lanes on the CPU.")
+    return Status.PASSED
+
+
+def _lease_on(card: Card) -> str | None:
+    if sys.platform != "linux":
+        return None
+    from cardlane.devices.locks import CardLocks
+
+    holder = CardLocks(os.environ).holder(card)
+    return holder and f"leased by {holder}"
+
+
+def _row(card: Card, busy: str | None, is_visible: bool) -> Sequence[str]:
+    memory = f"{'?' if card.memory_used_mb is None else card.memory_used_mb} / {card.memory_total_mb}"
+    state = (busy or "free") + ("" if is_visible else f"; outside {VISIBLE_DEVICES}")
+    return (str(card.id), str(card.npu_id), str(card.chip_id), card.name, card.family, card.health, memory, state)
+
+
+def _print_table(rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())

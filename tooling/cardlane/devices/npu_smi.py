@@ -1,0 +1,109 @@
+"""Ask npu-smi which cards this host has."""
+
+import contextlib
+import dataclasses
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+import psutil
+
+from cardlane.config import AscendSettings
+from cardlane.devices.cards import Card
+from cardlane.devices.id_map import with_logic_ids
+from cardlane.devices.info_table import NO_CARDS, TableError, read_info_table
+from cardlane.errors import HostError
+
+LARGEST_OUTPUT_BYTES = 1 << 20
+LONGEST_LINE = 4096
+DEVICE_FOLDER = Path("/dev")
+
+_HELD_ELSEWHERE = "Stop the container that holds the card, or start this one with other /dev/davinciN nodes."
+_CURE_BY_SIGNATURE = {
+    "-8020": f"Another container holds the card: the driver gives a chip to one at a time. {_HELD_ELSEWHERE}",
+    "-8005": f"The driver failed to start, often because another container holds the card. {_HELD_ELSEWHERE}",
+    "error while loading shared libraries": (
+        "Put the driver's lib64, lib64/common and lib64/driver folders (under /usr/local/Ascend/driver) on "
+        "LD_LIBRARY_PATH. sudo and ssh drop that variable."
+    ),
+}
+_CHECK_DRIVER = "Run `npu-smi info` yourself, and check the driver and your access to /dev/davinci_manager."
+
+
+def has_ascend_hardware(env: Mapping[str, str]) -> bool:
+    """Whether the host is meant to have cards, however broken they are."""
+    return _find(env) is not None or any(DEVICE_FOLDER.glob("davinci*"))
+
+
+def detect_cards(settings: AscendSettings, env: Mapping[str, str]) -> list[Card]:
+    """The cards in npu-smi's order. The list is empty only where it is certain that there are none."""
+    if (program := _find(env)) is None:
+        if has_ascend_hardware(env):
+            raise HostError(
+                "This host has Ascend device nodes, but npu-smi is not on PATH.",
+                "Add its folder, /usr/local/bin or /usr/local/sbin, to PATH; in a container, mount it from the host.",
+            )
+        return []
+    timeout = settings.npu_smi_timeout
+    status, output = _call([program, "info"], env, timeout)
+    if status is None:
+        raise HostError(
+            f"`npu-smi info` hangs: it gave no answer in {timeout:g} s.",
+            "A stuck driver needs an administrator. For a slow one, raise tool.cardlane.ascend.npu-smi-timeout.",
+        )
+    if status and NO_CARDS not in output:
+        raise HostError(f"`npu-smi info` failed with status {status}:\n{_excerpt(output)}", _cure(output))
+    try:
+        # A 950 prints -1 as the id of a card that can't be used, and the runtime doesn't count it.
+        listed = [card for card in read_info_table(output) if card.npu_id >= 0]
+        cards = [dataclasses.replace(card, id=position) for position, card in enumerate(listed)]
+        map_status, listing = _call([program, "info", "-m"], env, timeout)
+        return with_logic_ids(cards, listing) if map_status == 0 else cards
+    except TableError as error:
+        raise HostError(f"npu-smi's output can't be read: {error}.\n{_excerpt(output)}", _cure(output)) from None
+
+
+def _find(env: Mapping[str, str]) -> str | None:
+    return shutil.which("npu-smi", path=env.get("PATH"))
+
+
+def _call(command: list[str], env: Mapping[str, str], timeout: float) -> tuple[int | None, str]:
+    """The exit status, or None after a hang, and the output. Start-up errors come on either stream."""
+    with tempfile.TemporaryFile() as output:
+        try:
+            process = subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+        except OSError as error:
+            raise HostError(f"npu-smi can't be started: {error}", _CHECK_DRIVER) from None
+        try:
+            status: int | None = process.wait(timeout)
+        except subprocess.TimeoutExpired:
+            status = None
+        finally:
+            if process.returncode is None:
+                _abandon(process.pid)
+        output.seek(0)
+        data = output.read(LARGEST_OUTPUT_BYTES + 1)
+    text = data.decode("utf-8-sig", errors="replace")
+    if len(data) > LARGEST_OUTPUT_BYTES or any(len(line) > LONGEST_LINE for line in text.splitlines()):
+        limits = f"{LARGEST_OUTPUT_BYTES >> 20} MiB, or {LONGEST_LINE} characters in a line"
+        raise HostError(f"npu-smi printed more than the limit of {limits}.", _CHECK_DRIVER)
+    return status, text
+
+
+def _abandon(pid: int) -> None:
+    """Kill without waiting: a process that is stuck inside the driver doesn't die until the driver lets go."""
+    process = psutil.Process(pid)
+    for member in (*process.children(recursive=True), process):
+        with contextlib.suppress(psutil.Error):
+            member.kill()
+
+
+def _cure(output: str) -> str:
+    return next((cure for signature, cure in _CURE_BY_SIGNATURE.items() if signature in output), _CHECK_DRIVER)
+
+
+def _excerpt(output: str) -> str:
+    lines = [line for line in output.splitlines() if line.strip()] or ["(no output)"]
+    return "\n".join(f"  > {''.join(filter(str.isprintable, line))[:200]}" for line in lines[:12])
