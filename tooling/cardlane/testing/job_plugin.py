@@ -1,0 +1,144 @@
+"""The runner's ears inside a job's pytest. It appends a JSON line for each thing that happens, as it happens."""
+
+import importlib.metadata
+import json
+import sys
+from collections import defaultdict
+from collections.abc import Generator, Sequence
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+LONGEST_TEXT = 1 << 16
+PACKAGES = ("vllm-ascend", "vllm", "torch", "torch-npu")
+
+Report = pytest.TestReport | pytest.CollectReport
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--cardlane-job", help="the job's brief; cardlane passes this itself")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, None, None]:
+    """pytest has one exit status for a conftest that fails and for bad usage, and the runner tells them apart."""
+    try:
+        return (yield)
+    except Exception:
+        _send(_brief(early_config.known_args_namespace.cardlane_job)["messages"], "broken-conftest")
+        raise
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    brief = _brief(config.getoption("cardlane_job"))
+    config.pluginmanager.register(_LaneFilter(brief["without"], brief["skips"]))
+    # An xdist worker's reports reach its controller, which sends them.
+    if not hasattr(config, "workerinput"):
+        config.pluginmanager.register(_Messenger(brief["messages"]))
+
+
+def _brief(path: str) -> Any:
+    return json.loads(Path(path).read_text(encoding="utf-8"))
+
+
+def _send(inbox: str, kind: str, **fields: object) -> None:
+    with open(inbox, "a", encoding="utf-8") as file:
+        file.write(json.dumps({"kind": kind, **fields}) + "\n")
+
+
+class _LaneFilter:
+    """Not pytest's `--deselect`, which goes by prefix and would take `test_ab` along with `test_a`."""
+
+    def __init__(self, without: Sequence[str], skips: dict[str, str]) -> None:
+        self.without, self.skips = without, skips
+
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        items[:] = [item for item in items if not any(self._holds(node, item) for node in self.without)]
+        for item in items:
+            for node, reason in self.skips.items():
+                if self._holds(node, item):
+                    item.add_marker(pytest.mark.skip(reason=reason))
+
+    @staticmethod
+    def _holds(node: str, item: pytest.Item) -> bool:
+        return item.nodeid == node or item.nodeid.startswith((f"{node}::", f"{node}["))
+
+
+class _Messenger:
+    def __init__(self, inbox: str) -> None:
+        self.inbox = inbox
+        self.deselected = 0
+        self.phases: dict[str, list[Report]] = defaultdict(list)
+
+    def pytest_deselected(self, items: Sequence[pytest.Item]) -> None:
+        self.deselected += len(items)
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if not report.passed:
+            self._finish(report.nodeid, [report])
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        tests = [] if session.config.option.collectonly else [item.nodeid for item in session.items]
+        _send(self.inbox, "collected", tests=tests, deselected=self.deselected)
+        _send(self.inbox, "versions", versions=_versions())
+
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        _send(self.inbox, "started", test=nodeid)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self.phases[report.nodeid].append(report)
+
+    def pytest_runtest_logfinish(self, nodeid: str) -> None:
+        self._finish(nodeid, self.phases.pop(nodeid, []))
+
+    def pytest_sessionfinish(self) -> None:
+        _send(self.inbox, "versions", versions=_versions())
+        _send(self.inbox, "session-over")
+
+    def _finish(self, test: str, reports: Sequence[Report]) -> None:
+        outcome, message = _verdict(reports)
+        _send(
+            self.inbox,
+            "finished",
+            test=test,
+            outcome=outcome,
+            seconds=sum(getattr(report, "duration", 0) for report in reports),
+            message=_clipped(message),
+            details=_clipped("\n".join(report.longreprtext for report in reports if report.failed)),
+        )
+
+
+def _verdict(reports: Sequence[Report]) -> tuple[str, str]:
+    for report in reports:
+        if report.failed:
+            crash = getattr(report.longrepr, "reprcrash", None)
+            last_line = report.longreprtext.strip().rpartition("\n")[2].removeprefix("E ").strip()
+            return "failed" if report.when == "call" else "error", crash.message if crash else last_line
+    # With subtests a test has several calls, and its own comes last.
+    calls = [report for report in reports if report.when == "call"]
+    if calls and calls[-1].passed:
+        return "passed", ""
+    for report in reversed(reports):
+        if report.skipped and hasattr(report, "wasxfail"):
+            return "skipped" if report.wasxfail.startswith("[NOTRUN]") else "xfailed", report.wasxfail
+        if report.skipped and isinstance(report.longrepr, tuple):
+            return "skipped", report.longrepr[2].removeprefix("Skipped: ")
+    return "skipped", "pytest did not call the test"
+
+
+def _clipped(text: str) -> str:
+    half = LONGEST_TEXT // 2
+    return text if len(text) <= LONGEST_TEXT else f"{text[:half]}\n[cut; the log has it whole]\n{text[-half:]}"
+
+
+def _versions() -> dict[str, str]:
+    """An imported module speaks for itself. Otherwise it is the installed one, which ranks and servers import."""
+    versions = {}
+    for package in PACKAGES:
+        module = sys.modules.get(package.replace("-", "_"))
+        if isinstance(version := getattr(module, "__version__", None), str):
+            versions[package] = version
+        elif installed := next(iter(importlib.metadata.distributions(name=package)), None):
+            versions[package] = installed.version
+    return versions
