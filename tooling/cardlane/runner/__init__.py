@@ -1,0 +1,1 @@
+"""Runs jobs on leased cards, and tells of it in events. Linux only."""

@@ -1,0 +1,47 @@
+"""Where jobs run: on real cards, or on the virtual device."""
+
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Protocol
+
+from cardlane.config import Lane, Project
+from cardlane.devices.locks import CardLocks
+from cardlane.devices.npu_smi import has_ascend_hardware
+from cardlane.errors import HostError
+from cardlane.events import Emit
+from cardlane.runner.backends.ascend import Ascend
+from cardlane.runner.backends.virtual import Virtual
+from cardlane.runner.interpreters import Interpreter, likely_interpreters, named_interpreter
+from cardlane.runner.leases import Host
+
+
+class Backend(Protocol):
+    locks: CardLocks | None
+
+    def survey(self) -> Host: ...
+
+    def environment(self, lane: Lane) -> dict[str, str]:
+        """What the lane's processes start from, before any lease."""
+
+    def target_python(self, named: str | None, env: Mapping[str, str]) -> Interpreter: ...
+
+    def furnish(self, folder: Path) -> None:
+        """Add what the backend needs on the target to a folder that leads its `PYTHONPATH`."""
+
+
+BACKENDS: dict[str, Callable[[Project, Mapping[str, str], Emit], Backend]] = {"ascend": Ascend, "virtual": Virtual}
+
+
+def default_backend(project: Project, env: Mapping[str, str], named_pythons: Iterable[str | None]) -> str:
+    """`virtual` only where nothing suggests that cards were expected: a run never turns green by falling back."""
+    if has_ascend_hardware(env):
+        return "ascend"
+    missing = "No Ascend card was found: npu-smi is not on PATH, and there is no /dev/davinci* node"
+    cure = "Mount the cards and npu-smi, or pass --backend virtual to run on the CPU on purpose."
+    if env.get("CI", "").lower() not in ("", "0", "false"):
+        raise HostError(f"{missing}. CI is set, so the run doesn't fall back.", cure)
+    for name in set(named_pythons):
+        for python in [named_interpreter(name, project.root, env)] if name else likely_interpreters(project.root, env):
+            if python.has_torch_npu:
+                raise HostError(f"{missing}. {python.path} holds torch_npu, so the run doesn't fall back.", cure)
+    return "virtual"

@@ -1,0 +1,59 @@
+"""Real cards."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from cardlane.config import Lane, Project
+from cardlane.devices.locks import CardLocks
+from cardlane.devices.npu_smi import detect_cards, has_ascend_hardware
+from cardlane.devices.visibility import visible_cards
+from cardlane.errors import HostError
+from cardlane.events import Emit, Notice
+from cardlane.runner import cann
+from cardlane.runner.interpreters import Interpreter, likely_interpreters, named_interpreter
+from cardlane.runner.leases import Host
+
+
+class Ascend:
+    def __init__(self, project: Project, env: Mapping[str, str], emit: Emit) -> None:
+        self.project, self.emit = project, emit
+        self.locks: CardLocks | None = CardLocks(env)
+        if scripts := cann.scripts_to_load(project, env):
+            emit(Notice(f"Loading CANN's environment from {' and '.join(map(str, scripts))}."))
+        self.env = cann.sourced(scripts, env)
+        self._warned: set[str] = set()
+
+    def survey(self) -> Host:
+        if not has_ascend_hardware(self.env):
+            raise HostError(
+                "No Ascend card was found: npu-smi is not on PATH, and there is no /dev/davinci* node.",
+                "Run on an Ascend host, mount the cards and npu-smi into the container, or pass --backend virtual.",
+            )
+        cards = detect_cards(self.project.ascend, self.env)
+        return Host(cards, visible_cards(cards, self.env))
+
+    def environment(self, lane: Lane) -> dict[str, str]:
+        return {**self.env, **lane.env}
+
+    def target_python(self, named: str | None, env: Mapping[str, str]) -> Interpreter:
+        python = (named_interpreter(named, self.project.root, env) if named else self._search(env)).fit_for_tests()
+        if not python.has_torch_npu and python.path not in self._warned:
+            self._warned.add(python.path)
+            self.emit(Notice(f"Warning: the target Python, {python.path}, has no torch_npu. --python names another."))
+        return python
+
+    def furnish(self, folder: Path) -> None:
+        """The target brings its own torch_npu."""
+
+    def _search(self, env: Mapping[str, str]) -> Interpreter:
+        with_pytest = None
+        for python in likely_interpreters(self.project.root, env):
+            if python.has_torch_npu:
+                return python
+            with_pytest = with_pytest or (None if python.defect else python)
+        if with_pytest is None:
+            raise HostError(
+                "No Python with torch_npu, or even with pytest 8 or later, was found.",
+                "Name the one that tests should run on with --python, or with the lane's `python` key.",
+            )
+        return with_pytest

@@ -1,0 +1,76 @@
+"""The real vLLM and vllm-ascend on the CPU, over the stand-in in `cardlane/virtual`."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+from cardlane.config import Lane, Project
+from cardlane.devices.cards import Card
+from cardlane.devices.locks import CardLocks
+from cardlane.environments import PACKAGE_FOLDER, cache_folder
+from cardlane.events import Emit
+from cardlane.runner.backends.virtual_environment import virtual_python
+from cardlane.runner.interpreters import Interpreter, named_interpreter
+from cardlane.runner.leases import Host
+
+CARDS = 16
+
+# vLLM probes an outside address to learn its own, and sends usage statistics.
+LOOPBACK_ONLY = {
+    "VLLM_HOST_IP": "127.0.0.1",
+    "GLOO_SOCKET_IFNAME": "lo",
+    "VLLM_NO_USAGE_STATS": "1",
+    "DO_NOT_TRACK": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+}
+DEFAULTS = {
+    "HF_HUB_OFFLINE": "1",
+    "OMP_NUM_THREADS": "1",
+    # `vllm serve` would spawn, and each process of its chain would import vLLM anew.
+    "VLLM_WORKER_MULTIPROC_METHOD": "fork",
+    # The cache's key doesn't cover the stand-in, and older vLLM can't save an ahead-of-time graph from newer torch.
+    "VLLM_DISABLE_COMPILE_CACHE": "1",
+    "VLLM_USE_AOT_COMPILE": "0",
+}
+# What the stand-in can't do. `cardlane.testing.engine_settings` hands these to tests.
+ENGINE_SETTINGS = {
+    "additional_config": {
+        "enable_cpu_binding": False,
+        "ascend_compilation_config": {"enable_npugraph_ex": False, "fuse_norm_quant": False},
+    }
+}
+
+
+class Virtual:
+    locks: CardLocks | None = None
+
+    def __init__(self, project: Project, env: Mapping[str, str], emit: Emit) -> None:
+        self.project, self.env = project, env
+
+    def survey(self) -> Host:
+        # vllm-ascend's wheels on PyPI are built for A2.
+        cards = [Card(number, number, 0, "virtual", "a2", "OK", 0, 0) for number in range(CARDS)]
+        return Host(cards, cards)
+
+    def environment(self, lane: Lane) -> dict[str, str]:
+        return {
+            **DEFAULTS,
+            **self.env,
+            "VLLM_CACHE_ROOT": str(cache_folder() / "virtual-vllm"),
+            "CARDLANE_ENGINE_SETTINGS": json.dumps(ENGINE_SETTINGS),
+            "TORCH_DEVICE_BACKEND_AUTOLOAD": "1",
+            "CUDA_VISIBLE_DEVICES": "",
+            **lane.env,
+            **LOOPBACK_ONLY,
+        }
+
+    def target_python(self, named: str | None, env: Mapping[str, str]) -> Interpreter:
+        return named_interpreter(named or str(virtual_python(self.project)), self.project.root, env).fit_for_tests()
+
+    def furnish(self, folder: Path) -> None:
+        """The stand-in, under the name and the entry point by which torch loads the real one."""
+        (folder / "torch_npu").symlink_to(PACKAGE_FOLDER / "virtual")
+        metadata = folder / "torch_npu-2.13.0+virtual.dist-info"
+        metadata.mkdir()
+        (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: torch_npu\nVersion: 2.13.0+virtual\n")
+        (metadata / "entry_points.txt").write_text("[torch.backends]\ntorch_npu = torch_npu:_autoload\n")

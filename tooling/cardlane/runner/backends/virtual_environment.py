@@ -1,0 +1,104 @@
+"""Build the virtual backend's target Python: vLLM and vllm-ascend from PyPI, less what only a GPU or an NPU loads."""
+
+import functools
+import importlib.metadata
+import os
+import re
+import shutil
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from cardlane.config import Project
+from cardlane.environments import cached_environment, pip_install
+from cardlane.errors import HostError, UsageError
+from cardlane.runner.interpreters import probe
+
+DEFAULT_RELEASE = "0.35.0rc1"
+_SHARED = {"torch": "2.13.0", "torchvision": "0.28.0", "triton": "3.6.0"}
+RELEASES = {
+    "0.35.0rc1": {"vllm": "0.35.0", "transformers": "5.19.0", **_SHARED},
+    "0.23.0": {"vllm": "0.23.0", "transformers": "5.5.4", **_SHARED},
+}
+# Both vLLM and vllm-ascend have wheels for these.
+PYTHONS = ((3, 11), (3, 12))
+LOCK_FOLDER = Path(__file__).parent / "virtual_locks"
+
+# Their own requirements would bring CUDA, another torch, or packages that PyPI doesn't have.
+WITHOUT_REQUIREMENTS = ("vllm", "vllm-ascend", "torchvision", "triton")
+NEEDS_TORCH_OR_TRITON = ("xgrammar", "compressed-tensors", "apache-tvm-ffi")
+GPU_ONLY = re.compile(
+    r"torch|pynv|flashinfer|tilelang|nvidia|nvtx|fastsafetensors|instanttensor|quack|tokenspeed|humming"
+)
+# What vllm-ascend and the packages above import beyond vLLM's requirements, and the test runner.
+EXTRAS = ("scipy", "pandas", "msgpack", "loguru", "pytest")
+
+
+def virtual_python(project: Project) -> Path:
+    pins = _pins(project)
+    lock = LOCK_FOLDER / f"{pins['vllm-ascend']}.txt"
+    # A lock holds the rest of a release's packages still, and would contradict any other choice of versions.
+    is_locked = (
+        lock.exists() and project.virtual_versions.items() <= {**RELEASES[lock.stem], "vllm-ascend": lock.stem}.items()
+    )
+    contents = [f"{name}=={version}" for name, version in sorted(pins.items())]
+    return cached_environment(
+        "virtual",
+        contents=[*contents, *EXTRAS, *(lock.read_text(encoding="utf-8").splitlines() if is_locked else ())],
+        base=_base_python(project),
+        announcement=(
+            f"Building the virtual backend's environment: vllm-ascend {pins['vllm-ascend']}, vLLM {pins['vllm']} and "
+            f"torch {pins['torch']}.\nIt takes about 3 GB with a CPU build of torch and 7 GB with PyPI's CUDA build, "
+            "and some minutes. This happens once."
+        ),
+        fill=functools.partial(_fill, pins=pins, constraints=["--constraint", str(lock)] if is_locked else []),
+    )
+
+
+def _pins(project: Project) -> dict[str, str]:
+    chosen = project.virtual_versions
+    release = chosen.get("vllm-ascend", DEFAULT_RELEASE)
+    if release not in RELEASES and "vllm" not in chosen:
+        raise UsageError(
+            f"{project.config_file}: cardlane doesn't know which vLLM goes with vllm-ascend {release}.",
+            f"Set tool.cardlane.virtual.vllm too, or choose from: {', '.join(RELEASES)}.",
+        )
+    return {**RELEASES.get(release, RELEASES[DEFAULT_RELEASE]), **chosen, "vllm-ascend": release}
+
+
+def _base_python(project: Project) -> Path:
+    if sys.version_info[:2] in PYTHONS:
+        return Path(sys.executable)
+    names = ["python{}.{}".format(*version) for version in PYTHONS]
+    for program in (shutil.which(name, path=folder) for folder in os.get_exec_path() for name in names):
+        if program and probe(program, project.root, os.environ):
+            return Path(program)
+    raise HostError(
+        f"The virtual backend needs {' or '.join(names)}, for which vllm-ascend has wheels, and neither is on PATH.",
+        "Install one, for example with `uv python install 3.12`. cardlane itself may stay on this Python.",
+    )
+
+
+def _fill(python: Path, pins: Mapping[str, str], constraints: list[str]) -> None:
+    def install(step: str, *arguments: str) -> None:
+        print(f"cardlane: installing {step}", file=sys.stderr, flush=True)
+        pip_install(python, "--prefer-binary", "--no-warn-conflicts", *arguments)
+
+    install("torch (1 of 4)", *constraints, f"torch=={pins['torch']}")
+    wheels = [f"{name}=={pins[name]}" for name in WITHOUT_REQUIREMENTS]
+    install("vLLM and vllm-ascend (2 of 4)", "--no-deps", "--only-binary", ":all:", *wheels)
+    site = next(python.parent.parent.glob("lib/python*/site-packages"))
+    vllm = next(iter(importlib.metadata.distributions(name="vllm", path=[str(site)])))
+    requirements = [Requirement(line) for line in vllm.requires or () if "extra ==" not in line]
+    bare = [str(wanted) for wanted in requirements if canonicalize_name(wanted.name) in NEEDS_TORCH_OR_TRITON]
+    rest = [
+        str(wanted) for wanted in requirements if not GPU_ONLY.match(wanted.name.lower()) and str(wanted) not in bare
+    ]
+    install("vLLM's grammar and quantisation packages (3 of 4)", *constraints, "--no-deps", *bare)
+    install("vLLM's other requirements (4 of 4)", *constraints, *rest, f"transformers=={pins['transformers']}", *EXTRAS)
+    # Ascend users build vLLM without its CUDA extensions, and it takes other paths where they can't be imported.
+    for library in (site / "vllm").rglob("*.so"):
+        library.unlink()

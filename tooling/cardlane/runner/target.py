@@ -1,0 +1,50 @@
+"""How a lane's processes reach the target Python, and how it reaches cardlane without an install."""
+
+import os
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from cardlane.config import Lane
+from cardlane.environments import PACKAGE_FOLDER
+from cardlane.runner.backends import Backend
+from cardlane.runner.interpreters import Interpreter
+
+
+@dataclass(frozen=True)
+class Target:
+    python: str
+    env: Mapping[str, str]
+    bridge: Path
+
+
+def build_bridge(folder: Path, backend: Backend) -> Path:
+    """A folder that holds only our package. Its real parent may be a site-packages that would shadow the target's."""
+    folder.mkdir()
+    (folder / "cardlane").symlink_to(PACKAGE_FOLDER)
+    backend.furnish(folder)
+    return folder
+
+
+def target_for(lane: Lane, named: str | None, backend: Backend, root: Path, bridge: Path) -> Target:
+    env = backend.environment(lane)
+    python = backend.target_python(named or lane.python, env)
+    # Absolute, so that a child which starts in another folder imports what pytest does.
+    inherited = [str(root / entry) for entry in env.get("PYTHONPATH", "").split(os.pathsep) if entry]
+    env |= {"PYTHONPATH": os.pathsep.join([str(bridge), *inherited]), "PYTHONUNBUFFERED": "1"}
+    return Target(python.path, _activated(python, env), bridge)
+
+
+def _activated(python: Interpreter, env: dict[str, str]) -> dict[str, str]:
+    """`python` and `vllm` in a test must be the target's, but pipx, uvx and nox put their own folder first on PATH."""
+    folders = os.get_exec_path(env)
+    tool_env = env.get("VIRTUAL_ENV")
+    if tool_env and os.path.realpath(tool_env) != os.path.realpath(python.prefix):
+        del env["VIRTUAL_ENV"]
+        folders = [folder for folder in folders if Path(folder) != Path(tool_env, "bin")]
+    # Ahead of every other Python, and no further: what the user put before all of those still comes first.
+    has_python = (any(shutil.which(name, path=folder) for name in ("python", "python3")) for folder in folders)
+    first = next((at for at, found in enumerate(has_python) if found), len(folders))
+    folders.insert(first, os.path.dirname(python.path))
+    return env | {"PATH": os.pathsep.join(dict.fromkeys(folders))}
