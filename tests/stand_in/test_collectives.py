@@ -1,0 +1,54 @@
+"""torch.distributed's `hccl` backend and the harness, between real processes on the virtual device."""
+
+import os
+
+import pytest
+import torch
+import torch.distributed as dist
+
+from cardlane.testing import Spies, run_ranks, wait_for_free_memory
+
+
+def exchange(rank):
+    torch.npu.set_device(rank.index)
+    dist.init_process_group("hccl")
+    own = torch.tensor([1.0, 2.0], device=rank.device) + 10 * rank.index
+    seen = {"pid": os.getpid(), "device": str(own.device)}
+
+    dist.all_reduce(total := own.clone(), async_op=True).wait()
+    dist.broadcast(shared := own.clone(), src=1)
+    dist.all_gather_into_tensor(gathered := own.new_empty(4), own)
+    dist.reduce_scatter_tensor(scattered := own.new_empty(1), own)
+    dist.all_to_all_single(swapped := own.new_empty(2), own)
+    for work in [dist.isend(own, 1 - rank.index), dist.irecv(theirs := own.new_empty(2), 1 - rank.index)]:
+        work.wait()
+    dist.barrier()
+
+    graph = torch.npu.NPUGraph()
+    with torch.npu.graph(graph):
+        dist.all_reduce(replayed := own * 2)
+    own += 1
+    graph.replay()
+
+    with pytest.raises(RuntimeError, match="cpu"):
+        dist.all_reduce(torch.ones(1))
+    names = ("total", "shared", "gathered", "scattered", "swapped", "theirs", "replayed")
+    tensors = (total, shared, gathered, scattered, swapped, theirs, replayed)
+    return seen | {name: tensor.tolist() for name, tensor in zip(names, tensors, strict=True)}
+
+
+@pytest.mark.cards(2)
+def test_collectives_cross_processes():
+    with Spies(replays="torch_npu.npu:NPUGraph.replay") as spies:
+        first, second = run_ranks(exchange, 2)
+    assert first.pop("pid") != second.pop("pid")
+    both = {"total": [12, 14], "shared": [11, 12], "gathered": [1, 2, 11, 12], "replayed": [28, 32]}
+    assert first == {**both, "device": "npu:0", "scattered": [12], "swapped": [1, 11], "theirs": [11, 12]}
+    assert second == {**both, "device": "npu:1", "scattered": [14], "swapped": [2, 12], "theirs": [1, 2]}
+    assert [spies.calls(rank)["replays"] for rank in range(2)] == [1, 1]
+
+
+def test_the_memory_wait_fails_where_torch_sees_no_card(monkeypatch):
+    monkeypatch.setenv("ASCEND_RT_VISIBLE_DEVICES", "")
+    with pytest.raises(RuntimeError, match="sees no NPU"):
+        wait_for_free_memory()

@@ -1,0 +1,41 @@
+"""A stand-in for torch_npu, libhccl, vllm-ascend's compiled extension and Triton's compiler, over host memory.
+
+The virtual backend puts this package on the target's path under the name `torch_npu`, and torch loads it through the
+same entry point as the real one. That is why its imports are all relative.
+"""
+
+import sys
+import warnings
+from typing import Any
+
+import torch
+from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
+
+from . import accelerator, dispatch, libhccl, npu, ops, placeholders, process_group, triton_interpreter
+
+__version__ = "2.13.0+virtual"
+
+# The real ones are dtypes that torch lacks. vllm-ascend only compares against them, unless a model is quantised.
+float4_e2m1fn_x2, float8_e8m0fnu, hifloat8 = object(), object(), object()
+
+torch.version.cann = "virtual"
+_setup_privateuseone_for_python_backend("npu", npu)
+with warnings.catch_warnings():
+    warnings.filterwarnings("ignore", message="(?s).*Overriding a previously registered kernel")
+    dispatch.install()
+    accelerator.install()
+    process_group.install()
+libhccl.install()
+placeholders.install()
+triton_interpreter.install()
+ops.install(sys.modules[__name__])
+
+
+def _autoload() -> None:
+    """torch calls this, and importing the package has done the work by then."""
+
+
+def __getattr__(name: str) -> Any:
+    if name.startswith(("npu_", "_npu_")):
+        return placeholders.refusal(f"torch_npu.{name}")
+    raise AttributeError(f"torch_npu.{name} has no stand-in on the virtual device")

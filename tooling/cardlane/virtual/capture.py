@@ -1,0 +1,63 @@
+"""Work on the device runs at once or, while a graph is captured, goes onto the graph's tape and doesn't run."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+Step = Callable[[], object]
+
+
+@dataclass(eq=False)
+class Tape:
+    steps: list[Step] = field(default_factory=list)
+    # What the capture allocated. A step may know it by address alone, as it would from a real graph's memory pool.
+    pool: list[object] = field(default_factory=list)
+
+    def __call__(self) -> None:
+        for step in self.steps:
+            step()
+
+
+class _Recording(threading.local):
+    def __init__(self) -> None:
+        self.tapes: list[Tape] = []
+
+
+_recording = _Recording()
+
+
+def is_capturing() -> bool:
+    return bool(_recording.tapes)
+
+
+def begin(tape: Tape) -> None:
+    _recording.tapes.append(tape)
+
+
+def end() -> Tape:
+    if not is_capturing():
+        raise RuntimeError("No graph is being captured")
+    return _recording.tapes.pop()
+
+
+def launch(step: Step) -> None:
+    if is_capturing():
+        _recording.tapes[-1].steps.append(step)
+    else:
+        step()
+
+
+def retain(allocation: object) -> None:
+    if is_capturing():
+        _recording.tapes[-1].pool.append(allocation)
+
+
+def refusal_to_wait(what: str) -> RuntimeError:
+    return RuntimeError(
+        f"{what} waits for the device, which is not allowed while a graph is captured (error code 107027)"
+    )
+
+
+def wait_for_device(what: str) -> None:
+    if is_capturing():
+        raise refusal_to_wait(what)

@@ -1,0 +1,100 @@
+"""`torch.npu`."""
+
+import types
+from typing import Any
+
+from ..devices import current_device, device_count, set_device
+from .graphs import (
+    ExternalEvent,
+    NPUGraph,
+    graph,
+    graph_pool_handle,
+    graph_task_group_begin,
+    graph_task_group_end,
+    graph_task_update_begin,
+    graph_task_update_end,
+    is_current_stream_capturing,
+)
+from .properties import (
+    device,
+    get_amp_supported_dtype,
+    get_device_name,
+    get_device_properties,
+    get_rng_state,
+    get_soc_version,
+    is_available,
+    is_bf16_supported,
+    is_initialized,
+    manual_seed,
+    manual_seed_all,
+    max_memory_allocated,
+    max_memory_reserved,
+    mem_get_info,
+    memory_allocated,
+    memory_reserved,
+    memory_stats,
+    reset_peak_memory_stats,
+    set_rng_state,
+)
+from .streams import Event, Stream, current_stream, default_stream, set_stream, stream, synchronize
+
+__all__ = [
+    "Event",
+    "ExternalEvent",
+    "NPUGraph",
+    "Stream",
+    "current_device",
+    "current_stream",
+    "default_stream",
+    "device",
+    "device_count",
+    "get_amp_supported_dtype",
+    "get_device_name",
+    "get_device_properties",
+    "get_rng_state",
+    "get_soc_version",
+    "graph",
+    "graph_pool_handle",
+    "graph_task_group_begin",
+    "graph_task_group_end",
+    "graph_task_update_begin",
+    "graph_task_update_end",
+    "is_available",
+    "is_bf16_supported",
+    "is_current_stream_capturing",
+    "is_initialized",
+    "manual_seed",
+    "manual_seed_all",
+    "max_memory_allocated",
+    "max_memory_reserved",
+    "mem_get_info",
+    "memory_allocated",
+    "memory_reserved",
+    "memory_stats",
+    "reset_peak_memory_stats",
+    "set_device",
+    "set_rng_state",
+    "set_stream",
+    "stream",
+    "synchronize",
+]
+
+# Switches for kernels and allocators, of which there are none here.
+config = types.SimpleNamespace()
+matmul = types.SimpleNamespace()
+memory = types.SimpleNamespace(NPUPluggableAllocator=type, MemPool=type)
+
+
+def _no_effect(*args: Any, **kwargs: Any) -> None:
+    """For calls that tune or tidy a real device."""
+
+
+init = _lazy_init = empty_cache = set_compile_mode = set_op_timeout_ms = _no_effect
+
+
+def _is_in_bad_fork() -> bool:
+    return False
+
+
+def __getattr__(name: str) -> Any:
+    raise AttributeError(f"torch.npu.{name} has no stand-in on the virtual device")

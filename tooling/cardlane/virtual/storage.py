@@ -1,0 +1,78 @@
+"""An `npu` tensor and a host tensor over the same bytes."""
+
+import ctypes
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+from .usage import usage
+
+CPU = torch.device("cpu")
+CPU_KEYS = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
+
+_SET_STORAGE = torch.ops.aten.set_.source_Storage_storage_offset
+_VIEW = torch.ops.aten.view.default
+_EMPTY_ON_CPU = torch.library.get_kernel("aten::empty.memory_format", "CPU")
+
+# In a DLTensor the data pointer comes first, then the device as two 32-bit numbers: its type and its index.
+_DLPACK_DEVICE_OFFSET = ctypes.sizeof(ctypes.c_void_p)
+_DLPACK_EXTENSION_DEVICE = 12
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def as_npu(host: torch.Tensor, index: int) -> torch.Tensor:
+    return rebind(_VIEW.redispatch(CPU_KEYS, _seed(host.dtype, index), [1]), host)
+
+
+def as_host(tensor: torch.Tensor) -> torch.Tensor:
+    if not is_npu(tensor):
+        return tensor
+    host = _EMPTY_ON_CPU.call_boxed(CPU_KEYS, [0], dtype=tensor.dtype)
+    return host.set_(tensor.untyped_storage().host_bytes, tensor.storage_offset(), tensor.shape, tensor.stride())
+
+
+def is_npu(tensor: torch.Tensor) -> bool:
+    return bool(tensor.device.type == "npu")
+
+
+def rebind(tensor: torch.Tensor, host: torch.Tensor) -> torch.Tensor:
+    """Point an `npu` tensor at a host tensor's bytes, with that one's shape."""
+    host_bytes = host.untyped_storage()
+    storage = torch._C._construct_storage_from_data_pointer(host_bytes.data_ptr(), tensor.device, host_bytes.nbytes())
+    # The new storage owns nothing; this keeps the bytes alive for as long as it lives.
+    storage.host_bytes = host_bytes
+    usage.track(host_bytes)
+    _SET_STORAGE.redispatch(CPU_KEYS, tensor, storage, host.storage_offset(), host.shape, host.stride())
+    return tensor
+
+
+def map_leaves(convert: Callable[[Any], Any], value: Any) -> Any:
+    """Through an op's arguments or results. torch's pytree would cost more than most of the ops do."""
+    kind = type(value)
+    if kind is tuple or kind is list:
+        return kind([map_leaves(convert, item) for item in value])
+    if kind is dict:
+        return {key: map_leaves(convert, item) for key, item in value.items()}
+    return convert(value)
+
+
+def tensors_in(value: Any) -> Iterator[torch.Tensor]:
+    if isinstance(value, torch.Tensor):
+        yield value
+    elif isinstance(value, tuple | list | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from tensors_in(item)
+
+
+@functools.cache
+def _seed(dtype: torch.dtype, index: int) -> torch.Tensor:
+    """A tensor of this device to derive others from. DLPack is the only way from Python to choose the index."""
+    with torch.inference_mode(False):
+        capsule = torch._C._to_dlpack(torch.empty(1, dtype=dtype, device=CPU))
+        device = (ctypes.c_int32 * 2).from_address(_capsule_pointer(capsule, b"dltensor") + _DLPACK_DEVICE_OFFSET)
+        device[0], device[1] = _DLPACK_EXTENSION_DEVICE, index
+        return torch._C._from_dlpack(capsule)
