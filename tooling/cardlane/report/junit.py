@@ -20,7 +20,7 @@ def write_junit(results: Results, path: Path) -> None:
     for job in results.jobs:
         report.append(_suite(job, results))
     report.update_statistics()
-    report.write(str(path), pretty=True)
+    report.write(str(path))
 
 
 def _suite(job: JobResult, results: Results) -> junitparser.TestSuite:

@@ -44,7 +44,12 @@ def run_job(index: int, job: Job, lease: Lease, target: Target, log: Path, place
     leased = dict.fromkeys((VISIBLE_DEVICES, "CARDLANE_CARDS"), ",".join(map(str, ids)))
     order = Order(
         command=[*_pytest_command(job, target, place.root), f"--cardlane-job={brief}", *place.pytest_args],
-        env={**lease.ports.default_variables(), **target.env, **leased, "CARDLANE_PORTS": lease.ports.harness_range()},
+        env={
+            **lease.ports.default_variables(),
+            **target.job_env,
+            **leased,
+            "CARDLANE_PORTS": lease.ports.harness_range(),
+        },
         cwd=str(place.root),
         log=str(log),
         timeout=job.lane.timeout,

@@ -77,7 +77,8 @@ class Lessor:
                     return "every block of ports has one in use"
                 stack.enter_context(ports.claim)
                 return Lease(held[: job.lane.cards], ports, (*descriptors, ports.claim.fileno()), stack.pop_all())
-        return "; ".join(f"card {card.id}: {self._holder(card) or busy[card]}" for card in candidates if card in busy)
+        reasons = {card: self._holder(card) or busy.get(card) for card in candidates}
+        return "; ".join(f"card {card.id}: {reason}" for card, reason in reasons.items() if reason)
 
     def _of_chip(self, lane: Lane, host: Host) -> list[Card]:
         return [card for card in host.visible if self.any_chip or lane.chip in (None, card.family)]

@@ -45,20 +45,22 @@ def run_supervised(order: Order, emit: Emit, interrupts: Interrupts, on_poll: Ca
         supervisor.stdin.write(json.dumps(dataclasses.asdict(order)).encode() + b"\n")
         supervisor.stdin.flush()
         while True:
-            is_over = supervisor.poll() is not None
-            if chunk := log.read(CHUNK_BYTES):
-                emit(JobOutput(decoder.decode(chunk)))
-            on_poll()
+            if (returncode := supervisor.poll()) not in (None, 0):
+                end_descendants(spared=strangers)
             if interrupts.received:
                 supervisor.stdin.close()
-            if is_over and (supervisor.returncode or len(chunk) < CHUNK_BYTES):
+            if chunk := log.read(CHUNK_BYTES):
+                emit(JobOutput(decoder.decode(chunk)))
+            if len(chunk) == CHUNK_BYTES:
+                continue
+            # Only once the log has been read to its end, so that a test's result follows its output.
+            on_poll()
+            if returncode is not None:
                 break
-            if len(chunk) < CHUNK_BYTES:
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    supervisor.wait(POLL_SECONDS)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                supervisor.wait(POLL_SECONDS)
         if supervisor.returncode == 0:
             return Answer(**json.load(supervisor.stdout))
-    end_descendants(spared=strangers)
     return Answer("lost", error=f"lost its supervisor, which {exit_in_words(supervisor.returncode)}")
 
 

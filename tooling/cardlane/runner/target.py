@@ -16,6 +16,7 @@ from cardlane.runner.interpreters import Interpreter
 class Target:
     python: str
     env: Mapping[str, str]
+    job_env: Mapping[str, str]
     bridge: Path
 
 
@@ -33,7 +34,8 @@ def target_for(lane: Lane, named: str | None, backend: Backend, root: Path, brid
     # Absolute, so that a child which starts in another folder imports what pytest does.
     inherited = [str(root / entry) for entry in env.get("PYTHONPATH", "").split(os.pathsep) if entry]
     env |= {"PYTHONPATH": os.pathsep.join([str(bridge), *inherited]), "PYTHONUNBUFFERED": "1"}
-    return Target(python.path, _activated(python, env), bridge)
+    env = _activated(python, env)
+    return Target(python.path, env, backend.for_jobs(env), bridge)
 
 
 def _activated(python: Interpreter, env: dict[str, str]) -> dict[str, str]:

@@ -23,6 +23,9 @@ class Backend(Protocol):
     def environment(self, lane: Lane) -> dict[str, str]:
         """What the lane's processes start from, before any lease."""
 
+    def for_jobs(self, env: Mapping[str, str]) -> dict[str, str]:
+        """With what holds for tests, but not for a `prepare` command, which is there to fetch things."""
+
     def target_python(self, named: str | None, env: Mapping[str, str]) -> Interpreter: ...
 
     def furnish(self, folder: Path) -> None:

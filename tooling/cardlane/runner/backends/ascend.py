@@ -35,6 +35,9 @@ class Ascend:
     def environment(self, lane: Lane) -> dict[str, str]:
         return {**self.env, **lane.env}
 
+    def for_jobs(self, env: Mapping[str, str]) -> dict[str, str]:
+        return dict(env)
+
     def target_python(self, named: str | None, env: Mapping[str, str]) -> Interpreter:
         python = (named_interpreter(named, self.project.root, env) if named else self._search(env)).fit_for_tests()
         if not python.has_torch_npu and python.path not in self._warned:

@@ -23,8 +23,9 @@ LOOPBACK_ONLY = {
     "DO_NOT_TRACK": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
 }
+# torch.distributed asks the name server what loopback is called. With no attempts, glibc sends it nothing.
+OFFLINE = {"HF_HUB_OFFLINE": "1", "RES_OPTIONS": "attempts:0"}
 DEFAULTS = {
-    "HF_HUB_OFFLINE": "1",
     "OMP_NUM_THREADS": "1",
     # `vllm serve` would spawn, and each process of its chain would import vLLM anew.
     "VLLM_WORKER_MULTIPROC_METHOD": "fork",
@@ -63,6 +64,10 @@ class Virtual:
             **lane.env,
             **LOOPBACK_ONLY,
         }
+
+    def for_jobs(self, env: Mapping[str, str]) -> dict[str, str]:
+        wants_downloads = env.get("HF_HUB_OFFLINE", "").lower() in ("0", "false", "no", "off")
+        return dict(env) if wants_downloads else {**env, **OFFLINE}
 
     def target_python(self, named: str | None, env: Mapping[str, str]) -> Interpreter:
         return named_interpreter(named or str(virtual_python(self.project)), self.project.root, env).fit_for_tests()

@@ -18,7 +18,7 @@ from cardlane.errors import HostError, UsageError
 from cardlane.runner.interpreters import probe
 
 DEFAULT_RELEASE = "0.35.0rc1"
-_SHARED = {"torch": "2.13.0", "torchvision": "0.28.0", "triton": "3.6.0"}
+_SHARED = {"torch": "2.13.0", "torchvision": "0.28.0", "triton": "3.6.0", "apache-tvm-ffi": "0.1.11"}
 RELEASES = {
     "0.35.0rc1": {"vllm": "0.35.0", "transformers": "5.19.0", **_SHARED},
     "0.23.0": {"vllm": "0.23.0", "transformers": "5.5.4", **_SHARED},
@@ -28,10 +28,10 @@ PYTHONS = ((3, 11), (3, 12))
 LOCK_FOLDER = Path(__file__).parent / "virtual_locks"
 
 # Their own requirements would bring CUDA, another torch, or packages that PyPI doesn't have.
-WITHOUT_REQUIREMENTS = ("vllm", "vllm-ascend", "torchvision", "triton")
-NEEDS_TORCH_OR_TRITON = ("xgrammar", "compressed-tensors", "apache-tvm-ffi")
+WITHOUT_REQUIREMENTS = ("vllm", "vllm-ascend", "torchvision", "triton", "apache-tvm-ffi")
+NEEDS_TORCH_OR_TRITON = ("xgrammar", "compressed-tensors")
 GPU_ONLY = re.compile(
-    r"torch|pynv|flashinfer|tilelang|nvidia|nvtx|fastsafetensors|instanttensor|quack|tokenspeed|humming"
+    r"torch|apache-tvm|pynv|flashinfer|tilelang|nvidia|nvtx|fastsafetensors|instanttensor|quack|tokenspeed|humming"
 )
 # What vllm-ascend and the packages above import beyond vLLM's requirements, and the test runner.
 EXTRAS = ("scipy", "pandas", "msgpack", "loguru", "pytest")

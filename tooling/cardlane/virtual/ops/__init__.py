@@ -4,7 +4,7 @@ from types import ModuleType
 
 import torch
 
-from . import attention, elementwise, extension, moe  # noqa: F401 (importing them registers their ops)
+from . import attention, elementwise, extension, lora, moe  # noqa: F401 (importing them registers their ops)
 from .registry import OPS
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .registry import fused, refuse
+from .registry import fused, no_results, refuse
 
 NO_MASK, CAUSAL = 0, 3
 
@@ -101,7 +101,7 @@ def attention_workspace(query: Tensor, **arguments: Any) -> Tensor:
     "npu::npu_scatter_pa_kv_cache(Tensor key, Tensor value, Tensor(a!) key_cache, Tensor(b!) value_cache, "
     "Tensor slot_mapping, *, Tensor? compress_lens=None, Tensor? compress_seq_offsets=None, Tensor? seq_lens=None, "
     "str? cache_mode='PA_NZ') -> ()",
-    shapes=lambda **_: None,
+    shapes=no_results,
     only={"cache_mode": ["Norm"]},
 )
 def write_cache(key: Tensor, value: Tensor, key_cache: Tensor, value_cache: Tensor, slot_mapping: Tensor) -> None:
@@ -115,7 +115,7 @@ def write_cache(key: Tensor, value: Tensor, key_cache: Tensor, value_cache: Tens
 @fused(
     "atb::_npu_reshape_and_cache(Tensor key, Tensor value, Tensor(a!) key_cache, Tensor(b!) value_cache, "
     "Tensor slot_indices) -> ()",
-    shapes=lambda **_: None,
+    shapes=no_results,
 )
 def reshape_and_cache(key: Tensor, value: Tensor, key_cache: Tensor, value_cache: Tensor, slot_indices: Tensor) -> None:
     write_cache(key, value, key_cache, value_cache, slot_indices)

@@ -99,6 +99,10 @@ def fused(
     return note
 
 
+def no_results(**arguments: Any) -> None:
+    """The `shapes` of an op that works in place."""
+
+
 def refuse(op: str, what: str) -> NotImplementedError:
     """For a case that only the tensors' shapes or values reveal."""
     return NotImplementedError(f"{op} with {what} has no stand-in on the virtual device")
