@@ -80,6 +80,18 @@ def test_routing_gives_each_token_the_weighted_sum_of_this_ranks_experts():
         assert_close(result[token].cpu(), sum(parts, torch.zeros(3)))
 
 
+def test_lora_ops_add_each_tokens_own_adapter_to_a_slice():
+    x, down, up = torch.randn(4, 6), torch.randn(2, 1, 2, 6), torch.randn(2, 1, 3, 2)
+    runs = (torch.tensor([1, -1, 0]).npu(), torch.tensor([2, 1, 1]).npu())
+    narrow, y = torch.zeros(4, 2, device="npu"), torch.ones(4, 5, device="npu")
+    torch.ops._C_ascend.sgmv_shrink(x.npu(), down.npu(), *runs, narrow, 0.5)
+    torch.ops._C_ascend.sgmv_expand(narrow, up.npu(), *runs, y, 2, 3)
+    expected = torch.ones(4, 5)
+    for token, adapter in ((0, 1), (1, 1), (3, 0)):
+        expected[token, 2:] += 0.5 * up[adapter, 0] @ down[adapter, 0] @ x[token]
+    assert_close(y.cpu(), expected)
+
+
 @pytest.mark.parametrize(
     ("call", "named"),
     [

@@ -1,0 +1,23 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture
+def space(tmp_path):
+    # Imported late: tests/stand_in runs on the target Python, which has none of the runner's dependencies.
+    from support.workspace import Workspace
+
+    workspace = Workspace(tmp_path)
+    yield workspace
+    workspace.close()
+
+
+@pytest.fixture
+def samples():
+    """The folder of recorded npu-smi output. It is other people's work, so it isn't in this repository."""
+    if not (folder := os.environ.get("CARDLANE_SAMPLES")):
+        pytest.skip("CARDLANE_SAMPLES doesn't name the folder of recorded npu-smi output")
+    assert (Path(folder) / "info").is_dir()
+    return Path(folder)

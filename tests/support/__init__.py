@@ -1,0 +1,1 @@
+"""What the tests share: a stand-in npu-smi, scratch projects and ways to watch processes."""

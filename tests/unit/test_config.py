@@ -1,0 +1,119 @@
+import pytest
+
+from cardlane.config import AscendSettings, Lane, load_project
+from cardlane.errors import UsageError
+
+LANE = "[tool.cardlane.lanes.x]\ncards = 2\n"
+
+
+@pytest.fixture
+def load(tmp_path):
+    def write_and_load(text):
+        (tmp_path / "pyproject.toml").write_bytes(text if isinstance(text, bytes) else text.encode())
+        return load_project(tmp_path)
+
+    return write_and_load
+
+
+def test_every_key(load):
+    project = load("""
+        [tool.cardlane.lanes.2cards]
+        cards = 2
+        paths = ["tests/e2e", "tests/test_a.py::test_b[x/../y]"]
+        suites = ["hccl", "aclgraph"]
+        chip = 950
+        timeout = 60
+        env = { A = "b", N = 1 }
+        python = "/opt/python"
+        default = false
+        prepare = "python 'my tools/fetch.py'"
+        exclusive = ["**/test_latency.py"]
+        skip = { "./tests/test_x.py" = "the reason" }
+        [tool.cardlane.ascend]
+        health = ["OK", "Warning"]
+        idle-memory-mb = { A2 = 7000 }
+        npu-smi-timeout = 2.5
+        set-env = "/opt/cann/set_env.sh"
+        [tool.cardlane.virtual]
+        vllm-ascend = "v0.23.0"
+    """)
+    assert project.lanes["2cards"] == Lane(
+        name="2cards",
+        cards=2,
+        paths=("tests/e2e", "tests/test_a.py::test_b[x/../y]"),
+        suites=("hccl", "aclgraph"),
+        chip="950",
+        timeout=60,
+        env={"A": "b", "N": "1"},
+        python="/opt/python",
+        default=False,
+        prepare=("python", "my tools/fetch.py"),
+        exclusive=("**/test_latency.py",),
+        skip={"tests/test_x.py": "the reason"},
+    )
+    assert project.ascend == AscendSettings(("ok", "warning"), {"a2": 7000}, 2.5, ("/opt/cann/set_env.sh",))
+    assert project.virtual_versions == {"vllm-ascend": "0.23.0"}
+
+
+def test_one_ceiling_holds_for_every_family(load):
+    ceilings = load("[tool.cardlane.ascend]\nidle-memory-mb = 9000").ascend.idle_memory_mb
+    assert ceilings["a3"] == ceilings["unknown"] == 9000
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff" + LANE + 'paths = ["tests/e2e"]\nchip = "a3"',
+        (LANE + 'paths = ["tests/e2e"]  # 两张卡\nchip = "a3"\n').replace("\n", "\r\n"),
+        LANE + 'paths = "./tests/e2e/"\nchip = "A3"',
+        LANE + "paths = ['tests\\e2e', ' tests//e2e']\nchip = 'a3'",
+    ],
+)
+def test_a_config_as_people_write_it(load, text):
+    assert load(text).lanes == {"x": Lane("x", 2, paths=("tests/e2e",), chip="a3")}
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        (LANE + "pahts = []", "tool.cardlane.lanes.x.pahts is not a known key.\nDid you mean 'paths'?"),
+        ("[tool.cardlane.lane.x]", "Did you mean 'lanes'?"),
+        ("[tool.cardlane.lanes.x]", "x.cards is missing"),
+        ("[tool.cardlane.lanes.x]\ncards = 0", "x.cards must be a whole number from 1 to 1024, not 0"),
+        ("[tool.cardlane.lanes.x]\ncards = true", "not True"),
+        ("[tool.cardlane.lanes]\nx = 2", "lanes.x must be a table"),
+        ('[tool.cardlane.lanes."a/b"]\ncards = 1', "is no lane name"),
+        (LANE + 'suites = ["hcl"]', "Did you mean 'hccl'?"),
+        ('[tool.cardlane.lanes.x]\ncards = 1\nsuites = ["hccl"]', "needs 2 cards; the lane has 1"),
+        (LANE + 'chip = "gpu"', "Choose from: 310, 310b"),
+        (LANE + "timeout = nan", "x.timeout must be a number of seconds"),
+        (LANE + 'default = "no"', "true or false"),
+        (LANE + "paths = [1]", "a list of strings"),
+        (LANE + 'paths = ["../other"]', "no path inside the project"),
+        (LANE + 'paths = ["/tests"]', "no path inside the project"),
+        (LANE + "env = { A = true }", "x.env.A must be a string"),
+        (LANE + 'env = { "A=" = "b" }', "no name for an environment variable"),
+        (LANE + 'env = { ASCEND_RT_VISIBLE_DEVICES = "0,1" }', "would override the lease"),
+        (LANE + 'prepare = "echo \'a"', "can't be split"),
+        ("[tool.cardlane.ascend]\nhealth = []", "no card could be used"),
+        ('[tool.cardlane.virtual]\nvllm = ">=0.2"', "one exact version"),
+        (LANE + "cards = 3", "not valid TOML"),
+        (LANE.encode("utf-16"), "not UTF-8"),
+        pytest.param("x = " + "[" * 5000 + "]" * 5000, "", id="deep"),
+        pytest.param("#" * (1 << 21), "larger than the limit", id="large"),
+    ],
+)
+def test_a_mistake_is_named_with_its_file(load, tmp_path, text, complaint):
+    with pytest.raises(UsageError) as error:
+        load(text)
+    assert str(error.value).startswith(str(tmp_path / "pyproject.toml"))
+    assert complaint in str(error.value)
+
+
+def test_the_root_is_found_from_below_but_not_beyond_the_repository(load, tmp_path):
+    load(LANE)
+    for folder in ("package/src", "other/.git"):
+        (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / "package/pyproject.toml").write_text("[project]")
+    assert load_project(tmp_path / "package/src").root == tmp_path
+    assert load_project(tmp_path / "other").lanes == {}
