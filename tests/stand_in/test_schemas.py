@@ -19,7 +19,9 @@ def real_wheel(request):
     folder = request.config.cache.mkdir("torch_npu")
     version = torch_npu.__version__.partition("+")[0]
     if not any(folder.glob(f"torch_npu-{version}-*.whl")):
-        download = ["download", "--quiet", "--no-deps", "--dest", folder, f"torch-npu=={version}"]
+        # Only its text is read, and this release isn't built for every Python.
+        any_python = ["--python-version=3.11", "--only-binary=:all:"]
+        download = ["download", "--quiet", "--no-deps", *any_python, "--dest", folder, f"torch-npu=={version}"]
         subprocess.run([sys.executable, "-m", "pip", *download], check=True)
     with zipfile.ZipFile(next(folder.glob(f"torch_npu-{version}-*.whl"))) as wheel:
         yield wheel

@@ -24,19 +24,9 @@ PACKAGE_FOLDER = Path(__file__).resolve().parent
 FORMAT_VERSION = 1
 WHOLE_MARK = "cardlane-environment.json"
 
-_RUN_MODULE = """\
-import runpy, sys
-folder, module = sys.argv.pop(1), sys.argv.pop(1)
-sys.path[:] = [entry for entry in sys.path if entry]
-if folder not in sys.path:
-    sys.path.insert(0, folder)
-runpy.run_module(module, run_name="__main__")
-"""
-
 
 def module_command(python: Path | str, module: str) -> list[str]:
-    """Like `python -m module` on this copy of cardlane, but with no `PYTHONPATH` for children to inherit."""
-    return [str(python), "-c", _RUN_MODULE, str(PACKAGE_FOLDER.parent), module]
+    return [str(python), str(PACKAGE_FOLDER / "launch.py"), module]
 
 
 def cache_folder() -> Path:

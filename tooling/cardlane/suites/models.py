@@ -14,7 +14,7 @@ from cardlane.testing import engine_settings
 MOE_VARIABLE, DENSE_VARIABLE = "CARDLANE_MOE_MODEL", "CARDLANE_DENSE_MODEL"
 
 VOCABULARY = 256
-# The head size and the width are among those that CANN's attention and MoE kernels are documented to take.
+# No narrower than 1024, the least that CANN's MoE dispatch takes on A3. The head size is that of real models.
 SHAPE = {
     "vocab_size": VOCABULARY,
     "hidden_size": 1024,
