@@ -119,6 +119,24 @@ def test_a_table_that_cannot_be_understood_is_an_error(damage, complaint):
         read_info_table(damage(info_table("a2", [Chip(0), Chip(1, pids=[77])])))
 
 
+@pytest.mark.parametrize(
+    ("edits", "expected"),
+    [
+        ({"HBM-Usage(MB)": "HBM-Usage (MB)"}, ("OK", 3400, 65536)),
+        ({"HBM-Usage(MB)": "HBM-Usage(GB)", "3400 / 65536": "60 / 64"}, ("OK", 61440, 65536)),
+        ({"AICore(%)": "AICore(%) AI CPU(%)", ":00.0 | 0": ":00.0 | 0  7"}, ("OK", 3400, 65536)),
+        ({"3400 / 65536": "NA / NA", "| OK |": "| N/A |"}, ("N/A", None, 0)),
+        ({"   ": " "}, ("OK", 3400, 65536)),
+    ],
+)
+def test_other_spellings(edits, expected):
+    text = info_table("a2", [Chip(5, pids=[7])])
+    for old, new in edits.items():
+        text = text.replace(old, new)
+    (card,) = read_info_table(text)
+    assert (card.npu_id, card.pids, card.health, card.memory_used_mb, card.memory_total_mb) == (5, (7,), *expected)
+
+
 def test_only_the_drivers_own_words_mean_no_cards():
     assert read_info_table("There is no NPU card on this server.\n") == []
 
@@ -151,6 +169,12 @@ class TestIdMap:
     def test_it_gives_the_ids_and_a_family_that_the_table_lacks(self):
         listing = id_map([(3, 0, 1, "Ascend 910B3"), (3, 1, "-", "Mcu"), (4, 0, 0, "Ascend 910B3")])
         assert [(card.id, card.family) for card in with_logic_ids(self.cards, listing)] == [(1, "a2"), (0, "a2")]
+
+    def test_its_headings_may_be_spelt_and_spaced_otherwise(self):
+        listing = "NPU ID Chip ID Chip Logic-ID Chip Name\n3 0 1 Ascend 910B3\n4 0 0 Ascend 910B3"
+        assert [card.id for card in with_logic_ids(self.cards, listing)] == [1, 0]
+        with pytest.raises(TableError, match="no row that fits"):
+            with_logic_ids(self.cards, listing.replace("Chip Name", ""))
 
     def test_other_output_leaves_the_tables_order(self):
         assert [card.id for card in with_logic_ids(self.cards, "Usage: npu-smi info [options]")] == [0, 1]

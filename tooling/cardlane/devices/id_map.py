@@ -7,14 +7,17 @@ from collections.abc import Sequence
 from cardlane.devices.cards import Card, family_of
 from cardlane.devices.info_table import TableError
 
-_COLUMN_GAP = re.compile(r"\s{2,}|\t")
+# Every heading ends in one of these words, however wide the gap after it is.
+_HEADING = re.compile(r"\S.*?\b(?:id|name|type)\b")
 
 
 def with_logic_ids(cards: Sequence[Card], listing: str) -> list[Card]:
     """The cards with the ids that the listing gives. Where it is no id map, they keep the table's order."""
     rows = _rows(listing)
-    if not rows:
+    if rows is None:
         return list(cards)
+    if not rows:
+        raise TableError("`npu-smi info -m` has a header, and no row that fits it")
     if "chip logic id" in rows[0]:
         id_column = "chip logic id"
     elif all(int(row["npu id"]) < len(rows) for row in rows):
@@ -38,15 +41,17 @@ def _family_in_map(name: str, card: Card) -> str:
     return (family_of(name) or "unknown") if card.family == "unknown" else card.family
 
 
-def _rows(listing: str) -> list[dict[str, str]]:
+def _rows(listing: str) -> list[dict[str, str]] | None:
+    """None where the listing is no id map at all."""
     header: list[str] = []
     rows = []
-    for line in listing.splitlines():
-        cells = _COLUMN_GAP.split(line.strip().lower())
-        if "npu id" in cells and "chip id" in cells:
-            header = cells
-        elif header and len(cells) == len(header):
+    for line in listing.lower().splitlines():
+        headings = [" ".join(heading.split()) for heading in _HEADING.findall(re.sub(r"[-_]", " ", line[:1000]))]
+        if "npu id" in headings and "chip id" in headings:
+            header = headings
+        # The vendor's prefix is all that puts a space into a value.
+        elif header and len(cells := line.replace("ascend ", "").split()) == len(header):
             row = dict(zip(header, cells, strict=True))
             if re.fullmatch(r"-?[0-9]{1,10}", row["npu id"]) and row["chip id"].isdecimal():
                 rows.append(row)
-    return rows
+    return rows if header else None

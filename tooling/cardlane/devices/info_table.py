@@ -15,8 +15,9 @@ NO_CARDS = "There is no NPU card on this server"
 Row = Sequence[str]
 Fields = dict[str, str]
 
-# A heading is one word, or one of the few that the vendor writes with spaces.
-_HEADING = re.compile(r"(?:NPU|Chip|Process) (?:ID in container|ID|Name|Util\S*|memory\S*)|\S+", re.IGNORECASE)
+# A heading may have spaces of its own, so it ends at a wider gap or after its unit.
+_HEADING_GAP = re.compile(r"\s{2,}(?![\s(])|(?<=\))\s*")
+MEGABYTES_BY_UNIT = {"mb": 1, "mib": 1, "gb": 1024, "gib": 1024}
 _VALUE = re.compile(r"[^\s/]+\s*/\s*[^\s/]+|\S+")
 _NUMBER = re.compile(r"-?[0-9]{1,10}")
 
@@ -28,7 +29,7 @@ class TableError(ValueError):
 def read_info_table(text: str) -> list[Card]:
     """The chips in printed order, each with its position as its id."""
     rows = [_cells(line) for line in text.splitlines() if line.lstrip().startswith("|")]
-    header_at = next((at for at, row in enumerate(rows) if "health" in _headings(" ".join(row))), None)
+    header_at = next((at for at, row in enumerate(rows) if "health" in " ".join(row).lower().split()), None)
     if header_at is None:
         if NO_CARDS in text:
             return []
@@ -53,8 +54,8 @@ def _cells(line: str) -> Row:
 
 
 def _headings(cell: str) -> list[str]:
-    """Without their units, so `HBM-Usage(MB)` is `hbm-usage`."""
-    return [heading.lower().partition("(")[0] for heading in _HEADING.findall(cell)]
+    """Without their units, so `HBM-Usage (MB)` is `hbm-usage`."""
+    return [heading.lower().partition("(")[0].strip() for heading in _HEADING_GAP.split(cell) if heading]
 
 
 def _fields(header: Row, row: Row) -> Fields:
@@ -63,8 +64,9 @@ def _fields(header: Row, row: Row) -> Fields:
     fields: Fields = {}
     for heading_cell, value_cell in zip(header, row, strict=True):
         headings, values = _headings(heading_cell), _VALUE.findall(value_cell)
-        if headings == ["npu name"]:
-            headings = ["npu", "name"]
+        # Where the gaps have been squeezed, each word is a heading.
+        if len(words := " ".join(headings).split()) == len(values) or headings == ["npu name"]:
+            headings = words
         if headings[-1:] == ["name"] and len(values) > len(headings):
             values[len(headings) - 1 :] = [" ".join(values[len(headings) - 1 :])]
         if len(values) == len(headings):
@@ -82,25 +84,37 @@ def _number(fields: Fields, row: Row, *headings: str) -> int:
 def _card(position: int, header: Sequence[Row], rows: Sequence[Row]) -> Card:
     first, second = rows
     fields = _fields(header[0], first) | _fields(header[1], second)
-    if not fields.get("health", "").isalpha() or "name" not in fields:
+    if "health" not in fields or "name" not in fields:
         raise TableError(f"this row has no name or no health: {' | '.join(first)}")
-    memory = re.fullmatch(
-        r"([0-9]{1,10}|NA)\s*/\s*([0-9]{1,10})", fields.get("hbm-usage") or fields.get("memory-usage", "")
-    )
-    if not memory:
-        raise TableError(f"this row has no memory as 'used / total': {' | '.join(second)}")
+    used, total = _memory(fields, header, second)
     return Card(
         id=position,
         npu_id=_number(fields, first, "npu", "npu id"),
-        chip_id=_number(fields, second, "chip", "chip id") if header[1][0] else 0,
+        chip_id=_number(fields, second, "chip", "chip id") if _has_chip(header[1]) else 0,
         name=fields["name"],
         family=family_of(fields["name"]) or _family_by_layout(fields),
         health=fields["health"],
-        memory_used_mb=None if memory[1] == "NA" else int(memory[1]),
-        memory_total_mb=int(memory[2]),
+        memory_used_mb=used,
+        memory_total_mb=total,
         bus_id=fields["bus-id"] if ":" in fields.get("bus-id", "") else None,
         phy_id=_number(fields, second, "phy-id") if "phy-id" in fields else None,
     )
+
+
+def _has_chip(header: Row) -> bool:
+    return any(re.search(r"\bchip\b", cell, re.IGNORECASE) for cell in header)
+
+
+def _memory(fields: Fields, header: Sequence[Row], row: Row) -> tuple[int | None, int]:
+    """Used and total, in MB. Where a chip has HBM, its other memory isn't what tests use."""
+    heading = "hbm-usage" if "hbm-usage" in fields else "memory-usage"
+    if not (pair := re.fullmatch(r"([0-9]{1,10}|NA)\s*/\s*([0-9]{1,10}|NA)", fields.get(heading, ""))):
+        raise TableError(f"this row has no memory as 'used / total': {' | '.join(row)}")
+    unit = re.search(rf"{heading}\s*\((\w*)", " ".join([*header[0], *header[1]]).lower())
+    if (factor := MEGABYTES_BY_UNIT.get(unit[1] if unit else "mb")) is None:
+        raise TableError(f"its {heading} column has a unit that we don't know")
+    used, total = (None if value == "NA" else factor * int(value) for value in pair.groups())
+    return used, total or 0
 
 
 def _family_by_layout(fields: Fields) -> str:
@@ -122,7 +136,7 @@ def _pids(rows: Sequence[Row]) -> dict[tuple[int, int | None], list[int]]:
     header = rows[0]
     # A process name is free text and may hold a bar, so only the cells up to the pid are read.
     width = 1 + next(at for at, cell in enumerate(header) if "process id" in _headings(cell))
-    has_chip = bool({"chip", "chip id"} & set(_headings("  ".join(header[:width]))))
+    has_chip = _has_chip(header[:width])
     for row in rows[1:]:
         if row[0].lower().startswith("no running process"):
             continue
