@@ -26,6 +26,7 @@ def test_ranks_get_arguments_and_set_up_and_count_their_devices_from_zero():
     ]
     assert (results[3]["args"], results[3]["kwargs"], results[3]["MARKS"]) == (("a",), {"b": 2}, "<3><3>")
     assert len({(it["MASTER_ADDR"], it["MASTER_PORT"], it["WORLD_SIZE"]) for it in results}) == 1
+    assert results[3]["at_import"] == "3"
     assert len({it["pid"] for it in results} - {os.getpid()}) == 4
 
 

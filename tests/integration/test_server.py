@@ -74,9 +74,9 @@ def test_the_tests_own_failure_stays_its_own():
 @pytest.mark.parametrize(
     ("args", "error", "message"),
     [
-        (["-tp", "2", "--data_parallel_size=2"], LeaseError, "tp 2 x dp 2 needs 4 cards, but the lease holds 2"),
+        (["-tp", 2, "--data_parallel_size=2"], LeaseError, "tp 2 x dp 2 needs 4 cards, but the lease holds 2"),
         (["-dp", "8", "--data-parallel-size-local", "3"], LeaseError, "dp 3 needs 3 cards"),
-        (["--port", "8000"], ValueError, "chooses the host and the port"),
+        ("--port 8000", ValueError, "chooses the host and the port"),
     ],
 )
 def test_mistakes_fail_before_it_starts(pids, args, error, message):

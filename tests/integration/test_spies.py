@@ -7,6 +7,7 @@ import pytest
 
 from cardlane.testing import Spies, Spy, SpyError, run_ranks
 from support import workers
+from support.workers import is_real
 from support.workspace import REPOSITORY
 
 STEP = "support.workers:Engine.step"
@@ -58,6 +59,17 @@ def test_each_kind_of_method_works_as_before_and_is_put_back():
     assert (dict(vars(workers.Engine)), os.environ["PYTHONPATH"]) == (before, path)
 
 
+def test_no_zero_is_false():
+    with Spies(asked="support.workers:is_real") as spies:
+        is_real(None)
+    assert spies.calls()["asked"] == 1
+    assert is_real is workers.is_real
+    with pytest.raises(SpyError, match="no spy 'askde'"):
+        spies.calls()["askde"]
+    with pytest.raises(SpyError, match="no rank 2"):
+        spies.calls(2)
+
+
 def test_nested_spies_and_the_users_sitecustomize_all_run(tmp_path):
     (tmp_path / "sitecustomize.py").write_text("print('mine')")
     with Spies(runs="lazy.runner:run") as outer, Spies(runs="lazy.runner:run") as inner:
@@ -72,6 +84,7 @@ def test_nested_spies_and_the_users_sitecustomize_all_run(tmp_path):
         ("nothing.here:run", "there is no module nothing.here"),
         ("support.workers:Engine.gone", "has no attribute 'gone'"),
         ("support.workers:Engine.size", "not a function or a method"),
+        ("support.workers:Engine", "not a function or a method"),
         ("support.workers.Engine.step", "package.module:Class.method"),
         (Spy(STEP, when=lambda: True), "top level"),
     ],

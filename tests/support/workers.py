@@ -11,6 +11,8 @@ from pathlib import Path
 
 from cardlane.testing import free_port
 
+RANK_AT_IMPORT = os.environ.get("RANK")
+
 
 class Base:
     def inherited(self):
@@ -42,6 +44,7 @@ def is_real(engine, real=True):
 def describe(rank, *args, **kwargs):
     return {
         "index": rank.index,
+        "at_import": RANK_AT_IMPORT,
         "device": rank.device,
         "args": args,
         "kwargs": kwargs,

@@ -33,14 +33,12 @@ class Rank:
 
 def rank_main(
     rank: Rank,
-    env: Mapping[str, str],
     setup: Sequence[Callable[[Rank], object]],
     function: Callable[..., object],
     args: Sequence[Any],
     kwargs: Mapping[str, Any],
 ) -> None:
     os.setsid()
-    os.environ.update(env)
     faulthandler.enable()
     threading.Thread(target=_die_with_parent, daemon=True).start()
     try:
@@ -51,7 +49,7 @@ def rank_main(
         rank._parent.send(("returned", result))
     except BaseException as error:
         _flush()
-        summary = traceback.format_exception_only(error)[-1].strip()
+        summary = f"{type(error).__name__}: {error}"
         rank._parent.send(("raised", (time.monotonic(), summary, traceback.format_exc())))
         # Leaving now would fail the peers too, and their errors would hide this one.
         threading.Event().wait()

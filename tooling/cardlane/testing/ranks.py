@@ -4,12 +4,15 @@ import contextlib
 import math
 import multiprocessing
 import multiprocessing.connection
+import multiprocessing.resource_tracker
+import os
 import pickle
 import time
 from collections.abc import Callable, Mapping, Sequence
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from typing import Any, TypeVar
+from unittest import mock
 
 from cardlane.testing.families import Family, exit_in_words
 from cardlane.testing.lease import require_cards
@@ -93,6 +96,8 @@ class _Team:
         self, envs: Sequence[Mapping[str, object]], port: int, work: tuple[Any, ...], timeout: float | None
     ) -> list[Any]:
         __tracebackhide__ = True
+        # Now, or the first rank's start would launch it with the family's mark, and it would be ended with them.
+        multiprocessing.resource_tracker.ensure_running()
         try:
             for index, env in enumerate(envs):
                 self._start(index, len(envs), port, env, work)
@@ -112,9 +117,10 @@ class _Team:
         ours, theirs = context.Pipe()
         variables = {name: str(value) for name, value in {**env, **self.family.mark, RANK_VARIABLE: index}.items()}
         rank = Rank(index, count, port, theirs)
-        process = context.Process(target=rank_main, args=(rank, variables, *work), name=f"rank-{index}")
+        process = context.Process(target=rank_main, args=(rank, *work), name=f"rank-{index}")
         try:
-            with theirs:
+            # Inherited, so that they hold when the rank imports the test's module.
+            with theirs, mock.patch.dict(os.environ, variables):
                 process.start()
         except (pickle.PicklingError, AttributeError, TypeError) as error:
             ours.close()

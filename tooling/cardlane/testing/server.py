@@ -6,6 +6,7 @@ import http.client
 import json
 import math
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -103,7 +104,7 @@ class Server:
 @contextlib.contextmanager
 def vllm_server(
     model: str | os.PathLike[str],
-    args: Sequence[str] = (),
+    args: Sequence[object] = (),
     *,
     settings: Mapping[str, Any] | None = None,
     env: Mapping[str, str] | None = None,
@@ -111,7 +112,7 @@ def vllm_server(
 ) -> Iterator[Server]:
     """Serve `model` on a free loopback port. `settings` are `LLM`'s keyword arguments, and become flags."""
     __tracebackhide__ = True
-    words = [*_as_flags(settings or {}), *args]
+    words = [*_as_flags(settings or {}), *(shlex.split(args) if isinstance(args, str) else map(str, args))]
     _check_flags(words)
     port, family = free_port(), Family()
     process = subprocess.Popen(

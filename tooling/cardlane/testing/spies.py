@@ -31,6 +31,11 @@ class Spy:
     when: Callable[..., bool] | None = None
 
 
+class _Calls(Counter[str]):
+    def __missing__(self, label: str) -> int:
+        raise SpyError(f"There is no spy {label!r}. The labels are: {', '.join(self)}.")
+
+
 class Spies:
     """A context manager. It may be passed to ranks, which then read the same counts."""
 
@@ -80,7 +85,10 @@ class Spies:
         __tracebackhide__ = True
         records = self._records()
         self._check(records, must_be_loaded=False)
-        return Counter(label for kind, label, detail in records if kind == "call" and detail == str(rank))
+        if not 0 <= rank < max(1, len(leased_cards())):
+            raise SpyError(f"There is no rank {rank} on a lease of {len(leased_cards())} cards.")
+        counts = Counter(label for kind, label, detail in records if kind == "call" and detail == str(rank))
+        return _Calls({label: counts[label] for label in self._spies})
 
     def _records(self) -> list[list[str]]:
         if self._folder is None:

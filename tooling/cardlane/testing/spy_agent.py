@@ -69,7 +69,7 @@ class Agent:
             self._record("placed", label, "")
 
     def _replace(self, owner: object, name: str, label: str, when: str | None) -> None:
-        if not callable(bound := getattr(owner, name)):
+        if not callable(bound := getattr(owner, name)) or isinstance(bound, type):
             raise TypeError(f"{name} is not a function or a method")
         original = inspect.getattr_static(owner, name) if isinstance(owner, type) else bound
         if isinstance(original, staticmethod | classmethod):
@@ -82,6 +82,12 @@ class Agent:
             self._undo.callback(setattr, owner, name, original)
         else:
             self._undo.callback(delattr, owner, name)
+        if isinstance(owner, ModuleType):
+            # `from module import function` has made other names for it, and calls through those count too.
+            for names in [vars(module) for module in list(sys.modules.values()) if type(module) is ModuleType]:
+                for alias in [key for key, value in names.items() if value is original]:
+                    names[alias] = replacement
+                    self._undo.callback(names.__setitem__, alias, original)
 
     def _counting(self, original: Callable[..., Any], label: str, when: str | None) -> Callable[..., Any]:
         def count(args: Sequence[Any], kwargs: dict[str, Any]) -> None:
