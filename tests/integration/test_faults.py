@@ -18,7 +18,15 @@ def spawn():
         print(os.getpid(), child.pid, file=file)
     print("spawned")
 """
-HANGING = SPAWNING.format(stubborn=False) + "def test_hangs(): spawn(); time.sleep(600)"
+HANGING = (
+    SPAWNING.format(stubborn=False)
+    + """
+def test_hangs(request):
+    request.addfinalizer(lambda: open("torn-down", "w"))
+    spawn()
+    time.sleep(600)
+"""
+)
 
 
 @pytest.fixture(autouse=True)
@@ -111,6 +119,7 @@ def test_a_signal_cleans_up_and_writes_the_reports(space, hanging, number):
     assert finish(hanging).expect(128 + number).last_line.startswith("cardlane: INTERRUPTED")
     assert survivors(space) == []
     assert space.outcomes() == {"test_hangs": "error", "tests/test_z.py": "error"}
+    assert (space.root / "torn-down").exists()
 
 
 def test_a_signal_ends_a_wait(space, hanging):

@@ -149,6 +149,36 @@ class TestNothingRan:
         space.run("--", *words).expect(status)
 
 
+def test_an_argument_that_selects_nothing_excuses_no_empty_lane(space):
+    space.write("pytest.ini", "[pytest]\naddopts = -k 'not slow'")
+    space.write("tests/test_a.py", PASSING)
+    space.write("other/test_a.py", "def test_slow(): pass")
+    space.lane()
+    space.lane("other", paths=["other"])
+    space.run("--", "-q").expect(4)
+
+
+def test_pytests_own_rules_for_leaving_files_out_hold(space):
+    space.root = space.root.rename(space.root.with_name("in [brackets]"))
+    space.write("pytest.ini", "[pytest]\naddopts = --ignore=tests/test_b.py tests")
+    space.write("tests/conftest.py", "collect_ignore = ['test_c.py']")
+    space.write("tests/test_[a].py", PASSING)
+    for name in "bc":
+        space.write(f"tests/test_{name}.py", "raise ImportError")
+    space.lane(exclusive=["test_a.py"])
+    outcome = space.run().expect(0, "exclusive entry 'test_a.py' names none of its files")
+    assert ": 1 passed in" in outcome.last_line
+
+
+def test_xdist_and_reruns(space):
+    flaky = "tries = []\n@pytest.mark.flaky(reruns=1)\ndef test_flaky(): tries.append(1); assert len(tries) > 1"
+    space.write("tests/test_a.py", f"import os, pytest\n{flaky}\ndef test_dies(): os._exit(0)\n{PASSING}")
+    space.lane()
+    space.run("--", "-p", "pytest_rerunfailures", "-k", "flaky").expect(0, "): 1 passed in")
+    space.run("--", "-p", "xdist.plugin", "-n1", "-k", "not flaky").expect(1)
+    assert space.outcomes() == {"test_dies": "error", "test_fine": "passed"}
+
+
 def test_node_ids_and_skips_in_a_lane(space):
     space.write("tests/test_a.py", "def test_a(): pass\ndef test_ab(): pass\ndef test_b(): assert False")
     space.write("tests/test_x.py", "raise SystemExit")
@@ -289,7 +319,12 @@ class TestFolder:
         assert not (space.root / "out/junit.xml").exists()
 
     @pytest.mark.parametrize(
-        ("name", "fragment"), [("out", "not a folder"), ("out/events.jsonl", "not from a cardlane run")]
+        ("name", "fragment"),
+        [
+            ("out", "not a folder"),
+            ("out/events.jsonl", "not from a cardlane run"),
+            ("out/junit.xml", "not from a cardlane run"),
+        ],
     )
     def test_what_is_not_ours_is_refused(self, space, name, fragment):
         path = space.write(name, "mine")

@@ -86,6 +86,7 @@ def test_a_config_as_people_write_it(load, text):
         (LANE + 'suites = ["hcl"]', "Did you mean 'hccl'?"),
         ('[tool.cardlane.lanes.x]\ncards = 1\nsuites = ["hccl"]', "needs 2 cards; the lane has 1"),
         (LANE + 'chip = "gpu"', "Choose from: 310, 310b"),
+        (LANE + 'chip = "910B3"', "is 'a2'"),
         (LANE + "timeout = nan", "x.timeout must be a number of seconds"),
         (LANE + 'default = "no"', "true or false"),
         (LANE + "paths = [1]", "a list of strings"),

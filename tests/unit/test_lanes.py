@@ -63,6 +63,8 @@ def test_a_node_id_takes_one_test_out_of_its_file(jobs):
     ("name", "text"),
     [
         ("pytest.ini", "[pytest]\npython_files = conf*.py\n  other.py"),
+        ("pytest.toml", '[pytest]\npython_files = ["conf*.py"]'),
+        ("t/.pytest.ini", "[pytest]\npython_files = t/conf*.py"),
         ("setup.cfg", "[tool:pytest]\npython_files = conf*.py"),
         ("pyproject.toml", '[tool.pytest.ini_options]\npython_files = ["conf*.py"]\n'),
     ],
@@ -70,6 +72,11 @@ def test_a_node_id_takes_one_test_out_of_its_file(jobs):
 def test_pytests_own_file_names_hold(jobs, space, name, text):
     space.write(name, text)
     assert owners(jobs(all=["t"])) == [("all", "conftest.py")]
+
+
+def test_pytests_own_folders_to_pass_over_hold(jobs, space):
+    space.write("tox.ini", "[pytest]\nnorecursedirs = big")
+    assert [name for _, name in owners(jobs(all=["t"]))] == ["test_e.py", "b_test.py", "test_a.py"]
 
 
 def test_a_link_that_loops_is_walked_once(jobs, space):

@@ -93,7 +93,6 @@ class VersionsSeen(Event):
 class TestsCollected(Event):
     job: int
     tests: tuple[str, ...]
-    deselected: int
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,8 @@ def main(argv: Sequence[str] | None = None, start: Path | None = None) -> int:
         print(f"cardlane: {error}", file=sys.stderr)
         return error.status
     except OSError as error:
-        print(f"cardlane: {error}", file=sys.stderr)
+        cure = "Check its permissions and the free space. --out and CARDLANE_CACHE_DIR move what cardlane writes."
+        print(f"cardlane: {error}\n{cure}", file=sys.stderr)
         return Status.ENVIRONMENT
     except KeyboardInterrupt:
         print("cardlane: interrupted.", file=sys.stderr)

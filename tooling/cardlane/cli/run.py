@@ -11,7 +11,7 @@ from typing import Any
 from cardlane.config import Project
 from cardlane.errors import HostError
 from cardlane.events import Event, RunFinished
-from cardlane.lanes import choose_lanes, jobs_of, narrow, split_pytest_args
+from cardlane.lanes import choose_lanes, jobs_of, narrow, split_pytest_args, unmatched_entries
 
 DEFAULT_WAIT_SECONDS = 600
 
@@ -60,6 +60,8 @@ def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]
         selection, pytest_args = split_pytest_args(tool_args, project.root)
         every_job = jobs_of(project, lanes)
         jobs = narrow(every_job, selection)
+        for warning in unmatched_entries(lanes, every_job):
+            print(f"cardlane: {warning}", file=sys.stderr)
         kept = {job.lane.name for job in jobs}
         selectable = {lane.name for lane in lanes} if selection.wanted else {job.lane.name for job in every_job}
         default_wait = math.inf if sys.stdout.isatty() else DEFAULT_WAIT_SECONDS
@@ -69,6 +71,7 @@ def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]
             jobs=jobs,
             lanes_are_named=bool(options.lanes or options.suite or selection.wanted),
             pytest_args=pytest_args,
+            filters_tests=selection.filters_tests,
             backend=options.backend,
             python=options.python,
             wait=default_wait if options.wait is None else options.wait,

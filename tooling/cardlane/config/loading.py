@@ -29,7 +29,7 @@ def load_project(start: Path) -> Project:
     nearest = None
     for folder in (start, *start.parents):
         if (file := folder / "pyproject.toml").is_file():
-            document = Table(file, "", _read_toml(file))
+            document = Table(file, "", read_toml(file))
             if "cardlane" in document.table("tool").values:
                 return _project(document)
             nearest = nearest or Project(folder, pyproject=document.values)
@@ -38,7 +38,7 @@ def load_project(start: Path) -> Project:
     return nearest or Project(start)
 
 
-def _read_toml(file: Path) -> dict[str, Any]:
+def read_toml(file: Path) -> dict[str, Any]:
     if file.stat().st_size > LARGEST_FILE_BYTES:
         raise UsageError(f"{file} is larger than the limit of {LARGEST_FILE_BYTES >> 20} MiB.")
     try:
@@ -75,7 +75,7 @@ def _lane(lanes: Table, name: str) -> Lane:
         cards=table.whole_number("cards", MOST_CARDS),
         paths=table.paths("paths"),
         suites=table.choices("suites", SUITE_CARDS),
-        chip=table.choice("chip", table.text("chip"), CHIPS) if "chip" in table.values else None,
+        chip=_chip(table),
         timeout=table.seconds("timeout", Lane.timeout),
         env=_environment(table.table("env")),
         python=table.text("python") if "python" in table.values else None,
@@ -89,6 +89,16 @@ def _lane(lanes: Table, name: str) -> Lane:
             needs = f"needs {SUITE_CARDS[suite]} cards; the lane has {lane.cards}"
             raise table.error("suites", f"holds {suite!r}, which {needs}.", "Move the suite to a larger lane.")
     return lane
+
+
+def _chip(table: Table) -> str | None:
+    if "chip" not in table.values:
+        return None
+    if table.text("chip").lower().startswith("910b"):
+        raise table.error(
+            "chip", f"can't be {table.text('chip')!r}.", "A 910B1 to 910B4 is 'a2'; a plain 910B is '910a'."
+        )
+    return table.choice("chip", table.text("chip"), CHIPS)
 
 
 def _environment(table: Table) -> dict[str, str]:

@@ -3,43 +3,59 @@
 import configparser
 import fnmatch
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from cardlane.config import Project
+from cardlane.config.loading import read_toml
 from cardlane.errors import UsageError
 from cardlane.lanes.patterns import covers_file, is_glob, literal_prefix
 
 DEFAULT_FILE_NAMES = ("test_*.py", "*_test.py")
-PASSED_OVER_FOLDERS = (".*", "*.egg", "__pycache__", "build", "dist", "node_modules", "venv")
+DEFAULT_PASSED_OVER = ("*.egg", ".*", "_darcs", "build", "CVS", "dist", "node_modules", "venv", "{arch}")
+
+# In pytest's order. The first four count even when they are empty.
+OWN_FILES = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini")
+SHARED_FILES = ("pyproject.toml", "tox.ini", "setup.cfg")
 
 
 class TestFiles:
-    def __init__(self, project: Project) -> None:
-        self.root = project.root
-        self.file_names = _python_files_setting(project) or DEFAULT_FILE_NAMES
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def start_of(self, pattern: str) -> str:
+        """The file that the pattern names, or the folder from which its files are looked for."""
+        return literal_prefix(pattern) if is_glob(pattern) and not (self.root / pattern).exists() else pattern
 
     def under(self, pattern: str) -> list[str] | None:
         """The test files that a file, folder or glob names, or None where its folder or file doesn't exist."""
-        if (self.root / pattern).is_file():
-            return [pattern]
-        start = literal_prefix(pattern) if is_glob(pattern) and not (self.root / pattern).is_dir() else pattern
-        if not (self.root / start).is_dir():
-            return None
-        return sorted(file for file in self._walk(start) if covers_file(pattern, file))
+        start = self.root / self.start_of(pattern)
+        if not start.is_dir():
+            return [pattern] if (self.root / pattern).is_file() else None
+        files = (file.relative_to(self.root).as_posix() for file in self._walk(start))
+        return sorted(file for file in files if covers_file(pattern, file))
 
-    def _walk(self, start: str) -> Iterator[str]:
+    def _walk(self, start: Path) -> Iterator[Path]:
+        settings = self._pytest_settings(start)
+        file_names = _words(settings.get("python_files", DEFAULT_FILE_NAMES))
+        passed_over = _words(settings.get("norecursedirs", DEFAULT_PASSED_OVER))
         seen = set()
-        for folder, subfolders, files in os.walk(self.root / start, followlinks=True, onerror=_reraise):
+        for folder, subfolders, files in os.walk(start, followlinks=True, onerror=_reraise):
             real = os.path.realpath(folder)
             if real in seen or "pyvenv.cfg" in files:
                 subfolders.clear()
                 continue
             seen.add(real)
-            subfolders[:] = sorted(name for name in subfolders if not _matches_any(name, PASSED_OVER_FOLDERS))
-            for name in files:
-                if name.endswith(".py") and not name.startswith(".") and _matches_any(name, self.file_names):
-                    yield Path(folder, name).relative_to(self.root).as_posix()
+            subfolders[:] = sorted(name for name in subfolders if not _matches(Path(folder, name), passed_over))
+            candidates = (Path(folder, name) for name in files if name.endswith(".py"))
+            yield from (file for file in candidates if _matches(file, file_names))
+
+    def _pytest_settings(self, start: Path) -> Mapping[str, Any]:
+        for folder in (start, *start.parents):
+            for file in (folder / name for name in (*OWN_FILES, *SHARED_FILES)):
+                if file.is_file() and ((section := _section(file)) is not None or file.name in OWN_FILES):
+                    return section or {}
+        return {}
 
 
 def _reraise(error: OSError) -> None:
@@ -47,27 +63,31 @@ def _reraise(error: OSError) -> None:
     raise error
 
 
-def _matches_any(name: str, patterns: Sequence[str]) -> bool:
-    return any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
+def _words(setting: str | Sequence[str]) -> Sequence[str]:
+    return setting.split() if isinstance(setting, str) else setting
 
 
-def _python_files_setting(project: Project) -> Sequence[str]:
-    """From the first of pytest's config files that has a section for it."""
-    in_pyproject = project.pyproject.get("tool", {}).get("pytest", {})
-    sections = (
-        _ini_section(project.root / "pytest.ini", "pytest"),
-        in_pyproject.get("ini_options", in_pyproject),
-        _ini_section(project.root / "tox.ini", "pytest"),
-        _ini_section(project.root / "setup.cfg", "tool:pytest"),
+def _matches(path: Path, patterns: Sequence[str]) -> bool:
+    """As in pytest, a pattern with a slash is held against the path's end, and any other against its name."""
+    return any(
+        fnmatch.fnmatchcase(path.as_posix(), f"*/{pattern}")
+        if "/" in pattern
+        else fnmatch.fnmatchcase(path.name, pattern)
+        for pattern in patterns
     )
-    value = next(filter(None, sections), {}).get("python_files", ())
-    return value.split() if isinstance(value, str) else value
 
 
-def _ini_section(file: Path, name: str) -> dict[str, str]:
-    parser = configparser.ConfigParser(interpolation=None, strict=False)
+def _section(file: Path) -> Mapping[str, Any] | None:
+    if file.suffix == ".toml":
+        document = read_toml(file)
+        section = (document.get("tool", {}) if file.name == "pyproject.toml" else document).get("pytest")
+        return section.get("ini_options", section) if isinstance(section, dict) else None
+    parser, name = (
+        configparser.ConfigParser(interpolation=None, strict=False),
+        "tool:pytest" if file.suffix == ".cfg" else "pytest",
+    )
     try:
         parser.read(file, encoding="utf-8-sig")
     except (configparser.Error, UnicodeDecodeError) as error:
         raise UsageError(f"{file} can't be read: {error}") from None
-    return dict(parser[name]) if parser.has_section(name) else {}
+    return parser[name] if parser.has_section(name) else None

@@ -18,6 +18,8 @@ class Job:
     lane: Lane
     file: str
     is_suite: bool = False
+    # The lane's folder that holds the file. pytest starts there, so that its own rules for leaving files out hold.
+    folder: str | None = None
     only: tuple[str, ...] = ()  # Node ids; none means the whole file.
     without: tuple[str, ...] = ()  # Node ids that another lane names more exactly.
     skips: Mapping[str, str] = field(default_factory=dict)  # Reasons by node id, which may be the file's own.
@@ -64,6 +66,16 @@ def jobs_of(project: Project, lanes: Sequence[Lane]) -> list[Job]:
     return [dataclasses.replace(job, skips=dict(_skips(job))) for job in jobs]
 
 
+def unmatched_entries(lanes: Sequence[Lane], jobs: Sequence[Job]) -> Iterator[str]:
+    """A warning for each `skip` and `exclusive` entry that names no file of its lane, and so does nothing."""
+    for lane in lanes:
+        files = [job.file for job in jobs if job.lane == lane]
+        for key, entries in (("skip", lane.skip), ("exclusive", lane.exclusive)):
+            for entry in entries if lane.paths else ():
+                if not any(covers_file(entry.partition("::")[0], file) for file in files):
+                    yield f"Warning: lane {lane.name}'s {key} entry {entry!r} names none of its files."
+
+
 def _with_only(lane: Lane, suites: tuple[str, ...]) -> Lane:
     for suite in suites:
         if SUITE_CARDS[suite] > lane.cards:
@@ -84,8 +96,8 @@ class _Claims:
     def __init__(self, project: Project, must_exist: set[str]) -> None:
         self.ranks: dict[str, dict[str, tuple[int, int]]] = defaultdict(dict)
         self.nodes: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-        self.files: dict[str, dict[str, None]] = defaultdict(dict)
-        test_files = TestFiles(project)
+        self.files: dict[str, dict[str, str | None]] = defaultdict(dict)
+        test_files = TestFiles(project.root)
         for lane in project.lanes.values():
             for entry in lane.paths:
                 path, mark, node = entry.partition("::")
@@ -96,18 +108,19 @@ class _Claims:
                 # The entry that names fewer files is the more specific; between equals, the deeper one.
                 rank = (-len(files or ()), len(literal_prefix(path).split("/")) - (path == "."))
                 for file in files or ():
-                    self.files[lane.name][file] = None
+                    if file == path or file not in self.files[lane.name]:
+                        self.files[lane.name][file] = None if file == path else test_files.start_of(path)
                     if mark:
                         self.nodes[file][lane.name].append(f"{file}::{node}")
                     else:
                         self.ranks[file][lane.name] = max(rank, self.ranks[file].get(lane.name, rank))
 
     def jobs(self, lane: Lane) -> Iterator[Job]:
-        for file in self.files[lane.name]:
+        for file, folder in self.files[lane.name].items():
             ranks, ours = self.ranks[file], self.nodes[file][lane.name]
             theirs = [node for nodes in self.nodes[file].values() for node in nodes if node not in ours]
             if lane.name in ranks and ranks[lane.name] == max(ranks.values()):
-                yield Job(lane, file, only=(), without=_not_holding(theirs, ours))
+                yield Job(lane, file, folder=folder, without=_not_holding(theirs, ours))
             elif ours:
                 yield Job(lane, file, only=tuple(dict.fromkeys(ours)), without=_not_holding(theirs, ours))
 

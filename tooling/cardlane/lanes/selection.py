@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,15 +11,27 @@ from cardlane.lanes.jobs import Job
 from cardlane.lanes.patterns import covers_file, covers_node
 
 # pytest's and its common plugins' options whose value could be mistaken for a test's path.
-PATH_OPTIONS = {"-c", "--config-file", "--basetemp", "--confcutdir", "--junitxml", "--junit-xml", "--log-file"}
+PATH_OPTIONS = {
+    "-c",
+    "--config-file",
+    "--basetemp",
+    "--confcutdir",
+    "--rootdir",
+    "--junitxml",
+    "--junit-xml",
+    "--log-file",
+}
 OTHER_VALUE_OPTIONS = {"-k", "-m", "-p", "-o", "-W", "-r", "--override-ini", "--cov", "--cov-config", "--ignore-glob"}
 LEAVING_OUT_OPTIONS = {"--ignore", "--deselect"}
+_FILTER = re.compile(r"-[xvsql]*[km]|--ignore-glob|--lf$|--last-failed$")
 
 
 @dataclasses.dataclass(frozen=True)
 class Selection:
     wanted: tuple[str, ...] = ()
     unwanted: tuple[str, ...] = ()
+    # Whether pytest will leave out tests at the user's word.
+    filters_tests: bool = False
 
 
 def split_pytest_args(words: Sequence[str], root: Path) -> tuple[Selection, list[str]]:
@@ -40,7 +53,8 @@ def split_pytest_args(words: Sequence[str], root: Path) -> tuple[Selection, list
             wanted.append(_from_root(word, root))
         else:
             rest.append(word)
-    return Selection(tuple(wanted), tuple(unwanted)), rest
+    filters_tests = bool(unwanted) or any(_FILTER.match(word) for word in rest)
+    return Selection(tuple(wanted), tuple(unwanted), filters_tests), rest
 
 
 def narrow(jobs: Sequence[Job], selection: Selection) -> list[Job]:

@@ -26,8 +26,7 @@ class JobResult:
     end: events.JobFinished | None = None
     versions: dict[str, str] = field(default_factory=dict)
     waiting: dict[str, None] = field(default_factory=dict)
-    running: str | None = None
-    deselected: int = 0
+    running: dict[str, None] = field(default_factory=dict)
     cases: list[Case] = field(default_factory=list)
     has_failure: bool = False
 
@@ -38,12 +37,12 @@ class JobResult:
             case events.VersionsSeen():
                 self.versions.update(event.versions)
             case events.TestsCollected():
-                self.waiting, self.deselected = dict.fromkeys(event.tests), event.deselected
+                self.waiting = dict.fromkeys(event.tests)
             case events.TestStarted():
                 self.waiting.pop(event.test, None)
-                self.running = event.test
+                self.running[event.test] = None
             case events.TestFinished():
-                self.running = None
+                self.running.pop(event.test, None)
                 self.has_failure |= event.outcome in BAD
                 self.cases.append(Case(event.test, event.outcome, event.seconds, event.message, event.details))
             case events.JobFinished():
@@ -54,8 +53,8 @@ class JobResult:
         self.end = end
         stopped_at_failure = end.ending == "finished" and self.has_failure
         problem = end.problem or "pytest stopped early"
-        if end.problem or self.running:
-            self.cases.append(Case(self.running or self.plan.target, "error", 0, problem, end.log_tail))
+        blamed = list(self.running) or ([self.plan.target] if end.problem else [])
+        self.cases += [Case(test, "error", 0, problem, end.log_tail) for test in blamed]
         outcome: events.Outcome = "skipped" if stopped_at_failure else "error"
         self.cases += [Case(test, outcome, message=f"not run: {problem}") for test in self.waiting]
         if end.ending in ("finished", "broken"):
@@ -103,7 +102,7 @@ class Results:
         """Those that ran no test. One that the user's selection emptied is fine while some test ran."""
         ran = {job.plan.lane for job in self.jobs if any(case.outcome in RAN for case in job.cases)}
         have_cases = {job.plan.lane for job in self.jobs if job.cases and job.plan.skip is None}
-        deselected = {job.plan.lane for job in self.jobs if job.deselected} - have_cases
+        deselected = {job.plan.lane for job in self.jobs if job.end} - have_cases
         excused = deselected if ran and self.run.selective else set()
         return [lane for lane in self.run.lanes if lane not in ran | excused | self.left_out.keys()]
 

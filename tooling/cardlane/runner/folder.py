@@ -67,15 +67,21 @@ def _new_folder(root: Path) -> Path:
     return Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=runs))
 
 
+def _not_ours(file: Path) -> UsageError:
+    return UsageError(f"{file} is not from a cardlane run, so it isn't replaced.", "Move it, or choose another --out.")
+
+
 def _earlier_logs(path: Path) -> list[str]:
     """Only those that the earlier run itself lists: whatever else is in the folder is the user's."""
     if not (path / EVENTS).exists():
+        if (path / JUNIT).exists():
+            raise _not_ours(path / JUNIT)
         return []
     with open(path / EVENTS, "rb") as events:
         first = events.readline(LARGEST_FIRST_EVENT_BYTES)
     ours = b'{"event": "run-started"'
     if not first.startswith(ours[: len(first)]):
-        raise UsageError(f"{path / EVENTS} is not from a cardlane run, so it isn't replaced.", "Choose another --out.")
+        raise _not_ours(path / EVENTS)
     try:
         return [job["log"] for job in json.loads(first)["jobs"] if re.fullmatch(r"logs/[^/\0]+\.log", job["log"])]
     except (ValueError, LookupError, TypeError):

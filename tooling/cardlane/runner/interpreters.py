@@ -48,7 +48,8 @@ class Interpreter:
 
     def fit_for_tests(self) -> "Interpreter":
         if self.defect:
-            cure = f"cardlane installs nothing into it. Run `{self.path} -m pip install 'pytest>=8'`, or pass --python."
+            install = f" cardlane installs nothing into it: run `{self.path} -m pip install 'pytest>=8'`."
+            cure = "Name another with --python." + (install if self.version >= OLDEST_PYTHON else "")
             raise HostError(f"The target Python, {self.path}, {self.defect}.", cure)
         return self
 

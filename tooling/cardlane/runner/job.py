@@ -39,7 +39,10 @@ class Workplace:
 
 def run_job(index: int, job: Job, lease: Lease, target: Target, log: Path, place: Workplace) -> None:
     brief, inbox = place.scratch / f"job-{index}.json", place.scratch / f"job-{index}.messages"
-    brief.write_text(json.dumps({"messages": str(inbox), "without": job.without, "skips": dict(job.skips)}))
+    file = str(place.root / job.file) if job.folder else None
+    brief.write_text(
+        json.dumps({"messages": str(inbox), "file": file, "without": job.without, "skips": dict(job.skips)})
+    )
     ids = tuple(card.id for card in lease.cards)
     leased = dict.fromkeys((VISIBLE_DEVICES, "CARDLANE_CARDS"), ",".join(map(str, ids)))
     order = Order(
@@ -77,11 +80,13 @@ def _pytest_command(job: Job, target: Target, root: Path) -> list[str]:
     plugins = ["-p", "cardlane.testing.plugin", "-p", "cardlane.testing.job_plugin"]
     # Uncaptured, output reaches the log as it is written, and survives a pytest that is killed.
     command = [target.python, "-m", "pytest", *plugins, "--capture=no", "--verbose"]
-    if job.is_suite:
-        # The project's own pytest settings and conftest files are meant for its own tests.
-        root = target.bridge
-        command += ["-c", str(root / "cardlane/suites/pytest.ini"), "-p", "no:cacheprovider"]
-    return [*command, f"--rootdir={root}", *(f"{root}/{node}" for node in job.only or (job.file,))]
+    nodes = job.only or (job.folder or job.file,)
+    if not job.is_suite:
+        # Relative, because pytest refuses a path with a bracket, which the root's may have.
+        return [*command, f"--rootdir={root}", *(f"./{node}" for node in nodes)]
+    # The project's own pytest settings and conftest files are meant for its own tests.
+    own_settings = ["-c", str(target.bridge / "cardlane/suites/pytest.ini"), "-p", "no:cacheprovider"]
+    return [*command, *own_settings, f"--rootdir={target.bridge}", *(f"{target.bridge}/{node}" for node in nodes)]
 
 
 class _Messages:

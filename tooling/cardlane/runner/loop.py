@@ -33,6 +33,7 @@ class Request:
     jobs: Sequence[Job]
     lanes_are_named: bool
     pytest_args: Sequence[str]
+    filters_tests: bool
     backend: str | None
     python: str | None
     wait: float
@@ -49,7 +50,7 @@ def run(request: Request, folder: Path, emit: events.Emit, interrupts: Interrupt
         )
         for at, job in enumerate(request.jobs)
     )
-    emit(events.RunStarted(name, tuple(lane.name for lane in request.lanes), planned, bool(request.pytest_args)))
+    emit(events.RunStarted(name, tuple(lane.name for lane in request.lanes), planned, request.filters_tests))
     failure = None
     try:
         with tempfile.TemporaryDirectory(prefix="cardlane-") as scratch:

@@ -25,6 +25,7 @@ from cardlane.runner.process_tree import end_descendants, wait_for_descendants
 POLL_SECONDS = 0.05
 # Helpers such as multiprocessing's resource tracker leave by themselves, a moment after their parent.
 LINGER_SECONDS = 1
+TEARDOWN_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -69,12 +70,22 @@ def supervise(order: Order) -> Answer:
         deadline = time.monotonic() + order.timeout
         while (returncode := _reap(child.pid)) is None:
             if signals or select.select([sys.stdin], [], [], POLL_SECONDS)[0]:
+                _interrupt(child.pid)
                 return Answer("stopped")
             if time.monotonic() > deadline:
+                _interrupt(child.pid)
                 return Answer("timed-out")
         return Answer("exited", returncode, leftovers=_describe(wait_for_descendants(LINGER_SECONDS)))
     finally:
         end_descendants()
+
+
+def _interrupt(pid: int) -> None:
+    """On SIGINT pytest says where it was, and tears its fixtures down."""
+    os.kill(pid, signal.SIGINT)
+    deadline = time.monotonic() + TEARDOWN_SECONDS
+    while _reap(pid) is None and time.monotonic() < deadline:
+        time.sleep(POLL_SECONDS)
 
 
 def _reap(wanted: int) -> int | None:

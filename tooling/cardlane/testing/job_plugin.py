@@ -32,7 +32,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
 
 def pytest_configure(config: pytest.Config) -> None:
     brief = _brief(config.getoption("cardlane_job"))
-    config.pluginmanager.register(_LaneFilter(brief["without"], brief["skips"]))
+    config.pluginmanager.register(_LaneFilter(brief["file"], brief["without"], brief["skips"]))
     # An xdist worker's reports reach its controller, which sends them.
     if not hasattr(config, "workerinput"):
         config.pluginmanager.register(_Messenger(brief["messages"]))
@@ -50,8 +50,13 @@ def _send(inbox: str, kind: str, **fields: object) -> None:
 class _LaneFilter:
     """Not pytest's `--deselect`, which goes by prefix and would take `test_ab` along with `test_a`."""
 
-    def __init__(self, without: Sequence[str], skips: dict[str, str]) -> None:
-        self.without, self.skips = without, skips
+    def __init__(self, file: str | None, without: Sequence[str], skips: dict[str, str]) -> None:
+        self.file, self.without, self.skips = file, without, skips
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        """Of its lane's folder, a job takes one file. Whether to leave that out too is for pytest to say."""
+        return True if self.file and not Path(self.file).is_relative_to(collection_path) else None
 
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         items[:] = [item for item in items if not any(self._holds(node, item) for node in self.without)]
@@ -68,11 +73,8 @@ class _LaneFilter:
 class _Messenger:
     def __init__(self, inbox: str) -> None:
         self.inbox = inbox
-        self.deselected = 0
+        self.has_collected = False
         self.phases: dict[str, list[Report]] = defaultdict(list)
-
-    def pytest_deselected(self, items: Sequence[pytest.Item]) -> None:
-        self.deselected += len(items)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if not report.passed:
@@ -80,8 +82,14 @@ class _Messenger:
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         tests = [] if session.config.option.collectonly else [item.nodeid for item in session.items]
-        _send(self.inbox, "collected", tests=tests, deselected=self.deselected)
+        _send(self.inbox, "collected", tests=tests)
         _send(self.inbox, "versions", versions=_versions())
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
+        if not self.has_collected:
+            self.has_collected = True
+            _send(self.inbox, "collected", tests=list(ids))
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         _send(self.inbox, "started", test=nodeid)
@@ -90,9 +98,16 @@ class _Messenger:
         self.phases[report.nodeid].append(report)
 
     def pytest_runtest_logfinish(self, nodeid: str) -> None:
-        self._finish(nodeid, self.phases.pop(nodeid, []))
+        reports = self.phases.pop(nodeid, [])
+        # pytest-rerunfailures marks an attempt that another will follow.
+        if not any(str(report.outcome) == "rerun" for report in reports):
+            self._finish(nodeid, reports)
 
     def pytest_sessionfinish(self) -> None:
+        # xdist reports a test that killed its worker, and never finishes it.
+        for test, reports in self.phases.items():
+            if any(report.failed for report in reports):
+                self._finish(test, reports)
         _send(self.inbox, "versions", versions=_versions())
         _send(self.inbox, "session-over")
 
