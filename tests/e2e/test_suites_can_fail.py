@@ -12,11 +12,10 @@ if os.environ.get("RANK") == "1":
     libhccl.HcclBroadcast = lambda *arguments: os.kill(os.getpid(), signal.SIGKILL)
 """
 STALE_REPLAY = """
-def replay_once(self, replay=npu.NPUGraph.replay):
-    if not hasattr(self, "has_run"):
-        self.has_run = True
-        replay(self)
-npu.NPUGraph.replay = replay_once
+def capture_for_one_replay(self, capture_end=npu.NPUGraph.capture_end):
+    capture_end(self)
+    self._tape.steps.append(self._tape.steps.clear)
+npu.NPUGraph.capture_end = capture_for_one_replay
 """
 NEVER_REPLAYED = """
 def capture_and_forget(self, capture_end=npu.NPUGraph.capture_end):
