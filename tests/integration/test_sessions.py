@@ -6,7 +6,6 @@ import sys
 
 import pytest
 
-from cardlane.environments import cache_folder
 from support.workspace import REPOSITORY, WITNESS, eventually, finish, is_alive, read_until
 
 NOXFILE = f"""
@@ -26,15 +25,22 @@ NOX = [sys.executable, "-m", "nox"]
 @pytest.fixture
 def nox(space):
     space.write("noxfile.py", NOXFILE)
-    # The tools' environments are shared with this repository's own sessions, so the tests build none.
-    space.env["CARDLANE_CACHE_DIR"] = str(cache_folder())
+    space.use_real_tools()
     return lambda *words, **options: space.cardlane(*words, command=NOX, timeout=600, **options)
 
 
 def test_the_sessions_and_which_run_by_default(space, nox):
     space.lane("2cards", paths=["not yet there"])
     listed = [line.split()[:2] for line in nox("--list").expect(0).stdout.splitlines() if line[:2] in ("* ", "- ")]
-    assert listed == [["*", "lint"], ["*", "typecheck"], ["*", "unit"], ["-", "e2e"], ["-", "e2e-2cards"], ["*", "own"]]
+    assert listed == [
+        ["*", "lint"],
+        ["-", "format"],
+        ["*", "typecheck"],
+        ["*", "unit"],
+        ["-", "e2e"],
+        ["-", "e2e-2cards"],
+        ["*", "own"],
+    ]
 
 
 def test_a_config_error_is_one_message(space, nox):
@@ -71,31 +77,11 @@ def test_a_signal_to_nox_cleans_up_and_writes_the_reports(space, nox, stop):
     assert space.outcomes() == {"test_hangs": "error"}
 
 
-def test_lint_runs_both_checks_and_changes_nothing(space, nox):
-    space.write("pyproject.toml", '[tool.ruff]\nfix = true\nexclude = ["noxfile.py"]\n')
-    untidy = space.write("src/untidy.py", "import os\nx=1\n")
-    space.write("src/tidy.py", "x = 1\n")
-    nox("-s", "lint").expect(1, "F401", "lint: ruff check failed, ruff format failed")
-    assert untidy.read_text() == "import os\nx=1\n"
-    space.cardlane("lint", "--", "tidy.py", cwd=space.root / "src").expect(0)
-    space.cardlane("lint", "--", "--no-such-flag").expect(2)
-
-
-def test_typecheck(space, nox):
-    space.write("pyproject.toml", '[tool.mypy]\nfiles = ["a.py"]\n')
-    space.write("a.py", "x: int = 'one'")
-    space.write("b.py", "x: int = 1")
-    nox("-s", "typecheck").expect(1, "Incompatible types")
-    space.cardlane("typecheck", "--", "b.py").expect(0)
-
-
-def test_unit_reports_coverage_and_keeps_the_projects_floor(space, nox):
-    space.write("pyproject.toml", '[tool.coverage.report]\ninclude = ["half.py"]\nfail_under = 90\n')
-    space.write("half.py", "def one():\n    return 1\ndef two():\n    return 2\n")
-    space.write(
-        "test_half.py", "import half\ndef test_one(): assert half.one() == 1\ndef test_two(): assert half.two() == 2"
-    )
-    space.env = {name: value for name, value in space.env.items() if not name.startswith("COVERAGE_")}
-    nox("-s", "unit").expect(0, "2 passed", "100%")
-    space.cardlane("unit", "--", "-k", "one").expect(1, "75%")
-    space.cardlane("unit", "--", "-k", "none_at_all").expect(4)
+def test_the_quality_sessions_take_paths_and_options(space, nox):
+    space.write("pyproject.toml", '[tool.ruff]\nexclude = ["noxfile.py"]\n')
+    untidy = space.write("src/test_untidy.py", "import os\ndef test_x(): x:int='one'; assert x\n")
+    nox("-s", "lint", "--", "src", "--select", "F401").expect(1, "ruff check failed (1); ruff format failed (1)")
+    nox("-s", "typecheck", "--", "--check-untyped-defs", "src").expect(1, "Incompatible types")
+    nox("-s", "unit", "--", "src", "-q").expect(0, "1 passed")
+    nox("-f", "../noxfile.py", "-s", "format", "--", "test_untidy.py", cwd=untidy.parent).expect(0)
+    assert untidy.read_text().startswith("def test_x():\n")

@@ -12,11 +12,11 @@ from xml.etree import ElementTree
 
 import psutil
 
-from cardlane.environments import module_command
+from cardlane.environments import cache_folder, module_command
 from support.tables import chips, info_table
 
 REPOSITORY = Path(__file__).parents[2]
-DROPPED_VARIABLES = ("CI", "VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH", "MASTER_PORT", "PYTEST_ADDOPTS")
+DROPPED_VARIABLES = ("CI", "VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH", "MASTER_PORT", "PYTEST_ADDOPTS", "PRE_COMMIT")
 
 NPU_SMI = """\
 #!/bin/sh
@@ -68,7 +68,8 @@ class Workspace:
         inherited = {
             name: value
             for name, value in os.environ.items()
-            if name not in DROPPED_VARIABLES and not name.startswith(("ASCEND_", "CARDLANE_", "HCCL_", "VLLM_"))
+            if name not in DROPPED_VARIABLES
+            and not name.startswith(("ASCEND_", "CARDLANE_", "HCCL_", "VLLM_", "GITHUB_", "GIT_DIR", "GIT_INDEX"))
         }
         self.env = inherited | {
             "PATH": os.pathsep.join([str(self.bin), str(Path(sys.executable).parent), "/usr/bin", "/bin"]),
@@ -107,6 +108,24 @@ class Workspace:
         if not (self.bin / "npu-smi").exists():
             self.write(self.bin / "status", str(status))
             self.program("npu-smi", NPU_SMI)
+
+    def use_real_tools(self):
+        """The cache of this repository's own sessions, so tools are installed once, through the user's mirror."""
+        self.env |= {"CARDLANE_CACHE_DIR": str(cache_folder()), "HOME": str(Path.home())}
+
+    def git(self, *words, **options):
+        return self.cardlane(*words, command=["git"], **options).expect(0).stdout.strip()
+
+    def commit(self, message="work", files=()):
+        for name, text in dict(files).items():
+            (self.root / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.root / name).write_bytes(text if isinstance(text, bytes) else textwrap.dedent(text).encode())
+        self.git("add", "--all")
+        self.git("commit", "--quiet", "--allow-empty", "--message", message)
+        return self.git("rev-parse", "HEAD")
+
+    def read(self, name):
+        return (self.root / name).read_bytes().decode()
 
     def start(self, *words, cwd=None, command=None, **env):
         process = subprocess.Popen(

@@ -7,7 +7,7 @@ import pytest
 import cardlane.testing
 from cardlane.cli import COMMANDS, load_command
 from cardlane.config import load_project
-from cardlane.config.loading import LANE_KEYS
+from cardlane.config.sections import LANE_KEYS
 from cardlane.runner.backends.virtual import DEFAULTS, LOOPBACK_ONLY, OFFLINE
 from support.workspace import REPOSITORY
 

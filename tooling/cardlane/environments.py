@@ -1,26 +1,25 @@
 """Python environments that cardlane builds for itself, cached outside the project.
 
-This module imports only what nox brings along, because a session uses it before anything else is installed.
+This module imports only what nox brings along, because a session uses it before anything else is installed. It
+imports the slow ones late, because hooks must start fast.
 """
 
 import hashlib
-import importlib.metadata
 import json
 import os
 import platform
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-import filelock
 import platformdirs
-from packaging.requirements import Requirement
 
-from cardlane.errors import HostError
+from cardlane.errors import HostError, tell
 
 PACKAGE_FOLDER = Path(__file__).resolve().parent
+VENV_PYTHON = "Scripts/python.exe" if os.name == "nt" else "bin/python"
 FORMAT_VERSION = 1
 WHOLE_MARK = "cardlane-environment.json"
 
@@ -33,14 +32,26 @@ def cache_folder() -> Path:
     return Path(os.environ.get("CARDLANE_CACHE_DIR") or platformdirs.user_cache_path("cardlane")).absolute()
 
 
+def locate_python(name: str, root: Path, env: Mapping[str, str]) -> str | None:
+    """A command on PATH, a path from the root, or a venv's folder."""
+    path = root / os.path.expanduser(name)
+    if path.is_dir():
+        path /= VENV_PYTHON
+    return shutil.which(str(path)) or (None if os.path.dirname(name) else shutil.which(name, path=env.get("PATH")))
+
+
 def python_with(name: str, requirements: Sequence[str]) -> Path:
     """This Python if it meets the requirements already, else a cached environment that does."""
-    if all(_is_installed(Requirement(line)) for line in requirements):
+    if all(map(_is_installed, requirements)):
         return Path(sys.executable)
+    return environment_with(name, requirements)
+
+
+def environment_with(name: str, requirements: Sequence[str], base: Path | None = None) -> Path:
     return cached_environment(
         name,
         contents=sorted(requirements),
-        base=Path(sys.executable),
+        base=base or Path(sys.executable),
         announcement=f"Installing what {name} needs. This happens once.",
         fill=lambda python: pip_install(python, "--quiet", *requirements),
     )
@@ -53,23 +64,25 @@ def cached_environment(
     identity = {"contents": list(contents), "machine": platform.machine(), "python": _identify(base)}
     key = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:12]
     folder = cache_folder() / "environments" / f"{name}-{key}"
-    python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+    python = folder / VENV_PYTHON
 
     def is_whole() -> bool:
         return (folder / WHOLE_MARK).exists() and python.exists()
 
     if is_whole():
         return python
+    import filelock
+
     folder.parent.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(f"{folder}.lock")
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout:
-        _tell(f"Waiting for another cardlane, which is building {folder}.")
+        tell(f"Waiting for another cardlane, which is building {folder}.")
         lock.acquire()
     try:
         if not is_whole():
-            _tell(f"{announcement}\nThe environment goes into {folder}.")
+            tell(f"{announcement}\nThe environment goes into {folder}.")
             shutil.rmtree(folder, ignore_errors=True)
             creation = ["--quiet", "--no-periodic-update", "--python", str(base), str(folder)]
             _run_step([sys.executable, "-m", "virtualenv", *creation], f"virtualenv could not create {folder}.")
@@ -100,11 +113,18 @@ def _run_step(command: Sequence[str], failure: str, cure: str = "") -> None:
 
 def _identify(python: Path) -> str:
     """The interpreter beneath any venv, so that pipx, uvx and a plain nox share environments."""
+    if python == Path(sys.executable):
+        return f"{os.path.realpath(sys.base_prefix)} {sys.version}"
     code = "import os, sys; print(os.path.realpath(sys.base_prefix), sys.version)"
     return subprocess.run([python, "-I", "-c", code], capture_output=True, text=True, check=True).stdout.strip()
 
 
-def _is_installed(requirement: Requirement) -> bool:
+def _is_installed(line: str) -> bool:
+    import importlib.metadata
+
+    from packaging.requirements import Requirement
+
+    requirement = Requirement(line)
     if requirement.marker and not requirement.marker.evaluate({"extra": ""}):
         return True
     try:
@@ -112,7 +132,3 @@ def _is_installed(requirement: Requirement) -> bool:
     except importlib.metadata.PackageNotFoundError:
         return False
     return not requirement.url and not requirement.extras and requirement.specifier.contains(version, prereleases=True)
-
-
-def _tell(text: str) -> None:
-    print(f"cardlane: {text}", file=sys.stderr, flush=True)

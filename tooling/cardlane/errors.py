@@ -2,6 +2,7 @@
 
 import difflib
 import enum
+import sys
 from collections.abc import Iterable
 
 
@@ -34,6 +35,11 @@ class HostError(CardlaneError):
     """The request is sound, but this host can't carry it out."""
 
     status = Status.ENVIRONMENT
+
+
+def tell(text: str) -> None:
+    """On stderr, which keeps stdout for results."""
+    print(f"cardlane: {text}", file=sys.stderr, flush=True)
 
 
 def suggestion(wrong: str, known: Iterable[str]) -> str:

@@ -16,13 +16,14 @@ _CLEAN_UP_SECONDS = 120
 
 
 def register() -> None:
-    """Add `lint`, `typecheck`, `unit`, `e2e` and one `e2e-<lane>` for each lane to the calling noxfile."""
+    """Add `lint`, `format`, `typecheck`, `unit`, `e2e` and one `e2e-<lane>` for each lane to the calling noxfile."""
     try:
         project = load_project(Path.cwd())
     except CardlaneError as error:
         # nox prints a traceback for any other exception.
         raise SystemExit(f"cardlane: {error}") from None
     _add("lint", "Run ruff's checks and its format check.", project.root, ["lint"], default=True)
+    _add("format", "Apply ruff's safe fixes and format.", project.root, ["format"], default=False)
     _add("typecheck", "Run mypy.", project.root, ["typecheck"], default=True)
     _add("unit", "Run the unit tests under coverage.", project.root, ["unit"], default=True)
     _add("e2e", "Run every default lane that fits this host.", project.root, ["run"], default=False)

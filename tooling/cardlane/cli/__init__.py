@@ -11,15 +11,22 @@ from pathlib import Path
 from typing import Any, Protocol, cast
 
 from cardlane.config import Project, load_project
-from cardlane.errors import CardlaneError, Status, UsageError, suggestion
+from cardlane.errors import CardlaneError, Status, UsageError, suggestion, tell
 
 COMMANDS = {
     "devices": "show the cards, their state and who holds them",
     "run": "run lanes of end-to-end tests on free cards",
-    "lint": "run ruff's checks and its format check",
+    "lint": "run ruff's checks and its format check, and change nothing",
+    "format": "apply ruff's safe fixes and format",
     "typecheck": "run mypy",
     "unit": "run the unit tests under coverage",
+    "batch plan": "cut the files that ruff still excludes into batches",
+    "batch apply": "take paths off ruff's exclude list, and commit their formatting and their fixes",
+    "batch verify": "prove that a commit or a range holds only ruff's own changes",
+    "batch rebase": "carry the current branch across a batch",
 }
+
+PASS_WORDS_ON = ("run", "lint", "format", "typecheck", "unit")
 
 
 class Command(Protocol):
@@ -32,7 +39,7 @@ class Command(Protocol):
 def load_command(name: str) -> Command:
     if name not in COMMANDS:
         raise UsageError(f"There is no command {name!r}.", suggestion(name, COMMANDS))
-    return cast(Command, importlib.import_module(f"cardlane.cli.{name}"))
+    return cast(Command, importlib.import_module(f"cardlane.cli.{name.replace(' ', '_')}"))
 
 
 def main(argv: Sequence[str] | None = None, start: Path | None = None) -> int:
@@ -42,18 +49,17 @@ def main(argv: Sequence[str] | None = None, start: Path | None = None) -> int:
     try:
         return _dispatch(list(sys.argv[1:] if argv is None else argv), start or Path.cwd())
     except CardlaneError as error:
-        print(f"cardlane: {error}", file=sys.stderr)
+        tell(str(error))
         return error.status
     except OSError as error:
-        cure = "Check its permissions and the free space. --out and CARDLANE_CACHE_DIR move what cardlane writes."
-        print(f"cardlane: {error}\n{cure}", file=sys.stderr)
+        tell(f"{error}\nCheck its permissions and the free space. CARDLANE_CACHE_DIR moves cardlane's cache.")
         return Status.ENVIRONMENT
     except KeyboardInterrupt:
-        print("cardlane: interrupted.", file=sys.stderr)
+        tell("Interrupted.")
         return Status.SIGNAL_BASE + signal.SIGINT
     except Exception:
         traceback.print_exc()
-        print("cardlane: this is a bug in cardlane. Please report it with the traceback above.", file=sys.stderr)
+        tell("this is a bug in cardlane. Please report it with the traceback above.")
         return Status.BUG
 
 
@@ -63,8 +69,10 @@ def split_at_dashes(words: Sequence[str]) -> tuple[list[str], list[str]]:
 
 
 def _dispatch(words: list[str], start: Path) -> int:
+    if words[:1] == ["batch"]:
+        words[:2] = [f"batch {words[1]}"] if words[1:] and not words[1].startswith("-") else words[1:2]
     if not words or words[0] in ("-h", "--help"):
-        listing = "\n".join(f"  {name:<10} {about}" for name, about in COMMANDS.items())
+        listing = "\n".join(f"  {name:<13} {about}" for name, about in COMMANDS.items())
         print(f"usage: cardlane COMMAND [OPTION...] [-- TOOL-ARGUMENT...]\n\n{listing}")
         return Status.PASSED if words else Status.USAGE
     name, *rest = words
@@ -74,4 +82,6 @@ def _dispatch(words: list[str], start: Path) -> int:
         parser.add_argument(argument, **settings)
     ours, tool_args = split_at_dashes(rest)
     options = parser.parse_intermixed_args(ours)
+    if tool_args and name not in PASS_WORDS_ON:
+        raise UsageError(f"`cardlane {name}` takes nothing after `--`.")
     return command.main(load_project(start), options, tool_args)

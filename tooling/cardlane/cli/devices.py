@@ -11,7 +11,7 @@ from cardlane.config import Project
 from cardlane.devices.cards import Card, why_not_free
 from cardlane.devices.npu_smi import detect_cards
 from cardlane.devices.visibility import VISIBLE_DEVICES, visible_cards
-from cardlane.errors import Status, UsageError
+from cardlane.errors import Status
 
 ARGUMENTS: dict[str, dict[str, Any]] = {"--json": {"action": "store_true", "help": "print JSON, not a table"}}
 
@@ -20,8 +20,6 @@ HEADINGS = ("id", "npu", "chip", "name", "family", "health", "memory (MB)", "sta
 
 
 def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]) -> int:
-    if tool_args:
-        raise UsageError("`cardlane devices` takes nothing after `--`.")
     cards = detect_cards(project.ascend, os.environ)
     busy = {card: _lease_on(card) or why_not_free(card, project.ascend) for card in cards}
     if options.json:

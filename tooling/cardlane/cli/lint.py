@@ -1,4 +1,4 @@
-"""Run ruff's checks and its format check. Words after `--` reach both."""
+"""Run ruff's checks and its format check, and change nothing. Options after `--` reach `ruff check`."""
 
 import argparse
 from collections.abc import Sequence
@@ -6,9 +6,15 @@ from typing import Any
 
 from cardlane.config import Project
 from cardlane.quality.lint import lint
+from cardlane.quality.scope import RUFF_PATH_OPTIONS
+from cardlane.quality.words import split_paths
 
-ARGUMENTS: dict[str, dict[str, Any]] = {}
+ARGUMENTS: dict[str, dict[str, Any]] = {
+    "paths": {"nargs": "*", "metavar": "PATH", "help": "without one, the whole project"},
+    "--since": {"metavar": "REV", "help": "only the files that this branch has changed since REV"},
+}
 
 
 def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]) -> int:
-    return lint(project, tool_args)
+    paths, ruff_options = split_paths([*options.paths, *tool_args], RUFF_PATH_OPTIONS)
+    return lint(project, paths, options.since, ruff_options)

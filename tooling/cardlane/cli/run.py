@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from cardlane.config import Project
-from cardlane.errors import HostError
+from cardlane.errors import HostError, tell
 from cardlane.events import Event, RunFinished
 from cardlane.lanes import choose_lanes, jobs_of, narrow, split_pytest_args, unmatched_entries
 
@@ -61,7 +61,7 @@ def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]
         every_job = jobs_of(project, lanes)
         jobs = narrow(every_job, selection)
         for warning in unmatched_entries(lanes, every_job):
-            print(f"cardlane: {warning}", file=sys.stderr)
+            tell(warning)
         kept = {job.lane.name for job in jobs}
         selectable = {lane.name for lane in lanes} if selection.wanted else {job.lane.name for job in every_job}
         default_wait = math.inf if sys.stdout.isatty() else DEFAULT_WAIT_SECONDS

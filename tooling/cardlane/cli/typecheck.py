@@ -1,14 +1,17 @@
-"""Run mypy as the project's config sets it up. Words after `--` reach mypy."""
+"""Run mypy once for each target and Python version. Options after `--` reach mypy."""
 
 import argparse
 from collections.abc import Sequence
 from typing import Any
 
 from cardlane.config import Project
-from cardlane.quality.typecheck import typecheck
+from cardlane.quality.typecheck import MYPY_PATH_OPTIONS, typecheck
+from cardlane.quality.words import split_paths
 
-ARGUMENTS: dict[str, dict[str, Any]] = {}
+ARGUMENTS: dict[str, dict[str, Any]] = {
+    "paths": {"nargs": "*", "metavar": "PATH", "help": "targets, in place of the configured ones"},
+}
 
 
 def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]) -> int:
-    return typecheck(project, tool_args)
+    return typecheck(project, *split_paths([*options.paths, *tool_args], MYPY_PATH_OPTIONS))

@@ -1,14 +1,19 @@
-"""Run the unit tests under coverage. Words after `--` reach pytest."""
+"""Run the unit tests under coverage. Options after `--` reach pytest."""
 
 import argparse
 from collections.abc import Sequence
 from typing import Any
 
 from cardlane.config import Project
-from cardlane.quality.unit import unit
+from cardlane.quality.unit import PYTEST_PATH_OPTIONS, unit
+from cardlane.quality.words import split_paths
 
-ARGUMENTS: dict[str, dict[str, Any]] = {}
+ARGUMENTS: dict[str, dict[str, Any]] = {
+    "paths": {"nargs": "*", "metavar": "PATH", "help": "tests, in place of the configured ones"},
+    "--since": {"metavar": "REV", "help": "also report the coverage of the lines changed since REV"},
+}
 
 
 def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]) -> int:
-    return unit(project, tool_args)
+    paths, pytest_options = split_paths([*options.paths, *tool_args], PYTEST_PATH_OPTIONS)
+    return unit(project, paths, options.since, pytest_options)

@@ -36,11 +36,43 @@ class AscendSettings:
 
 
 @dataclass(frozen=True)
+class LintSettings:
+    protected_imports: tuple[str, ...] = ()
+    pre_commit: bool = False
+
+
+@dataclass(frozen=True)
+class ToolSettings:
+    """How mypy or pytest is called."""
+
+    python: str | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    args: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class TypecheckSettings:
+    targets: tuple[str, ...] = ()
+    python_versions: tuple[str, ...] = ()
+    tool: ToolSettings = ToolSettings()
+
+
+@dataclass(frozen=True)
+class UnitSettings:
+    paths: tuple[str, ...] = ()
+    floor: float | None = None
+    tool: ToolSettings = ToolSettings()
+
+
+@dataclass(frozen=True)
 class Project:
     root: Path
     lanes: Mapping[str, Lane] = field(default_factory=dict)
     ascend: AscendSettings = AscendSettings()
     virtual_versions: Mapping[str, str] = field(default_factory=dict)
+    lint: LintSettings = LintSettings()
+    typecheck: TypecheckSettings = TypecheckSettings()
+    unit: UnitSettings = UnitSettings()
     pyproject: Mapping[str, Any] = field(default_factory=dict)
 
     @property

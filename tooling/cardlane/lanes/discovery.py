@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from cardlane.config.loading import read_toml
+from cardlane.config import read_toml
 from cardlane.errors import UsageError
 from cardlane.lanes.patterns import covers_file, is_glob, literal_prefix
 

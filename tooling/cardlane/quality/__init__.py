@@ -1,1 +1,1 @@
-"""Lint, type checks and unit tests, over pinned tools."""
+"""Lint, format, type checks and unit tests, over the project's own versions of the tools."""

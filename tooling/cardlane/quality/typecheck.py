@@ -1,12 +1,56 @@
-"""mypy, over the files that its own config or the command line names."""
+"""mypy, once for each target and Python version.
 
+One merged run would be another check: with `--follow-imports skip`, what mypy sees depends on the files it is given.
+"""
+
+import os
 from collections.abc import Sequence
 
 from cardlane.config import Project
-from cardlane.errors import Status
-from cardlane.quality.tools import call, development_python
+from cardlane.environments import python_with
+from cardlane.errors import Status, UsageError
+from cardlane.findings import one_line
+from cardlane.quality.pins import requirements_named, wanted_requirement
+from cardlane.quality.tools import call, configured_python, python_with_dependencies, tool_environment
+
+MYPY_PATH_OPTIONS = (
+    "--config-file",
+    "--cache-dir",
+    "--exclude",
+    "--python-executable",
+    "--junit-xml",
+    "--custom-typeshed-dir",
+)
 
 
-def typecheck(project: Project, arguments: Sequence[str]) -> Status:
-    # mypy's status 2 stands for a syntax error as well as for bad usage, so both count as findings.
-    return Status.FAILED if call(project, development_python(project), ["mypy"], arguments) else Status.PASSED
+def typecheck(project: Project, named: Sequence[str], mypy_options: Sequence[str]) -> Status:
+    settings = project.typecheck
+    for target in () if named else settings.targets:
+        if not (project.root / target).exists():
+            raise UsageError(
+                f"{project.config_file}: tool.cardlane.typecheck.targets names {target!r}, which doesn't exist."
+            )
+    mypy = wanted_requirement(project, "mypy")
+    if packages_from := configured_python(project, settings.tool, "typecheck"):
+        command = [python_with("mypy", [mypy]), "-m", "mypy", f"--python-executable={packages_from}"]
+    else:
+        stubs = [line for line, _ in requirements_named(project, r"types-[\w.-]+|[\w.-]+-stubs")]
+        command = [python_with_dependencies(project, "mypy", [mypy, *stubs]), "-m", "mypy"]
+    # With no target, mypy takes the `files` of its own config.
+    targets = [[os.path.relpath(path, project.root)] for path in named] or [[it] for it in settings.targets] or [[]]
+    versions = [[f"--python-version={version}"] for version in settings.python_versions] or [[]]
+    runs, failed = [[*version, *target] for target in targets for version in versions], []
+    for run in runs:
+        print(one_line(f"typecheck: mypy {' '.join(run)}"), flush=True)
+        # mypy's status 2 stands for a syntax error as well as for bad usage, so both count as findings.
+        if call(
+            project, [*command, *settings.tool.args, *mypy_options, *run], tool_environment(project, settings.tool)
+        ):
+            failed.append(" ".join(["mypy", *run]))
+    print(
+        one_line(
+            f"typecheck: {len(runs) - len(failed)} of {len(runs)} runs passed"
+            + "".join(f"; failed: {run}" for run in failed)
+        )
+    )
+    return Status.FAILED if failed else Status.PASSED

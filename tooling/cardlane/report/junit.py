@@ -5,7 +5,7 @@ from pathlib import Path
 import junitparser
 
 from cardlane.report.results import Case, JobResult, Results
-from cardlane.report.text import plain
+from cardlane.text import plain
 
 _RESULT_BY_OUTCOME = {
     "failed": junitparser.Failure,

@@ -7,7 +7,7 @@ from pathlib import Path
 from cardlane import events
 from cardlane.errors import Status
 from cardlane.report.results import BAD, JobResult, Results
-from cardlane.report.text import plain
+from cardlane.text import plain
 
 LIVE_CHARACTERS_PER_JOB = 1 << 18
 MOST_FAILURES_LISTED = 50

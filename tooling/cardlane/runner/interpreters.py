@@ -2,13 +2,13 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from cardlane.environments import locate_python
 from cardlane.errors import HostError
 
 OLDEST_PYTHON = (3, 10)
@@ -55,11 +55,7 @@ class Interpreter:
 
 
 def named_interpreter(name: str, root: Path, env: Mapping[str, str]) -> Interpreter:
-    """A command on PATH, a path from the root, or a venv's folder."""
-    path = root / os.path.expanduser(name)
-    if (path / "bin/python").exists():
-        path /= "bin/python"
-    program = str(path) if os.sep in name or path.exists() else shutil.which(name, path=env.get("PATH"))
+    program = locate_python(name, root, env)
     if program is None or (interpreter := probe(program, root, env)) is None:
         raise HostError(f"The target Python, {name}, doesn't exist or doesn't run.", "Name another with --python.")
     return interpreter

@@ -14,7 +14,7 @@ from packaging.utils import canonicalize_name
 
 from cardlane.config import Project
 from cardlane.environments import cached_environment, pip_install
-from cardlane.errors import HostError, UsageError
+from cardlane.errors import HostError, UsageError, tell
 from cardlane.runner.interpreters import probe
 
 DEFAULT_RELEASE = "0.35.0rc1"
@@ -84,7 +84,7 @@ def _base_python(project: Project) -> Path:
 
 def _fill(python: Path, pins: Mapping[str, str], constraints: list[str]) -> None:
     def install(step: str, *arguments: str) -> None:
-        print(f"cardlane: installing {step}", file=sys.stderr, flush=True)
+        tell(f"Installing {step}.")
         pip_install(python, "--prefer-binary", "--no-warn-conflicts", *arguments)
 
     install("torch (1 of 4)", *constraints, f"torch=={pins['torch']}")

@@ -1,4 +1,4 @@
-"""Tests' names and output, made safe to show as text."""
+"""Users' names and output, made safe to show as text."""
 
 import re
 

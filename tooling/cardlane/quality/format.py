@@ -1,0 +1,58 @@
+"""ruff's safe fixes and its formatting, until nothing changes."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from cardlane.config import Project
+from cardlane.errors import Status, UsageError
+from cardlane.findings import Finding, print_findings
+from cardlane.quality.ruff import UnusableFileError
+from cardlane.quality.scope import chosen_paths
+from cardlane.quality.tidier import MOST_PASSES, UNSETTLED, Tidier
+
+
+def format_files(project: Project, named: Sequence[str], since: str | None, ruff_options: Sequence[str]) -> Status:
+    """Findings without a safe fix are `lint`'s to report. Only a file that can't be formatted is a failure here."""
+    tidier = Tidier(project, ruff_options)
+    if not (paths := chosen_paths(project, tidier.ruff, named, since)):
+        print(f"format: no file for ruff has changed since {since}")
+        return Status.PASSED
+    for passes in range(MOST_PASSES):
+        has_fixed, unfixable = _fix(tidier, paths)
+        # The formatter moves no import, so it needs no shield.
+        has_formatted, unparsed = tidier.ruff.format_in_place(paths)
+        if not has_fixed and not has_formatted:
+            print_findings(failures := [*unfixable, *unparsed])
+            verdict = "files were changed" if passes else "nothing to change"
+            print(f"format: {verdict}" + (f"; {len(failures)} files need a person" if failures else ""))
+            return Status.FAILED if failures else Status.PASSED
+    raise UsageError(f"{UNSETTLED}.")
+
+
+def _fix(tidier: Tidier, paths: Sequence[str]) -> tuple[bool, list[Finding]]:
+    has_changed, failures = False, []
+    for path in dict.fromkeys(it.finding.path for it in tidier.ruff.check(paths) if it.has_safe_fix):
+        source = (tidier.ruff.root / path).read_bytes()
+        try:
+            if (result := tidier.fixed(path, source)) != source:
+                _replace(tidier.ruff.root / path, result)
+                has_changed = True
+        except UnusableFileError as error:
+            failures.append(error.finding)
+    return has_changed, failures
+
+
+def _replace(file: Path, content: bytes) -> None:
+    """In one step, so that an interrupt or a full disk never leaves half a file."""
+    file = file.resolve()
+    descriptor, draft = tempfile.mkstemp(dir=file.parent, prefix=".cardlane-")
+    try:
+        with open(descriptor, "wb") as stream:
+            stream.write(content)
+        shutil.copymode(file, draft)
+        os.replace(draft, file)
+    finally:
+        Path(draft).unlink(missing_ok=True)
