@@ -1,0 +1,15 @@
+- id: cardlane-format
+  name: cardlane format
+  description: Apply ruff's safe fixes and format, at the project's own pin, and keep imports that have side effects.
+  entry: cardlane format
+  language: python
+  types_or: [python, pyi, jupyter]
+  require_serial: true
+
+- id: cardlane-lint
+  name: cardlane lint
+  description: The verdict of `nox -s lint` on the changed files.
+  entry: cardlane lint
+  language: python
+  types_or: [python, pyi, jupyter]
+  require_serial: true
