@@ -75,6 +75,14 @@ def test_a_hanging_npu_smi_is_ended(space):
     assert not is_alive((space.root / "pid").read_text())
 
 
+def test_colours_and_odd_spaces_change_nothing(space):
+    space.host()
+    clean = listed(space)
+    lines = space.read(space.bin / "info").replace("NPU   Name", "NPU\xa0Name").splitlines()
+    space.host("".join(f"\x1b[32m{line}\x1b[0m\r\n" for line in lines))
+    assert listed(space) == clean
+
+
 def test_an_unusable_950_is_not_counted(space):
     space.host(info_table("950", chips([0, -1, -1, 1])))
     assert [(device["id"], device["npu_id"]) for device in listed(space)] == [(0, 0), (1, 1)]

@@ -15,6 +15,7 @@ from cardlane.devices.cards import Card
 from cardlane.devices.id_map import with_logic_ids
 from cardlane.devices.info_table import NO_CARDS, TableError, read_info_table
 from cardlane.errors import HostError
+from cardlane.text import plain
 
 LARGEST_OUTPUT_BYTES = 1 << 20
 LONGEST_LINE = 4096
@@ -89,7 +90,8 @@ def _call(command: list[str], env: Mapping[str, str], timeout: float) -> tuple[i
     if len(data) > LARGEST_OUTPUT_BYTES or any(len(line) > LONGEST_LINE for line in text.splitlines()):
         limits = f"{LARGEST_OUTPUT_BYTES >> 20} MiB, or {LONGEST_LINE} characters in a line"
         raise HostError(f"npu-smi printed more than the limit of {limits}.", _CHECK_DRIVER)
-    return status, text
+    # Log lines and wrappers bring colours, and pasted tables bring no-break spaces.
+    return status, plain(text).replace("\xa0", " ")
 
 
 def _abandon(pid: int) -> None:
@@ -106,4 +108,4 @@ def _cure(output: str) -> str:
 
 def _excerpt(output: str) -> str:
     lines = [line for line in output.splitlines() if line.strip()] or ["(no output)"]
-    return "\n".join(f"  > {''.join(filter(str.isprintable, line))[:200]}" for line in lines[:12])
+    return "\n".join(f"  > {line[:200]}" for line in lines[:12])
