@@ -15,11 +15,11 @@ CARDLANE = (sys.executable, "-m", "cardlane")
 class Copy:
     folder: Path
 
-    def attempt(self, *command: str, data: str | None = None) -> "subprocess.CompletedProcess[str]":
-        return subprocess.run(command, cwd=self.folder, input=data, capture_output=True, text=True, check=False)
+    def attempt(self, *command: str) -> "subprocess.CompletedProcess[str]":
+        return subprocess.run(command, cwd=self.folder, capture_output=True, text=True, check=False)
 
-    def run(self, *command: str, data: str | None = None) -> str:
-        if (done := self.attempt(*command, data=data)).returncode:
+    def run(self, *command: str) -> str:
+        if (done := self.attempt(*command)).returncode:
             sys.exit(f"{' '.join(command)} failed:\n{done.stdout}{done.stderr}")
         return done.stdout
 

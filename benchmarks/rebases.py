@@ -18,15 +18,16 @@ from clones import CARDLANE, Copy, copy_of
 
 def build_branch(copy: Copy, case: dict[str, Any]) -> str:
     copy.start_at(f"{case['batch']}^")
-    patch = copy.run("git", "diff", case["change"], f"{case['change']}^", "--", *case["files"])
-    copy.run("git", "apply", "--index", "--3way", data=patch)
+    # Through a file, because reading it as text would change CRLF endings.
+    copy.run("git", "diff", "--output=.git/patch", case["change"], f"{case['change']}^", "--", *case["files"])
+    copy.run("git", "apply", "--index", "--3way", ".git/patch")
     copy.run("git", "commit", "--quiet", "--message=work in flight")
     return copy.run("git", "rev-parse", "HEAD").strip()
 
 
 def holds_both_sides(copy: Copy, case: dict[str, Any], branch: str) -> bool:
     """As syntax trees, after ruff: result = batch + (branch - base), counted by statement or else by node."""
-    tidier = Tidier(load_project(copy.folder))
+    tidier = Tidier(load_project(copy.folder)).ignoring_excludes()
     for file in case["files"]:
         sources = [
             copy.attempt("git", "show", f"{commit}:{file}").stdout

@@ -82,6 +82,14 @@ def test_a_real_conflict_is_an_ordinary_one(repo, way):
         assert 'os.path.join("c")' in repo.read("old/a b.py")
 
 
+def test_a_file_that_was_formatted_and_left_excluded(repo):
+    repo.commit(files={"pyproject.toml": CONFIG})
+    repo.git("switch", "--quiet", "work")
+    repo.commit(files={"old/a b.py": MODULE.replace("'a':1", "'a':10")})
+    repo.cardlane("batch", "rebase", "main").expect(0)
+    assert '{"a": 10}' in repo.read("old/a b.py")
+
+
 def test_an_import_that_one_side_dropped_and_the_other_began_to_use(repo):
     on_main(repo, '{"a": 1}', "os.name")
     repo.git("switch", "--quiet", "work")

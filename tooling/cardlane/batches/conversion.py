@@ -40,7 +40,7 @@ class Backlog:
         self.entries = self.repository.files(self.head)
         self.config = ruff_config(project)
         self.lists = exclude_lists(self.config)
-        self.tidier = Tidier(project, honours_excludes=False)
+        self.tidier = Tidier(project).ignoring_excludes()
         suffixes = self.tidier.ruff.suffixes()
         self.files = sorted(file for file in self.entries if file.endswith(suffixes))
         self.excluded = [file for file in self.files if any(it.excludes(file) for it in self.lists)]

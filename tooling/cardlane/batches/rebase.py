@@ -38,8 +38,8 @@ def rebase(project: Project, onto_name: str) -> Status:
     own = ["--reverse", "--topo-order", "--cherry-pick", "--right-only", f"{onto}...{head}"]
     commits = repository.text("rev-list", *own).split()
     with repository.exported(onto) as tree:
-        moved = {it.old_path: it.path for it in repository.changes(base, onto) if it.old_path != it.path}
-        twins = _Twins(repository, Tidier(load_project(tree)), moved)
+        upstream = {change.old_path: change for change in repository.changes(base, onto)}
+        twins = _Twins(repository, Tidier(load_project(tree)), upstream)
         todo = tree / ".git/todo"
         todo.write_text("".join(f"pick {twins.twin_of(commit)}\n" for commit in commits) or "noop\n")
         way_back = f"refs/cardlane/before-rebase/{time.strftime('%Y%m%d-%H%M%S')}-{head[:8]}"
@@ -58,8 +58,8 @@ def rebase(project: Project, onto_name: str) -> Status:
 
 
 class _Twins:
-    def __init__(self, repository: Repository, tidier: Tidier, moved: Mapping[str, str]) -> None:
-        self.repository, self.tidier, self.moved = repository, tidier, moved
+    def __init__(self, repository: Repository, tidier: Tidier, upstream: Mapping[str, Change]) -> None:
+        self.repository, self.tidier, self.upstream = repository, tidier, upstream
         self.suffixes = tidier.ruff.suffixes()
         self._converted = functools.cache(self._convert)
 
@@ -90,10 +90,9 @@ class _Twins:
 
     def _sides(self, change: Change) -> Sequence[bytes | None]:
         """None leaves a side as it is. Both stay so where ruff can't work on one, or the change would be all noise."""
-        path = self.moved.get(change.path, change.path)
         try:
             return [
-                self._converted(path, it) if it and it.mode in PLAIN_FILE_MODES else None
+                self._converted(change.path, it) if it and it.mode in PLAIN_FILE_MODES else None
                 for it in (change.before, change.after)
             ]
         except UnusableFileError as error:
@@ -101,7 +100,22 @@ class _Twins:
             return None, None
 
     def _convert(self, path: str, entry: Entry) -> bytes:
-        return self.tidier.converted(path, self.tidier.formatted(path, self.repository.read(entry)))
+        tidier = self.tidier
+        if theirs := self.upstream.get(path):
+            path = theirs.path
+            # A batch that was made by other means may have formatted a file and left it on the exclude list.
+            if not self._is_formatted(path, theirs.before) and self._is_formatted(path, theirs.after):
+                tidier = tidier.ignoring_excludes()
+        return tidier.converted(path, tidier.formatted(path, self.repository.read(entry)))
+
+    def _is_formatted(self, path: str, entry: Entry | None) -> bool:
+        if entry is None or entry.mode not in PLAIN_FILE_MODES:
+            return False
+        source = self.repository.read(entry)
+        try:
+            return self.tidier.ignoring_excludes().formatted(path, source) == source
+        except UnusableFileError:
+            return False
 
     def _copy(self, commit: str, tree: str, parent: str) -> str:
         """With the same author and message, byte for byte."""

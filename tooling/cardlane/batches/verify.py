@@ -37,7 +37,7 @@ def verify(project: Project, revision: str) -> tuple[int, list[Finding]]:
 class _Judge:
     def __init__(self, repository: Repository, result: Project) -> None:
         self.repository, self.config = repository, ruff_config(result)
-        self.tidier = Tidier(result, honours_excludes=False)
+        self.tidier = Tidier(result).ignoring_excludes()
         self.suffixes = self.tidier.ruff.suffixes()
 
     def findings(self, change: Change) -> Iterator[Finding]:

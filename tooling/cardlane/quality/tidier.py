@@ -1,6 +1,8 @@
 """What ruff makes of one file, with protected imports left where they are."""
 
 import ast
+import copy
+import dataclasses
 import re
 from collections.abc import Callable, Sequence
 
@@ -17,9 +19,14 @@ FIXING_RULES = (SORTING_RULE, "F401", "F811")
 
 
 class Tidier:
-    def __init__(self, project: Project, check_options: Sequence[str] = (), *, honours_excludes: bool = True) -> None:
-        self.ruff = Ruff(find_ruff(project), project.root, check_options, honours_excludes)
+    def __init__(self, project: Project, check_options: Sequence[str] = ()) -> None:
+        self.ruff = Ruff(find_ruff(project), project.root, check_options)
         self.protection = Protection(project.lint.protected_imports)
+
+    def ignoring_excludes(self) -> "Tidier":
+        twin = copy.copy(self)
+        twin.ruff = dataclasses.replace(self.ruff, honours_excludes=False)
+        return twin
 
     def without_protected(self, path: str, source: bytes, found: Sequence[Diagnostic]) -> list[Diagnostic]:
         """Of what a plain ruff found in the file, that which is left once its protected imports stay as they are."""
