@@ -34,7 +34,7 @@ def test_commits_cross_a_batch_that_stops_git(repo):
     repo.git("switch", "--quiet", "work")
     repo.env["GIT_AUTHOR_NAME"] = "作者"
     repo.commit("one\n\n#12 is fixed", {"old/a b.py": MODULE.replace("'a':1", "'a':10"), "later/c.py": "x=2\n"})
-    repo.commit("two", {"old/new.py": "y=[ 1 ]\n", "old/broken.py": "y=(\n"})
+    repo.commit("two", {"old/new.py": "y=[ 1 ]\n", "old/broken.py": "y=(\n", "no_batch.py": "import os\n"})
     repo.commit("empty")
     del repo.env["GIT_AUTHOR_NAME"]
     before, head = history(repo, "main..work"), repo.git("rev-parse", "HEAD")
@@ -46,6 +46,7 @@ def test_commits_cross_a_batch_that_stops_git(repo):
     assert history(repo, "main..work") == before
     assert repo.read("old/a b.py") == repo.git("show", "main:old/a b.py").replace('"a": 1', '"a": 10') + "\n"
     assert (repo.read("old/new.py"), repo.read("later/c.py")) == ("y = [1]\n", "x=2\n")
+    assert repo.read("no_batch.py") == "import os\n"
     assert repo.git("rev-parse", way_back) == head
     repo.cardlane("batch", "rebase", "main").expect(0, "nothing to do")
 

@@ -86,6 +86,16 @@ def test_a_plan_and_a_loop_of_apply_convert_everything_that_can_be(repo):
     repo.cardlane("batch", "plan").expect(0, "Nothing is left")
 
 
+def test_what_cannot_be_protected_or_is_not_ruffs_business_stays(repo):
+    cell = {"cell_type": "code", "metadata": {}, "outputs": [], "execution_count": None, "source": ["import torch_npu"]}
+    notebook = json.dumps({"cells": [cell], "metadata": {}, "nbformat": 4, "nbformat_minor": 4})
+    repo.commit(
+        files={"ruff.toml": 'extend-exclude = ["vendor"]', "vendor/dist/x.py": "x=1", "vendor/a.ipynb": notebook}
+    )
+    repo.cardlane("batch", "apply", "vendor").expect(0, "vendor/a.ipynb:1: unusable-file may have protected imports")
+    assert (repo.read("ruff.toml"), repo.read("vendor/dist/x.py")) == ('extend-exclude = ["vendor/a.ipynb"]', "x=1")
+
+
 def test_ruff_toml_and_its_other_lists(repo):
     config = 'extend-exclude = ["vendor"]\n\n[format]\nexclude = ["old/b/**", "vendor/**"]\n'
     repo.commit(files={"ruff.toml": config})
@@ -111,6 +121,12 @@ class TestNothingChanges:
         repo.write(name, "mine")
         repo.cardlane("batch", "apply", "old/a").expect(2, "dirty", name)
         assert repo.read(name) == "mine"
+
+    def test_where_git_overlooks_an_edit(self, repo):
+        repo.write("old/b/two.py", "mine")
+        repo.git("update-index", "--assume-unchanged", "old/b/two.py")
+        repo.cardlane("batch", "apply", "old/b").expect(2, "overlook changes to old/b/two.py")
+        assert repo.read("old/b/two.py") == "mine"
 
     @pytest.mark.parametrize(
         ("words", "fragment"),
@@ -183,6 +199,11 @@ class TestVerify:
         repo.commit(files={"vendor/lib.py": "import os\nx=4\n"})
         repo.commit(files={"vendor/lib.py": "x=4  # a comment is no syntax\n"})
         assert findings(repo, "HEAD", 0) == []
+
+    def test_a_longer_exclude_list_draws_a_warning(self, repo):
+        repo.commit(files={"new.py": ""})
+        repo.commit(files={"pyproject.toml": CONFIG.replace('"vendor"', '"vendor", "new.py"')})
+        repo.cardlane("batch", "verify", "HEAD").expect(0, "warning: changed-settings excludes new.py")
 
     def test_changes_that_are_not_ruffs(self, repo):
         repo.git("mv", "old/b/two.py", "old/b/renamed.py")

@@ -120,6 +120,21 @@ def test_one_that_shares_its_line_with_a_string(repo):
     assert repo.read("a.py") == 'import torch_npu\n\nx = "#"\n'
 
 
+@pytest.mark.parametrize("rules", ["E,F", "E,F,I"])
+def test_one_that_shares_its_statement(repo, rules):
+    repo.write("a.py", "import torch_npu, torch\nprint(torch)\n")
+    repo.cardlane("format", "--", "--select", rules).expect(0)
+    repo.cardlane("lint", "--", "--select", rules).expect(0)
+    assert "import torch_npu, torch" in repo.read("a.py")
+
+
+@pytest.mark.parametrize("option", ["--silent", "--add-noqa", "--statistics", "--output-file=x", "-sq"])
+def test_an_option_that_would_hide_findings_is_refused(repo, option):
+    repo.write("a.py", UNTIDY)
+    repo.cardlane("lint", "--", option).expect(2)
+    assert repo.read("a.py") == UNTIDY
+
+
 def test_a_notebook_keeps_them_too(repo):
     cell = {"cell_type": "code", "metadata": {}, "outputs": [], "execution_count": None, "source": ["import torch_npu"]}
     repo.write("a.ipynb", json.dumps({"cells": [cell], "metadata": {}, "nbformat": 4, "nbformat_minor": 4}))

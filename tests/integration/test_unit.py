@@ -62,7 +62,12 @@ def test_what_lanes_own_is_left_out(repo):
 
 @pytest.mark.parametrize(
     ("test", "status"),
-    [("assert False", 1), ("import os; os._exit(0)", 1), ("import pytest; pytest.skip()", 4)],
+    [
+        ("assert False", 1),
+        ("import os; os._exit(0)", 1),
+        ("import pytest; pytest.skip()", 4),
+        ("pass\nimport pytest\ndef test_b(): pytest.exit('', 0)", 1),
+    ],
 )
 def test_only_tests_that_ran_and_passed_are_green(repo, test, status):
     repo.write("tests/test_library.py", f"import library\ndef test_it(): {test}")

@@ -31,7 +31,7 @@ def excluded_by_ruff(tmp_path_factory):
         (root / file).parent.mkdir(parents=True, exist_ok=True)
         (root / file).touch()
     ruff = Ruff(find_ruff(Project(root)), root)
-    return lambda entries: set(FILES) - ruff.files([f"exclude={entries!r}"])
+    return lambda entries: set(FILES) - ruff.files({"exclude": entries})
 
 
 @settings(derandomize=True, max_examples=60, deadline=None, database=None)

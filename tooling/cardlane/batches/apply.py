@@ -5,7 +5,6 @@ has nothing to undo, and no commit hook sees the half-converted state between th
 """
 
 import contextlib
-import json
 import os
 import signal
 import subprocess
@@ -66,6 +65,11 @@ def _files_of(backlog: Backlog, paths: Sequence[str]) -> list[str]:
             raise UsageError(
                 f"The work tree is dirty: {file} is in the batch and not in git.", "Commit or move it first."
             )
+    touched = {*files, backlog.config.file.name}
+    for flag, _, file in (line.partition(" ") for line in backlog.repository.names("ls-files", "-v")):
+        if flag != "H" and file in touched:
+            cure = "Clear that with `git update-index --no-assume-unchanged`, or `--no-skip-worktree`."
+            raise UsageError(f"The work tree may be dirty: git has been told to overlook changes to {file}.", cure)
     if backlog.config.file.name not in backlog.entries:
         raise UsageError(f"The work tree is dirty: {backlog.config.file.name} is not in git.", "Commit it first.")
     return files
@@ -73,13 +77,14 @@ def _files_of(backlog: Backlog, paths: Sequence[str]) -> list[str]:
 
 def _check_with_ruff(backlog: Backlog, changes: Changes, converted: set[str]) -> None:
     """Our reading of the globs is held against ruff's own, before anything depends on it."""
-    overrides = []
+    before, after = {}, {}
     for listed in backlog.lists:
-        if listed.key in changes and listed.key in FILE_FINDING_KEYS:
-            entries = [part for entry in listed.entries for part in changes[listed.key].get(entry, [entry])]
-            overrides.append(f"{listed.key[0]}={json.dumps(entries, ensure_ascii=False)}")
+        if listed.key in FILE_FINDING_KEYS and listed.entries:
+            edits = changes.get(listed.key, {})
+            before[listed.key[0]] = listed.entries
+            after[listed.key[0]] = [part for entry in listed.entries for part in edits.get(entry, [entry])]
     ruff = backlog.tidier.ruff
-    if strays := sorted((ruff.files(overrides) - ruff.files() - converted).intersection(backlog.files)):
+    if strays := sorted((ruff.files(after) - ruff.files(before) - converted).intersection(backlog.files)):
         raise UsageError(
             f"Splitting the exclude list would also expose {strays[0]} to ruff.", "Split its entry by hand first."
         )
@@ -125,8 +130,10 @@ def _move_to(repository: Repository, head: str, tip: str) -> None:
         command = ["git", "merge", "--quiet", "--ff-only", "--no-verify-signatures", tip]
         done = subprocess.run(command, cwd=repository.folder, capture_output=True, errors="replace", check=False)
         if done.returncode:
-            # The tree was clean, so this undoes only what the merge wrote.
-            repository.attempt("reset", "--quiet", "--hard", head)
+            # The batch's files were clean, so this undoes only what the merge wrote.
+            files = os.fsencode("\0".join(change.path for change in repository.changes(head, tip)))
+            from_stdin = ["--pathspec-from-file=-", "--pathspec-file-nul"]
+            repository.attempt("--literal-pathspecs", "checkout", "--quiet", head, *from_stdin, data=files)
             raise HostError(f"git could not move to the batch's commits, so nothing was changed: {done.stderr.strip()}")
 
 

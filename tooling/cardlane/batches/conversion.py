@@ -10,7 +10,7 @@ from cardlane.config import Project
 from cardlane.findings import Finding
 from cardlane.git import Repository
 from cardlane.quality.declarations import ruff_config
-from cardlane.quality.ruff import UnusableFileError
+from cardlane.quality.ruff import CHECKED_SUFFIXES, UnusableFileError
 from cardlane.quality.tidier import Tidier
 
 
@@ -42,7 +42,11 @@ class Backlog:
         self.lists = exclude_lists(self.config)
         self.tidier = Tidier(project).ignoring_excludes()
         suffixes = self.tidier.ruff.suffixes()
-        self.files = sorted(file for file in self.entries if file.endswith(suffixes))
+        # What ruff passes over even without the project's lists, such as `dist`, is no part of any batch.
+        # An `exclude` of its own replaces that default list.
+        seen = self.tidier.ruff.files({"exclude": [".git"]} if "exclude" in self.config.values else {})
+        ours = (file for file in self.entries if file in seen or not file.endswith(CHECKED_SUFFIXES))
+        self.files = sorted(file for file in ours if file.endswith(suffixes))
         self.excluded = [file for file in self.files if any(it.excludes(file) for it in self.lists)]
 
     def convert(self, files: Sequence[str]) -> tuple[list[Conversion], list[Finding]]:
@@ -55,6 +59,7 @@ class Backlog:
         try:
             formatted = self.tidier.formatted(path, original)
             finished = self.tidier.converted(path, formatted)
+            self.tidier.require_lasting_protection(path, finished)
         except UnusableFileError as error:
             return error.finding
         return Conversion(path, original, formatted, finished, self.tidier.findings(path, finished))

@@ -12,11 +12,13 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from cardlane.batches.excludes import ExcludeList, exclude_lists
 from cardlane.batches.parallel import in_parallel
 from cardlane.config import Project, load_project
 from cardlane.errors import HostError, Status, UsageError
 from cardlane.findings import one_line, print_findings
 from cardlane.git import PLAIN_FILE_MODES, Change, Entry, Repository
+from cardlane.quality.declarations import ruff_config
 from cardlane.quality.ruff import CHECKED_SUFFIXES, UnusableFileError
 from cardlane.quality.tidier import Tidier
 
@@ -37,9 +39,11 @@ def rebase(project: Project, onto_name: str) -> Status:
         raise UsageError(f"This branch holds a merge, {merges[0][:12]}, whose own changes a rebase would lose.", cure)
     own = ["--reverse", "--topo-order", "--cherry-pick", "--right-only", f"{onto}...{head}"]
     commits = repository.text("rev-list", *own).split()
+    with repository.exported(base) as tree:
+        old_lists = exclude_lists(ruff_config(load_project(tree)))
     with repository.exported(onto) as tree:
         upstream = {change.old_path: change for change in repository.changes(base, onto)}
-        twins = _Twins(repository, Tidier(load_project(tree)), upstream)
+        twins = _Twins(repository, Tidier(load_project(tree)), upstream, old_lists)
         todo = tree / ".git/todo"
         todo.write_text("".join(f"pick {twins.twin_of(commit)}\n" for commit in commits) or "noop\n")
         way_back = f"refs/cardlane/before-rebase/{time.strftime('%Y%m%d-%H%M%S')}-{head[:8]}"
@@ -58,13 +62,16 @@ def rebase(project: Project, onto_name: str) -> Status:
 
 
 class _Twins:
-    def __init__(self, repository: Repository, tidier: Tidier, upstream: Mapping[str, Change]) -> None:
+    def __init__(
+        self, repository: Repository, tidier: Tidier, upstream: Mapping[str, Change], old_lists: Sequence[ExcludeList]
+    ) -> None:
         self.repository, self.tidier, self.upstream = repository, tidier, upstream
+        self.old_lists = old_lists
         self.suffixes = tidier.ruff.suffixes()
         self._converted = functools.cache(self._convert)
 
     def twin_of(self, commit: str) -> str:
-        changes = [it for it in self.repository.changes(f"{commit}^", commit) if it.path.endswith(self.suffixes)]
+        changes = [it for it in self.repository.changes(f"{commit}^", commit) if self._may_be_in_a_batch(it.old_path)]
         for change in changes:
             self._make_known(change)
         before: dict[str, tuple[str, bytes]] = {}
@@ -72,10 +79,14 @@ class _Twins:
         for change, (old, new) in zip(changes, in_parallel(self._sides, changes), strict=True):
             before |= {change.old_path: (change.before.mode, old)} if change.before and old is not None else {}
             after |= {change.path: (change.after.mode, new)} if change.after and new is not None else {}
-        parent = self.repository.text(
-            "commit-tree", "-m", "converted parent", self.repository.tree_with(f"{commit}^", before)
-        )
-        return self._copy(commit, self.repository.tree_with(commit, after), parent)
+        old_tree, tree = self.repository.tree_with(f"{commit}^", before), self.repository.tree_with(commit, after)
+        if changes and old_tree == tree:
+            print(f"Commit {commit[:12]} changes only what ruff undoes or has done, so it is kept empty.")
+        return self._copy(commit, tree, self.repository.text("commit-tree", "-m", "converted parent", old_tree))
+
+    def _may_be_in_a_batch(self, path: str) -> bool:
+        was_excluded = any(listed.excludes(path) for listed in self.old_lists)
+        return path.endswith(self.suffixes) and (was_excluded or path in self.upstream)
 
     def _make_known(self, change: Change) -> None:
         """ruff sorts an import of the branch's new module as first party only if it finds that module."""

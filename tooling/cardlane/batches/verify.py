@@ -2,13 +2,14 @@
 
 import contextlib
 import copy
+import dataclasses
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import tomlkit
 
-from cardlane.batches.excludes import KEYS
+from cardlane.batches.excludes import KEYS, exclude_lists
 from cardlane.batches.parallel import in_parallel
 from cardlane.batches.syntax_diff import differences, statements
 from cardlane.config import Project, load_project
@@ -30,15 +31,16 @@ def verify(project: Project, revision: str) -> tuple[int, list[Finding]]:
     if not (changes := repository.changes(parent, result)):
         raise UsageError(f"{revision} changes no file, so there is nothing to verify.")
     with repository.exported(result) as tree:
-        judge = _Judge(repository, load_project(tree))
+        judge = _Judge(repository, load_project(tree), repository.files(result))
         return len(changes), [it for found in in_parallel(lambda it: list(judge.findings(it)), changes) for it in found]
 
 
 class _Judge:
-    def __init__(self, repository: Repository, result: Project) -> None:
+    def __init__(self, repository: Repository, result: Project, files: Iterable[str]) -> None:
         self.repository, self.config = repository, ruff_config(result)
         self.tidier = Tidier(result).ignoring_excludes()
         self.suffixes = self.tidier.ruff.suffixes()
+        self.files = [file for file in files if file.endswith(self.suffixes)]
 
     def findings(self, change: Change) -> Iterator[Finding]:
         path = change.path
@@ -115,6 +117,15 @@ class _Judge:
         table = self.config.table_path
         if _without(old, [table]) != _without(new, [table]):
             yield _edit(path, 1, "changes settings other than ruff's")
+        was, now = (exclude_lists(dataclasses.replace(self.config, values=_at(it, table))) for it in (old, new))
+        for file in self.files:
+            if any(
+                later.excludes(file) and not earlier.excludes(file) for earlier, later in zip(was, now, strict=True)
+            ):
+                yield Finding(
+                    "changed-settings", "warning", path, 1, f"excludes {file} from ruff, which its parent didn't"
+                )
+                break
         lists = [(*table, *key) for key in KEYS]
         if _at(_without(old, lists), table) != _at(_without(new, lists), table):
             message = "changes ruff's settings beyond its exclude lists, and the files were judged under the new ones"

@@ -81,7 +81,10 @@ def _dispatch(words: list[str], start: Path) -> int:
     for argument, settings in command.ARGUMENTS.items():
         parser.add_argument(argument, **settings)
     ours, tool_args = split_at_dashes(rest)
-    options = parser.parse_intermixed_args(ours)
+    options, unknown = parser.parse_known_intermixed_args(ours)
+    if unknown:
+        hint = ". The tool's own options go after `--`." if name in PASS_WORDS_ON else ""
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}{hint}")
     if tool_args and name not in PASS_WORDS_ON:
         raise UsageError(f"`cardlane {name}` takes nothing after `--`.")
     return command.main(load_project(start), options, tool_args)

@@ -15,13 +15,18 @@ NO_TESTS = 5
 class _UnitTestsOnly:
     def __init__(self, owned_nodes: Sequence[str]) -> None:
         self.starts = tuple(f"{node}{mark}" for node in owned_nodes for mark in ("\0", "::", "["))
-        self.some_test_ran = False
+        self.some_test_ran = self.stopped_early = False
+        self.finished = 0
 
     def pytest_collection_modifyitems(self, items: list[Any]) -> None:
         items[:] = [item for item in items if not f"{item.nodeid}\0".startswith(self.starts)]
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         self.some_test_ran |= report.when == "call" and (not report.skipped or hasattr(report, "wasxfail"))
+        self.finished += report.when == "teardown"
+
+    def pytest_sessionfinish(self, session: Any) -> None:
+        self.stopped_early = self.some_test_ran and self.finished < session.testscollected
 
 
 def main(brief_file: str, *arguments: str) -> int:
@@ -49,8 +54,8 @@ def main(brief_file: str, *arguments: str) -> int:
     finally:
         measure.stop()
         measure.save()
-    if status == 0:
-        # The caller doesn't believe the status alone, because `os._exit(0)` in a test would give the same.
+    if status == 0 and not plugin.stopped_early:
+        # The caller doesn't believe the status alone, because `os._exit` or `pytest.exit` in a test can give it.
         open(brief["finished"], "w").close()
     return NO_TESTS if status == 0 and not plugin.some_test_ran else status
 

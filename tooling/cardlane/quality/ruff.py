@@ -6,7 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,10 @@ from cardlane.quality.pins import allows, wanted_requirement
 RUFF_ERROR = 2
 PYTHON_SUFFIXES = (".py", ".pyi")
 CHECKED_SUFFIXES = (*PYTHON_SUFFIXES, ".ipynb")
+OPTIONS_IN_THE_WAY = (
+    *("-s", "--silent", "-o", "--output-file", "--statistics", "--show-files", "--show-settings", "-w", "--watch"),
+    *("--add-noqa", "--add-ignore", "--fix", "--fix-only", "--diff", "-e", "--exit-zero"),
+)
 
 _DIFF_START = re.compile(r"^--- (.+?)(:cell \d+)?\r?\n\+\+\+ \1\2?\r?\n@@ -(\d+).*\n((?: .*\n)*)", re.MULTILINE)
 _FAILED_FILE = re.compile(r"^error: Failed to (?:parse|read|format|write) (.+?)(?::(\d+):\d+)?: (.*)", re.MULTILINE)
@@ -48,6 +52,11 @@ class Ruff:
     check_options: Sequence[str] = ()
     # Without it, ruff works on a file that is named even if the config excludes it.
     honours_excludes: bool = True
+
+    def __post_init__(self) -> None:
+        for word in self.check_options:
+            if word.partition("=")[0] in OPTIONS_IN_THE_WAY:
+                raise UsageError(f"{word} would hide ruff's findings or write to files.", "Call ruff itself for that.")
 
     def check(self, paths: Sequence[str]) -> list[Diagnostic]:
         return self._diagnostics(self._paths(paths))
@@ -80,9 +89,10 @@ class Ruff:
         done = self._call("format", self._paths(paths))
         return b"reformatted" in done.stdout, self._failures(done, is_explained=False)
 
-    def files(self, overrides: Sequence[str] = ()) -> set[str]:
-        """Those that it would check, with some settings replaced."""
-        done = self._call("check", ["--show-files", *(word for setting in overrides for word in ("--config", setting))])
+    def files(self, lists: Mapping[str, Sequence[str]]) -> set[str]:
+        """Those that it would check under these exclude lists alone."""
+        settings = [f"--config={key}={json.dumps(entries, ensure_ascii=False)}" for key, entries in lists.items()]
+        done = self._call("check", ["--show-files", "--isolated", *settings])
         if done.returncode:
             raise self._refusal(done)
         return {self._relative(line) for line in os.fsdecode(done.stdout).splitlines()}
@@ -103,7 +113,7 @@ class Ruff:
         if (done := self._call("check", [*options, *words], source)).returncode >= RUFF_ERROR:
             raise self._refusal(done)
         try:
-            found = json.loads(done.stdout or "[]")
+            found = json.loads(done.stdout or ("[]" if not done.returncode else ""))
         except ValueError:
             raise UsageError(f"With {' '.join(self.check_options)}, ruff doesn't list its findings.") from None
         return [

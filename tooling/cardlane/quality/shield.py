@@ -6,8 +6,8 @@ from collections.abc import Collection, Sequence
 from cardlane.quality.protection import ProtectedImport
 
 SORTING_RULE = "I001"
-# The rules that delete an import, or move it, or ask a person to.
-NOQA_RULES = ("F401", "F811", "E402", "PLC0415", "TC001", "TC002")
+# The rules that delete an import, split it from its comment or move it, or ask a person to.
+NOQA_RULES = ("F401", "F811", "E401", "E402", "PLC0415", "TC001", "TC002")
 UNUSED_NOQA_RULE = "RUF100"
 SHIELDED_RULES = (SORTING_RULE, *NOQA_RULES, UNUSED_NOQA_RULE)
 
@@ -39,9 +39,6 @@ class Shield:
             lines[first] = code + noqa + b"  # isort: skip  # cardlane-shield %d" % len(self._comments) + ending
             self._comments.append(comment)
         self.source = b"".join(lines)
-
-    def is_whole_in(self, source: bytes) -> bool:
-        return len(set(_SHIELD.findall(source))) == len(self._comments)
 
     def removed_from(self, source: bytes) -> bytes:
         return _PADDING.sub(b"", _SHIELD.sub(lambda match: self._comments[int(match[1])], source))

@@ -60,11 +60,10 @@ class Tidier:
         if not (imports := self._imports(path, source)):
             return self.ruff.fixed(path, source, unfixable=FIXING_RULES if imports is None else ())
         shield = Shield(source, imports)
-        result = self.ruff.fixed(path, shield.source)
-        if not shield.is_whole_in(result):
-            why = "ruff's fixes would drop a protected import with the code around it; fix that by hand"
+        result = shield.removed_from(self.ruff.fixed(path, shield.source))
+        if _names(self._imports(path, result) or ()) != _names(imports):
+            why = "ruff's fixes would drop or move a protected import with the code around it; fix that by hand"
             raise UnusableFileError(path, imports[0].first_line, why)
-        result = shield.removed_from(result)
         # The shield also changes the blank lines around an import, which a plain ruff would only change back.
         return self._plainly_sorted(path, result) or result
 
@@ -75,6 +74,14 @@ class Tidier:
     def converted(self, path: str, formatted: bytes) -> bytes:
         """Tidied, with comments on those protected imports that a plain ruff would delete or move."""
         return _settled(path, formatted, lambda text: self._commented(path, self.tidied(path, text)))
+
+    def require_lasting_protection(self, path: str, source: bytes) -> None:
+        if self._imports(path, source) is None:
+            for found in self.ruff.check_source(path, source) if path.endswith(CHECKED_SUFFIXES) else ():
+                if found.finding.rule in FIXING_RULES:
+                    why = "may have protected imports, which can't be marked in a notebook or in syntax that is newer"
+                    cure = f"than cardlane's Python; settle its {found.finding.rule} by hand first"
+                    raise UnusableFileError(path, found.finding.line, f"{why} {cure}")
 
     def _plainly_sorted(self, path: str, source: bytes) -> bytes | None:
         """None where sorting would move an import past a protected one."""
@@ -109,6 +116,10 @@ class Tidier:
         except SyntaxError:
             return None
         return imports
+
+
+def _names(imports: Sequence[ProtectedImport]) -> list[str]:
+    return [name for statement in imports for name in statement.names]
 
 
 def _settled(path: str, source: bytes, step: Callable[[bytes], bytes]) -> bytes:

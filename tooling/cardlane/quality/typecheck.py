@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from cardlane.config import Project
 from cardlane.environments import python_with
-from cardlane.errors import Status, UsageError
+from cardlane.errors import Status, UsageError, tell
 from cardlane.findings import one_line
 from cardlane.quality.pins import requirements_named, wanted_requirement
 from cardlane.quality.tools import call, configured_python, python_with_dependencies, tool_environment
@@ -53,4 +53,8 @@ def typecheck(project: Project, named: Sequence[str], mypy_options: Sequence[str
             + "".join(f"; failed: {run}" for run in failed)
         )
     )
+    if failed and targets == [[]]:
+        tell(
+            "No targets are set, so mypy took the `files` of its own config. tool.cardlane.typecheck.targets sets them."
+        )
     return Status.FAILED if failed else Status.PASSED
