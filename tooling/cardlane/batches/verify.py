@@ -11,7 +11,7 @@ import tomlkit
 
 from cardlane.batches.excludes import KEYS, exclude_lists
 from cardlane.batches.parallel import in_parallel
-from cardlane.batches.syntax_diff import differences, statements
+from cardlane.batches.syntax_diff import differences
 from cardlane.config import Project, load_project
 from cardlane.errors import UsageError
 from cardlane.findings import Finding
@@ -95,7 +95,6 @@ class _Judge:
         if not is_python:
             yield _edit(path, 1, "differs from what ruff makes of it")
             return
-        statements(after)
         for difference in min((differences(it, after) for it in dict.fromkeys(candidates)), key=len):
             yield _edit(path, difference.line, difference.words)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from cardlane.config import Project
-from cardlane.quality.unit import PYTEST_PATH_OPTIONS, unit
+from cardlane.quality.unit import PYTEST_PATH_OPTIONS, PYTEST_TEXT_OPTIONS, unit
 from cardlane.quality.words import split_paths
 
 ARGUMENTS: dict[str, dict[str, Any]] = {
@@ -15,5 +15,5 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
 
 
 def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]) -> int:
-    paths, pytest_options = split_paths([*options.paths, *tool_args], PYTEST_PATH_OPTIONS)
+    paths, pytest_options = split_paths([*options.paths, *tool_args], PYTEST_PATH_OPTIONS, PYTEST_TEXT_OPTIONS)
     return unit(project, paths, options.since, pytest_options)

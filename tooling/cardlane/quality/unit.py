@@ -13,6 +13,7 @@ from cardlane.environments import environment_with, python_with
 from cardlane.errors import HostError, Status, UsageError
 from cardlane.git import Repository
 from cardlane.lanes import owned_by_lanes
+from cardlane.lanes.selection import OTHER_VALUE_OPTIONS, PATH_OPTIONS
 from cardlane.quality.pins import requirements_named
 from cardlane.quality.tools import call, configured_python, python_with_dependencies, tool_environment
 
@@ -21,17 +22,8 @@ COVERAGE = "coverage>=7.13"
 XML_REPORT = "coverage.xml"
 BELOW_FLOOR = 2
 STATUS_BY_PYTEST_EXIT = {0: Status.PASSED, 4: Status.USAGE, 5: Status.NOTHING_RAN}
-PYTEST_PATH_OPTIONS = (
-    "-c",
-    "--config-file",
-    "--ignore",
-    "--rootdir",
-    "--confcutdir",
-    "--basetemp",
-    "--junitxml",
-    "--junit-xml",
-    "--log-file",
-)
+PYTEST_PATH_OPTIONS = {*PATH_OPTIONS, "--ignore"}
+PYTEST_TEXT_OPTIONS = {*OTHER_VALUE_OPTIONS, "--deselect"}
 SELECTING_OPTIONS = ("-k", "-m", "--deselect", "--ignore", "--lf", "--last-failed")
 
 # Python doesn't read coverage's own start-up file from a folder on PYTHONPATH.
@@ -71,10 +63,8 @@ def unit(project: Project, named: Sequence[str], since: str | None, pytest_optio
         diff_cover = [python_with("diff-cover", ["diff-cover>=9"]), "-m", "diff_cover.diff_cover_tool", XML_REPORT]
         if call(project, [*diff_cover, f"--compare-branch={base}", "--include-untracked"], os.environ):
             verdict = "diff-cover failed"
-    print(
-        f"unit: tests {'failed' if status else 'passed'}"
-        + (f"; {verdict}" if verdict else "" if is_whole else "; a part of the tests isn't held to the floor")
-    )
+    remarks = [verdict, None if is_whole else "a part of the tests isn't held to the floor"]
+    print("; ".join([f"unit: tests {'failed' if status else 'passed'}", *filter(None, remarks)]))
     return Status.FAILED if status or verdict else Status.PASSED
 
 
