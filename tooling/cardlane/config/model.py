@@ -25,6 +25,8 @@ class Lane:
     prepare: tuple[str, ...] = ()
     exclusive: tuple[str, ...] = ()
     skip: Mapping[str, str] = field(default_factory=dict)
+    runner: tuple[str, ...] = ()
+    image: str | None = None
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class AscendSettings:
     health: tuple[str, ...] = ("ok",)
     idle_memory_mb: Mapping[str, int] = field(default_factory=dict)
     npu_smi_timeout: float = 20
+    drain_timeout: float = 60
     set_env: tuple[str, ...] = ()
 
 

@@ -60,6 +60,8 @@ def _lane(lanes: Table, name: str) -> Lane:
         prepare=_command(table, "prepare"),
         exclusive=table.paths("exclusive"),
         skip={table.path("skip", pattern): skip.text(pattern) for pattern in skip.values},
+        runner=table.texts("runner"),
+        image=table.text("image") if "image" in table.values else None,
     )
     if "ASCEND_RT_VISIBLE_DEVICES" in lane.env:
         cure = "To limit a run to some cards, export it instead."
@@ -96,13 +98,14 @@ def _command(table: Table, key: str) -> tuple[str, ...]:
 
 
 def _ascend(table: Table) -> AscendSettings:
-    table.allow_only(("health", "idle-memory-mb", "npu-smi-timeout", "set-env"))
+    table.allow_only(("health", "idle-memory-mb", "npu-smi-timeout", "drain-timeout", "set-env"))
     if table.values.get("health") == []:
         raise table.error("health", "is empty, so no card could be used.")
     return AscendSettings(
         health=table.choices("health", HEALTH_STATES) or AscendSettings.health,
         idle_memory_mb=_idle_ceilings(table, "idle-memory-mb"),
         npu_smi_timeout=table.seconds("npu-smi-timeout", AscendSettings.npu_smi_timeout),
+        drain_timeout=table.seconds("drain-timeout", AscendSettings.drain_timeout),
         set_env=table.texts("set-env"),
     )
 
