@@ -121,7 +121,7 @@ class TestTargetPython:
     def test_it_sees_cardlane_and_nothing_else_of_ours(self, space):
         space.write(
             "tests/test_a.py",
-            "import os\ndef test_bridge(): assert os.listdir(os.environ['PYTHONPATH']) == ['cardlane']",
+            "import os\nours = {'cardlane', 'sitecustomize.py', '__pycache__'}\ndef test_bridge(): assert set(os.listdir(os.environ['PYTHONPATH'])) <= ours",
         )
         space.lane()
         space.run().expect(0)

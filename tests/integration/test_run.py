@@ -24,7 +24,7 @@ def test_each_file_is_a_process_with_cards_ports_and_the_whole_environment(space
     outcome = space.run("main", FROM_USER="2", MASTER_PORT="29999").expect(0, "has no torch_npu")
     assert outcome.last_line.startswith("cardlane: PASSED (ascend backend): 2 passed in ")
     assert [job["file"] for job in space.seen()] == ["tests/deep/test_a.py", "tests/test_a.py"]
-    job, started = space.seen()[0], next(event for event in space.events() if event["event"] == "job-started")
+    job, started = space.seen()[0], space.events("job-started")[0]
     assert (job["ASCEND_RT_VISIBLE_DEVICES"], job["FROM_LANE"], job["FROM_USER"]) == ("0,1", "1", "2")
     assert (int(job["HCCL_IF_BASE_PORT"]), job["MASTER_PORT"]) == (started["ports"][0], "29999")
     assert space.properties() == {"lane": "main", "backend": "ascend", "cards": "0,1", "chip": "a2"}
@@ -86,7 +86,7 @@ def test_output_is_live(space):
     space.lane()
     process = space.start("run", "--out", "out")
     read_until(process, "said early")
-    assert "job-started" in [event["event"] for event in space.events()]
+    assert space.events("job-started")
     space.write("go", "")
     finish(process).expect(0)
 
@@ -311,7 +311,7 @@ class TestFolder:
         space.run().expect(0)
         assert [path.read_text() for path in mine] == ["mine", "mine"]
         assert len(list((space.root / "out/logs").iterdir())) == 2
-        assert [event["event"] for event in space.events()].count("run-started") == 1
+        assert len(space.events("run-started")) == 1
 
     def test_an_earlier_green_report_does_not_survive_a_run_that_fails_to_start(self, space):
         space.run().expect(0)

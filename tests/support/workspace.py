@@ -35,6 +35,15 @@ def test_witness():
     with open("seen.jsonl", "a") as file:
         print(json.dumps({"file": os.path.relpath(__file__), "python": sys.executable, **os.environ}), file=file)
 """
+HOLDING = (
+    WITNESS
+    + """
+def test_holds():
+    import time
+    print("holding")
+    while not os.path.exists("go"): time.sleep(0.02)
+"""
+)
 
 
 @dataclass
@@ -154,8 +163,14 @@ class Workspace:
     def leased_ids(self):
         return [job["ASCEND_RT_VISIBLE_DEVICES"] for job in self.seen()]
 
-    def events(self):
-        return [json.loads(line) for line in (self.root / "out/events.jsonl").read_text().splitlines()]
+    def events(self, kind=None):
+        events = [json.loads(line) for line in (self.root / "out/events.jsonl").read_text().splitlines()]
+        return [event for event in events if kind in (None, event["event"])]
+
+    def starts(self):
+        """Each try of a job, as its file's name and its cards."""
+        jobs = self.events()[0]["jobs"]
+        return [(Path(jobs[event["job"]]["target"]).stem, event["cards"]) for event in self.events("job-started")]
 
     def junit(self):
         return ElementTree.parse(self.root / "out/junit.xml").getroot()

@@ -1,6 +1,7 @@
 """What happens in a run. The runner emits these; every report is built from them alone.
 
-All but `JobOutput` are stored in `events.jsonl`, whose format docs/formats.md describes.
+All but the `Fleeting` ones are stored in `events.jsonl`, whose format docs/formats.md describes. A field that is added
+needs a default, so that earlier runs still open.
 """
 
 import dataclasses
@@ -12,14 +13,25 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 FORMAT_VERSION = 1
+EVENTS_FILE, JUNIT_FILE, HTML_FILE = "events.jsonl", "junit.xml", "report.html"
+LONGEST_LINE_BYTES = 1 << 26
 
 Outcome = Literal["passed", "failed", "error", "skipped", "xfailed"]
-Ending = Literal["finished", "broken", "bad-usage", "interrupted"]
+Ending = Literal["finished", "broken", "bad-usage", "interrupted", "stopped"]
+Cause = Literal["test", "hardware", "ports", "environment"]
+Requeue = Literal["exclusive", "hardware", "lost", "rest", "retry"]
+# After these a job starts afresh, and only its new try is reported.
+FRESH_STARTS = ("exclusive", "hardware", "lost")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Event:
     time: float = field(default_factory=time.time)
+
+
+@dataclass(frozen=True)
+class Fleeting(Event):
+    """Of use only to someone who is watching."""
 
 
 Emit = Callable[[Event], None]
@@ -32,6 +44,19 @@ class PlannedJob:
     cards: int
     log: str
     skip: str | None = None
+    seconds: float = 0
+    # The command that runs the job again, up to where a test is named, and its file as that command spells it.
+    repeat: tuple[str, ...] = ()
+    path: str | None = None
+
+
+@dataclass(frozen=True)
+class Shard:
+    """Shards with one `split` were cut from the same jobs in the same way."""
+
+    index: int
+    count: int
+    split: str
 
 
 @dataclass(frozen=True)
@@ -43,6 +68,7 @@ class RunStarted(Event):
     jobs: tuple[PlannedJob, ...]
     selective: bool
     version: int = FORMAT_VERSION
+    shard: Shard | None = None
 
 
 @dataclass(frozen=True)
@@ -67,6 +93,41 @@ class LaneBlocked(Event):
 
 
 @dataclass(frozen=True)
+class JobBlocked(Event):
+    """A job that the host can no longer run."""
+
+    job: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class CardsSeen(Event):
+    """The cards that the run may use. `host` is set where it has several."""
+
+    cards: tuple[int, ...]
+    host: str = ""
+
+
+@dataclass(frozen=True)
+class CardsSetAside(Event):
+    cards: tuple[int, ...]
+    reason: str
+    host: str = ""
+
+
+@dataclass(frozen=True)
+class CardsReturned(Event):
+    cards: tuple[int, ...]
+    reason: str
+    host: str = ""
+
+
+@dataclass(frozen=True)
+class Forecast(Fleeting):
+    seconds_left: float
+
+
+@dataclass(frozen=True)
 class JobStarted(Event):
     job: int
     cards: tuple[int, ...]
@@ -74,13 +135,27 @@ class JobStarted(Event):
     lane_chip: str | None
     ports: tuple[int, int]
     python: str
+    exclusive: bool = False
+    host: str = ""
 
 
 @dataclass(frozen=True)
-class JobOutput(Event):
-    """A piece of a job's log, or of a `prepare` command's."""
+class JobOutput(Fleeting):
+    """A piece of a job's log, or of a `prepare` command's. What follows the last one is in the log alone."""
 
     text: str
+    job: int | None = None
+    is_last: bool = False
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Whose fault a failure is, the first failing rank's lines, and the end of the test's own output."""
+
+    cause: Cause
+    meaning: str = ""
+    evidence: str = ""
+    output: str = ""
 
 
 @dataclass(frozen=True)
@@ -109,27 +184,59 @@ class TestFinished(Event):
     seconds: float
     message: str
     details: str
+    line: int | None = None
+    fault: Fault | None = None
 
 
 @dataclass(frozen=True)
 class JobFinished(Event):
-    """Unless it simply finished, `problem` says what became of it and `log_tail` holds its last lines."""
+    """The end of one try. Unless it simply finished, `problem` says what became of it."""
 
     job: int
     ending: Ending
     seconds: float
     problem: str = ""
     log_tail: str = ""
+    fault: Fault | None = None
+    stacks: str = ""
+    leftovers: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class JobRequeued(Event):
+    job: int
+    reason: Requeue
+    text: str
 
 
 @dataclass(frozen=True)
 class RunFinished(Event):
-    """`error` is set where the host stopped the run, and `signal` where a signal did."""
+    """`error` is set where the host stopped the run, `signal` where a signal did, and `stopped` where failures did."""
 
     error: str | None = None
     signal: int | None = None
+    stopped: str | None = None
+
+
+def _name(kind: type[Event]) -> str:
+    return re.sub(r"(?<=.)(?=[A-Z])", "-", kind.__name__).lower()
+
+
+_KINDS = {_name(kind): kind for kind in (*Event.__subclasses__(), *Fleeting.__subclasses__())}
 
 
 def to_line(event: Event) -> str:
-    name = re.sub(r"(?<=.)(?=[A-Z])", "-", type(event).__name__).lower()
-    return json.dumps({"event": name, **dataclasses.asdict(event)}) + "\n"
+    return json.dumps({"event": _name(type(event)), **dataclasses.asdict(event)}) + "\n"
+
+
+def from_line(line: bytes) -> Event | None:
+    """None for a kind of event that a later release added. A line that is no event raises ValueError."""
+    import cattrs
+
+    try:
+        fields = json.loads(line)
+        return cattrs.structure(fields, kind) if (kind := _KINDS.get(fields["event"])) else None
+    except cattrs.BaseValidationError as error:
+        raise ValueError("; ".join(cattrs.transform_error(error))) from None
+    except (KeyError, TypeError, RecursionError):
+        raise ValueError("it is no object with an `event`") from None

@@ -16,6 +16,9 @@ from cardlane.errors import CardlaneError, Status, UsageError, suggestion, tell
 COMMANDS = {
     "devices": "show the cards, their state and who holds them",
     "run": "run lanes of end-to-end tests on free cards",
+    "plan": "show the schedule for N cards, or a job matrix; needs no card",
+    "report": "build the reports from runs' events",
+    "exec": "run any command under a lease, or in a container",
     "lint": "run ruff's checks and its format check, and change nothing",
     "format": "apply ruff's safe fixes and format",
     "typecheck": "run mypy",
@@ -26,7 +29,7 @@ COMMANDS = {
     "batch rebase": "carry the current branch across a batch",
 }
 
-PASS_WORDS_ON = ("run", "lint", "format", "typecheck", "unit")
+PASS_WORDS_ON = ("run", "exec", "lint", "format", "typecheck", "unit")
 
 
 class Command(Protocol):

@@ -1,31 +1,26 @@
 """Run lanes of end-to-end tests on free cards. Words after `--` reach pytest."""
 
 import argparse
-import math
+import dataclasses
 import os
+import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from cardlane import events
+from cardlane.cli.choice import TESTS, WAIT, Choice, card_count, choose, count, require_linux, seconds_to_wait
 from cardlane.config import Project
-from cardlane.errors import HostError, tell
-from cardlane.events import Event, RunFinished
-from cardlane.lanes import choose_lanes, jobs_of, narrow, split_pytest_args, unmatched_entries
-
-DEFAULT_WAIT_SECONDS = 600
-
-
-def seconds(word: str) -> float:
-    if not (value := float(word)) >= 0:
-        raise argparse.ArgumentTypeError(f"{word!r} is not 0 or more seconds")
-    return value
-
-
-def card_count(word: str) -> int:
-    if (value := int(word)) < 1:
-        raise argparse.ArgumentTypeError(f"{word!r} is not 1 or more cards")
-    return value
+from cardlane.lanes import Job, split_pytest_args
+from cardlane.lanes.durations import estimates, read_durations
+from cardlane.report.history import History, learn, read_history, store_durations
+from cardlane.report.lines import Lines
+from cardlane.report.results import Results
+from cardlane.report.terminal import Terminal
+from cardlane.report.verdict import Verdict
+from cardlane.runner.folder import RunFolder, claimed_folder, log_name
+from cardlane.runner.request import Request
 
 
 def python_from_here(word: str) -> str:
@@ -34,60 +29,118 @@ def python_from_here(word: str) -> str:
 
 
 ARGUMENTS: dict[str, dict[str, Any]] = {
-    "lanes": {"nargs": "*", "metavar": "LANE", "help": "without one, every default lane that fits this host"},
+    **TESTS,
     "--backend": {"choices": ("ascend", "virtual"), "help": "real cards, or a stand-in for them on the CPU"},
     "--python": {"metavar": "PATH", "type": python_from_here, "help": "the Python that tests run on"},
     "--out": {"metavar": "DIR", "type": Path, "help": "the folder for events, logs and reports"},
-    "--wait": {"metavar": "SECONDS", "type": seconds, "help": "for busy cards; 600, or without end on a terminal"},
+    **WAIT,
     "--max-cards": {"metavar": "N", "type": card_count, "help": "use no more cards than this at once"},
     "--any-chip": {"action": "store_true", "help": "run a lane on another chip than its own"},
     "--suite": {"action": "append", "metavar": "NAME", "help": "run a shipped suite alone: hccl, aclgraph or lora"},
+    "--retries": {"metavar": "N", "type": count, "default": 0, "help": "run a failed test up to N more times"},
+    "--maxfail": {"metavar": "N", "type": count, "help": "stop the whole run after N failures"},
+    "--last-failed": {"action": "store_true", "help": "only the tests that failed when they last ran here"},
+    "--coverage": {"action": "store_true", "help": "keep each job's coverage, with all its ranks"},
+    "--store-durations": {"action": "store_true", "help": "write the measured times to .test_durations"},
+    "--ray": {"metavar": "ADDRESS", "help": "spread the jobs over the hosts of this Ray cluster"},
 }
 
 
 def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]) -> int:
-    if sys.platform != "linux":
-        raise HostError(f"`cardlane run` needs Linux, and this is {sys.platform}.", "Use a Linux container or WSL 2.")
-    from cardlane.report.junit import write_junit
-    from cardlane.report.results import Results
-    from cardlane.report.terminal import Terminal
-    from cardlane.runner.folder import JUNIT, claimed_folder
-    from cardlane.runner.interrupts import Interrupts
-    from cardlane.runner.loop import Request, run
+    require_linux("run")
+    from cardlane.runner.backends import default_backend
 
     with claimed_folder(project.root, options.out and options.out.absolute()) as folder:
-        lanes = choose_lanes(project, options.lanes, options.suite or ())
         selection, pytest_args = split_pytest_args(tool_args, project.root)
-        every_job = jobs_of(project, lanes)
-        jobs = narrow(every_job, selection)
-        for warning in unmatched_entries(lanes, every_job):
-            tell(warning)
-        kept = {job.lane.name for job in jobs}
-        selectable = {lane.name for lane in lanes} if selection.wanted else {job.lane.name for job in every_job}
-        default_wait = math.inf if sys.stdout.isatty() else DEFAULT_WAIT_SECONDS
+        choice = choose(project, options, selection, options.suite or ())
+        pythons = (options.python or lane.python for lane in choice.lanes)
+        backend = options.backend or ("ascend" if options.ray else default_backend(project, os.environ, pythons))
+        history, lines = read_history(project.root, backend), Lines()
+        if options.last_failed:
+            choice = _last_failed(choice, history, lines)
         request = Request(
             project=project,
-            lanes=[lane for lane in lanes if lane.name in kept or lane.name not in selectable],
-            jobs=jobs,
-            lanes_are_named=bool(options.lanes or options.suite or selection.wanted),
+            lanes=choice.lanes,
+            jobs=choice.jobs,
+            seconds=estimates(choice.jobs, read_durations(project.root), history.measured(project.root)),
+            lanes_are_named=choice.lanes_are_named,
             pytest_args=pytest_args,
-            filters_tests=selection.filters_tests,
-            backend=options.backend,
+            backend=backend,
             python=options.python,
-            wait=default_wait if options.wait is None else options.wait,
+            wait=seconds_to_wait(options),
             max_cards=options.max_cards,
             any_chip=options.any_chip,
+            retries=options.retries,
+            maxfail=options.maxfail or None,
+            coverage=options.coverage,
+            ray=options.ray,
         )
-        results = Results()
-        terminal = Terminal(results, folder.path)
+        planned = tuple(
+            _planned(job, seconds, request) for job, seconds in zip(choice.jobs, request.seconds, strict=True)
+        )
+        is_selective = selection.filters_tests or any(job.keep for job in choice.jobs)
+        names = tuple(lane.name for lane in choice.lanes)
+        started = events.RunStarted(backend, names, planned, is_selective, shard=choice.shard)
+        return _carry_out(request, started, folder, lines, options.store_durations)
 
-        def emit(event: Event) -> None:
-            folder.record(event)
-            results.add(event)
-            if isinstance(event, RunFinished):
-                write_junit(results, folder.path / JUNIT)
-            terminal.show(event)
 
-        with Interrupts().caught() as interrupts:
-            run(request, folder.path, emit, interrupts)
-        return results.status
+def _carry_out(request: Request, started: events.RunStarted, folder: RunFolder, lines: Lines, stores: bool) -> int:
+    from cardlane.report.summary import conclude
+    from cardlane.runner.interrupts import Interrupts
+    from cardlane.runner.run import run
+
+    results, board = Results(folder.path), None
+    if sys.stdout.isatty() and os.environ.get("TERM") not in ("dumb", "unknown"):
+        from cardlane.report.board import Board
+
+        board = Board(results)
+    terminal = Terminal(results, lines, board)
+
+    def emit(event: events.Event) -> None:
+        folder.record(event)
+        results.add(event)
+        terminal.show(event)
+
+    with Interrupts().caught() as interrupts:
+        emit(started)
+        try:
+            run(request, folder, emit, interrupts)
+        finally:
+            if board:
+                lines.end_line()
+                board.close()
+        for keep in (learn, *([store_durations] if stores else [])):
+            try:
+                keep(request.project.root, results, request.jobs)
+            except OSError as error:
+                lines.say(f"Warning: this run's durations could not be saved: {error}", to_stderr=True)
+        return conclude(Verdict([results]), folder.path, lines)
+
+
+def _last_failed(choice: Choice, history: History, lines: Lines) -> Choice:
+    jobs = []
+    for job in choice.jobs:
+        if tests := history.failed.get(job.lane.name, {}).get(job.file):
+            jobs.append(job if job.file in tests else dataclasses.replace(job, keep=tuple(tests)))
+    if not jobs:
+        lines.say("None of these tests failed when it last ran here, so all of them run.")
+    return choice.with_only(jobs) if jobs else choice
+
+
+def _planned(job: Job, seconds: float, request: Request) -> events.PlannedJob:
+    lane, root = job.lane, request.project.root
+    is_configured = lane.name in request.project.lanes
+    # Under pipx and uvx there is no `cardlane` to call.
+    through_nox = is_configured and "NOX_CURRENT_SESSION" in os.environ and not shutil.which("cardlane")
+    words = (
+        ["nox", "-s", f"e2e-{lane.name}", "--"] if through_nox else ["cardlane", "run", *[lane.name] * is_configured]
+    )
+    words += ["--suite", Path(job.file).stem.removeprefix("test_")] if job.is_suite else []
+    words += ["--backend", request.backend] if request.backend == "virtual" else []
+    words += ["--python", request.python] if request.python else []
+    words += ["--ray", request.ray] if request.ray else []
+    words += ["--any-chip"] * request.any_chip + ["--", *request.pytest_args]
+    path = None if job.is_suite else os.path.relpath(root / job.file)
+    return events.PlannedJob(
+        lane.name, job.file, lane.cards, log_name(job), job.skip_reason, seconds, tuple(words), path
+    )

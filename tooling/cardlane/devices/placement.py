@@ -87,9 +87,10 @@ def _across_boards(count: int, cards: Cards) -> Cards | None:
 
 
 def _whole_cards(count: int, cards: Cards) -> Cards | None:
+    boards = [list(chips) for _, chips in itertools.groupby(cards, key=lambda card: card.npu_id)]
     if count == 1:
-        return cards[:1]
-    boards = (list(chips) for _, chips in itertools.groupby(cards, key=lambda card: card.npu_id))
+        # A chip whose twin is taken comes first, which keeps whole cards for the jobs that need them.
+        return min(boards, key=len)[:1]
     whole = [card for chips in boards if len(chips) == 2 for card in chips]
     count += count % 2
     aligned = _any_cards(count, whole)

@@ -1,7 +1,17 @@
 """From lanes to jobs: which files each lane owns. No test is imported."""
 
+from cardlane.lanes.discovery import import_folders
 from cardlane.lanes.jobs import Job, choose_lanes, jobs_of, unmatched_entries
 from cardlane.lanes.ownership import owned_by_lanes
 from cardlane.lanes.selection import narrow, split_pytest_args
 
-__all__ = ["Job", "choose_lanes", "jobs_of", "narrow", "owned_by_lanes", "split_pytest_args", "unmatched_entries"]
+__all__ = [
+    "Job",
+    "choose_lanes",
+    "import_folders",
+    "jobs_of",
+    "narrow",
+    "owned_by_lanes",
+    "split_pytest_args",
+    "unmatched_entries",
+]

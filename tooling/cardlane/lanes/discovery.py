@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from cardlane.config import read_toml
+from cardlane.config import Lane, read_toml
 from cardlane.errors import UsageError
 from cardlane.lanes.patterns import covers_file, is_glob, literal_prefix
 
@@ -36,7 +36,7 @@ class TestFiles:
         return sorted(file for file in files if covers_file(pattern, file))
 
     def _walk(self, start: Path) -> Iterator[Path]:
-        settings = self._pytest_settings(start)
+        _, settings = _pytest_settings(start)
         file_names = _words(settings.get("python_files", DEFAULT_FILE_NAMES))
         passed_over = _words(settings.get("norecursedirs", DEFAULT_PASSED_OVER))
         seen = set()
@@ -50,12 +50,24 @@ class TestFiles:
             candidates = (Path(folder, name) for name in files if name.endswith(".py"))
             yield from (file for file in candidates if _matches(file, file_names))
 
-    def _pytest_settings(self, start: Path) -> Mapping[str, Any]:
-        for folder in (start, *start.parents):
-            for file in (folder / name for name in (*OWN_FILES, *SHARED_FILES)):
-                if file.is_file() and ((section := _section(file)) is not None or file.name in OWN_FILES):
-                    return section or {}
-        return {}
+
+def import_folders(root: Path, lane: Lane) -> list[Path]:
+    """Those that lead the path of the lane's pytest, and that its children don't inherit."""
+    starts = dict.fromkeys(root / literal_prefix(entry.partition("::")[0]) for entry in lane.paths)
+    found = dict(map(_pytest_settings, starts))
+    return [
+        *(base / entry for base, settings in found.items() for entry in _words(settings.get("pythonpath", ()))),
+        root,
+    ]
+
+
+def _pytest_settings(start: Path) -> tuple[Path, Mapping[str, Any]]:
+    """With the folder of their file."""
+    for folder in (start, *start.parents):
+        for file in (folder / name for name in (*OWN_FILES, *SHARED_FILES)):
+            if file.is_file() and ((section := _section(file)) is not None or file.name in OWN_FILES):
+                return folder, section or {}
+    return start, {}
 
 
 def _reraise(error: OSError) -> None:

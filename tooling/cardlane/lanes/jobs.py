@@ -23,6 +23,12 @@ class Job:
     only: tuple[str, ...] = ()  # Node ids; none means the whole file.
     without: tuple[str, ...] = ()  # Node ids that another lane names more exactly.
     skips: Mapping[str, str] = field(default_factory=dict)  # Reasons by node id, which may be the file's own.
+    keep: tuple[str, ...] = ()  # The only tests to run again. Unlike those of `only`, they may be gone.
+
+    @property
+    def key(self) -> str:
+        """The same in every run that takes the same tests in the same lane."""
+        return "\n".join((self.lane.name, self.file, *self.only, *(f"-{node}" for node in self.without)))
 
     @property
     def exclusive(self) -> bool:

@@ -3,12 +3,13 @@
 import dataclasses
 import os
 import re
-from collections.abc import Sequence
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePosixPath
 
 from cardlane.errors import UsageError
 from cardlane.lanes.jobs import Job
-from cardlane.lanes.patterns import covers_file, covers_node
+from cardlane.lanes.patterns import covers_file, covers_node, is_glob
 
 # pytest's and its common plugins' options whose value could be mistaken for a test's path.
 PATH_OPTIONS = {
@@ -58,15 +59,31 @@ def split_pytest_args(words: Sequence[str], root: Path) -> tuple[Selection, list
 
 
 def narrow(jobs: Sequence[Job], selection: Selection) -> list[Job]:
-    for entry in selection.wanted:
-        if not any(_part_of(job, [entry]) for job in jobs):
-            raise UsageError(f"{entry} is in none of the lanes that this run takes.", "Name the lane that holds it.")
-    parts = [_part_of(job, selection.wanted) for job in jobs] if selection.wanted else jobs
+    for entry in unclaimed(selection.wanted, jobs):
+        raise UsageError(f"{entry} is in none of the lanes that this run takes.", "Name the lane that holds it.")
+    parts = [_part_of(job, entries) for job, entries in _near(jobs, selection.wanted)] if selection.wanted else jobs
     return [
         dataclasses.replace(job, without=job.without + tuple(e for e in selection.unwanted if covers_node(job.file, e)))
         for job in parts
         if job and not any(_covers_job(entry, job) for entry in selection.unwanted)
     ]
+
+
+def unclaimed(entries: Sequence[str], jobs: Sequence[Job]) -> list[str]:
+    """The entries that name nothing of any job."""
+    claimed = {entry for job, near in _near(jobs, entries) for entry in near if _part_of(job, [entry])}
+    return [entry for entry in entries if entry not in claimed]
+
+
+def _near(jobs: Sequence[Job], entries: Sequence[str]) -> Iterator[tuple[Job, list[str]]]:
+    """Each job with the entries that may name it, so that a long list isn't held against every job."""
+    by_path = defaultdict(list)
+    for entry in entries:
+        path = entry.partition("::")[0]
+        by_path["." if is_glob(path) else path].append(entry)
+    for job in jobs:
+        paths = (job.file, *map(str, PurePosixPath(job.file).parents))
+        yield job, [entry for path in paths for entry in by_path.get(path, ())]
 
 
 def _covers_job(entry: str, job: Job) -> bool:

@@ -3,8 +3,11 @@
 from pathlib import Path
 
 import junitparser
+import junitparser.xunit2
 
-from cardlane.report.results import Case, JobResult, Results
+from cardlane.report.job_result import Case, JobResult
+from cardlane.report.results import Results
+from cardlane.report.verdict import Verdict, cause_in_words
 from cardlane.text import plain
 
 _RESULT_BY_OUTCOME = {
@@ -15,10 +18,11 @@ _RESULT_BY_OUTCOME = {
 }
 
 
-def write_junit(results: Results, path: Path) -> None:
-    report = junitparser.JUnitXml(f"cardlane ({results.run.backend})")
-    for job in results.jobs:
-        report.append(_suite(job, results))
+def write_junit(verdict: Verdict, path: Path) -> None:
+    report = junitparser.JUnitXml(f"cardlane ({verdict.backends})")
+    for run in verdict.runs:
+        for job in run.jobs:
+            report.append(_suite(job, run))
     report.update_statistics()
     report.write(str(path))
 
@@ -28,12 +32,15 @@ def _suite(job: JobResult, results: Results) -> junitparser.TestSuite:
     properties = {"lane": job.plan.lane, "backend": results.run.backend}
     if job.start:
         properties |= {"cards": ",".join(map(str, job.start.cards)), "chip": job.start.chip, **job.versions}
-    if job.other_chip:
-        properties["any-chip"] = job.other_chip
-    if results.left_out:
-        properties["lanes-left-out"] = ",".join(results.left_out)
-    for name, value in properties.items():
-        suite.add_property(name, plain(value))
+    optional = {
+        "host": job.start and job.start.host,
+        "exclusive": job.start and job.start.exclusive and "true",
+        "any-chip": job.other_chip,
+        "lanes-left-out": ",".join(results.left_out),
+        "notes": " ".join(job.notes),
+    }
+    for name, value in (properties | {name: value for name, value in optional.items() if value}).items():
+        suite.add_property(name, plain(str(value)))
     suite.add_testcases([_case(case) for case in job.cases])
     return suite
 
@@ -44,7 +51,23 @@ def _case(case: Case) -> junitparser.TestCase:
     classname = ".".join([file.removesuffix(".py").replace("/", "."), *names[:-1]])
     element = junitparser.TestCase((names or [file])[-1] + bracket + parameters, classname, round(case.seconds, 3))
     if kind := _RESULT_BY_OUTCOME.get(case.outcome):
-        result = kind(plain(case.message), "xfail" if case.outcome == "xfailed" else None)
-        result.text = plain(case.details)
+        result = kind(plain(case.message), "xfail" if case.outcome == "xfailed" else _cause(case))
+        result.text = plain(_story(case))
         element.result = [result]
+    for earlier in case.earlier_failures:
+        kept = junitparser.xunit2.FlakyFailure if case.is_flaky else junitparser.xunit2.RerunFailure
+        element.append(failure := kept(plain(earlier.message), _cause(earlier)))
+        failure.stack_trace = plain(_story(earlier))
+    if case.fault and case.fault.output:
+        element.system_out = plain(case.fault.output)
     return element
+
+
+def _cause(case: Case) -> str | None:
+    return case.fault.cause if case.fault else None
+
+
+def _story(case: Case) -> str:
+    if case.fault and (case.fault.meaning or case.fault.evidence):
+        return f"{case.details}\n\nCause: {cause_in_words(case)}\n{case.fault.evidence}"
+    return case.details

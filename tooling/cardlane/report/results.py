@@ -1,82 +1,29 @@
-"""What a run's events add up to: each job's test cases, and the exit status."""
+"""What one run's events add up to."""
 
-from collections import Counter
-from dataclasses import dataclass, field
+from pathlib import Path
 
 from cardlane import events
-from cardlane.errors import Status
+from cardlane.report.job_result import Case, JobResult
 
-RAN = ("passed", "failed", "xfailed")
-BAD = ("failed", "error")
-
-
-@dataclass(frozen=True)
-class Case:
-    test: str
-    outcome: events.Outcome
-    seconds: float = 0
-    message: str = ""
-    details: str = ""
-
-
-@dataclass
-class JobResult:
-    plan: events.PlannedJob
-    start: events.JobStarted | None = None
-    end: events.JobFinished | None = None
-    versions: dict[str, str] = field(default_factory=dict)
-    waiting: dict[str, None] = field(default_factory=dict)
-    running: dict[str, None] = field(default_factory=dict)
-    cases: list[Case] = field(default_factory=list)
-    has_failure: bool = False
-
-    def add(self, event: events.Event) -> None:
-        match event:
-            case events.JobStarted():
-                self.start = event
-            case events.VersionsSeen():
-                self.versions.update(event.versions)
-            case events.TestsCollected():
-                self.waiting = dict.fromkeys(event.tests)
-            case events.TestStarted():
-                self.waiting.pop(event.test, None)
-                self.running[event.test] = None
-            case events.TestFinished():
-                self.running.pop(event.test, None)
-                self.has_failure |= event.outcome in BAD
-                self.cases.append(Case(event.test, event.outcome, event.seconds, event.message, event.details))
-            case events.JobFinished():
-                self._close(event)
-
-    def _close(self, end: events.JobFinished) -> None:
-        """Every collected test gets a case, so that one which never ran can't go unnoticed."""
-        self.end = end
-        stopped_at_failure = end.ending == "finished" and self.has_failure
-        problem = end.problem or "pytest stopped early"
-        blamed = list(self.running) or ([self.plan.target] if end.problem else [])
-        self.cases += [Case(test, "error", 0, problem, end.log_tail) for test in blamed]
-        outcome: events.Outcome = "skipped" if stopped_at_failure else "error"
-        self.cases += [Case(test, outcome, message=f"not run: {problem}") for test in self.waiting]
-        if end.ending in ("finished", "broken"):
-            self.has_failure = any(case.outcome in BAD for case in self.cases)
-
-    @property
-    def other_chip(self) -> str | None:
-        """Set where --any-chip ran the job on another chip than its lane's."""
-        if self.start and self.start.lane_chip not in (None, self.start.chip):
-            return f"on {self.start.chip}, not {self.start.lane_chip}"
-        return None
+KILLED = "the run was killed, or its record breaks off"
 
 
 class Results:
-    def __init__(self) -> None:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
         self.run = events.RunStarted("", (), (), selective=False)
-        self.end = events.RunFinished()
+        self.end: events.RunFinished | None = None
+        self.last_time = 0.0
         self.all_jobs: list[JobResult] = []
         self.left_out: dict[str, str] = {}
         self.blocked: dict[str, str] = {}
+        # By host and id.
+        self.cards: dict[tuple[str, int], None] = {}
+        self.set_aside: dict[tuple[str, int], str] = {}
+        self.card_notes: list[str] = []
 
     def add(self, event: events.Event) -> None:
+        self.last_time = max(self.last_time, event.time)
         match event:
             case events.RunStarted():
                 self.run, self.all_jobs = event, [JobResult(plan) for plan in event.jobs]
@@ -84,47 +31,53 @@ class Results:
                 self.left_out[event.lane] = event.reason
             case events.LaneBlocked():
                 self.blocked[event.lane] = event.reason
+            case events.CardsSeen():
+                self.cards |= dict.fromkeys((event.host, card) for card in event.cards)
+            case events.CardsSetAside():
+                self.set_aside |= dict.fromkeys(((event.host, card) for card in event.cards), event.reason)
+                self.card_notes.append(f"Set aside {cards_at(event.cards, event.host)} for this run: {event.reason}.")
+            case events.CardsReturned():
+                for card in event.cards:
+                    self.set_aside.pop((event.host, card), None)
+                self.card_notes.append(f"Took back {cards_at(event.cards, event.host)}: {event.reason}.")
             case events.RunFinished():
-                self._close(event)
-            case _ if hasattr(event, "job"):
+                self.end = event
+                self._close(event.error or event.stopped or "the run was interrupted")
+            case _ if hasattr(event, "job") and not isinstance(event, events.Fleeting):
+                if isinstance(event, events.JobStarted):
+                    self.cards |= dict.fromkeys((event.host, card) for card in event.cards)
                 self.all_jobs[event.job].add(event)
+
+    def break_off(self) -> None:
+        """For a record that has no last event."""
+        self._close(KILLED)
 
     @property
     def jobs(self) -> list[JobResult]:
         return [job for job in self.all_jobs if job.plan.lane not in self.left_out]
 
     @property
-    def counts(self) -> Counter[str]:
-        return Counter(case.outcome for job in self.jobs for case in job.cases)
+    def error(self) -> str | None:
+        return self.end.error if self.end else None
 
     @property
-    def empty_lanes(self) -> list[str]:
-        """Those that ran no test. One that the user's selection emptied is fine while some test ran."""
-        ran = {job.plan.lane for job in self.jobs if any(case.outcome in RAN for case in job.cases)}
-        have_cases = {job.plan.lane for job in self.jobs if job.cases and job.plan.skip is None}
-        deselected = {job.plan.lane for job in self.jobs if job.end} - have_cases
-        excused = deselected if ran and self.run.selective else set()
-        return [lane for lane in self.run.lanes if lane not in ran | excused | self.left_out.keys()]
+    def seconds(self) -> float:
+        return self.last_time - self.run.time
 
-    @property
-    def status(self) -> int:
-        if self.end.signal:
-            return Status.SIGNAL_BASE + self.end.signal
-        if any(job.has_failure for job in self.jobs):
-            return Status.FAILED
-        if any(job.end and job.end.ending == "bad-usage" for job in self.jobs):
-            return Status.USAGE
-        if self.end.error or self.blocked:
-            return Status.ENVIRONMENT
-        return Status.NOTHING_RAN if self.empty_lanes or not self.run.lanes else Status.PASSED
-
-    def _close(self, end: events.RunFinished) -> None:
-        self.end = end
-        for job in self.jobs:
-            if job.plan.skip is not None:
+    def _close(self, reason: str) -> None:
+        for index, job in enumerate(self.all_jobs):
+            if job.start and job.tries[-1].end is None:
+                ending: events.Ending = "interrupted" if self.end else "broken"
+                seconds = self.last_time - job.start.time
+                job.add(events.JobFinished(index, ending, seconds, f"not finished: {reason}", time=self.last_time))
+            elif job.plan.skip is not None:
                 job.cases.append(Case(job.plan.target, "skipped", message=job.plan.skip))
             elif job.end is None:
-                reason = self.blocked.get(job.plan.lane) or end.error or "the run was interrupted"
-                job.cases.append(
-                    Case(job.plan.target, "error", message=f"not {'finished' if job.start else 'run'}: {reason}")
-                )
+                cause = job.blocked or self.blocked.get(job.plan.lane)
+                outcome: events.Outcome = "skipped" if self.end and self.end.stopped and not cause else "error"
+                message = f"not run: {cause or reason}"
+                job.cases.append(Case(job.plan.target, outcome, 0, message, was_tried=False, counts=not self.end))
+
+
+def cards_at(ids: tuple[int, ...], host: str) -> str:
+    return f"card{'s' * (len(ids) > 1)} {','.join(map(str, ids))}" + (f" of {host}" if host else "")

@@ -1,144 +1,207 @@
-"""A run from start to end: drop what doesn't fit, prepare, then lease and run each job."""
+"""Keep the host's cards busy with a run's jobs until none is left."""
 
+import contextlib
 import os
-import random
-import shlex
 import tempfile
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from cardlane import events
-from cardlane.config import Lane, Project
 from cardlane.errors import HostError
-from cardlane.lanes import Job
-from cardlane.runner.backends import BACKENDS, Backend, default_backend
-from cardlane.runner.folder import log_name
-from cardlane.runner.interrupts import Interrupted, Interrupts
-from cardlane.runner.job import Workplace, run_job
-from cardlane.runner.leases import Lease, Lessor
-from cardlane.runner.supervised import answer_in_words, run_supervised
-from cardlane.runner.supervisor import Order
-from cardlane.runner.target import Target, build_bridge, target_for
+from cardlane.runner.attempt import Attempt, Workplace
+from cardlane.runner.backends import BACKENDS
+from cardlane.runner.backlog import Backlog
+from cardlane.runner.folder import RunFolder
+from cardlane.runner.interrupts import Interrupts
+from cardlane.runner.job_coverage import JobCoverage
+from cardlane.runner.patience import SURVEY_SECONDS, Patience
+from cardlane.runner.pool import Pool
+from cardlane.runner.preflight import preflight
+from cardlane.runner.request import Request
+from cardlane.runner.requeue import Work, judge_cards, next_try
+from cardlane.runner.schedule import Slot, Task
+from cardlane.runner.supervised import Supervisors
+from cardlane.runner.supervisor import POLL_SECONDS
+from cardlane.runner.target import Target
 
-SURVEY_SECONDS = 1
-REMINDER_SECONDS = 60
-
-
-@dataclass(frozen=True)
-class Request:
-    project: Project
-    lanes: Sequence[Lane]
-    jobs: Sequence[Job]
-    lanes_are_named: bool
-    pytest_args: Sequence[str]
-    filters_tests: bool
-    backend: str | None
-    python: str | None
-    wait: float
-    max_cards: int | None
-    any_chip: bool
+SURVEY_TRIES = 3
 
 
-def run(request: Request, folder: Path, emit: events.Emit, interrupts: Interrupts) -> None:
-    pythons = (request.python or lane.python for lane in request.lanes)
-    name = request.backend or default_backend(request.project, os.environ, pythons)
-    planned = tuple(
-        events.PlannedJob(
-            job.lane.name, job.file, job.lane.cards, log_name(at, job.lane.name, job.file), job.skip_reason
+@contextlib.contextmanager
+def workplace(request: Request, folder: RunFolder, emit: events.Emit, interrupts: Interrupts) -> Iterator[Workplace]:
+    project = request.project
+    with tempfile.TemporaryDirectory(prefix="cardlane-", ignore_cleanup_errors=True) as name:
+        with interrupts.allowed():
+            backend = BACKENDS[request.backend](project, os.environ, emit)
+        pool = Pool(backend, project.ascend, os.environ, scratch := Path(name), emit)
+        yield Workplace(request, folder, scratch, pool, Supervisors(), JobCoverage(project.root, scratch), emit)
+
+
+def run_here(request: Request, folder: RunFolder, emit: events.Emit, interrupts: Interrupts) -> str | None:
+    """Why it stopped early, if failures made it."""
+    with workplace(request, folder, emit, interrupts) as place:
+        loop = _Loop(*preflight(place, interrupts), place, interrupts)
+        try:
+            return loop.work_off()
+        finally:
+            loop.wind_down()
+            place.coverage.write(folder, emit)
+
+
+class _Loop:
+    def __init__(
+        self, works: list[Work], targets: Mapping[str, Target], place: Workplace, interrupts: Interrupts
+    ) -> None:
+        self.targets, self.place, self.interrupts = targets, place, interrupts
+        self.request, self.pool, self.lessor = place.request, place.pool, place.pool.lessor
+        self.backlog = Backlog(works)
+        self.limit = self.pool.cards_at_once(
+            self.request.max_cards, max((work.need.cards for work in works), default=1)
         )
-        for at, job in enumerate(request.jobs)
-    )
-    emit(events.RunStarted(name, tuple(lane.name for lane in request.lanes), planned, request.filters_tests))
-    failure = None
-    try:
-        with tempfile.TemporaryDirectory(prefix="cardlane-") as scratch:
-            with interrupts.allowed():
-                backend = BACKENDS[name](request.project, os.environ, emit)
-            place = Workplace(request.project.root, Path(scratch), request.pytest_args, emit, interrupts)
-            _Run(request, backend, place).work_off([folder / job.log for job in planned])
-    except (HostError, OSError) as error:
-        failure = str(error)
-    except Interrupted:
-        pass
-    emit(events.RunFinished(failure, interrupts.received))
+        self.patience = Patience(self.request.wait, place.emit)
+        self.running: list[Attempt] = []
+        # For --maxfail: by job, the failures that no further try can take back.
+        self.failures: dict[int, int] = {}
+        self.failed_surveys = 0
 
+    def work_off(self) -> str | None:
+        next_round = 0.0
+        while self.backlog or self.running:
+            self.interrupts.check()
+            self.place.folder.check()
+            for attempt in list(self.running):
+                if self._follow(attempt):
+                    next_round = 0
+            if self._failures_left() == 0:
+                for attempt in self.running:
+                    # One that reached the limit by itself is ending, and is printing its failures.
+                    if len(attempt.messages.faults) != attempt.maxfail:
+                        attempt.stop("stopped")
+                self.backlog.clear()
+            if self.backlog and time.monotonic() >= next_round:
+                pause = self._round()
+                next_round = time.monotonic() + pause
+            self.place.supervisors.wait(POLL_SECONDS)
+        return f"the run stopped at --maxfail {self.request.maxfail}" if self._failures_left() == 0 else None
 
-class _Run:
-    def __init__(self, request: Request, backend: Backend, place: Workplace) -> None:
-        self.request, self.backend, self.place = request, backend, place
-        self.lessor = Lessor(request.project.ascend, backend.locks, request.any_chip, request.max_cards)
-        self.pending = {at: job for at, job in enumerate(request.jobs) if job.skip_reason is None}
+    def wind_down(self) -> None:
+        """Nothing may keep it from seeing every job end."""
+        self.lessor.leave_queue()
+        for attempt in self.running:
+            attempt.stop("interrupted")
+        while not all([attempt.has_ended() for attempt in self.running]):  # noqa: C419
+            self.place.supervisors.wait(POLL_SECONDS)
+        for attempt in self.running:
+            with contextlib.suppress(HostError, OSError):
+                attempt.relay()
+                attempt.finish()
 
-    def work_off(self, logs: Sequence[Path]) -> None:
-        if not self.pending:
-            return
-        with self.place.interrupts.allowed():
-            self._drop_misfits()
-            bridge = build_bridge(self.place.scratch / "bridge", self.backend)
-            lanes = {job.lane.name: job.lane for job in self.pending.values()}
-            targets = {name: self._target(lane, bridge) for name, lane in lanes.items()}
-        for name, lane in lanes.items():
-            self._prepare(lane, targets[name])
-        while self.pending:
-            with self.place.interrupts.allowed():
-                index, lease = self._wait_for_lease()
-            job = self.pending.pop(index)
-            with lease.release:
-                run_job(index, job, lease, targets[job.lane.name], logs[index], self.place)
-
-    def _drop_misfits(self) -> None:
-        host = self.backend.survey()
-        reasons = {job.lane.name: why for _, job in self._one_of_each_kind() if (why := self.lessor.misfit(job, host))}
-        if reasons and (self.request.lanes_are_named or len(reasons) == len(self.request.lanes)):
-            raise HostError("\n".join(f"Lane {lane} {reason}" for lane, reason in reasons.items()))
-        for lane, reason in reasons.items():
-            self._drop(events.LaneLeftOut(lane, f"It {reason}"))
-
-    def _target(self, lane: Lane, bridge: Path) -> Target:
-        return target_for(lane, self.request.python, self.backend, self.place.root, bridge)
-
-    def _prepare(self, lane: Lane, target: Target) -> None:
-        if not lane.prepare:
-            return
-        self.place.interrupts.check()
-        self.place.emit(events.Notice(f"Preparing lane {lane.name}: {shlex.join(lane.prepare)}"))
-        program, *arguments = lane.prepare
-        command = [target.python if program in ("python", "python3") else program, *arguments]
-        order = Order(command, dict(target.env), str(self.place.root), str(self.place.scratch / "prepare.log"))
-        answer = run_supervised(order, self.place.emit, self.place.interrupts, on_poll=lambda: None)
-        self.place.interrupts.check()
-        if answer.returncode != 0:
-            self._drop(events.LaneBlocked(lane.name, f"Its prepare command {answer_in_words(answer, order)}."))
-
-    def _drop(self, event: events.LaneLeftOut | events.LaneBlocked) -> None:
-        self.pending = {at: job for at, job in self.pending.items() if job.lane.name != event.lane}
+    def _follow(self, attempt: Attempt) -> bool:
+        """Whether it has ended."""
+        has_ended, work = attempt.has_ended(), attempt.work
+        attempt.relay()
+        if not work.retries:
+            final = [fault for fault in attempt.messages.faults.values() if fault.cause not in ("hardware", "ports")]
+            self.failures[work.index] = len(work.failed) + len(final)
+        if not has_ended:
+            return False
+        self.running.remove(attempt)
+        tried = attempt.finish()
+        self.pool.drain(attempt.lease.cards)
+        work = judge_cards(work, tried, self.pool)
+        is_over = self._failures_left() == 0 and not tried.outside_lease
+        if is_over or not (again := next_try(work, tried, self.pool, self.request.retries)):
+            self.failures[work.index] = len(work.failed) + len(tried.faults)
+            return True
+        work, event = again
+        self.failures[work.index] = 0 if work.retries else len(work.failed)
+        if event.reason in events.FRESH_STARTS:
+            self.place.folder.retire_log(work.job)
+            self.place.coverage.discard(work.job)
         self.place.emit(event)
+        self.backlog.add(work)
+        return True
 
-    def _one_of_each_kind(self) -> list[tuple[int, Job]]:
-        """The first of the pending jobs that ask for the same lease."""
-        kinds: dict[tuple[str, bool], tuple[int, Job]] = {}
-        for index, job in self.pending.items():
-            kinds.setdefault((job.lane.name, job.exclusive), (index, job))
-        return list(kinds.values())
+    def _failures_left(self) -> int | None:
+        return self.request.maxfail and max(0, self.request.maxfail - sum(self.failures.values()))
 
-    def _wait_for_lease(self) -> tuple[int, Lease]:
-        deadline, next_reminder = time.monotonic() + self.request.wait, 0.0
-        while True:
-            host, obstacles = self.backend.survey(), []
-            for index, job in self._one_of_each_kind():
-                if isinstance(lease := self.lessor.try_lease(job, host), Lease):
-                    return index, lease
-                obstacles.append(f"lane {job.lane.name} {self.lessor.misfit(job, host) or f'({lease})'}")
-            now, waiting = time.monotonic(), " and ".join(obstacles)
-            if now >= deadline:
-                raise HostError(
-                    f"No cards came free in {self.request.wait:g} s for {waiting}.",
-                    "Allow longer with --wait SECONDS. `cardlane devices` shows what keeps each card busy.",
-                )
-            if now >= next_reminder:
-                self.place.emit(events.Notice(f"Waiting for cards for {waiting}."))
-                next_reminder = now + REMINDER_SECONDS
-            # Uneven, so that two runs which each took half of what they need don't keep doing so.
-            time.sleep(min(SURVEY_SECONDS * random.uniform(1, 1.5), deadline - now))
+    def _round(self) -> float:
+        """Start what can start, and return the seconds until the next round."""
+        if self._is_full() or not self._survey():
+            return SURVEY_SECONDS
+        if self.lessor.free_cards():
+            if seconds_left := self.backlog.reorder(self.lessor.within_reach(), self.limit, self._slots()):
+                self.place.emit(events.Forecast(seconds_left))
+            self._start_all_that_fit()
+        if not self.running and not self.pool.is_draining:
+            self._block_misfits()
+        for work in self.backlog.first_of_each_kind():
+            if self._is_allowed(work):
+                self.lessor.queue_for(work.need, _purpose(work))
+                break
+        else:
+            self.lessor.leave_queue()
+        if self.running or self.pool.is_draining or not self.backlog:
+            self.patience.renew()
+            return SURVEY_SECONDS
+        kinds = self.backlog.first_of_each_kind()
+        waiting = (f"lane {work.job.lane.name} ({self.lessor.obstacles(work.need)})" for work in kinds)
+        return self.patience.spend(" and ".join(dict.fromkeys(waiting)))
+
+    def _is_full(self) -> bool:
+        """With every card in the run's own hands there is nothing to ask npu-smi."""
+        held = sum(len(attempt.lease.held) for attempt in self.running)
+        return bool(self.running) and held >= min(len(self.pool.host.visible), self.limit or held + 1)
+
+    def _survey(self) -> bool:
+        """One bad answer from npu-smi is no reason to lose the run, nor are any number while jobs are running."""
+        try:
+            with self.interrupts.allowed():
+                self.pool.survey()
+        except HostError as error:
+            self.failed_surveys += 1
+            if self.failed_surveys >= SURVEY_TRIES and not self.running:
+                raise
+            if self.failed_surveys == 1:
+                self.place.emit(events.Notice(f"Warning: {error}"))
+            return False
+        self.failed_surveys = 0
+        return True
+
+    def _slots(self) -> list[Slot]:
+        slots = []
+        for attempt in self.running:
+            work, elapsed = attempt.work, time.monotonic() - attempt.began
+            # A job that has outrun its estimate is given a tenth more.
+            slots.append(
+                Slot(Task(work.index, work.need, max(work.seconds, elapsed * 1.1)), attempt.lease.held, -elapsed)
+            )
+        return slots
+
+    def _is_allowed(self, work: Work) -> bool:
+        in_use = sum(attempt.work.need.cards for attempt in self.running)
+        return self.limit is None or in_use + work.need.cards <= self.limit
+
+    def _start_all_that_fit(self) -> None:
+        while self.lessor.free_cards() and not self.interrupts.received:
+            for work in filter(self._is_allowed, self.backlog.first_of_each_kind()):
+                if lease := self.lessor.try_lease(work.need, _purpose(work)):
+                    break
+            else:
+                return
+            self.backlog.remove(work)
+            maxfail = None if work.retries else self._failures_left()
+            self.running.append(Attempt(work, lease, self.targets[work.job.lane.name], self.place, maxfail))
+
+    def _block_misfits(self) -> None:
+        """Only with nothing running, because a running job may still clear the cards that were set aside."""
+        for first in self.backlog.first_of_each_kind():
+            if reason := self.pool.misfit(first.need, self.request.max_cards):
+                for work in self.backlog.of_kind(first.need):
+                    self.backlog.remove(work)
+                    self.place.emit(events.JobBlocked(work.index, f"It {reason}"))
+
+
+def _purpose(work: Work) -> str:
+    return f"{work.job.file} in lane {work.job.lane.name}"

@@ -5,8 +5,9 @@ with no folder to share, and it ends with the last process that keeps the socket
 """
 
 import errno
+import re
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +19,15 @@ AUTOMATIC_RANGE_FILE = Path("/proc/sys/net/ipv4/ip_local_port_range")
 
 # HCCL takes 32 ports from its base, and vLLM ten from its data-parallel master's.
 HCCL_OFFSET, RENDEZVOUS_OFFSET, DATA_PARALLEL_OFFSET, HARNESS_OFFSET = 0, 32, 33, 43
+# VLLM_PORT stays unset. With it, vLLM's get_open_port() gives every caller the same port until one binds it.
+GIVEN = {
+    "HCCL_IF_BASE_PORT": HCCL_OFFSET,
+    "MASTER_PORT": RENDEZVOUS_OFFSET,
+    "VLLM_DP_MASTER_PORT": DATA_PARALLEL_OFFSET,
+}
+# How many ports each variable takes from its value upwards. vLLM's scan from VLLM_PORT takes a few for each engine.
+SPANS = {"HCCL_IF_BASE_PORT": 32, "MASTER_PORT": 1, "VLLM_DP_MASTER_PORT": 10, "VLLM_PORT": 10}
+HARNESS_VARIABLE = "CARDLANE_PORTS"
 
 
 @dataclass(frozen=True)
@@ -29,20 +39,33 @@ class PortBlock:
     def last(self) -> int:
         return self.first + BLOCK_SIZE - 1
 
-    def default_variables(self) -> dict[str, str]:
-        # VLLM_PORT stays unset. With it, vLLM's get_open_port() gives every caller the same port until one binds it.
-        return {
-            "HCCL_IF_BASE_PORT": str(self.first + HCCL_OFFSET),
-            "MASTER_PORT": str(self.first + RENDEZVOUS_OFFSET),
-            "VLLM_DP_MASTER_PORT": str(self.first + DATA_PARALLEL_OFFSET),
-        }
-
-    def harness_range(self) -> str:
-        return f"{self.first + HARNESS_OFFSET}-{self.last - 1}"
+    def variables(self, env: Mapping[str, str]) -> dict[str, str]:
+        """A value that the user set stays."""
+        harness = f"{self.first + HARNESS_OFFSET}-{self.last - 1}"
+        return {**_given(self.first), **_set_by_user(env), HARNESS_VARIABLE: harness}
 
 
-def claim_ports() -> PortBlock | None:
+def ports_set_in(env: Mapping[str, str]) -> frozenset[int]:
+    """The ports that the user's own values take."""
+    starts = {name: int(value) for name, value in _set_by_user(env).items() if re.fullmatch(r"\s*[0-9]{1,5}\s*", value)}
+    return frozenset(port for name, start in starts.items() if start for port in range(start, start + SPANS[name]))
+
+
+def _given(first: int) -> dict[str, str]:
+    return {name: str(first + offset) for name, offset in GIVEN.items()}
+
+
+def _set_by_user(env: Mapping[str, str]) -> dict[str, str]:
+    """Inside a lease, the values that came with it are not the user's."""
+    outer = re.match(r"[0-9]{1,5}", env.get(HARNESS_VARIABLE, ""))
+    inherited = _given(int(outer[0]) - HARNESS_OFFSET) if outer else {}
+    return {name: env[name] for name in SPANS if env.get(name) and env[name] != inherited.get(name)}
+
+
+def claim_ports(avoided: frozenset[int]) -> PortBlock | None:
     for first in _candidates():
+        if not avoided.isdisjoint(range(first, first + BLOCK_SIZE)):
+            continue
         claim = socket.socket()
         if _binds(claim, "127.0.0.1", first + BLOCK_SIZE - 1) and all(
             map(_is_free, range(first, first + BLOCK_SIZE - 1))

@@ -1,67 +1,82 @@
-"""The runner's side of a supervisor: start it, follow the command's log, and get its answer."""
+"""The runner's side of its supervisors: start them, stop them, and get their answers."""
 
-import codecs
 import contextlib
 import dataclasses
 import json
+import os
+import select
 import signal
+import socket
 import subprocess
 import sys
-from collections.abc import Callable
-from pathlib import Path
 
 import psutil
 
 from cardlane.environments import module_command
-from cardlane.events import Emit, JobOutput
-from cardlane.runner.interrupts import Interrupts
 from cardlane.runner.prctl import adopt_orphans
 from cardlane.runner.process_tree import end_descendants
-from cardlane.runner.supervisor import POLL_SECONDS, Answer, Order
-
-CHUNK_BYTES = 1 << 16
-TAIL_BYTES = 1 << 13
-TAIL_LINES = 40
+from cardlane.runner.supervisor import Answer, Order, run_last_command
 
 
-def run_supervised(order: Order, emit: Emit, interrupts: Interrupts, on_poll: Callable[[], None]) -> Answer:
-    """Returns once no process of the command is left. A signal to the runner stops the command."""
-    adopt_orphans()
-    strangers = psutil.Process().children()
-    decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-    Path(order.log).write_bytes(b"")
-    with (
-        open(order.log, "rb") as log,
-        subprocess.Popen(
-            module_command(sys.executable, "cardlane.runner.supervisor"),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            pass_fds=order.descriptors,
-            start_new_session=True,
-        ) as supervisor,
-    ):
-        assert supervisor.stdin
-        assert supervisor.stdout
-        supervisor.stdin.write(json.dumps(dataclasses.asdict(order)).encode() + b"\n")
-        supervisor.stdin.flush()
-        while True:
-            if (returncode := supervisor.poll()) not in (None, 0):
-                end_descendants(spared=strangers)
-            if interrupts.received:
-                supervisor.stdin.close()
-            if chunk := log.read(CHUNK_BYTES):
-                emit(JobOutput(decoder.decode(chunk)))
-            if len(chunk) == CHUNK_BYTES:
-                continue
-            # Only once the log has been read to its end, so that a test's result follows its output.
-            on_poll()
-            if returncode is not None:
-                break
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                supervisor.wait(POLL_SECONDS)
-        if supervisor.returncode == 0:
-            return Answer(**json.load(supervisor.stdout))
-    return Answer("lost", error=f"lost its supervisor, which {exit_in_words(supervisor.returncode)}")
+class Supervised:
+    def __init__(self, order: Order, family: "Supervisors") -> None:
+        self.order, self._family = order, family
+        self._is_stopped = False
+        self.channel, theirs = socket.socketpair()
+        streams = subprocess.DEVNULL if order.log else None
+        with theirs:
+            self._popen = subprocess.Popen(
+                [*module_command(sys.executable, "cardlane.runner.supervisor"), str(theirs.fileno())],
+                stdin=streams,
+                stdout=streams,
+                pass_fds=(theirs.fileno(), *order.descriptors),
+                # A terminal belongs to one session, so there the supervisor only leaves our process group.
+                start_new_session=order.group is None,
+                preexec_fn=None if order.group is None else os.setpgrp,
+            )
+        self.process = psutil.Process(self._popen.pid)
+        self._send(json.dumps(dataclasses.asdict(order)).encode() + b"\n")
+
+    def stop(self, signal_number: int = signal.SIGINT) -> None:
+        if not self._is_stopped:
+            self._is_stopped = True
+            self._send(bytes([signal_number]))
+
+    def answer(self) -> Answer | None:
+        """None as long as any process of the command is left."""
+        if not select.select([self.channel], [], [], 0)[0]:
+            return None
+        returncode = self._popen.wait()
+        self._family.running.remove(self)
+        with self.channel, self.channel.makefile("rb") as stream:
+            if returncode == 0:
+                return Answer(**json.loads(stream.readline()))
+        self._family.end_orphans()
+        run_last_command(self.order)
+        return Answer("lost", error=f"lost its supervisor, which {exit_in_words(returncode)}")
+
+    def _send(self, data: bytes) -> None:
+        with contextlib.suppress(ConnectionError):
+            self.channel.sendall(data)
+
+
+class Supervisors:
+    def __init__(self) -> None:
+        adopt_orphans()
+        self.running: list[Supervised] = []
+        self._strangers = psutil.Process().children()
+
+    def start(self, order: Order) -> Supervised:
+        self.running.append(supervised := Supervised(order, self))
+        return supervised
+
+    def wait(self, seconds: float) -> None:
+        """Until one has an answer, at the longest."""
+        select.select([supervised.channel for supervised in self.running], [], [], seconds)
+
+    def end_orphans(self) -> None:
+        """What a killed supervisor had below it has become ours."""
+        end_descendants(spared=[*self._strangers, *(supervised.process for supervised in self.running)])
 
 
 def answer_in_words(answer: Answer, order: Order) -> str:
@@ -78,9 +93,3 @@ def exit_in_words(returncode: int) -> str:
         return f"exited with status {returncode}"
     names = {member.value: member.name for member in signal.Signals}
     return f"was killed by {names.get(-returncode, f'signal {-returncode}')}"
-
-
-def log_tail(path: str) -> str:
-    with open(path, "rb") as log:
-        log.seek(max(0, Path(path).stat().st_size - TAIL_BYTES))
-        return "\n".join(log.read(TAIL_BYTES).decode(errors="replace").strip().splitlines()[-TAIL_LINES:])

@@ -24,6 +24,7 @@ def build_bridge(folder: Path, backend: Backend) -> Path:
     """A folder that holds only our package. Its real parent may be a site-packages that would shadow the target's."""
     folder.mkdir()
     (folder / "cardlane").symlink_to(PACKAGE_FOLDER)
+    (folder / "sitecustomize.py").symlink_to(PACKAGE_FOLDER / "testing/job_agent.py")
     backend.furnish(folder)
     return folder
 
@@ -36,6 +37,21 @@ def target_for(lane: Lane, named: str | None, backend: Backend, root: Path, brid
     env |= {"PYTHONPATH": os.pathsep.join([str(bridge), *inherited]), "PYTHONUNBUFFERED": "1"}
     env = _activated(python, env)
     return Target(python.path, env, backend.for_jobs(env), bridge)
+
+
+def own_folders(env: Mapping[str, str], scratch: Path, logs: Path | None = None) -> dict[str, str]:
+    """Builds that run at once race in a shared folder, and a killed one leaves a lock that later ones wait on for ever.
+
+    A folder that the user set stays. One that came with a lease around this run is not the user's.
+    """
+    ours = {
+        "TORCH_EXTENSIONS_DIR": scratch / "torch-extensions",
+        "VLLM_CACHE_ROOT": scratch / "vllm-cache",
+        "ASCEND_PROCESS_LOG_PATH": logs,
+    }
+    inherited = env.get("CARDLANE_OWN_FOLDERS", "").split("\n")
+    given = {name: str(folder) for name, folder in ours.items() if folder and env.get(name, "") in ("", *inherited)}
+    return {**given, "CARDLANE_OWN_FOLDERS": "\n".join(given.values())}
 
 
 def _activated(python: Interpreter, env: dict[str, str]) -> dict[str, str]:

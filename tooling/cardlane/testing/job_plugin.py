@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import json
+import os
 import sys
 from collections import defaultdict
 from collections.abc import Generator, Sequence
@@ -30,12 +31,17 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
         raise
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
     brief = _brief(config.getoption("cardlane_job"))
-    config.pluginmanager.register(_LaneFilter(brief["file"], brief["without"], brief["skips"]))
+    config.pluginmanager.register(_LaneFilter(brief["file"], brief["without"], brief["skips"], brief["keep"]))
     # An xdist worker's reports reach its controller, which sends them.
     if not hasattr(config, "workerinput"):
-        config.pluginmanager.register(_Messenger(brief["messages"]))
+        config.pluginmanager.register(_Messenger(brief["messages"], brief["log"]))
+        if base := getattr(config.option, "basetemp", None):
+            # pytest empties this folder as it starts, and other jobs are using it.
+            os.makedirs(base, exist_ok=True)
+            config.option.basetemp = os.path.join(base, Path(brief["log"]).stem)
 
 
 def _brief(path: str) -> Any:
@@ -50,8 +56,8 @@ def _send(inbox: str, kind: str, **fields: object) -> None:
 class _LaneFilter:
     """Not pytest's `--deselect`, which goes by prefix and would take `test_ab` along with `test_a`."""
 
-    def __init__(self, file: str | None, without: Sequence[str], skips: dict[str, str]) -> None:
-        self.file, self.without, self.skips = file, without, skips
+    def __init__(self, file: str | None, without: Sequence[str], skips: dict[str, str], keep: Sequence[str]) -> None:
+        self.file, self.without, self.skips, self.keep = file, without, skips, set(keep)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
@@ -60,6 +66,8 @@ class _LaneFilter:
 
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         items[:] = [item for item in items if not any(self._holds(node, item) for node in self.without)]
+        if self.keep:
+            items[:] = [item for item in items if item.nodeid in self.keep]
         for item in items:
             for node, reason in self.skips.items():
                 if self._holds(node, item):
@@ -71,8 +79,8 @@ class _LaneFilter:
 
 
 class _Messenger:
-    def __init__(self, inbox: str) -> None:
-        self.inbox = inbox
+    def __init__(self, inbox: str, log: str) -> None:
+        self.inbox, self.log = inbox, log
         self.has_collected = False
         self.phases: dict[str, list[Report]] = defaultdict(list)
 
@@ -92,7 +100,7 @@ class _Messenger:
             _send(self.inbox, "collected", tests=list(ids))
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
-        _send(self.inbox, "started", test=nodeid)
+        _send(self.inbox, "started", test=nodeid, offset=self._log_size())
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self.phases[report.nodeid].append(report)
@@ -121,7 +129,23 @@ class _Messenger:
             seconds=sum(getattr(report, "duration", 0) for report in reports),
             message=_clipped(message),
             details=_clipped("\n".join(report.longreprtext for report in reports if report.failed)),
+            line=_line_of_failure(reports),
+            offset=self._log_size(),
         )
+
+    def _log_size(self) -> int:
+        """What lies between a test's two offsets is its own output."""
+        return os.path.getsize(self.log) if os.path.exists(self.log) else 0
+
+
+def _line_of_failure(reports: Sequence[Report]) -> int | None:
+    """In the test's own file: where it failed, else where it begins."""
+    for report in reports:
+        if report.failed and isinstance(report, pytest.TestReport):
+            file, begins, _ = report.location
+            crash = getattr(report.longrepr, "reprcrash", None)
+            return int(crash.lineno) if crash and crash.path.endswith(os.sep + file) else (begins or 0) + 1
+    return None
 
 
 def _verdict(reports: Sequence[Report]) -> tuple[str, str]:

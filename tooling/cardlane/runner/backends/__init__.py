@@ -12,7 +12,7 @@ from cardlane.events import Emit
 from cardlane.runner.backends.ascend import Ascend
 from cardlane.runner.backends.virtual import Virtual
 from cardlane.runner.interpreters import Interpreter, likely_interpreters, named_interpreter
-from cardlane.runner.leases import Host
+from cardlane.runner.needs import Host
 
 
 class Backend(Protocol):

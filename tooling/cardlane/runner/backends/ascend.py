@@ -11,7 +11,7 @@ from cardlane.errors import HostError
 from cardlane.events import Emit, Notice
 from cardlane.runner import cann
 from cardlane.runner.interpreters import Interpreter, likely_interpreters, named_interpreter
-from cardlane.runner.leases import Host
+from cardlane.runner.needs import Host
 
 
 class Ascend:

@@ -1,0 +1,134 @@
+"""Show the schedule for a host of N cards. It needs no card, and imports no test."""
+
+import argparse
+import json
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from cardlane.cli.choice import MOST_SHARDS, TESTS, Choice, card_count, choose
+from cardlane.config import CHIPS, AscendSettings, Project
+from cardlane.config.sections import MOST_CARDS
+from cardlane.devices.cards import Card
+from cardlane.errors import Status, UsageError, tell
+from cardlane.findings import one_line
+from cardlane.lanes import Job
+from cardlane.lanes.durations import estimates, read_durations
+from cardlane.lanes.selection import Selection
+from cardlane.report.history import read_history
+from cardlane.report.page import clock
+from cardlane.runner.needs import Host, Need, cards_in_words, ids_in_words, lanes_left_out, misfit, need_of
+from cardlane.runner.schedule import Slot, Task, schedule
+
+ARGUMENTS: dict[str, dict[str, Any]] = {
+    **TESTS,
+    "--cards": {"metavar": "N", "type": card_count, "help": "the host's cards"},
+    "--chip": {"choices": CHIPS, "type": str.lower, "help": "the host's chip; without it, chips are ignored"},
+    "--json": {"action": "store_true", "help": "the same as --format json"},
+    "--format": {"choices": ("text", "json", "github"), "help": "`github` is a job matrix, and needs no --cards"},
+    "--shards": {"metavar": "N", "type": int, "default": 1, "help": "in a matrix, cut each lane into up to N jobs"},
+}
+
+
+def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]) -> int:
+    form = options.format or ("json" if options.json else "text")
+    _check(options, form)
+    choice = choose(project, options, Selection())
+    needs = [need_of(job, os.environ, any_chip=options.chip is None) for job in choice.jobs]
+    host = _host(options.cards or 0, options.chip)
+    left_out = _left_out(choice, needs, host) if options.cards else set()
+    kept = [at for at, job in enumerate(choice.jobs) if job.lane.name not in left_out]
+    if form == "github":
+        print(json.dumps({"include": _matrix(choice.with_only([choice.jobs[at] for at in kept]), options.shards)}))
+        return Status.PASSED
+    measured = read_history(project.root, "ascend").measured(project.root)
+    seconds = estimates(choice.jobs, read_durations(project.root), measured)
+    tasks = [Task(at, needs[at], seconds[at]) for at in kept if choice.jobs[at].skip_reason is None]
+    slots = schedule(tasks, host, None)
+    if form == "json":
+        _print_json(slots, choice.jobs)
+    else:
+        _print_text(slots, choice.jobs, options.cards)
+    return Status.PASSED
+
+
+def _check(options: argparse.Namespace, form: str) -> None:
+    if options.cards is None and form != "github":
+        raise UsageError("`cardlane plan` needs --cards N, the number of cards to plan for.")
+    if (options.cards or 0) > MOST_CARDS:
+        raise UsageError(f"--cards is over the limit of {MOST_CARDS}.")
+    if not 1 <= options.shards <= MOST_SHARDS or (options.shards > 1 and form != "github"):
+        raise UsageError(f"--shards takes 1 to {MOST_SHARDS}, and is for --format github.", "One shard is --shard I/N.")
+    if options.shard and form == "github":
+        raise UsageError(
+            "A matrix holds every shard, so --format github takes no --shard.", "Cut lanes with --shards N."
+        )
+
+
+def _host(count: int, chip: str | None) -> Host:
+    each = 2 if chip == "a3" else 1
+    cards = [Card(at, at // each, at % each, "", chip or "unknown", "OK", 0, 0, phy_id=at) for at in range(count)]
+    return Host(cards, cards)
+
+
+def _left_out(choice: Choice, needs: Sequence[Need], host: Host) -> set[str]:
+    kinds = {
+        (job.lane.name, need): None for job, need in zip(choice.jobs, needs, strict=True) if job.skip_reason is None
+    }
+    misfits = {lane: why for lane, need in kinds if (why := misfit(need, host, AscendSettings(), None))}
+    for event in lanes_left_out(misfits, choice.lanes, choice.lanes_are_named):
+        tell(f"Leaving out lane {event.lane}. {event.reason}")
+    return set(misfits)
+
+
+def _matrix(choice: Choice, most_shards: int) -> list[dict[str, object]]:
+    entries: list[dict[str, object]] = []
+    for lane in choice.lanes:
+        parts = max(1, min(most_shards, sum(job.lane is lane and job.skip_reason is None for job in choice.jobs)))
+        runner = list(lane.runner) if len(lane.runner) > 1 else (*lane.runner, "self-hosted")[0]
+        shared = {
+            "lane": lane.name,
+            "cards": lane.cards,
+            "chip": lane.chip or "",
+            "runner": runner,
+            "image": lane.image or "",
+        }
+        entries += [
+            {**shared, "shard": f"{index}/{parts}", "name": f"{lane.name}-{index}"} for index in range(1, parts + 1)
+        ]
+    return entries
+
+
+def _target(job: Job) -> str:
+    return job.only[0] if len(job.only) == 1 else job.file
+
+
+def _print_json(slots: Sequence[Slot], jobs: Sequence[Job]) -> None:
+    listed = [
+        {
+            "lane": jobs[slot.task.key].lane.name,
+            "target": _target(jobs[slot.task.key]),
+            "cards": [card.id for card in slot.cards],
+            "start": slot.start,
+            "seconds": slot.task.seconds,
+            "exclusive": slot.task.need.alone,
+            "tests": jobs[slot.task.key].only,
+        }
+        for slot in slots
+    ]
+    print(json.dumps({"seconds": max((slot.end for slot in slots), default=0), "jobs": listed}, indent=2))
+
+
+def _print_text(slots: Sequence[Slot], jobs: Sequence[Job], cards: int) -> None:
+    width = max([len("cards"), *(len(ids_in_words(slot.cards)) for slot in slots)])
+    print(f"{'start':>8} {'takes':>8}  {'cards':<{width}}  job")
+    for slot in slots:
+        job, alone = jobs[slot.task.key], ", exclusive" * slot.task.need.alone
+        times = f"{clock(slot.start):>8} {clock(slot.task.seconds):>8}"
+        print(one_line(f"{times}  {ids_in_words(slot.cards):<{width}}  {_target(job)} [{job.lane.name}{alone}]"))
+    length = max((slot.end for slot in slots), default=0)
+    busy = sum(slot.task.seconds * len(slot.cards) for slot in slots) / (length * cards or 1)
+    serial = clock(sum(slot.task.seconds for slot in slots))
+    print(
+        f"{len(slots)} jobs take {clock(length)} on {cards_in_words(cards)}, {busy:.0%} busy; one at a time, {serial}."
+    )

@@ -1,0 +1,72 @@
+"""All that happens before a card is leased: what fits, the target Pythons, the right code, and `prepare`."""
+
+import os
+import shlex
+
+from cardlane import events
+from cardlane.config import Lane
+from cardlane.runner.attempt import Workplace
+from cardlane.runner.interrupts import Interrupts
+from cardlane.runner.logs import LiveOutput
+from cardlane.runner.needs import lanes_left_out, need_of
+from cardlane.runner.requeue import Work
+from cardlane.runner.supervised import answer_in_words
+from cardlane.runner.supervisor import POLL_SECONDS, Order
+from cardlane.runner.target import Target, build_bridge, target_for
+from cardlane.runner.wrong_code import refuse_wrong_code
+
+
+def preflight(place: Workplace, interrupts: Interrupts) -> tuple[list[Work], dict[str, Target]]:
+    """The jobs that can run, and each lane's target."""
+    request, pool = place.request, place.pool
+    works = [
+        Work(index, job, need_of(job, os.environ, any_chip=request.any_chip), seconds, request.retries)
+        for index, (job, seconds) in enumerate(zip(request.jobs, request.seconds, strict=True))
+        if job.skip_reason is None
+    ]
+    with interrupts.allowed():
+        pool.survey()
+        kinds = dict.fromkeys((work.job.lane.name, work.need) for work in works)
+        misfits = {lane: why for lane, need in kinds if (why := pool.misfit(need, request.max_cards))}
+        for event in lanes_left_out(misfits, request.lanes, request.lanes_are_named):
+            place.emit(event)
+        place.emit(events.CardsSeen(tuple(card.id for card in pool.host.visible)))
+        lanes = {work.job.lane.name: work.job.lane for work in works if work.job.lane.name not in misfits}
+        targets = _targets(list(lanes.values()), place)
+    ready = {
+        name for name, lane in lanes.items() if not lane.prepare or _prepare(lane, targets[name], place, interrupts)
+    }
+    with interrupts.allowed():
+        # After `prepare`, which may be what installs the checkout.
+        for name in sorted(ready):
+            refuse_wrong_code(request.project, lanes[name], targets[name], place.scratch)
+    return [work for work in works if work.job.lane.name in ready], targets
+
+
+def _targets(lanes: list[Lane], place: Workplace) -> dict[str, Target]:
+    request, backend = place.request, place.pool.backend
+    bridge = build_bridge(place.scratch / "bridge", backend)
+    targets = {lane.name: target_for(lane, request.python, backend, request.project.root, bridge) for lane in lanes}
+    for target in targets.values() if request.coverage else ():
+        place.coverage.equip(target)
+    return targets
+
+
+def _prepare(lane: Lane, target: Target, place: Workplace, interrupts: Interrupts) -> bool:
+    interrupts.check()
+    place.emit(events.Notice(f"Preparing lane {lane.name}: {shlex.join(lane.prepare)}"))
+    program, *arguments = lane.prepare
+    command = [target.python if program in ("python", "python3") else program, *arguments]
+    output = LiveOutput(place.scratch / "prepare.log", None, place.emit)
+    order = Order(command, dict(target.env), str(place.request.project.root), str(output.log))
+    supervised = place.supervisors.start(order)
+    while (answer := supervised.answer()) is None:
+        if interrupts.received:
+            supervised.stop()
+        output.relay()
+        place.supervisors.wait(POLL_SECONDS)
+    output.relay()
+    interrupts.check()
+    if answer.returncode != 0:
+        place.emit(events.LaneBlocked(lane.name, f"Its prepare command {answer_in_words(answer, order)}."))
+    return answer.returncode == 0

@@ -1,0 +1,25 @@
+"""A run from its first event to its last, whatever ends it."""
+
+from cardlane import events
+from cardlane.errors import HostError
+from cardlane.runner.cluster.spread import run_on_cluster
+from cardlane.runner.folder import RunFolder, cannot_write
+from cardlane.runner.interrupts import Interrupted, Interrupts
+from cardlane.runner.loop import run_here
+from cardlane.runner.request import Request
+
+
+def run(request: Request, folder: RunFolder, emit: events.Emit, interrupts: Interrupts) -> None:
+    failure = stopped = None
+    try:
+        folder.check()
+        if any(job.skip_reason is None for job in request.jobs):
+            stopped = (run_on_cluster if request.ray else run_here)(request, folder, emit, interrupts)
+        folder.check()
+    except HostError as error:
+        failure = str(error)
+    except OSError as error:
+        failure = str(cannot_write(error.filename or folder.path, error))
+    except Interrupted:
+        pass
+    emit(events.RunFinished(failure, interrupts.received, stopped))
