@@ -121,7 +121,8 @@ class TestTargetPython:
     def test_it_sees_cardlane_and_nothing_else_of_ours(self, space):
         space.write(
             "tests/test_a.py",
-            "import os\nours = {'cardlane', 'sitecustomize.py', '__pycache__'}\ndef test_bridge(): assert set(os.listdir(os.environ['PYTHONPATH'])) <= ours",
+            "import os\ndef test_bridge():\n"
+            "  assert set(os.listdir(os.environ['PYTHONPATH'])) <= {'cardlane', 'sitecustomize.py', '__pycache__'}",
         )
         space.lane()
         space.run().expect(0)

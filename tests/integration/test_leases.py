@@ -212,9 +212,12 @@ def test_two_users_share_the_leases(space):
         return space.start(uid, cards, command=[sys.executable, "-c", code], **env)
 
     try:
-        assert read_until(first := as_user(61001, 2), "holding") == "holding 0 1\n"
-        assert "leased by uid 61001" in read_until(second := as_user(61002, 4), "waiting")
-        assert "card 2: kept for uid 61002" in read_until(third := as_user(61001, 1), "waiting")
+        first = as_user(61001, 2)
+        assert read_until(first, "holding") == "holding 0 1\n"
+        second = as_user(61002, 4)
+        assert "leased by uid 61001" in read_until(second, "waiting")
+        third = as_user(61001, 1)
+        assert "card 2: kept for uid 61002" in read_until(third, "waiting")
         first.kill()
         assert read_until(second, "holding") == "holding 0 1 2 3\n"
         second.kill()
