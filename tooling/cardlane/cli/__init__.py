@@ -14,9 +14,12 @@ from cardlane.config import Project, load_project
 from cardlane.errors import CardlaneError, Status, UsageError, suggestion, tell
 
 COMMANDS = {
+    "init": "set a project up: config, noxfile, hooks and a baseline",
+    "doctor": "show what a run would use, and what is wrong with it",
     "devices": "show the cards, their state and who holds them",
     "run": "run lanes of end-to-end tests on free cards",
     "lint": "run ruff's checks and its format check, and change nothing",
+    "check": "find mistakes in tests and workflows, with no card and without running them",
     "format": "apply ruff's safe fixes and format",
     "typecheck": "run mypy",
     "unit": "run the unit tests under coverage",
