@@ -1,9 +1,10 @@
 """A project's `[tool.cardlane]` table. It needs nothing that nox lacks, so a noxfile loads with nox alone."""
 
-from cardlane.config.loading import load_project, read_text, read_toml
-from cardlane.config.model import CHIPS, SUITE_CARDS, AscendSettings, Lane, Project, ToolSettings
+from cardlane.config.loading import load_project, parse_toml, read_text, read_toml
+from cardlane.config.model import CHECK_RULES, CHIPS, SUITE_CARDS, AscendSettings, Lane, Project, ToolSettings
 
 __all__ = [
+    "CHECK_RULES",
     "CHIPS",
     "SUITE_CARDS",
     "AscendSettings",
@@ -11,6 +12,7 @@ __all__ = [
     "Project",
     "ToolSettings",
     "load_project",
+    "parse_toml",
     "read_text",
     "read_toml",
 ]

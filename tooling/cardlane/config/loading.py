@@ -41,9 +41,13 @@ def read_text(file: Path) -> str:
         raise UsageError(f"{file} is not UTF-8 ({error}).", "Save it as UTF-8.") from None
 
 
+def parse_toml(text: str) -> dict[str, Any]:
+    return tomllib.loads(text)
+
+
 def read_toml(file: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(read_text(file))
+        return parse_toml(read_text(file))
     except ValueError as error:
         raise UsageError(f"{file} is not valid TOML: {error}") from None
     except RecursionError:

@@ -10,6 +10,20 @@ CHIPS = ("310", "310b", "310p", "910a", "a2", "a3", "950")
 # The shipped suites, and the fewest cards that each runs on.
 SUITE_CARDS = {"hccl": 2, "aclgraph": 2, "lora": 1}
 
+CHECK_RULES = (
+    "too-many-cards",
+    "fixed-port",
+    "fixed-devices",
+    "never-run",
+    "missing-target",
+    "stale-skip",
+    "stale-guard",
+    "broken-skip",
+    "env-leak",
+    "missing-file",
+    "unusable-file",
+)
+
 
 @dataclass(frozen=True)
 class Lane:
@@ -45,6 +59,16 @@ class LintSettings:
 
 
 @dataclass(frozen=True)
+class CheckSettings:
+    skip_days: int = 14
+    lists: tuple[str, ...] = ()
+    # By helper, the names or positions of the arguments whose product is its cards.
+    launchers: Mapping[str, tuple[str | int, ...]] = field(default_factory=dict)
+    versions: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    ignore: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class ToolSettings:
     """How mypy or pytest is called."""
 
@@ -74,6 +98,7 @@ class Project:
     ascend: AscendSettings = AscendSettings()
     virtual_versions: Mapping[str, str] = field(default_factory=dict)
     lint: LintSettings = LintSettings()
+    check: CheckSettings = CheckSettings()
     typecheck: TypecheckSettings = TypecheckSettings()
     unit: UnitSettings = UnitSettings()
     pyproject: Mapping[str, Any] = field(default_factory=dict)

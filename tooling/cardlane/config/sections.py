@@ -5,9 +5,11 @@ import re
 import shlex
 
 from cardlane.config.model import (
+    CHECK_RULES,
     CHIPS,
     SUITE_CARDS,
     AscendSettings,
+    CheckSettings,
     Lane,
     LintSettings,
     Project,
@@ -19,6 +21,7 @@ from cardlane.config.table import Table
 
 MOST_CARDS = 1024
 MOST_MEMORY_MB = 1 << 30
+MOST_SKIP_DAYS = 3650
 HEALTH_STATES = ("ok", "warning", "alarm", "critical", "unknown")
 VIRTUAL_PACKAGES = ("vllm-ascend", "vllm", "torch", "torchvision", "transformers", "triton")
 LANE_KEYS = tuple(field.name for field in dataclasses.fields(Lane) if field.name != "name")
@@ -27,7 +30,7 @@ TOOL_KEYS = ("python", "env", "args")
 
 def project_from(document: Table) -> Project:
     table = document.table("tool").table("cardlane")
-    table.allow_only(("lanes", "ascend", "virtual", "lint", "typecheck", "unit"))
+    table.allow_only(("lanes", "ascend", "virtual", "lint", "check", "typecheck", "unit"))
     lanes = table.table("lanes")
     return Project(
         root=document.file.parent,
@@ -35,6 +38,7 @@ def project_from(document: Table) -> Project:
         ascend=_ascend(table.table("ascend")),
         virtual_versions=_virtual_versions(table.table("virtual")),
         lint=_lint(table.table("lint")),
+        check=_check(table.table("check")),
         typecheck=_typecheck(table.table("typecheck")),
         unit=_unit(table.table("unit")),
         pyproject=document.values,
@@ -135,6 +139,36 @@ def _lint(table: Table) -> LintSettings:
                 "protected-imports", f"holds {name!r}, which is no module name such as 'package.patches'."
             )
     return LintSettings(names, table.flag("pre-commit", LintSettings.pre_commit))
+
+
+def _check(table: Table) -> CheckSettings:
+    table.allow_only(("skip-days", "lists", "launchers", "versions", "ignore"))
+    launchers, versions, ignore = (table.table(key) for key in ("launchers", "versions", "ignore"))
+    has_days = "skip-days" in table.values
+    return CheckSettings(
+        skip_days=table.whole_number("skip-days", MOST_SKIP_DAYS) if has_days else CheckSettings.skip_days,
+        lists=table.paths("lists"),
+        launchers={name: _launcher_arguments(launchers, name) for name in launchers.values},
+        versions={package: _supported_versions(versions, package) for package in versions.values},
+        ignore={table.path("ignore", pattern): ignore.choices(pattern, CHECK_RULES) for pattern in ignore.values},
+    )
+
+
+def _launcher_arguments(table: Table, name: str) -> tuple[str | int, ...]:
+    if not name.isidentifier():
+        raise table.error(name, "is no name of a function or class.", "Leave out its module.")
+    value = table.values[name]
+    arguments = value if isinstance(value, list) else [value]
+    if not all(it.isidentifier() if isinstance(it, str) else type(it) is int and it >= 0 for it in arguments):
+        raise table.error(name, f"must list arguments by name, or by position from 0, not {value!r:.80}.")
+    return tuple(arguments)
+
+
+def _supported_versions(table: Table, package: str) -> tuple[str, ...]:
+    versions = tuple(version.strip().removeprefix("v") for version in table.texts(package))
+    if not versions or not all(re.fullmatch(r"[0-9]+(\.[0-9]+)*((a|b|rc|\.post|\.dev)[0-9]+)*", it) for it in versions):
+        raise table.error(package, f"must list exact versions, such as '0.23.0', not {table.values[package]!r:.80}.")
+    return versions
 
 
 def _typecheck(table: Table) -> TypecheckSettings:

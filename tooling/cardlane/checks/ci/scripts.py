@@ -1,0 +1,135 @@
+"""Follow a shell script's variables and folders to the commands that it runs."""
+
+import dataclasses
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from cardlane.checks.ci import shell
+from cardlane.checks.ci.workflows import WORKSPACE, Job
+from cardlane.checks.tree import Tree, folders_above, joined
+from cardlane.checks.values import HOLE, LONGEST_VALUE, Place, Text, like, placed
+
+MOST_ALTERNATIVES = 256
+KEYWORDS = (
+    "if",
+    "then",
+    "elif",
+    "else",
+    "while",
+    "until",
+    "do",
+    "!",
+    "{",
+    "time",
+    "export",
+    "local",
+    "readonly",
+    "env",
+)
+_VARIABLE = re.compile(r"\$(?:\{(\w+|[@*])(?:\[[@*]\])?(?::?[-=]([^}]*))?\}|([A-Za-z_]\w*|[\d@*])|\{[^}]*\})")
+_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)\+?=(.*)", re.DOTALL)
+
+
+@dataclass
+class Shell:
+    """A variable holds every value that it was given, since which branch is taken can't be known."""
+
+    job: Job
+    folder: str
+    variables: dict[str, list[str]]
+    origins: list[Text] = field(default_factory=list)
+    depth: int = 0
+
+    def child(self, folder: str | None = None) -> "Shell":
+        return dataclasses.replace(
+            self, folder=folder or self.folder, variables=dict(self.variables), depth=self.depth + 1
+        )
+
+    def run(self, script: Text, commands: list[list[shell.Word]]) -> Iterator[list[Text]]:
+        """Each command's words, expanded. An assignment is a command named `=`."""
+        outer_folders = []
+        for command in commands:
+            words = []
+            for word in command:
+                place = Place(script.place.path, script.place.line + word.line)
+                if word.is_redirected:
+                    self._redirect(command, self._expanded(word, place))
+                elif not words and (assignment := _ASSIGNMENT.fullmatch(word.text)):
+                    values = self._expanded(shell.Word(assignment[2], 0, is_quoted=True), place)
+                    self._set(assignment[1], values)
+                    yield [placed("=", place), *values]
+                elif words or word.text not in KEYWORDS:
+                    words += self._expanded(word, place)
+            if words[:1] == ["for"] and words[2:3] == ["in"]:
+                self._set(words[1], words[3:])
+                words[:3] = [like(words[0], "=")]
+            elif words[:1] in (["("], ["pushd"]):
+                outer_folders.append(self.folder)
+            elif words[:1] in ([")"], ["popd"]) and outer_folders:
+                self.folder = outer_folders.pop()
+            if words[:1] in (["cd"], ["pushd"]):
+                self.folder = joined(self.folder, words[-1]) if words[1:] and words[-1] != "-" else HOLE
+            elif words:
+                yield words
+
+    def locate(self, word: str, tree: Tree) -> tuple[str, bool] | None:
+        """The path from the project's root and whether that is sure, or None for one in another repository."""
+        path = joined(self.folder, word)
+        if path == WORKSPACE or path.startswith(f"{WORKSPACE}/"):
+            path = joined(".", f".{path.removeprefix(WORKSPACE)}")
+            top = next((it for it in (path, *folders_above(path)) if it in self.job.checkouts), None)
+            is_ours = self.job.checkouts[top] if top else None if self.job.checkouts else True
+            if is_ours is False:
+                return None
+            is_made = not self.job.made.isdisjoint((path, *folders_above(path)))
+            path = posixpath.relpath(f"/{path}", f"/{top or '.'}")
+            if is_made or tree.exists(path):
+                return path, bool(is_ours) and not is_made and HOLE not in path
+            if is_ours and HOLE not in path and not path.startswith(".."):
+                return path, True
+        # As in an image that holds a copy of the project: the longest end of the path that starts in our tree.
+        parts = path.split("/")
+        at = next((at for at, part in enumerate(parts) if part in tree.folders or part in tree.files), None)
+        if at is None:
+            return None
+        path = "/".join(parts[at:])
+        is_likely = HOLE not in path and "/" in (parent := posixpath.dirname(path)) and parent in tree.folders
+        return path, is_likely and path not in self.job.made
+
+    def will_make(self, word: str) -> None:
+        if (path := joined(self.folder, word).removeprefix(f"{WORKSPACE}/")) != WORKSPACE:
+            self.job.made.add(path)
+
+    def _set(self, name: str, values: list[Text]) -> None:
+        self.variables[name] = list(dict.fromkeys([*self.variables.get(name, ()), *values]))[:MOST_ALTERNATIVES]
+
+    def _redirect(self, command: list[shell.Word], files: list[Text]) -> None:
+        for file in files:
+            self.will_make(file)
+        if any("GITHUB_ENV" in word.text for word in command):
+            for found in filter(None, (_ASSIGNMENT.fullmatch(word.text) for word in command)):
+                self.job.exported[found[1]] = [*self._expanded(shell.Word(found[2], 0, is_quoted=True), files[0].place)]
+
+    def _expanded(self, word: shell.Word, place: Place) -> list[Text]:
+        texts: list[str] = [""]
+        at = 0
+        for use in _VARIABLE.finditer(word.text):
+            values = self._values(use[1] or use[3], use[2])
+            literal, at = word.text[at : use.start()], use.end()
+            if use[0] == word.text:
+                texts = values
+            else:
+                texts = [
+                    text + literal + value for text in texts for value in values[: MOST_ALTERNATIVES // len(texts)]
+                ]
+                texts = [text if len(text) <= LONGEST_VALUE else HOLE for text in texts]
+        found = [text if isinstance(text, Text) else placed(text + word.text[at:], place) for text in texts]
+        return found if word.is_quoted or not at else [like(text, part) for text in found for part in text.split()]
+
+    def _values(self, name: str | None, default: str | None) -> list[str]:
+        if name in ("GITHUB_WORKSPACE", "PWD"):
+            return [self.folder if name == "PWD" else WORKSPACE]
+        known = self.variables.get(name or "") or self.job.exported.get(name or "") or []
+        return [*known, *([default] if default and "$" not in default else [])] or [HOLE]

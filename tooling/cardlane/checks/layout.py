@@ -1,0 +1,79 @@
+"""Which files are tests or serve them, and which lanes own them."""
+
+import dataclasses
+import functools
+import posixpath
+from collections import defaultdict
+
+from cardlane.checks.tree import Tree, folders_above
+from cardlane.config import Project
+from cardlane.lanes import Job, jobs_of
+from cardlane.lanes.discovery import TestFiles
+from cardlane.lanes.patterns import covers_node
+
+TEST_FOLDERS = ("tests", "test")
+
+
+class Layout:
+    def __init__(self, project: Project, tree: Tree) -> None:
+        self.project, self.tree, self.finder = project, tree, TestFiles(project.root)
+        self._settings = self.finder._pytest_settings(project.root)
+
+    def setting(self, name: str, *default: str) -> list[str]:
+        """One of pytest's."""
+        value = self._settings.get(name, default)
+        return value.split() if isinstance(value, str) else [str(word) for word in value]
+
+    @functools.cached_property
+    def testpaths(self) -> list[str]:
+        return [posixpath.normpath(path) for path in self.setting("testpaths")]
+
+    @functools.cached_property
+    def areas(self) -> set[str]:
+        """The outermost folders that hold tests."""
+        entries = [entry for lane in self.project.lanes.values() for entry in lane.paths]
+        entries += [*self.project.unit.paths, *self.testpaths]
+        starts = {self.finder.start_of(entry.partition("::")[0]) for entry in entries}
+        folders = {next(folders_above(start)) if start in self.tree.files else start for start in starts}
+        folders |= {folder for folder in self.tree.folders if posixpath.basename(folder) in TEST_FOLDERS}
+        folders &= self.tree.folders
+        return {"."} if "." in folders else {it for it in folders if folders.isdisjoint(folders_above(it))}
+
+    def serves_tests(self, path: str) -> bool:
+        return not self.areas.isdisjoint(folders_above(path)) or posixpath.basename(path) == "conftest.py"
+
+    @functools.cached_property
+    def test_files(self) -> set[str]:
+        found = {file for area in self.areas for file in self.finder.under(area) or ()}
+        return {file for file in found | self.jobs.keys() if file in self.tree.files and file.endswith(".py")}
+
+    @functools.cached_property
+    def jobs(self) -> dict[str, list[Job]]:
+        """By file. A lane's missing path is left out here, and is `missing-target`'s to report."""
+        lanes = {
+            name: dataclasses.replace(lane, suites=(), paths=tuple(filter(self.is_there, lane.paths)))
+            for name, lane in self.project.lanes.items()
+        }
+        jobs = defaultdict(list)
+        for job in jobs_of(dataclasses.replace(self.project, lanes=lanes), list(lanes.values())):
+            jobs[job.file].append(job)
+        return dict(jobs)
+
+    def is_there(self, entry: str) -> bool:
+        path = entry.partition("::")[0]
+        start = self.project.root / self.finder.start_of(path)
+        return start.is_dir() or (self.project.root / path).is_file()
+
+    def jobs_running(self, file: str, test: str) -> list[Job]:
+        """Those that run at least one case of the test."""
+        node = f"{file}::{test}"
+        return [
+            job
+            for job in self.jobs.get(file, ())
+            if (not job.only or any(overlap(own, node) for own in job.only))
+            and not any(covers_node(gone, node) for gone in job.without)
+        ]
+
+
+def overlap(one: str, other: str) -> bool:
+    return covers_node(one, other) or covers_node(other, one)

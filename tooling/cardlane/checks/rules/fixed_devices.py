@@ -1,0 +1,37 @@
+"""Literal device ids that override the lease."""
+
+import re
+from collections.abc import Iterator
+
+from cardlane.checks.rules.deployments import deployments
+from cardlane.checks.rules.host_use import VISIBLE, claims, device_ids, is_alone
+from cardlane.checks.survey import Survey
+from cardlane.checks.tree import finding
+from cardlane.checks.values import Text, like, within
+from cardlane.findings import Finding
+
+_SETTING = re.compile(rf"{VISIBLE}\W+(\d[\d,]*)")
+CAUSE = f"in {VISIBLE} overrides the lease"
+
+
+def check(survey: Survey) -> Iterator[Finding]:
+    for trace in survey.traces:
+        for claim in (claim for claim in claims(survey, trace) if not claim.is_port):
+            subject, cause = claim.value, CAUSE
+            if claim.through:
+                subject, cause = claim.through, "numbers the devices itself for this call, which overrides the lease"
+            if not is_alone(survey, trace.file):
+                cure = "Pick from `leased_cards()` or leave it unset, or mark the file `exclusive` in its lane"
+                yield finding("fixed-devices", claim.place, subject, cause, cure)
+                continue
+            for lane in (job.lane for job in survey.layout.jobs[trace.file]):
+                if max(device_ids(claim.value)) >= lane.cards:
+                    cure = f"Lane {lane.name} gives an exclusive file ids 0 to {lane.cards - 1}; keep within them"
+                    yield finding("fixed-devices", claim.place, subject, cause, cure)
+    for _, data in deployments(survey, _SETTING):
+        for part in within(data):
+            values = [like(part, it) for it in _SETTING.findall(part)] if isinstance(part, Text) else []
+            for value in [part.get(VISIBLE)] if isinstance(part, dict) else values:
+                if device_ids(value):
+                    place = survey.documents.place_of(value, value.place)
+                    yield finding("fixed-devices", place, value, CAUSE, "Leave it unset")

@@ -1,0 +1,29 @@
+"""A literal port that a test binds or serves on."""
+
+import re
+from collections.abc import Iterator
+
+from cardlane.checks.rules.deployments import command_lines, deployments
+from cardlane.checks.rules.host_use import claims, is_alone, named_ports, port_in
+from cardlane.checks.survey import Survey
+from cardlane.checks.tree import finding
+from cardlane.checks.values import Place
+from cardlane.findings import Finding
+
+_SIGN = re.compile(r"(?:port|PORT)\W+\d{4}")
+CAUSE = "is a literal port, so two jobs on one host collide"
+
+
+def check(survey: Survey) -> Iterator[Finding]:
+    for trace in survey.traces:
+        for claim in () if is_alone(survey, trace.file) else claims(survey, trace):
+            if claim.is_port and (
+                trace.test or trace.file in survey.layout.test_files or claim.place.path == trace.file
+            ):
+                cure = "Take one from `free_port()`, or mark the file `exclusive` in its lane"
+                yield finding("fixed-port", claim.place, claim.value, CAUSE, cure)
+    for _, data in deployments(survey, _SIGN):
+        for value in named_ports([data, *command_lines(data)]):
+            if port := port_in(value):
+                place: Place = survey.documents.place_of(value, value.place)
+                yield finding("fixed-port", place, str(port), CAUSE, "Let the test fill in a free port")

@@ -1,0 +1,79 @@
+"""A script or data file of the project that a test names, and that isn't there."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from cardlane.checks.code.objects import ROOT, Call, Trace
+from cardlane.checks.rules.launches import is_mocked, launches
+from cardlane.checks.survey import Survey
+from cardlane.checks.tree import finding
+from cardlane.checks.values import Text, is_text
+from cardlane.findings import Finding
+
+_READS = re.compile(r"open|read\w*|load\w*|imread|from_file|from_pretrained|spec_from_file_location|run_path|copy\w*")
+# A file that a test makes, removes or asks after may well be absent.
+_EXCUSES = re.compile(
+    r"write|save|dump|touch|mkdir|makedirs|exists|is_?file|is_?dir|unlink|remove|rmtree|rename|retrieve"
+)
+_OUTPUT = re.compile(r"out|save|log|result|report|dest|dst|cache|dump|^-o$")
+
+
+def check(survey: Survey) -> Iterator[Finding]:
+    absent = {}
+    for trace in survey.traces:
+        excused = {_from_root(value) for call in trace.calls for value in _made(call)}
+        is_moved = any(call.verb == "chdir" or "cwd" in call.keywords for call in trace.calls)
+        for value in _wanted(survey, trace):
+            path = _from_root(value)
+            is_ours = value.startswith(ROOT[:3]) or (
+                not is_moved and "/" in path and path.partition("/")[0] in survey.tree.folders
+            )
+            if is_ours and not survey.tree.exists(path) and excused.isdisjoint((path, posixpath.dirname(path))):
+                absent[value.place, path] = None
+    made = survey.tree.ignored({path for _, path in absent if not path.startswith("..")})
+    for place, path in absent:
+        others = survey.tree.namesakes(path)
+        if path not in made and (not path.startswith("..") or any(path.endswith(f"/{it}") for it in others)):
+            cure = (
+                f"Correct the path, perhaps to {others[0]}" if len(others) == 1 else "Correct the path, or add the file"
+            )
+            yield finding("missing-file", place, path, "is named here, and doesn't exist", cure)
+
+
+def _from_root(value: Any) -> str:
+    return posixpath.relpath(posixpath.join(ROOT, value), ROOT) if is_text(value) else ""
+
+
+def _made(call: Call) -> list[Any]:
+    mode = call.argument(1, "mode") if call.verb == "open" else "r"
+    if _EXCUSES.search(call.verb) or not re.fullmatch(
+        r"r[bt]?", mode if isinstance(mode, str) else "w" if mode else "r"
+    ):
+        return [*call.args, *call.keywords.values()]
+    return call.args[1:2] if call.verb.startswith(("copy", "move")) else []
+
+
+def _wanted(survey: Survey, trace: Trace) -> Iterator[Text]:
+    found: list[tuple[Call, Any]] = []
+    for call in trace.calls:
+        if call.parameters is None and _READS.fullmatch(call.verb):
+            found.append(
+                (call, call.argument(call.verb == "spec_from_file_location", "file", "fp", "path", "location"))
+            )
+    for launch in launches(trace, survey.project.check.launchers):
+        pairs = (*zip(["", *launch.words], launch.words, strict=False), *launch.call.keywords.items())
+        for before, word in pairs:
+            is_output = isinstance(before, str) and "/" not in before and _OUTPUT.search(before)
+            if (
+                is_text(word)
+                and re.search(r"\.[A-Za-z]\w*$", word)
+                and not is_output
+                and (word.startswith(ROOT[:3]) or word.endswith((".py", ".sh")))
+            ):
+                found.append((launch.call, word))
+    for call, value in found:
+        if isinstance(value, Text) and is_text(value) and not re.search(r"[*?]", value):
+            if not call.context.is_optional and not is_mocked(call, trace):
+                yield value

@@ -1,0 +1,56 @@
+"""A path or node id in a workflow, a script, a test list or a lane that doesn't exist."""
+
+import difflib
+from collections.abc import Iterator
+
+from cardlane.checks.code.collection import lacks
+from cardlane.checks.survey import Survey
+from cardlane.checks.tree import LARGEST_FILE_BYTES, finding
+from cardlane.checks.values import Place
+from cardlane.findings import Finding
+from cardlane.lanes.patterns import covers_file, is_glob
+
+CONFIG = "pyproject.toml"
+
+
+def check(survey: Survey) -> Iterator[Finding]:
+    """A node id is reported for its test file too, since renaming a test is what breaks it."""
+    named = list(_in_config(survey))
+    if any(survey.tests.values()) or not all(path.endswith(".py") for path in survey.files):
+        named += survey.reach.named
+    absent = {}
+    for place, target in named:
+        path, _, node = target.partition("::")
+        if not survey.covers(place.path) and not (node and survey.covers(path)):
+            continue
+        if not survey.tree.exists(path) and not (
+            is_glob(path) and any(covers_file(path, it) for it in survey.tree.files)
+        ):
+            absent[place, target] = path
+        elif node and path.endswith(".py") and (module := survey.modules.get(path)) and lacks(module, node):
+            nearest = difflib.get_close_matches(node, [test.name for test in survey.collector.tests(module)], n=1)
+            yield _finding(place, target, "names no test of that file", nearest)
+    made = survey.tree.ignored(set(absent.values()))
+    for (place, target), path in absent.items():
+        if path not in made:
+            yield _finding(place, target, "doesn't exist", survey.tree.namesakes(path))
+
+
+def _finding(place: Place, target: str, cause: str, nearest: list[str]) -> Finding:
+    cure = f"Correct it, perhaps to {nearest[0]}, or remove it" if len(nearest) == 1 else "Correct or remove it"
+    return finding("missing-target", place, target, cause, cure)
+
+
+def _in_config(survey: Survey) -> Iterator[tuple[Place, str]]:
+    project = survey.project
+    tables = {f"lanes.{name}": (*lane.paths, *lane.exclusive, *lane.skip) for name, lane in project.lanes.items()}
+    for table, entries in (tables | {"unit": project.unit.paths, "check": project.check.lists}).items():
+        yield from ((config_place(survey, table, entry), entry) for entry in entries)
+
+
+def config_place(survey: Survey, table: str, entry: str, key: str = "") -> Place:
+    """TOML's readers keep no lines, so the entry is looked for below its table's heading."""
+    place = Place(CONFIG, 1)
+    for word in ("tool.cardlane", table, key, entry):
+        place = survey.documents.place_of(word, place, most_lines=LARGEST_FILE_BYTES)
+    return place

@@ -1,0 +1,95 @@
+"""A version guard that names a version which the project no longer supports."""
+
+import ast
+import functools
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from cardlane.checks.code.modules import Module, assigned, last_name
+from cardlane.checks.survey import Survey
+from cardlane.checks.tree import finding
+from cardlane.findings import Finding
+
+if TYPE_CHECKING:
+    from packaging.version import Version
+
+_SIGN = re.compile(r"_version_is\(|\.__version__ *[=!]=")
+_VERSION = re.compile(r"(?<![\w.])v?(\d{1,9}(?:\.\d{1,9})+(?:(?:a|b|rc|\.post|\.dev)\d{1,9})*)")
+_PINNING_FILE = re.compile(
+    r"\.github/.*\.ya?ml|(.*/)?(Dockerfile[^/]*|[^/]*requirements[^/]*\.txt)|pyproject\.toml|setup\.py"
+)
+
+
+def check(survey: Survey) -> Iterator[Finding]:
+    supported = functools.cache(functools.partial(_supported, survey))
+    for path in (path for path in survey.files if path.endswith(".py")):
+        content = survey.tree.content(path) or b""
+        if (b"_version_is(" in content or b".__version__" in content) and (module := survey.modules.get(path)):
+            for node, package, text in _guards(module):
+                versions, floor = supported(package)
+                if not versions:
+                    survey.tree.note(module.place(node), f"which versions of {package} the project supports")
+                elif (version := _parsed(text)[0]) not in versions and version < (floor or max(versions)):
+                    cause = f"is no longer supported: the project has {', '.join(map(str, sorted(versions)))}"
+                    yield finding(
+                        "stale-guard",
+                        module.place(node),
+                        f"{package} {text}",
+                        cause,
+                        "Remove the guard and its dead branch",
+                    )
+
+
+def _parsed(text: str) -> list["Version"]:
+    from packaging.version import VERSION_PATTERN, Version
+
+    return [Version(it) for it in _VERSION.findall(text) if re.fullmatch(VERSION_PATTERN, it, re.VERBOSE)]
+
+
+def _guards(module: Module) -> Iterator[tuple[ast.expr, str, str]]:
+    """Not those in assertions, which test the guard itself."""
+    lines = [number for number, line in enumerate(module.lines, 1) if _SIGN.search(line)]
+    constants = dict(pair for statement in module.syntax.body for pair in assigned(statement))
+    pending: list[ast.AST] = [module.syntax] if lines else []
+    while pending:
+        node, package, given = pending.pop(), "", None
+        name = last_name(module.dotted(node)) if isinstance(node, ast.Call) else ""
+        if isinstance(node, ast.Assert) or name.startswith("assert"):
+            continue
+        if isinstance(node, ast.Call) and name.endswith("_version_is") and node.args:
+            package, given = name.removesuffix("_version_is").lstrip("_"), node.args[0]
+        elif isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.Eq | ast.NotEq):
+            package, _, name = module.dotted(node.left).partition(".")
+            given = node.comparators[0] if name == "__version__" else None
+        text = getattr(constants.get(getattr(given, "id", ""), given), "value", None)
+        if isinstance(node, ast.expr) and isinstance(text, str) and _parsed(text):
+            yield node, package, text
+        for child in ast.iter_child_nodes(node):
+            is_test_of_it = "version_is" in getattr(child, "name", "") if isinstance(child, ast.FunctionDef) else False
+            first = min(
+                (it.lineno for it in (child, *getattr(child, "decorator_list", ())) if hasattr(it, "lineno")), default=0
+            )
+            if not is_test_of_it and (not first or any(first <= line <= child.end_lineno for line in lines)):  # type: ignore[attr-defined]
+                pending.append(child)
+
+
+def _supported(survey: Survey, package: str) -> tuple[set["Version"], "Version | None"]:
+    """The declared versions, else those that the project pins anywhere; and the least of a `>=`."""
+    name = re.escape(package).replace("_", "[-_]")
+    for declared, versions in survey.project.check.versions.items():
+        if re.fullmatch(name, declared, re.IGNORECASE):
+            return set(_parsed(" ".join(versions))), None
+    key = rf"{name}(?:[-_](?:version|tag|ref|branch|release)s?)*"
+    pin = re.compile(
+        rf"""^[^#\n]*?(?<![\w/.-]){key}["']? *(>=|~=|==|=|:)(.*(?:\n *- .*)*)""", re.IGNORECASE | re.MULTILINE
+    )
+    found, floors = set(), []
+    for path in survey.tree.files:
+        if re.match(rf"(\.github/)?\.?{key}(\.\w+)?$", path, re.IGNORECASE):
+            found.update(_parsed(survey.tree.text(path)))
+        elif _PINNING_FILE.fullmatch(path):
+            for sign, rest in pin.findall(survey.tree.text(path)):
+                found.update(versions_ := _parsed(re.sub(r"#.*", "", rest)))
+                floors += versions_[:1] if sign in (">=", "~=") else ()
+    return found, min(floors, default=None)

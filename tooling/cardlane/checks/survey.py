@@ -1,0 +1,64 @@
+"""What the rules share. Each part is read when the first rule asks for it."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from cardlane.checks.code.collection import Collector, Test
+from cardlane.checks.code.modules import Module, Modules
+from cardlane.checks.documents import Documents
+from cardlane.checks.layout import Layout
+from cardlane.checks.tree import Tree, folders_above, joined
+from cardlane.config import Project
+
+if TYPE_CHECKING:
+    from cardlane.checks.ci.reach import Reach
+    from cardlane.checks.code.objects import Trace
+    from cardlane.checks.code.world import World
+
+
+class Survey:
+    def __init__(self, project: Project, paths: Sequence[str]) -> None:
+        self.project, self.paths, self.tree = project, set(paths), Tree(project.root)
+        self.layout, self.documents = Layout(project, self.tree), Documents(self.tree)
+        self.modules = Modules(self.tree, [joined(".", path) for path in self.layout.setting("pythonpath")])
+        patterns = self.layout.setting("python_functions", "test"), self.layout.setting("python_classes", "Test")
+        self.collector = Collector(*patterns)
+        self.files = sorted(filter(self.covers, self.tree.files))
+        # Told even without --verbose.
+        self.cautions: list[str] = []
+
+    def covers(self, path: str) -> bool:
+        return path in self.paths or not self.paths.isdisjoint(folders_above(path))
+
+    @functools.cached_property
+    def tests(self) -> dict[Module, list[Test]]:
+        """By each chosen module that holds or serves tests."""
+        paths = (path for path in self.files if path.endswith(".py") and self.layout.serves_tests(path))
+        modules = filter(None, map(self.modules.get, paths))
+        return {it: self.collector.tests(it) if it.path in self.layout.test_files else [] for it in modules}
+
+    @functools.cached_property
+    def world(self) -> "World":
+        from cardlane.checks.code.world import World
+
+        return World(self.layout, self.modules, self.documents)
+
+    @functools.cached_property
+    def traces(self) -> list["Trace"]:
+        """Each case of a test, each helper that no test of its module calls, and each test module's import."""
+        return list(self._traces()) if self.tests else []
+
+    @functools.cached_property
+    def reach(self) -> "Reach":
+        from cardlane.checks.ci.reading import Reader
+
+        return Reader(self.layout, self.documents).read()
+
+    def _traces(self) -> Iterator["Trace"]:
+        from cardlane.checks.code.relevance import Relevance
+        from cardlane.checks.code.tracing import Tracer
+
+        tracer = Tracer(self.world, Relevance(self.modules, self.world.is_helper, self.project.check.launchers))
+        for module, tests in self.tests.items():
+            yield from tracer.trace(module, tests)

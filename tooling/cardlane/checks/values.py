@@ -1,0 +1,104 @@
+"""Values read from code or YAML. Texts and numbers remember where they were written, and the rest may be unknown."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple, TypeGuard
+
+# Stands in a text for a part that can't be known.
+HOLE = "\0"
+LONGEST_VALUE = 10_000
+
+
+class Place(NamedTuple):
+    path: str
+    line: int
+
+
+class Placed:
+    place: Place
+    # False for what the code works out, such as the ids of a `range`.
+    is_written = True
+    # The undecided branch that stored it, outside which it may not hold.
+    branch: object = None
+
+
+class Text(Placed, str):
+    pass
+
+
+class Number(Placed, int):
+    pass
+
+
+class Opaque:
+    """Known only by the way to it, such as `os.environ` or `socket.socket().bind`."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
+UNKNOWN = Opaque("?")
+# In a list or among a dict's keys: any number of further items.
+REST = Opaque("?")
+
+
+def placed(value: Any, place: Place, *, is_written: bool = True) -> Any:
+    result: Text | Number
+    if isinstance(value, str):
+        result = Text(value)
+    elif isinstance(value, int) and not isinstance(value, bool):
+        result = Number(value)
+    else:
+        return value
+    result.place, result.is_written = place, is_written
+    return result
+
+
+def like(model: Any, value: Any) -> Any:
+    """The value, as if it were written where the model is."""
+    if isinstance(model, Placed) and isinstance(value := placed(value, model.place), Placed):
+        vars(value).update(vars(model))
+    return value
+
+
+def is_text(value: Any) -> TypeGuard[str]:
+    return isinstance(value, str) and HOLE not in value
+
+
+def is_scalar(value: Any) -> bool:
+    return value is None or isinstance(value, int | float) or is_text(value)
+
+
+def is_whole(value: Any) -> bool:
+    """A list or dict, all of whose items or keys are known to be there."""
+    return isinstance(value, list | dict) and not any(item is REST for item in value)
+
+
+def whole_number(value: Any) -> int | None:
+    if isinstance(value, str):
+        return int(value) if value.strip().isdecimal() and len(value) < 10 else None
+    return value if isinstance(value, int) and not isinstance(value, bool) else None
+
+
+def within(value: Any) -> Iterator[Any]:
+    """The value and all that it holds. A list or dict comes once, however often it is held."""
+    pending, seen = [value], set()
+    while pending:
+        if isinstance(item := pending.pop(), list | dict):
+            if id(item) in seen:
+                continue
+            seen.add(id(item))
+            pending += reversed(item.values() if isinstance(item, dict) else item)
+        yield item
+
+
+def copied(value: Any, copies: dict[int, Any]) -> Any:
+    """A deep copy of lists and dicts, which shares everything else."""
+    if not isinstance(value, list | dict):
+        return value
+    if id(value) not in copies:
+        copy = copies[id(value)] = type(value)()
+        if isinstance(value, list):
+            copy += (copied(item, copies) for item in value)
+        else:
+            copy.update((key, copied(item, copies)) for key, item in value.items())
+    return copies[id(value)]
