@@ -56,9 +56,8 @@ class Survey:
         return Reader(self.layout, self.documents).read()
 
     def _traces(self) -> Iterator["Trace"]:
-        from cardlane.checks.code.relevance import Relevance
         from cardlane.checks.code.tracing import Tracer
 
-        tracer = Tracer(self.world, Relevance(self.modules, self.world.is_helper, self.project.check.launchers))
+        tracer = Tracer(self.world)
         for module, tests in self.tests.items():
             yield from tracer.trace(module, tests)

@@ -111,5 +111,6 @@ def folders_above(path: str) -> Iterator[str]:
     yield "."
 
 
+@functools.lru_cache(1 << 14)
 def joined(folder: str, path: str) -> str:
     return posixpath.normpath(posixpath.join(folder, path))

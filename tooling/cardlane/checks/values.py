@@ -70,7 +70,7 @@ def is_scalar(value: Any) -> bool:
 
 def is_whole(value: Any) -> bool:
     """A list or dict, all of whose items or keys are known to be there."""
-    return isinstance(value, list | dict) and not any(item is REST for item in value)
+    return isinstance(value, list | dict) and REST not in value
 
 
 def whole_number(value: Any) -> int | None:

@@ -40,7 +40,9 @@ def read_list(path: str, layout: Layout, documents: Documents, reach: Reach, *, 
         file = joined(".", file)
         if not tree.exists(file) and tree.exists(beside := joined(next(folders_above(path)), file)):
             file = beside
-        if file.partition("/")[0] in tree.folders or file in tree.files:
+        is_ours = file.partition("/")[0] in tree.folders or file in tree.files
+        # Globs over folders belong to labellers and filters.
+        if is_ours and (is_declared or not is_glob(file) or file.endswith(".py")):
             ours.append((entry, file, mark + node))
             if (file.endswith(".py") or "." not in file.rpartition("/")[2]) and layout.serves_tests(f"{file}/."):
                 tests.append(file)

@@ -22,9 +22,11 @@ SHELLS = ("bash", "sh", "source", ".")
 ONLY_TALKING = ("echo", "printf", "sed", "grep", "rm", "git", "chmod", "mypy", "ruff")
 MAKING = ("cp", "mv", "ln", "install", "mkdir", "touch", "tee", "wget", "curl", "git", "[", "[[", "test", "rsync")
 _WORTH_READING = re.compile(
-    r"test|nox|cardlane|\.(sh|py|ya?ml|json|txt)\b|\./|GITHUB_ENV|\b(make|tox|just|clone|mkdir)\b"
+    r"pytest|py\.test|unittest|nox|cardlane|\.(sh|py|ya?ml|json|txt)\b|\./|GITHUB_ENV|(make|tox|just|clone)\b|tests?/"
 )
 _FILE_NAME = re.compile(r"(?<![\w./-])[\w./-]+\.(?:sh|py|ya?ml|json|txt)\b(?:::[\w:]+)?")
+_PYTHON = re.compile(r"python[\d.]*|torchrun")
+_STARTS_PYTEST = re.compile(r"""pytest(?:\.main\(|["'],)""")
 _QUOTED = re.compile(r"""^[^#\n"']*(["'].*)""", re.MULTILINE)
 
 
@@ -64,19 +66,20 @@ class Reader:
         ):
             read_list(path, self.layout, self.documents, self.reach, may_be_foreign=may_be_foreign)
         elif path.endswith(".py"):
-            self._python(path, "\n".join(_QUOTED.findall(text)))
+            self._python(path, text)
         elif path not in self._seen and not path.endswith(".md"):
             # Who calls it, and from where, isn't known.
             self._script(placed(text, Place(path, 1)), Shell(Job({".": None}), WORKSPACE, {}))
 
-    def _python(self, path: str, strings: str) -> None:
-        """A script that starts pytest on folders of its own choice reaches them, unless a list tells it which."""
-        before = len(self._mentioned)
-        self._mention(strings, next(folders_above(path)))
-        if "pytest" in strings and not any(it.endswith(SUFFIXES) for it in list(self._mentioned)[before:]):
-            for word in re.findall(r"[\w./-]+", strings):
-                if (folder := joined(".", word)) in self.tree.folders and folder != ".":
-                    self.reach.add(folder)
+    def _python(self, path: str, text: str) -> None:
+        named = self._tests_named
+        self._mention("\n".join(_QUOTED.findall(text)), next(folders_above(path)))
+        if self._tests_named == named and (call := _STARTS_PYTEST.search(text)):
+            self._blind_spot(Place(path, text.count("\n", 0, call.start()) + 1))
+
+    def _blind_spot(self, place: Place) -> None:
+        self.reach.blind_spots.append(place)
+        self.tree.note(place, "which tests this call of pytest takes")
 
     def _script(self, script: Text, state: Shell) -> None:
         used = tuple((name, *values) for name, values in state.variables.items() if name in script or name == "@")
@@ -118,43 +121,33 @@ class Reader:
             self._other(program, words, state)
 
     def _other(self, program: str, words: list[Text], state: Shell) -> None:
+        starter = ""
         for at, word in enumerate(words):
-            earlier = [it for it in words[:at] if not it.startswith("-")]
-            starter = posixpath.basename(earlier[-1]) if earlier else ""
-            if starter in SHELLS and re.fullmatch(r"-\w*c", words[at - 1]):
+            before = words[at - 1] if at else ""
+            if starter in SHELLS and re.fullmatch(r"-\w*c", before):
                 self._script(word, state.child(None if at < 3 else HOLE))
-                continue
-            is_shell = starter in SHELLS or (not earlier and "/" in word)
-            is_started = is_shell or re.fullmatch(r"python[\d.]*|torchrun", starter)
-            if (
-                is_started
-                and (word.endswith((".sh", ".py")) or not earlier)
-                and (path := self._name(word, state, is_needed="." in posixpath.basename(word)))
-            ):
-                if is_shell and not path.endswith(".py") and self.tree.has_file(path):
-                    inner = state.child()
-                    inner.variables |= {"@": [*words[at + 1 :]]} | {
-                        str(n): [it] for n, it in enumerate(words[at + 1 :], 1)
-                    }
-                    self._seen.add(path)
-                    self._script(placed(self.tree.text(path), Place(path, 1)), inner)
-                    continue
-            if (
-                word.startswith("--ignore")
-                or words[at - 1].startswith("--ignore")
-                or not (found := state.locate(word, self.tree))
-            ):
-                pass
-            elif (
-                program in ("=", "find", "ls")
-                and "/" in word
-                and self.layout.serves_tests(f"{found[0]}/.")
-                and (program != "=" or is_glob(word))
-            ):
-                self.reach.add(found[0].replace(HOLE, "*"))
-                self._tests_named += 1
-            if not word.startswith("--ignore") and not words[at - 1].startswith("--ignore"):
+            elif ("/" in word or "." in word) and not word.startswith("--ignore") and not before.startswith("--ignore"):
+                if starter in SHELLS or not at or _PYTHON.fullmatch(starter):
+                    self._start(word, words[at + 1 :], state, is_python=starter not in ("", *SHELLS))
+                elif program in ("find", "ls") or (program == "=" and is_glob(word)):
+                    self._search(word, state)
                 self._mention(word, next(folders_above(word.place.path)))
+            starter = starter if word.startswith("-") else word.rpartition("/")[2]
+
+    def _start(self, word: Text, arguments: list[Text], state: Shell, *, is_python: bool) -> None:
+        is_script = word.endswith((".py",) if is_python else (".sh", ".py"))
+        path = self._name(word, state, is_needed=is_script and not word.startswith(("/", "~")))
+        if path and not is_python and not path.endswith(".py") and self.tree.has_file(path):
+            inner = state.child()
+            inner.variables |= {"@": [*arguments]} | {str(at): [it] for at, it in enumerate(arguments, 1)}
+            self._seen.add(path)
+            self._script(placed(self.tree.text(path), Place(path, 1)), inner)
+
+    def _search(self, word: Text, state: Shell) -> None:
+        """Tests that a script looks for are there to be run."""
+        if (path := self._name(word, state, is_needed=False)) and self.layout.serves_tests(f"{path}/."):
+            self.reach.add(path)
+            self._tests_named += 1
 
     def _pytest(self, request: runners.Request, place: Place, state: Shell, *, is_pytest: bool = True) -> None:
         without = tuple(filter(None, (self._name(word, state) for word in request.left_out)))
@@ -168,20 +161,15 @@ class Reader:
         for path in () if request.only_collects else filter(None, named):
             self.reach.add(path, without)
         if any(HOLE in word and not path for word, path in zip(request.targets, named, strict=False)):
-            self.reach.blind_spots.append(place)
-            self.tree.note(place, "which tests this call of pytest takes")
+            self._blind_spot(place)
 
     def _sessions(self, sessions: Sequence[str], words: Sequence[str], state: Shell) -> None:
         for session in sessions:
             self.reach.lanes.update(runners.lanes_of(self.layout.project, session))
             if runners.matches(session, "unit"):
-                paths = (word for word in words[1:] if "/" in word or word in self.tree.folders)
-                found = (
-                    self._name(word, state, is_needed=False)
-                    for word in runners.pytest_request(words).targets
-                    if word in paths
-                )
-                self._unit([path for path in found if path])
+                operands = runners.pytest_request(words).targets
+                paths = (word for word in operands if "/" in word or (word in self.tree.folders and word != "unit"))
+                self._unit([path for word in paths if (path := self._name(word, state))])
 
     def _unit(self, named: Sequence[str]) -> None:
         project = self.layout.project
@@ -206,7 +194,7 @@ class Reader:
 
     def _mention(self, text: str, folder: str) -> None:
         """A test file that is named counts as run, and a script or a list as read."""
-        for word in _FILE_NAME.findall(text):
+        for word in _FILE_NAME.findall(text) if "." in text else ():
             name, mark, node = word.partition("::")
             parts = name.split("/")
             ends = (joined(start, "/".join(parts[at:]) or ".") for at in range(len(parts)) for start in (".", folder))

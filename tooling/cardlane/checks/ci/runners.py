@@ -30,7 +30,9 @@ def runner_in(words: Sequence[str]) -> tuple[str, Sequence[str]]:
     for at, word in enumerate(words):
         if word in ("install", "uninstall", "show", "add"):
             break
-        if (name := posixpath.basename(word)) in RUNNERS and words[at - 1] not in ("--with", "--from"):
+        # A last word is somebody's argument, unless it is the command itself.
+        is_command = at == 0 or words[at - 1] in ("-m", "run", "uvx") or at + 1 < len(words)
+        if (name := posixpath.basename(word)) in RUNNERS and is_command and words[at - 1] not in ("--with", "--from"):
             return name, words[at + 1 :]
     return "", ()
 

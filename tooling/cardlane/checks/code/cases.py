@@ -53,11 +53,12 @@ def rows(names: list[str], values: Any, *, is_single: bool, has_ids: bool) -> li
 def combinations(axes: list[list[Row]]) -> Iterator[tuple[Row, ...]]:
     """All of them or, past the limit, each row beside the other axes' first rows and beside their last."""
     if math.prod(map(len, axes)) <= MOST_CASES:
-        return itertools.product(*axes)
+        first, *others = itertools.product(*axes)
+        return iter([first, *reversed(others)])
     some = (
         (*(other[end] for other in axes[:at]), row, *(other[end] for other in axes[at + 1 :]))
-        for end in (-1, 0)
         for at, axis in enumerate(axes)
         for row in reversed(axis)
+        for end in (-1, 0)
     )
     return itertools.islice(some, MOST_CASES)

@@ -1,5 +1,6 @@
 """Keep the record of a trace: calls that leave the test's own code, changes to the environment, and mocks."""
 
+import re
 from typing import Any
 
 from cardlane.checks.code.modules import last_name
@@ -8,7 +9,16 @@ from cardlane.checks.code.operations import entries_of
 from cardlane.checks.values import UNKNOWN, Place, is_text
 
 ENVIRONMENT = "os.environ"
+VISIBLE = "ASCEND_RT_VISIBLE_DEVICES"
+LATER = ("addCleanup", "addClassCleanup", "addfinalizer", "callback")
 ENDING_VERBS = ("join", "wait", "communicate", "terminate", "kill", "pid", "send_signal", "close", "stop", "shutdown")
+_CHANGING = {
+    *("update", "setdefault", "putenv", "pop", "unsetenv", "clear", "update_environment_variables", "setenv", "delenv"),
+    *("dict", "patch", "setattr", "object", *LATER),
+}
+_STARTS = re.compile(
+    r"subprocess|init_(process|dist)|(Process|spawn|_ranks|_parallel|LLM|Runner|[sS]erver|bind|cards)$"
+)
 
 
 class Recorder:
@@ -17,10 +27,20 @@ class Recorder:
         # After a `yield`, code is read ahead of its time.
         self.is_ahead = False
 
+    def is_eventful(self, first: int) -> bool:
+        """Whether it starts, sets or opens anything, from that call on."""
+        calls = self.trace.calls[first:]
+        return (
+            any(write.name == VISIBLE or not write.is_undone for write in self.trace.writes)
+            or any(map(_STARTS.search, {call.name for call in calls}))
+            or any(call.verb.startswith(("open", "read", "load")) and is_text(call.argument(0)) for call in calls)
+        )
+
     def call(self, name: str, args: list[Any], keywords: dict[str, Any], place: Place) -> Call:
-        if place.path == self.trace.file:
+        helper = self.context.helper
+        if place.path == self.trace.file and not (helper and helper.context.helper):
             self.site = place
-        call = Call(name, args, keywords, place, self.site, self.context, began=len(self.trace.calls))
+        call = Call(name, last_name(name), args, keywords, place, self.site, self.context, began=len(self.trace.calls))
         self.trace.calls.append(call)
         return call
 
@@ -37,6 +57,8 @@ class Recorder:
             result.call.ended = min(result.call.ended, len(self.trace.calls))
 
     def note_changes(self, call: Call) -> None:
+        if call.verb not in _CHANGING:
+            return
         first, second, verb = call.argument(0, "name"), call.argument(1, "value", "values"), call.verb
         if call.name.startswith(f"{ENVIRONMENT}.") or call.name in ("os.putenv", "os.unsetenv"):
             if verb in ("update", "setdefault", "putenv"):
@@ -53,7 +75,7 @@ class Recorder:
         elif verb in ("patch", "setattr") or call.name.endswith("patch.object"):
             target = first if isinstance(first, str) else second
             self.trace.patched.add(last_name(target) if isinstance(target, str) else "")
-        elif verb in ("addCleanup", "addClassCleanup", "addfinalizer", "callback", "register"):
+        elif verb in LATER:
             if getattr(first, "name", "").startswith(ENVIRONMENT):
                 self.write(second, UNKNOWN, call.place, is_undone=True)
 

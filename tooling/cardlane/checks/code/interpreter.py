@@ -4,14 +4,13 @@ import ast
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable
 from typing import Any
 
 from cardlane.checks.code import library
-from cardlane.checks.code.effects import Recorder, patches_environment
+from cardlane.checks.code.effects import LATER, Recorder, patches_environment
 from cardlane.checks.code.modules import Definition
-from cardlane.checks.code.names import Names
-from cardlane.checks.code.objects import Call, Class, FilePath, Function, HaltError, Imported, Instance, Result, Scope
+from cardlane.checks.code.names import Names, Surroundings
+from cardlane.checks.code.objects import Call, Class, FilePath, Function, HaltError, Instance, Result, Scope
 from cardlane.checks.code.operations import either, entries_of, items_of
 from cardlane.checks.values import REST, UNKNOWN, Opaque, Place, is_whole
 
@@ -20,16 +19,13 @@ HALTING = ("pytest.skip", "pytest.fail", "pytest.xfail", "self.skipTest", "sys.e
 EXPECTING_FAILURE = ("raises", "assertRaises", "assertRaisesRegex", "suppress")
 IN_A_CHILD = ("Process", "spawn", "start_processes", "run_ranks", "run_data_parallel")
 POOL_VERBS = ("submit", "map", "starmap", "apply", "apply_async", "imap", "imap_unordered")
-LATER = ("addCleanup", "addClassCleanup", "addfinalizer", "callback")
 # Arguments of a kind that the real function would refuse too.
 MISUSE = (TypeError, ValueError, IndexError, AttributeError, OverflowError)
 
 
 class Interpreter(Names):
-    def __init__(
-        self, file: str, follow: Callable[[Imported], tuple[Scope, list[str]] | None], load: Callable[[Any], Any]
-    ) -> None:
-        self.recorder, self.follow, self.load, self.copies = Recorder(file), follow, load, {}
+    def __init__(self, file: str, surroundings: Surroundings) -> None:
+        self.recorder, self.surroundings, self.copies = Recorder(file), surroundings, {}
         self.stack: list[ast.AST] = []
 
     def read_Call(self, node: ast.Call, scope: Scope) -> Any:
@@ -83,9 +79,9 @@ class Interpreter(Names):
         """Of a context manager or a decorator, until the enclosing context ends."""
         if isinstance(manager, Result):
             if patches_environment(manager.call):
-                self.recorder.context = dataclasses.replace(self.recorder.context, is_sheltered=True)
+                self.recorder.context = self.recorder.context._replace(is_sheltered=True)
             elif manager.call.verb in EXPECTING_FAILURE:
-                self.recorder.context = dataclasses.replace(self.recorder.context, is_optional=True)
+                self.recorder.context = self.recorder.context._replace(is_optional=True)
 
     def call_if_there(self, instance: Instance, names: tuple[str, ...], place: Place) -> Any:
         methods = [it for name in names if isinstance(it := self.member(instance, name, place), Function)]
@@ -108,7 +104,7 @@ class Interpreter(Names):
         if name == "functools.partial" and args and isinstance(inner := args[0], Function):
             return dataclasses.replace(inner, args=(*inner.args, *args[1:]), keywords=inner.keywords | keywords)
         if name in ("yaml.safe_load", "yaml.load", "json.load", "json.loads") and args:
-            return self.load(args[0])
+            return self.surroundings.load(args[0])
         if name == "request.node.get_closest_marker" and args:
             marks = (mark for mark in self.recorder.trace.marks if mark.verb == args[0])
             return next((Instance([], {"args": mark.args, "kwargs": dict(mark.keywords)}) for mark in marks), UNKNOWN)
@@ -129,6 +125,8 @@ class Interpreter(Names):
                 return UNKNOWN
             body, call = node.body, recorder.call(name, args, keywords, place)
             call.parameters = dict(scope.names)
+            if self.stack and not self.surroundings.is_worth_entering(scope.module, node):
+                return UNKNOWN
         was_ahead = recorder.is_ahead
         self.stack.append(node)
         try:
@@ -142,7 +140,7 @@ class Interpreter(Names):
             recorder.is_ahead = was_ahead
         if given := [result for result in scope.results if isinstance(result, _Yielded)]:
             if given[0].is_sheltered:
-                recorder.context = dataclasses.replace(recorder.context, is_sheltered=True)
+                recorder.context = recorder.context._replace(is_sheltered=True)
             return functools.reduce(either, [it.value for it in given]) if _is_managed(function) else UNKNOWN
         return functools.reduce(either, scope.results) if scope.results else UNKNOWN
 

@@ -17,6 +17,7 @@ UNPARSABLE = (SyntaxError, ValueError, LookupError, RecursionError, MemoryError)
 class Module:
     def __init__(self, path: str, content: bytes) -> None:
         self.path, self.text = path, importlib.util.decode_source(content)
+        self._place = functools.cache(functools.partial(Place, path))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             self.syntax = ast.parse(self.text)
@@ -44,7 +45,7 @@ class Module:
         return ".".join([self.imports.get(node.id, node.id) if isinstance(node, ast.Name) else "?", *names[::-1]])
 
     def place(self, node: ast.stmt | ast.expr) -> Place:
-        return Place(self.path, node.lineno)
+        return self._place(node.lineno)
 
 
 class Modules:
@@ -60,19 +61,31 @@ class Modules:
     def locate(self, dotted: str, importer: str) -> tuple[str, list[str]] | None:
         """The project's file that a dotted name leads into, and the names that are left."""
         parts = dotted.lstrip(".").split(".")
+        if parts[0] not in self._stems and not dotted.startswith("."):
+            return None
         if dots := len(dotted) - len(dotted.lstrip(".")):
             roots = list(folders_above(importer))[dots - 1 : dots]
         else:
             # pytest puts the folder above a test's or a conftest's package on the path.
             above = (it for it in folders_above(importer) if f"{it}/__init__.py" not in self.tree.files)
             roots = [*above, ".", *self.import_roots]
-        for root in roots:
+        for root in dict.fromkeys(roots):
+            if (
+                not dots
+                and joined(root, parts[0]) not in self.tree.folders
+                and joined(root, f"{parts[0]}.py") not in self.tree.files
+            ):
+                continue
             for length in range(len(parts), -1 if dots else 0, -1):
                 stem = joined(root, "/".join(parts[:length]))
                 for path in (f"{stem}.py", f"{stem}/__init__.py"):
                     if path in self.tree.files:
                         return path, parts[length:]
         return None
+
+    @functools.cached_property
+    def _stems(self) -> set[str]:
+        return {path.rpartition("/")[2].removesuffix(".py") for path in (*self.tree.files, *self.tree.folders)}
 
     def conftests(self, path: str) -> list[Module]:
         """From the nearest."""

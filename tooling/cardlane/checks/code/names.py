@@ -3,19 +3,27 @@
 import abc
 import ast
 import dataclasses
-from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 from cardlane.checks.code.library import path_attribute
-from cardlane.checks.code.modules import last_name
+from cardlane.checks.code.modules import Definition, Module, last_name
 from cardlane.checks.code.objects import ROOT, Class, FilePath, Function, Imported, Instance, Result, Scope
 from cardlane.checks.code.statements import Statements
 from cardlane.checks.values import UNKNOWN, Opaque, Place, copied, placed
 
 
+class Surroundings(Protocol):
+    def follow(self, name: Imported) -> tuple[Scope, list[str]] | None:
+        """The module's scope and the names left to look up there, or None for what lies outside the project."""
+
+    def load(self, source: Any) -> Any:
+        """The data in an open YAML or JSON file, or in the text read from one."""
+
+    def is_worth_entering(self, module: Module, function: Definition) -> bool: ...
+
+
 class Names(Statements):
-    # Gives a module's scope and the names left to look up there, or None for what lies outside the project.
-    follow: Callable[[Imported], tuple[Scope, list[str]] | None]
+    surroundings: Surroundings
     own_scope: Scope | None = None
     # Modules are read once and shared, so a trace changes copies of their lists and dicts.
     copies: dict[int, Any]
@@ -36,7 +44,7 @@ class Names(Statements):
         if name == "__name__":
             return scope.module.path
         for star in (it for key, it in scope.names.items() if key.endswith("*")) if "*" in scope.module.imports else ():
-            if (found := self.follow(star)) and name in found[0].names:
+            if (found := self.surroundings.follow(star)) and name in found[0].names:
                 return self.look_up(name, found[0])
         return Opaque(name)
 
@@ -72,7 +80,7 @@ class Names(Statements):
 
     def _resolve(self, name: Imported) -> Any:
         self.step()
-        if not (found := self.follow(name)) or not found[1]:
+        if not (found := self.surroundings.follow(name)) or not found[1]:
             return _Package(name)
         scope, (first, *rest) = found
         if isinstance(inner := scope.names.get(first), Imported) and inner == name:

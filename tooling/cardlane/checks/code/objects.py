@@ -3,9 +3,9 @@
 import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-from cardlane.checks.code.modules import Definition, Module, last_name
+from cardlane.checks.code.modules import Definition, Module
 from cardlane.checks.values import Opaque, Place, Text
 
 # Where `__file__` puts the project. Room above it shows a path that climbs too far.
@@ -33,8 +33,7 @@ class Scope:
     function: "Function | None" = None
 
 
-@dataclass(frozen=True)
-class Imported:
+class Imported(NamedTuple):
     """Looked up when it is used, so that only the modules that matter are parsed."""
 
     dotted: str
@@ -72,8 +71,7 @@ class Function:
     owner: Class | None = None
 
 
-@dataclass(frozen=True)
-class Context:
+class Context(NamedTuple):
     """How the test came to be where it is."""
 
     process: "Call | None" = None  # The call that started the child process; None in pytest's own.
@@ -87,10 +85,11 @@ class Context:
 @dataclass(eq=False)
 class Call:
     name: str
+    verb: str  # The last part of the name.
     args: list[Any]
     keywords: dict[str, Any]
     place: Place
-    site: Place  # The line in the test's own file that led here.
+    site: Place  # The line of the test or fixture that led here.
     context: Context
     # For a helper of the project, its parameters' values, defaults included.
     parameters: dict[str, Any] | None = None
@@ -98,10 +97,6 @@ class Call:
     began: int = 0
     ended: float = float("inf")
     starts_a_rank: bool = False
-
-    @property
-    def verb(self) -> str:
-        return last_name(self.name)
 
     def argument(self, position: int, *names: str) -> Any:
         given = self.args[position : position + 1] or [self.keywords[name] for name in names if name in self.keywords]

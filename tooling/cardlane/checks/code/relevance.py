@@ -7,27 +7,48 @@ from collections.abc import Callable, Iterable
 from cardlane.checks.code.modules import Definition, Module, Modules, assigned, level
 
 SIGNS = (
-    *("environ", "putenv", "setenv", "__file__", "open(", "Path(", "os.path.", "subprocess", "Popen", "os.system"),
-    *("Process", "spawn(", ".bind(", "tcp://", "Server", "server(", "serve(", "Store(", "port=", "_PORT", "LLM"),
-    *("parallel_size", "parallel-size", "run_ranks", "run_data_parallel", "cards", "set_device", "npu:", "nprocs"),
+    *("environ[", "environ.update", "environ.setdefault", "environ.pop", "environ.clear", "= os.environ\n", "putenv"),
+    *("environment_variables", "_VISIBLE_", "_PORT", "__file__", "open(", 'Path("', "Path('", "subprocess", "Popen"),
+    *("os.system", "Process(", "spawn(", ".bind(", "init_process_group", "init_distributed_", "Server(", "_server("),
+    *("TCPStore(", "uvicorn", " LLM(", ".LLM(", "=LLM(", "(LLM(", "AsyncLLM", "StatelessProcess", "run_ranks"),
+    *("run_data_parallel", "cards(", "start_processes"),
 )
-_NAME = re.compile(r"\w+")
+# These matter only where a lease is at stake. Unit tests are full of them, as data.
+LANE_SIGNS = ("Runner(", "set_device", *(f"npu:{digit}" for digit in "123456789{"))
+# A helper with one of these may build what a launch is given, or restore the environment.
+BUILDING_SIGNS = ("parallel_size", '"--', "'--", "environ", "_port", "patch")
+# Among the names of a module that has a sign anywhere.
+ITSELF = ""
+SHORT_LINES = 15
+_NAME = re.compile(r"\.?\w+")
 
 
 class Relevance:
-    def __init__(self, modules: Modules, is_helper: Callable[[str], bool], launchers: Iterable[str]) -> None:
-        self.modules, self.is_helper, self.signs = modules, is_helper, (*SIGNS, *launchers)
+    def __init__(self, modules: Modules, is_helper: Callable[[str], bool], more_signs: Iterable[str]) -> None:
+        self.modules, self.is_helper, self.signs = modules, is_helper, (*SIGNS, *more_signs)
         self._names: dict[str, set[str]] = {}
+        self._worth: dict[Definition, bool] = {}
 
     def matters(self, source: str, names: set[str]) -> bool:
         return self._has_sign(source) or (bool(names) and not names.isdisjoint(_NAME.findall(source)))
 
+    def is_worth_entering(self, module: Module, function: Definition) -> bool:
+        """A short one may work out a value that matters."""
+        if function not in self._worth:
+            is_short = (function.end_lineno or 0) - function.body[0].lineno < SHORT_LINES
+            source = module.source(function)
+            is_building = any(sign in source for sign in BUILDING_SIGNS)
+            self._worth[function] = is_short or is_building or self.matters(source, self.names(module))
+        return self._worth[function]
+
     def names(self, module: Module) -> set[str]:
-        """The names in a module that lead to something that matters."""
+        """The names in a module that lead to something that matters. Those of a class start with a dot."""
         if module.path not in self._names:
             names = self._names[module.path] = set()
             names.update(self._imported(module))
-            if names or self._has_sign(module.text):
+            if self._has_sign(module.text):
+                names.add(ITSELF)
+            if names:
                 self._add_own(module, names)
         return self._names[module.path]
 
@@ -41,20 +62,17 @@ class Relevance:
                 theirs = self.names(other)
                 if alias == "*":
                     yield from tuple(theirs)
-                elif rest[0] in theirs if rest else True:
+                elif rest[0] in theirs if rest else theirs - {ITSELF}:
                     yield alias
-            elif self._has_sign(dotted) and dotted.partition(".")[0] != alias != dotted.rpartition(".")[2]:
+            elif self._has_sign(f"{dotted}("):
                 yield alias
 
     def _add_own(self, module: Module, names: set[str]) -> None:
         users: dict[str, list[str]] = {}
         statements = list(level(module.syntax.body))
         members = [member for it in statements if isinstance(it, ast.ClassDef) for member in it.body]
-        for statement in (*statements, *members):
-            is_named = isinstance(statement, Definition | ast.ClassDef)
-            for name in [statement.name] if is_named else [name for name, _ in assigned(statement)]:  # type: ignore[attr-defined]
-                if name.startswith(("test", "Test", "__")):
-                    continue
+        for dot, statement in (*(("", it) for it in statements), *((".", it) for it in members)):
+            for name in (dot + name for name in _defined(statement) if not name.startswith(("test", "Test", "__"))):
                 if self._has_sign(source := module.source(statement)):
                     names.add(name)
                 else:
@@ -65,3 +83,9 @@ class Relevance:
             fresh = set(users.pop(pending.pop(), ())) - names
             names |= fresh
             pending += fresh
+
+
+def _defined(statement: ast.stmt) -> list[str]:
+    if isinstance(statement, Definition | ast.ClassDef):
+        return [statement.name]
+    return [name for name, _ in assigned(statement)]

@@ -2,14 +2,13 @@
 
 import ast
 import contextlib
-import dataclasses
 import functools
 from collections.abc import Iterator
 from typing import Any
 
 from cardlane.checks.code import operations
 from cardlane.checks.code.effects import ENVIRONMENT, Recorder
-from cardlane.checks.code.expressions import Expressions
+from cardlane.checks.code.expressions import Expressions, handler
 from cardlane.checks.code.modules import Definition, imported
 from cardlane.checks.code.objects import Class, Context, Function, HaltError, Imported, Instance, Scope
 from cardlane.checks.code.operations import either, items_of, key_of, truth
@@ -25,15 +24,15 @@ class Statements(Expressions):
     def run(self, body: list[ast.stmt], scope: Scope) -> Exit:
         for statement in body:
             self.step()
-            run = getattr(self, "run_" + type(statement).__name__, None)
-            if run and (left := run(statement, scope)):
+            run = handler(type(self), "run", type(statement))
+            if run and (left := run(self, statement, scope)):
                 return left  # type: ignore[no-any-return]
         return None
 
     @contextlib.contextmanager
     def context(self, **changes: Any) -> Iterator[Context]:
         before = self.recorder.context
-        self.recorder.context = dataclasses.replace(before, **changes) if changes else before
+        self.recorder.context = before._replace(**changes)
         try:
             yield before
         finally:

@@ -13,7 +13,7 @@ from cardlane.checks.code.interpreter import Interpreter
 from cardlane.checks.code.modules import Definition, Module, last_name
 from cardlane.checks.code.objects import Class, Function, Instance, Result, Scope, Trace
 from cardlane.checks.code.operations import counts_cards
-from cardlane.checks.code.relevance import Relevance
+from cardlane.checks.code.relevance import ITSELF
 from cardlane.checks.code.world import World
 from cardlane.checks.values import REST, UNKNOWN, Opaque, copied
 
@@ -21,6 +21,8 @@ SET_UP = ("setUpClass", "setup_class", "setUp", "asyncSetUp", "setup_method")
 TEAR_DOWN = ("teardown_method", "asyncTearDown", "tearDown", "teardown_class", "tearDownClass")
 MODULE_SET_UP = ("setUpModule", "setup_module", "setup_function")
 MODULE_TEAR_DOWN = ("teardown_function", "teardown_module", "tearDownModule")
+# A lane's test whose first and last case start, set and open nothing is taken to do so in none.
+QUIET_CASES = 2
 _OWN_PROCESS = re.compile(r"fork|spawn|new_process|subprocess|isolate")
 
 
@@ -31,25 +33,26 @@ class _Fixture:
 
 
 class Tracer:
-    def __init__(self, world: World, relevance: Relevance) -> None:
-        self.world, self.relevance = world, relevance
+    def __init__(self, world: World) -> None:
+        self.world = world
         self._fixtures: dict[Scope, dict[str, _Fixture]] = {}
 
     def trace(self, module: Module, tests: list[Test]) -> Iterator[Trace]:
-        own, conftests = self.relevance.names(module), self.world.modules.conftests(module.path)
-        names = own.union(*map(self.relevance.names, conftests)) if tests else own
-        has_shared = bool(own & {*SET_UP, *MODULE_SET_UP, "pytestmark"})
+        relevance = self.world.in_lanes if module.path in self.world.layout.jobs else self.world.elsewhere
+        own, conftests = relevance.names(module), self.world.modules.conftests(module.path)
+        names = own.union(*(relevance.names(it) & _fixture_names(it) for it in conftests if tests))
+        names |= {name.removeprefix(".") for name in own & {f".{it}" for it in _fixture_names(module)}}
         entered: set[str] = set()
-        if module.path in self.world.layout.test_files and (own or self.relevance.matters(module.text, own)):
+        if not names:
+            return
+        if module.path in self.world.layout.test_files and own:
             yield self.world.imported(module)[1]
+        # The first test of a class stands for all in meeting the set-up and the fixtures that are used unasked.
+        firsts = set({test.classes: test for test in reversed(tests) if own - {ITSELF}}.values())
         for test in tests:
             parts: list[ast.stmt | ast.expr] = [test.function, *(it for c in test.classes for it in c.decorator_list)]
-            # The first test stands for all in meeting the fixtures that are used unasked.
-            if (
-                has_shared
-                or (test is tests[0] and own)
-                or any(self.relevance.matters(module.source(it), names) for it in parts)
-            ):
+            is_shared = "pytestmark" in own or ".pytestmark" in own or test in firsts
+            if is_shared or any(relevance.matters(module.source(part), names) for part in parts):
                 traces = list(self._cases(module, test, conftests))
                 entered.update(call.name for trace in traces for call in trace.calls)
                 yield from traces
@@ -80,14 +83,21 @@ class Tracer:
         wanted += [name for mark in marks if mark.verb == "usefixtures" for name in mark.args if isinstance(name, str)]
         axes += [cases.parametrized(mark) for mark in marks if mark.verb == "parametrize"]
         given = {name.removesuffix(".param") for axis in axes for row in axis[:1] for name in row.values}
-        for name in _needed([*wanted, *_parameters(test.function)], fixtures):
+        needed = _needed([*wanted, *_parameters(test.function)], fixtures)
+        used = {parameter for name in needed for parameter in _parameters(fixtures[name].function.node)}
+        for name in needed:
             if name not in given and "params" in (options := fixtures[name].options):
+                given.add(name)
                 axes.append(cases.rows([f"{name}.param"], options["params"], is_single=True, has_ids=True))
-        for rows in cases.combinations([axis for axis in axes if axis]):
+        is_eventful, steers_fixtures = False, any(name in fixtures or name in used for name in given)
+        for count, rows in enumerate(cases.combinations([axis for axis in axes if axis])):
+            if count >= (QUIET_CASES if module.path in self.world.layout.jobs else 1) and not is_eventful:
+                return
             with self.world.reading(place) as interpreter:
                 run = _Run(interpreter, fixtures, {name: it for row in rows for name, it in row.values.items()})
                 run.prepare(opening.recorder.trace, decorators, rows)
                 run.test(Function(test.function, scopes[-1], owner=owner), wanted)
+            is_eventful = is_eventful or interpreter.recorder.is_eventful(0 if steers_fixtures else run.first_own_call)
             first = min(node.lineno for node in (test.function, *test.function.decorator_list))
             span = range(first, (test.function.end_lineno or first) + 1)
             yield dataclasses.replace(interpreter.recorder.trace, test=test.name, span=span)
@@ -113,7 +123,7 @@ class _Run:
     def __init__(self, interpreter: Interpreter, fixtures: dict[str, _Fixture], parameters: dict[str, Any]) -> None:
         self.interpreter, self.fixtures, self.recorder = interpreter, fixtures, interpreter.recorder
         self.values, self.place = copied(parameters, {}), interpreter.recorder.site
-        self.instance = Instance([])
+        self.instance, self.first_own_call = Instance([]), 0
 
     def prepare(self, opening: Trace, decorators: list[Any], rows: tuple[cases.Row, ...]) -> None:
         trace = self.recorder.trace
@@ -145,8 +155,9 @@ class _Run:
         around = Instance([], {**function.scope.names})
         self.interpreter.call_if_there(around, MODULE_SET_UP, self.place)
         self.interpreter.call_if_there(self.instance, SET_UP, self.place)
-        for name in wanted:
+        for name in (*wanted, *_parameters(function.node)[len(function.args) :]):
             self.value(name)
+        self.first_own_call = len(self.recorder.trace.calls)
         self._enter(function, UNKNOWN)
         with self.interpreter.context(is_cleanup=True):
             self.interpreter.call_if_there(self.instance, TEAR_DOWN, self.place)
@@ -169,6 +180,11 @@ class _Run:
         names = _parameters(function.node)[len(function.args) :]
         keywords = {name: request if name == "request" else self.value(name) for name in names}
         return self.interpreter.enter(function, [], keywords, self.place)
+
+
+def _fixture_names(module: Module) -> set[str]:
+    members = (it for node in module.syntax.body for it in (node.body if isinstance(node, ast.ClassDef) else [node]))
+    return {node.name for node in members if isinstance(node, Definition) and is_fixture(module, node)}
 
 
 def _listed(value: Any) -> list[Any]:

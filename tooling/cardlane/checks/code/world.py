@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from cardlane.checks.code.interpreter import Interpreter
-from cardlane.checks.code.modules import Module, Modules
+from cardlane.checks.code.modules import Definition, Module, Modules
 from cardlane.checks.code.objects import ROOT, HaltError, Imported, Result, Scope, TooMuchError, Trace
+from cardlane.checks.code.relevance import LANE_SIGNS, Relevance
 from cardlane.checks.documents import SUFFIXES, Documents
 from cardlane.checks.layout import Layout
 from cardlane.checks.tree import folders_above, joined
@@ -16,6 +17,9 @@ from cardlane.checks.values import UNKNOWN, Place, copied, is_text
 class World:
     def __init__(self, layout: Layout, modules: Modules, documents: Documents) -> None:
         self.layout, self.modules, self.documents = layout, modules, documents
+        launchers = layout.project.check.launchers
+        self.in_lanes = Relevance(modules, self.is_helper, (*launchers, *LANE_SIGNS))
+        self.elsewhere = Relevance(modules, self.is_helper, launchers)
         self._imported: dict[str, tuple[Scope, Trace]] = {}
         self._followed: dict[Imported, tuple[Scope, list[str]] | None] = {}
 
@@ -23,6 +27,9 @@ class World:
         """The product's packages aren't: tests replace their parts with mocks."""
         packages = (joined(folder, "__init__.py") for folder in folders_above(path))
         return self.layout.serves_tests(path) or self.layout.tree.files.isdisjoint(packages)
+
+    def is_worth_entering(self, module: Module, function: Definition) -> bool:
+        return self.in_lanes.is_worth_entering(module, function)
 
     def imported(self, module: Module) -> tuple[Scope, Trace]:
         if module.path not in self._imported:
@@ -39,7 +46,7 @@ class World:
 
     @contextlib.contextmanager
     def reading(self, place: Place) -> Iterator[Interpreter]:
-        interpreter = Interpreter(place.path, self._follow, self._load)
+        interpreter = Interpreter(place.path, self)
         interpreter.recorder.site = place
         with self._stopping(interpreter, place):
             yield interpreter
@@ -54,7 +61,7 @@ class World:
             interpreter.recorder.trace.is_complete = False
             self.layout.tree.note(place, "what this does past the limits on steps, nesting and the size of a value")
 
-    def _follow(self, name: Imported) -> tuple[Scope, list[str]] | None:
+    def follow(self, name: Imported) -> tuple[Scope, list[str]] | None:
         if name not in self._followed:
             path, rest = self.modules.locate(name.dotted, name.importer) or ("", [])
             is_wanted = rest and (rest[0].isupper() or self.is_helper(path))
@@ -62,8 +69,7 @@ class World:
             self._followed[name] = (self.imported(module)[0], rest) if module else None
         return self._followed[name]
 
-    def _load(self, source: Any) -> Any:
-        """The data in an open file, or in the text read from one."""
+    def load(self, source: Any) -> Any:
         if isinstance(source, Result) and source.call.verb in ("open", "read_text", "read_bytes"):
             source = source.call.argument(0, "file")
             path = joined(".", source.removeprefix(f"{ROOT}/")) if is_text(source) else ""

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator
 
+from cardlane.checks.code.effects import VISIBLE
 from cardlane.checks.rules.deployments import deployments
-from cardlane.checks.rules.host_use import VISIBLE, claims, device_ids, is_alone
+from cardlane.checks.rules.host_use import claims, device_ids, is_alone
 from cardlane.checks.survey import Survey
 from cardlane.checks.tree import finding
 from cardlane.checks.values import Text, like, within

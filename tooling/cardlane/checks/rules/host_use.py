@@ -1,18 +1,20 @@
 """Literal ports and device ids, which belong to the whole host and not to a job's lease."""
 
+import functools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from cardlane.checks.code.effects import VISIBLE
+from cardlane.checks.code.modules import last_name
 from cardlane.checks.code.objects import Call, Trace
 from cardlane.checks.rules.launches import JOINING, Launch, is_mocked, launches, options_in
 from cardlane.checks.survey import Survey
 from cardlane.checks.values import HOLE, Place, Placed, like, whole_number, within
 
-VISIBLE = "ASCEND_RT_VISIBLE_DEVICES"
 LISTENING = re.compile(
-    r"bind|TCPStore|\w*(HTTP|TCP|UDP)Server|(create|start|make|start_http)_server|TCPSite|add_insecure_port"
+    r"(TCPStore|(HTTP|TCP|UDP)Server|\b(create|start|make|start_http)_server|uvicorn\.(run|Config)|ProcessGroup\.create)$"
 )
 CLIENTS = ("curl", "wget", "ssh", "bench", "nc", "redis-cli")
 PORT_NAME = re.compile(r"(?:.*[_.-])?port", re.IGNORECASE)
@@ -54,24 +56,26 @@ def named_ports(value: Any) -> Iterator[Any]:
 
 
 def claims(survey: Survey, trace: Trace) -> list[Claim]:
-    started = launches(trace, survey.project.check.launchers)
-    calls = [call for call in trace.calls if call.parameters is None and not call.context.is_optional]
-    joins = [call for call in calls if call.verb in JOINING and not is_mocked(call, trace)]
-    ports = [(port, call.site) for call in calls for port in _bound(call, trace)]
-    ports += [(port, it.call.site) for it in started for port in _served(it)]
-    ids = [(it.env[VISIBLE], it.call.site) for it in started if VISIBLE in it.env]
-    # In a unit test the environment is only data for the code under test.
-    if (
-        started
-        or joins
-        or trace.file in survey.layout.jobs
-        or (trace.is_import and "vllm" in survey.tree.text(trace.file))
-    ):
+    """Outside a lane, the environment and a callee's keywords are only data unless the test uses cards."""
+    started = [it for it in launches(trace, survey.project.check.launchers) if not it.call.context.is_optional]
+    calls = [call for call in trace.calls if _listens(call.name) and call.parameters is None]
+    calls = [call for call in calls if not call.context.is_optional and not is_mocked(call, trace)]
+    ports = [(port, call.site) for call in calls for port in _bound(call)]
+    servers = [it for it in started if not any(isinstance(word, str) and word in CLIENTS for word in it.words[:3])]
+    ports += [(port, it.call.site) for it in servers for port in named_ports(it.words)]
+    ids = []
+    is_joined = any(call.verb in JOINING for call in calls)
+    is_leased = trace.file in survey.layout.jobs or (trace.is_import and "vllm" in survey.tree.text(trace.file))
+    if is_leased or is_joined or any(map(_uses_cards, started)):
+        ids += [(it.env[VISIBLE], it.call.site) for it in started if VISIBLE in it.env]
         ids += [(write.value, write.site) for write in trace.writes if write.name == VISIBLE]
+        for launch in servers:
+            keywords = launch.call.keywords if launch.kind != "process" else {}
+            ports += [(port, launch.call.site) for port in named_ports([launch.env, keywords])]
         ports += [
             (write.value, write.site)
             for write in trace.writes
-            if PORT_NAME.fullmatch(write.name or "") and (started or joins or write.name == "MASTER_PORT")
+            if PORT_NAME.fullmatch(write.name or "") and (started or is_joined or write.name == "MASTER_PORT")
         ]
     found = [_claim(True, str(port_in(it)), it, site) for it, site in ports if port_in(it)]
     return found + [_claim(False, ",".join(map(str, device_ids(it))), it, site) for it, site in ids if device_ids(it)]
@@ -90,20 +94,26 @@ def _claim(is_port: bool, text: str, value: Any, site: Place) -> Claim:
     return Claim(is_port, text, site, through=value.place.path)
 
 
-def _served(launch: Launch) -> Iterator[Any]:
-    if not any(isinstance(word, str) and word in CLIENTS for word in launch.words[:3]):
-        yield from named_ports([launch.words, launch.env, launch.call.keywords if launch.kind != "process" else {}])
+def _uses_cards(launch: Launch) -> bool:
+    if launch.kind == "command":
+        is_vllm = any(
+            isinstance(word, str) and re.search(r"^(vllm|torchrun)\b|\.py$", word) for word in launch.words[:3]
+        )
+        return is_vllm or any(
+            re.search(r"parallel_size|^[tdp]p(_size)?$", str(name)) for name in launch.words and launch.settings
+        )
+    return launch.kind in ("engine", "declared") or "RANK" in launch.env
 
 
-def _bound(call: Call, trace: Trace) -> Iterator[Any]:
-    is_socket = call.verb != "bind" or "socket" in call.name.lower()
-    listens = (
-        LISTENING.fullmatch(call.verb)
-        or call.name in ("uvicorn.run", "uvicorn.Config")
-        or "StatelessProcessGroup" in call.name
-    )
-    if not ((listens and is_socket) or call.verb in JOINING) or is_mocked(call, trace):
-        return
+@functools.cache
+def _listens(name: str) -> bool:
+    verb = last_name(name)
+    if verb == "bind":
+        return "socket" in name.lower()
+    return verb in JOINING or bool(LISTENING.search(name))
+
+
+def _bound(call: Call) -> Iterator[Any]:
     if call.verb == "TCPStore" and call.argument(3, "is_master") is False:
         return
     yield from named_ports(call.keywords)

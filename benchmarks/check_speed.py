@@ -1,0 +1,74 @@
+"""CPU time of `check` beside its peers, and as a project grows: `python benchmarks/check_speed.py CLONE`."""
+
+import resource
+import shutil
+import statistics
+import sys
+from pathlib import Path
+
+from clones import CARDLANE, Copy, copy_of
+from hooks import EMPTY_SESSION
+from hooks import FILES as SOURCE_FILES
+
+ROUNDS = 7
+PARSE_ALL = """
+import ast, subprocess
+for path in subprocess.check_output(["git", "ls-files", "-z", "*.py"]).split(b"\\0")[:-1]:
+    ast.parse(open(path, "rb").read())
+"""
+TESTS = "tests/e2e/pull_request"
+LANES = {"one_card": 1, "two_card": 2, "four_card": 4, "eight_card": 8}
+TEST_FILES = ("one_card/test_sampler.py", "two_card/test_xlite.py", "four_card/test_data_parallel_tp2.py")
+CHECK = [*CARDLANE, "check"]
+
+
+def cpu_seconds(copy: Copy, command: list[str]) -> float:
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    done = copy.attempt(*command)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    if done.returncode > 1:
+        sys.exit(done.stderr)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def compare(commands: dict[str, tuple[Copy, list[str]]]) -> None:
+    """The first is the peer. They take turns, so that each meets the same load."""
+    rounds = [[cpu_seconds(*command) for command in commands.values()] for _ in range(ROUNDS)]
+    for at, name in enumerate(commands):
+        seconds = statistics.median(times[at] for times in rounds)
+        print(f"{name:28} {seconds:6.2f} s  {statistics.median(times[at] / times[0] for times in rounds):5.2f}")
+
+
+def prepare(copy: Copy, times: int) -> None:
+    """The tests and the product, that many times over."""
+    copy.start_at("182b75ea84")
+    (copy.folder / "noxfile.py").write_text(EMPTY_SESSION)
+    for number in range(1, times):
+        for folder in ("tests", "vllm_ascend"):
+            shutil.copytree(copy.folder / folder, copy.folder / f"copy{number}" / folder)
+    with open(copy.folder / "pyproject.toml", "a") as config:
+        for name, cards in LANES.items():
+            paths = [f"{TESTS}/{name}", *(f"copy{number}/{TESTS}/{name}" for number in range(1, times))]
+            config.write(f"\n[tool.cardlane.lanes.{name}]\ncards = {cards}\npaths = {paths}\n")
+
+
+def main(clone: str) -> None:
+    with copy_of(clone) as copy, copy_of(clone) as large:
+        prepare(copy, 1)
+        compare({"ast.parse of every file": (copy, [sys.executable, "-c", PARSE_ALL]), "check": (copy, CHECK)})
+        nox = [str(Path(sys.executable).with_name("nox")), "--session=empty"]
+        compare(
+            {
+                "empty nox session": (copy, nox),
+                "the same, no venv": (copy, [*nox, "--no-venv"]),
+                "check of 3 test files": (copy, [*CHECK, *(f"{TESTS}/{file}" for file in TEST_FILES)]),
+                "check of the hooks' 3 files": (copy, [*CHECK, *SOURCE_FILES]),
+            }
+        )
+        if "--quick" not in sys.argv:
+            prepare(large, 10)
+            print(f"10 times the files: {cpu_seconds(large, CHECK) / cpu_seconds(copy, CHECK):.1f} times the CPU time")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
