@@ -44,7 +44,7 @@ def files_needing_the_host(project: Project) -> set[str]:
     """The test files that use a literal port or literal device ids, themselves or through their helpers."""
     with _without_collector():
         survey = Survey(project, ["."])
-        return {it.file for it in survey.traces if it.file in survey.layout.test_files and host_use.claims(survey, it)}
+        return {it.file for it in survey.traces if survey.layout.is_test_file(it.file) and host_use.claims(survey, it)}
 
 
 @contextlib.contextmanager

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
 from cardlane.checks.code.skips import Skip
@@ -23,8 +23,9 @@ class _Step:
 
 
 class History:
-    def __init__(self, repository: Repository, now: int, days: int, skips_in: Reader) -> None:
+    def __init__(self, repository: Repository, now: int, days: int, folders: Collection[str], skips_in: Reader) -> None:
         self.repository, self.since, self.skips_in = repository, now - days * DAY_SECONDS, skips_in
+        self.folders = folders
         self.is_shallow = repository.text("rev-parse", "--is-shallow-repository") == "true"
         self._skips = functools.cache(self._read)
 
@@ -71,7 +72,7 @@ class History:
 
     @functools.cached_property
     def _steps(self) -> list[_Step]:
-        files = ("--", "*.py", "pyproject.toml")
+        files = ("--", *(f":(literal){folder}" for folder in self.folders), "pyproject.toml")
         work = _steps_in(self.repository.output("diff", *DIFF, "HEAD", *files), _Step({}, {}))[0]
         for path in self.repository.untracked():
             work.before[path], work.after[path] = None, ""

@@ -1,14 +1,16 @@
 """Which files are tests or serve them, and which lanes own them."""
 
 import dataclasses
+import fnmatch
 import functools
+import itertools
 import posixpath
 from collections import defaultdict
 
 from cardlane.checks.tree import Tree, folders_above
 from cardlane.config import Project
 from cardlane.lanes import Job, jobs_of
-from cardlane.lanes.discovery import TestFiles
+from cardlane.lanes.discovery import DEFAULT_FILE_NAMES, DEFAULT_PASSED_OVER, TestFiles
 from cardlane.lanes.patterns import covers_node
 
 TEST_FOLDERS = ("tests", "test")
@@ -42,10 +44,13 @@ class Layout:
     def serves_tests(self, path: str) -> bool:
         return not self.areas.isdisjoint(folders_above(path)) or posixpath.basename(path) == "conftest.py"
 
-    @functools.cached_property
-    def test_files(self) -> set[str]:
-        found = {file for area in self.areas for file in self.finder.under(area) or ()}
-        return {file for file in found | self.jobs.keys() if file in self.tree.files and file.endswith(".py")}
+    def is_test_file(self, path: str) -> bool:
+        if path in self.jobs or not path.endswith(".py") or not self.serves_tests(path):
+            return path in self.jobs
+        inner = itertools.takewhile(lambda folder: folder not in self.areas, folders_above(path))
+        passed_over = self.setting("norecursedirs", *DEFAULT_PASSED_OVER)
+        is_named = _matches(path, self.setting("python_files", *DEFAULT_FILE_NAMES))
+        return is_named and not any(_matches(folder, passed_over) for folder in inner)
 
     @functools.cached_property
     def jobs(self) -> dict[str, list[Job]]:
@@ -77,3 +82,10 @@ class Layout:
 
 def overlap(one: str, other: str) -> bool:
     return covers_node(one, other) or covers_node(other, one)
+
+
+def _matches(path: str, patterns: list[str]) -> bool:
+    name = posixpath.basename(path)
+    return any(
+        fnmatch.fnmatchcase(f"/{path}", f"*/{it}") if "/" in it else fnmatch.fnmatchcase(name, it) for it in patterns
+    )

@@ -12,7 +12,7 @@ from cardlane.checks.tree import Tree, folders_above, joined
 from cardlane.config import Project
 
 if TYPE_CHECKING:
-    from cardlane.checks.ci.reach import Reach
+    from cardlane.checks.ci.reading import Reader
     from cardlane.checks.code.objects import Trace
     from cardlane.checks.code.world import World
 
@@ -36,7 +36,7 @@ class Survey:
         """By each chosen module that holds or serves tests."""
         paths = (path for path in self.files if path.endswith(".py") and self.layout.serves_tests(path))
         modules = filter(None, map(self.modules.get, paths))
-        return {it: self.collector.tests(it) if it.path in self.layout.test_files else [] for it in modules}
+        return {it: self.collector.tests(it) if self.layout.is_test_file(it.path) else [] for it in modules}
 
     @functools.cached_property
     def world(self) -> "World":
@@ -50,10 +50,10 @@ class Survey:
         return list(self._traces()) if self.tests else []
 
     @functools.cached_property
-    def reach(self) -> "Reach":
+    def ci(self) -> "Reader":
         from cardlane.checks.ci.reading import Reader
 
-        return Reader(self.layout, self.documents).read()
+        return Reader(self.layout, self.documents)
 
     def _traces(self) -> Iterator["Trace"]:
         from cardlane.checks.code.tracing import Tracer

@@ -14,8 +14,9 @@ from cardlane.lanes.patterns import covers_file, covers_node, is_glob
 class Reach:
     has_workflows: bool = False
     lanes: set[str] = field(default_factory=set)
-    # Paths and node ids, each with what every call that takes it leaves out.
-    targets: dict[str, set[tuple[str, ...]]] = field(default_factory=lambda: defaultdict(set))
+    # By path: a node id within it, or none, and what the call that takes it leaves out.
+    targets: dict[str, set[tuple[str, tuple[str, ...]]]] = field(default_factory=lambda: defaultdict(set))
+    globs: set[str] = field(default_factory=set)
     # Paths and node ids that have to exist.
     named: dict[tuple[Place, str], None] = field(default_factory=dict)
     has_lists: bool = False
@@ -23,37 +24,23 @@ class Reach:
     blind_spots: list[Place] = field(default_factory=list)
 
     def add(self, target: str, without: tuple[str, ...] = ()) -> None:
-        self.targets[target].add(without)
-
-    def index(self) -> "Index":
-        by_path, globs = defaultdict(list), []
-        for target in self.targets:
-            path = target.partition("::")[0]
-            (globs if is_glob(path) else by_path[path]).append(target)
-        return Index(self, by_path, globs)
-
-
-@dataclass(frozen=True)
-class Index:
-    reach: Reach
-    by_path: dict[str, list[str]]
-    globs: list[str]
+        path, _, node = target.partition("::")
+        self.targets[path].add((node, without))
+        if is_glob(path):
+            self.globs.add(path)
 
     def runs(self, file: str, test: str) -> bool:
-        node = f"{file}::{test}"
-        holding = [target for path in (file, *folders_above(file)) for target in self.by_path.get(path, ())]
-        holding += [target for target in self.globs if covers_file(target.partition("::")[0], file)]
+        paths = (file, *folders_above(file), *(glob for glob in self.globs if covers_file(glob, file)))
         return any(
-            not any(_leaves_out(entry, target, node) for entry in without)
-            for target in holding
-            if "::" not in target or overlap(target.partition("::")[2], test)
-            for without in self.reach.targets[target]
+            not any(_leaves_out(entry, path, file, test) for entry in without)
+            for path in paths
+            for node, without in self.targets.get(path, ())
+            if not node or overlap(node, test)
         )
 
 
-def _leaves_out(entry: str, target: str, node: str) -> bool:
+def _leaves_out(entry: str, target: str, file: str, test: str) -> bool:
     """pytest runs a file that it is given by name, even an ignored one."""
     if "::" in entry:
-        return covers_node(entry, node)
-    file = node.partition("::")[0]
-    return target.partition("::")[0] != file and (covers_file(entry, file) or fnmatch.fnmatchcase(file, entry))
+        return covers_node(entry, f"{file}::{test}")
+    return target != file and (covers_file(entry, file) or fnmatch.fnmatchcase(file, entry))

@@ -3,7 +3,7 @@
 import functools
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from cardlane.checks.ci import runners, shell
 from cardlane.checks.ci.lists import read_list
@@ -34,40 +34,60 @@ class Reader:
     def __init__(self, layout: Layout, documents: Documents) -> None:
         self.layout, self.tree, self.documents = layout, layout.tree, documents
         self.reach, self.commands = Reach(), functools.cache(shell.commands)
-        self._seen: set[object] = set()
-        self._mentioned: dict[str, None] = dict.fromkeys(filter(self.tree.has_file, layout.project.check.lists))
+        self._is_worth_reading = functools.cache(_WORTH_READING.search)
+        self.workflows = Workflows(self.tree, documents)
+        self.reach.has_workflows = bool(self.workflows.paths)
+        self._seen: set[object] = set(self.workflows.paths)
+        self._mentioned: list[str] = []
         self._tests_named = 0
+        self._rounds = self._read()
 
-    def read(self) -> Reach:
-        workflows, has_foreign = Workflows(self.tree, self.documents), False
-        self.reach.has_workflows = bool(workflows.paths)
-        for step in workflows.steps():
-            has_foreign |= not all(step.job.checkouts.values())
-            variables = {name: [value] for name, value in step.env.items()}
-            self._script(step.script, Shell(step.job, joined(WORKSPACE, step.folder), variables, step.origins))
-        self.reach.named.update(dict.fromkeys(workflows.used))
-        for text in workflows.texts():
-            self._mention(text, ".")
-        self._mentioned.update(dict.fromkeys(sorted(path for path in self.tree.files if path.startswith(OTHER_CI))))
-        if not workflows.paths:
-            self.reach.lanes.update(self.layout.project.lanes)
-            self._unit(())
-        followed = set(workflows.paths)
-        while pending := [path for path in self._mentioned if path not in followed]:
-            followed.update(pending)
-            for path in pending:
-                self._follow(path, has_foreign)
+    def read(self, is_enough: Callable[[], bool] = lambda: False) -> Reach:
+        """Reading only adds to the reach, so it can stop early and go on later."""
+        while not is_enough() and next(self._rounds, None):
+            pass
         return self.reach
 
-    def _follow(self, path: str, may_be_foreign: bool) -> None:
+    def _read(self) -> Iterator[str]:
+        project, scanned = self.layout.project, set()
+        if not self.workflows.paths:
+            self.reach.lanes.update(project.lanes)
+            self._unit(())
+        self._mentioned += (
+            *filter(self.tree.has_file, project.check.lists),
+            *sorted(it for it in self.tree.files if it.startswith(OTHER_CI)),
+        )
+        yield from self._follow_mentions()
+        for entry in self.workflows.entries():
+            for step in self.workflows.steps(entry):
+                variables = {name: [value] for name, value in step.env.items()}
+                self._script(step.script, Shell(step.job, joined(WORKSPACE, step.folder), variables, step.origins))
+                yield entry
+                yield from self._follow_mentions()
+            for path in self.workflows.opened.keys() - scanned:
+                scanned.add(path)
+                for text in self.workflows.texts(path):
+                    self._mention(text, ".")
+            self._mentioned.sort()
+            yield from self._follow_mentions()
+        self.reach.named.update(dict.fromkeys(self.workflows.used))
+
+    def _follow_mentions(self) -> Iterator[str]:
+        while self._mentioned:
+            if (path := self._mentioned.pop()) not in self._seen:
+                self._seen.add(path)
+                self._follow(path)
+                yield path
+
+    def _follow(self, path: str) -> None:
         text = self.tree.text(path)
         if path.endswith((*SUFFIXES, ".txt")) or (
             path in self.layout.project.check.lists and not text.startswith("#!")
         ):
-            read_list(path, self.layout, self.documents, self.reach, may_be_foreign=may_be_foreign)
+            read_list(path, self.layout, self.documents, self.reach, may_be_foreign=self.workflows.may_check_out_others)
         elif path.endswith(".py"):
             self._python(path, text)
-        elif path not in self._seen and not path.endswith(".md"):
+        elif not path.endswith(".md"):
             # Who calls it, and from where, isn't known.
             self._script(placed(text, Place(path, 1)), Shell(Job({".": None}), WORKSPACE, {}))
 
@@ -82,9 +102,11 @@ class Reader:
         self.tree.note(place, "which tests this call of pytest takes")
 
     def _script(self, script: Text, state: Shell) -> None:
+        if state.depth > DEEPEST_CALL or not self._is_worth_reading(script):
+            return
         used = tuple((name, *values) for name, values in state.variables.items() if name in script or name == "@")
         key = (script, script.place, state.folder, used)
-        if key in self._seen or state.depth > DEEPEST_CALL or not _WORTH_READING.search(script):
+        if key in self._seen:
             return
         self._seen.add(key)
         try:
@@ -101,7 +123,7 @@ class Reader:
             del self.reach.blind_spots[blind:]
 
     def _command(self, words: list[Text], state: Shell) -> None:
-        program = posixpath.basename(words[0])
+        program = words[0].rpartition("/")[2]
         if program in MAKING:
             operands = [word for word in words[1:] if not word.startswith("-")]
             for word in operands[-1:] if program in ("cp", "mv", "ln", "install", "rsync") else operands:
@@ -110,7 +132,7 @@ class Reader:
             return
         runner, arguments = runners.runner_in(words)
         if (file := TASK_FILES.get(program)) and self.tree.has_file(file):
-            self._mentioned[file] = None
+            self._mentioned.append(file)
         if runner in ("nox", "cardlane"):
             self._sessions(
                 runners.sessions(runner, [word.replace(BLANK, HOLE) for word in arguments]), arguments, state
@@ -199,8 +221,8 @@ class Reader:
             parts = name.split("/")
             ends = (joined(start, "/".join(parts[at:]) or ".") for at in range(len(parts)) for start in (".", folder))
             if path := next((it for it in ends if it in self.tree.files), None):
-                if path in self.layout.test_files:
+                if self.layout.is_test_file(path):
                     self.reach.add(path + mark + node)
                     self._tests_named += 1
                 else:
-                    self._mentioned[path] = None
+                    self._mentioned.append(path)

@@ -1,6 +1,5 @@
 """What a command line asks of pytest, nox or cardlane."""
 
-import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -32,7 +31,7 @@ def runner_in(words: Sequence[str]) -> tuple[str, Sequence[str]]:
             break
         # A last word is somebody's argument, unless it is the command itself.
         is_command = at == 0 or words[at - 1] in ("-m", "run", "uvx") or at + 1 < len(words)
-        if (name := posixpath.basename(word)) in RUNNERS and is_command and words[at - 1] not in ("--with", "--from"):
+        if (name := word.rpartition("/")[2]) in RUNNERS and is_command and words[at - 1] not in ("--with", "--from"):
             return name, words[at + 1 :]
     return "", ()
 

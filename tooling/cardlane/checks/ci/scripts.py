@@ -113,6 +113,8 @@ class Shell:
                 self.job.exported[found[1]] = [*self._expanded(shell.Word(found[2], 0, is_quoted=True), files[0].place)]
 
     def _expanded(self, word: shell.Word, place: Place) -> list[Text]:
+        if "$" not in word.text:
+            return [placed(word.text, place)]
         texts: list[str] = [""]
         at = 0
         for use in _VARIABLE.finditer(word.text):

@@ -48,41 +48,40 @@ class Workflows:
         self.tree, self.documents = tree, documents
         files = (path for path in tree.files if path.startswith(FOLDER) and path.count("/") == 2)
         self.paths = sorted(path for path in files if path.endswith((".yml", ".yaml")) and tree.has_file(path))
+        self.may_check_out_others = any("repository:" in tree.text(path) for path in self.paths)
         self.used: list[tuple[Place, str]] = []
-        self._read: set[str] = set()
+        self.opened: dict[str, None] = {}
         self._budget = MOST_STEPS
 
-    def steps(self) -> Iterator[Step]:
-        """A reusable workflow that nothing here calls may have callers elsewhere."""
-        for is_last_round in (False, True):
-            for path in self.paths:
-                triggers = self._document(path).get("on")
-                if path not in self._read if is_last_round else set(mapping(triggers)) != {"workflow_call"}:
-                    self._budget = MOST_STEPS
-                    yield from self._workflow(path, {}, (path,))
-                    if self._budget < 0:
-                        cause = f"expands past the limit of {MOST_STEPS:,} steps"
-                        self.tree.refuse(Place(path, 1), cause, "Shrink its matrices")
+    def entries(self) -> Iterator[str]:
+        """Those for pull requests first, since they reach most tests. One that only others call comes if none did."""
+        texts = {path: self.tree.text(path) for path in self.paths}
+        ranks = {
+            path: ("workflow_call" in it, "pull_request:" not in it, "test" not in path) for path, it in texts.items()
+        }
+        for path in sorted(self.paths, key=ranks.__getitem__):
+            if path not in self.opened or set(mapping(self._document(path).get("on"))) != {"workflow_call"}:
+                yield path
 
-    def texts(self) -> Iterator[Text]:
-        """Those that may name a file, apart from scripts and the paths that only trigger a run."""
-        for path in self.paths:
-            document = self._document(path)
-            parts = within(
-                [document.get("env"), document.get("jobs"), *map(mapping, mapping(document.get("on")).values())]
-            )
-            for part in (part for part in parts if isinstance(part, dict)):
-                yield from (
-                    it
-                    for key, it in part.items()
-                    if isinstance(it, Text) and key not in ("run", "filters", "name", "description")
-                )
+    def steps(self, path: str) -> Iterator[Step]:
+        self._budget = MOST_STEPS
+        yield from self._workflow(path, {}, (path,))
+        if self._budget < 0:
+            self.tree.refuse(Place(path, 1), f"expands past the limit of {MOST_STEPS:,} steps", "Shrink its matrices")
+
+    def texts(self, path: str) -> Iterator[Text]:
+        """Those that may name a file, apart from scripts, prose and the paths that only trigger a run."""
+        document = self._document(path)
+        for part in within([document.get(key) for key in ("env", "jobs", "on")]):
+            for key, value in mapping(part).items():
+                if isinstance(value, Text) and key not in ("run", "filters", "name", "description"):
+                    yield value
 
     def _document(self, path: str) -> dict[str, Any]:
         return mapping(next(iter(self.documents.load(path)), None))
 
     def _workflow(self, path: str, given: dict[str, Any], callers: tuple[str, ...]) -> Iterator[Step]:
-        self._read.add(path)
+        self.opened[path] = None
         document, inputs = self._document(path), {}
         for trigger in mapping(document.get("on")).values():
             inputs |= _defaults(mapping(trigger))

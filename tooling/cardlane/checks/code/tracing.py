@@ -45,7 +45,7 @@ class Tracer:
         entered: set[str] = set()
         if not names:
             return
-        if module.path in self.world.layout.test_files and own:
+        if self.world.layout.is_test_file(module.path) and own:
             yield self.world.imported(module)[1]
         # The first test of a class stands for all in meeting the set-up and the fixtures that are used unasked.
         firsts = set({test.classes: test for test in reversed(tests) if own - {ITSELF}}.values())

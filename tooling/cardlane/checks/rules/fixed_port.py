@@ -17,9 +17,7 @@ CAUSE = "is a literal port, so two jobs on one host collide"
 def check(survey: Survey) -> Iterator[Finding]:
     for trace in survey.traces:
         for claim in () if is_alone(survey, trace.file) else claims(survey, trace):
-            if claim.is_port and (
-                trace.test or trace.file in survey.layout.test_files or claim.place.path == trace.file
-            ):
+            if claim.is_port and (trace.test or claim.place.path == trace.file):
                 cure = "Take one from `free_port()`, or mark the file `exclusive` in its lane"
                 yield finding("fixed-port", claim.place, claim.value, CAUSE, cure)
     for _, data in deployments(survey, _SIGN):

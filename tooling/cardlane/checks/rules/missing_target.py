@@ -16,8 +16,8 @@ CONFIG = "pyproject.toml"
 def check(survey: Survey) -> Iterator[Finding]:
     """A node id is reported for its test file too, since renaming a test is what breaks it."""
     named = list(_in_config(survey))
-    if any(survey.tests.values()) or not all(path.endswith(".py") for path in survey.files):
-        named += survey.reach.named
+    if not all(path.endswith(".py") for path in survey.files) or _is_named_by_node(survey):
+        named += survey.ci.read().named
     absent = {}
     for place, target in named:
         path, _, node = target.partition("::")
@@ -34,6 +34,13 @@ def check(survey: Survey) -> Iterator[Finding]:
     for (place, target), path in absent.items():
         if path not in made:
             yield _finding(place, target, "doesn't exist", survey.tree.namesakes(path))
+
+
+def _is_named_by_node(survey: Survey) -> bool:
+    """A search of the texts, which is far quicker than reading the workflows."""
+    marks = [f"{module.path}::".encode() for module, tests in survey.tests.items() if tests]
+    paths = (path for path in survey.tree.files if path.startswith(".github/") or path in survey.project.check.lists)
+    return bool(marks) and any(mark in (survey.tree.content(path) or b"") for path in paths for mark in marks)
 
 
 def _finding(place: Place, target: str, cause: str, nearest: list[str]) -> Finding:

@@ -2,27 +2,41 @@
 
 from collections.abc import Iterator
 
+from cardlane.checks.code.collection import Test
+from cardlane.checks.code.modules import Module
 from cardlane.checks.survey import Survey
 from cardlane.checks.tree import finding
 from cardlane.findings import Finding
 
 
 def check(survey: Survey) -> Iterator[Finding]:
-    if not any(survey.tests.values()):
+    pending = [(module, test) for module, tests in survey.tests.items() for test in tests]
+    if not pending:
         return
-    reach, index = survey.reach, survey.reach.index()
-    is_unreadable = any(path.startswith(".github/") and not path.endswith(".py") for path in survey.tree.unusable)
-    if is_unreadable or (reach.blind_spots and not reach.has_lists):
+    reach = survey.ci.reach
+
+    def lanes_of(module: Module, test: Test) -> set[str]:
+        return {job.lane.name for job in survey.layout.jobs_running(module.path, test.name)}
+
+    def runs(module: Module, test: Test) -> bool:
+        return reach.runs(module.path, test.name) or not reach.lanes.isdisjoint(lanes_of(module, test))
+
+    def all_run() -> bool:
+        while pending and runs(*pending[-1]):
+            pending.pop()
+        return not pending
+
+    survey.ci.read(all_run)
+    is_unreadable = any(
+        not path.endswith(".py") and not survey.layout.serves_tests(path) for path in survey.tree.unusable
+    )
+    if not pending or is_unreadable or (reach.blind_spots and not reach.has_lists):
         return
     for module, tests in survey.tests.items():
-        lanes = {test: {job.lane.name for job in survey.layout.jobs_running(module.path, test.name)} for test in tests}
-        idle = [
-            test for test in tests if lanes[test].isdisjoint(reach.lanes) and not index.runs(module.path, test.name)
-        ]
+        idle = [test for test in tests if not runs(module, test)]
         is_whole_file = len(idle) == len(tests)
         for test in idle[:1] if is_whole_file else idle:
-            if lanes[test]:
-                lane = min(lanes[test])
+            if lane := min(lanes_of(module, test), default=None):
                 cause, cure = f"no workflow names it or runs its lane {lane}", f"Run `nox -s e2e-{lane}` in a workflow"
             elif reach.has_workflows:
                 cause, cure = "no workflow, script or test list reaches it", "Add it to one"

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from cardlane.checks.code.modules import UNPARSABLE, Module
 from cardlane.checks.code.skips import Skip, unconditional_skips
 from cardlane.checks.history import History
+from cardlane.checks.layout import TEST_FOLDERS
 from cardlane.checks.rules.missing_target import CONFIG, config_place
 from cardlane.checks.survey import Survey
 from cardlane.checks.tree import finding
@@ -28,7 +29,7 @@ def check(survey: Survey) -> Iterator[Finding]:
         return
     now, days = int(head.stdout), survey.project.check.skip_days
     today = datetime.datetime.fromtimestamp(now, datetime.timezone.utc).timetuple()[:3]
-    history, undated = History(survey.tree.repository, now, days, _skips_in), 0
+    history, undated = History(survey.tree.repository, now, days, {*survey.layout.areas, *TEST_FOLDERS}, _skips_in), 0
     for path, skip in skips:
         place, subject = Place(path, skip.line), skip.owner or path.rpartition("/")[2]
         if until := _UNTIL.search(f"{skip.reason} {skip.source}"):
