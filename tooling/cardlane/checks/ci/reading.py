@@ -1,0 +1,228 @@
+"""Walk from the workflows through their scripts and lists, and note what they reach and name."""
+
+import functools
+import posixpath
+import re
+from collections.abc import Callable, Iterator, Sequence
+
+from cardlane.checks.ci import runners, shell
+from cardlane.checks.ci.lists import read_list
+from cardlane.checks.ci.reach import Reach
+from cardlane.checks.ci.scripts import Shell
+from cardlane.checks.ci.workflows import BLANK, DEEPEST_CALL, WORKSPACE, Job, Workflows
+from cardlane.checks.documents import SUFFIXES, Documents
+from cardlane.checks.layout import Layout
+from cardlane.checks.tree import folders_above, joined
+from cardlane.checks.values import HOLE, Place, Text, placed
+from cardlane.lanes.patterns import is_glob
+
+OTHER_CI = (".ci/", ".buildkite/", ".circleci/", ".gitcode/workflows/", ".gitlab-ci.yml", "Jenkinsfile")
+TASK_FILES = {"make": "Makefile", "tox": "tox.ini", "just": "justfile", "nox": "noxfile.py"}
+SHELLS = ("bash", "sh", "source", ".")
+ONLY_TALKING = ("echo", "printf", "sed", "grep", "rm", "git", "chmod", "mypy", "ruff")
+MAKING = ("cp", "mv", "ln", "install", "mkdir", "touch", "tee", "wget", "curl", "git", "[", "[[", "test", "rsync")
+_WORTH_READING = re.compile(
+    r"pytest|py\.test|unittest|nox|cardlane|\.(sh|py|ya?ml|json|txt)\b|\./|GITHUB_ENV|(make|tox|just|clone)\b|tests?/"
+)
+_FILE_NAME = re.compile(r"(?<![\w./-])[\w./-]+\.(?:sh|py|ya?ml|json|txt)\b(?:::[\w:]+)?")
+_PYTHON = re.compile(r"python[\d.]*|torchrun")
+_STARTS_PYTEST = re.compile(r"""pytest(?:\.main\(|["'],)""")
+_QUOTED = re.compile(r"""^[^#\n"']*(["'].*)""", re.MULTILINE)
+
+
+class Reader:
+    def __init__(self, layout: Layout, documents: Documents) -> None:
+        self.layout, self.tree, self.documents = layout, layout.tree, documents
+        self.reach, self.commands = Reach(), functools.cache(shell.commands)
+        self._is_worth_reading = functools.cache(_WORTH_READING.search)
+        self.workflows = Workflows(self.tree, documents)
+        self.reach.has_workflows = bool(self.workflows.paths)
+        self._seen: set[object] = set(self.workflows.paths)
+        self._mentioned: list[str] = []
+        self._tests_named = 0
+        self._rounds = self._read()
+
+    def read(self, is_enough: Callable[[], bool] = lambda: False) -> Reach:
+        """Reading only adds to the reach, so it can stop early and go on later."""
+        while not is_enough() and next(self._rounds, None):
+            pass
+        return self.reach
+
+    def _read(self) -> Iterator[str]:
+        project, scanned = self.layout.project, set()
+        if not self.workflows.paths:
+            self.reach.lanes.update(project.lanes)
+            self._unit(())
+        self._mentioned += (
+            *filter(self.tree.has_file, project.check.lists),
+            *sorted(it for it in self.tree.files if it.startswith(OTHER_CI)),
+        )
+        yield from self._follow_mentions()
+        for entry in self.workflows.entries():
+            for step in self.workflows.steps(entry):
+                variables = {name: [value] for name, value in step.env.items()}
+                self._script(step.script, Shell(step.job, joined(WORKSPACE, step.folder), variables, step.origins))
+                yield entry
+                yield from self._follow_mentions()
+            for path in self.workflows.opened.keys() - scanned:
+                scanned.add(path)
+                for text in self.workflows.texts(path):
+                    self._mention(text, ".")
+            self._mentioned.sort()
+            yield from self._follow_mentions()
+        self.reach.named.update(dict.fromkeys(self.workflows.used))
+
+    def _follow_mentions(self) -> Iterator[str]:
+        while self._mentioned:
+            if (path := self._mentioned.pop()) not in self._seen:
+                self._seen.add(path)
+                self._follow(path)
+                yield path
+
+    def _follow(self, path: str) -> None:
+        text = self.tree.text(path)
+        if path.endswith((*SUFFIXES, ".txt")) or (
+            path in self.layout.project.check.lists and not text.startswith("#!")
+        ):
+            read_list(path, self.layout, self.documents, self.reach, may_be_foreign=self.workflows.may_check_out_others)
+        elif path.endswith(".py"):
+            self._python(path, text)
+        elif not path.endswith(".md"):
+            # Who calls it, and from where, isn't known.
+            self._script(placed(text, Place(path, 1)), Shell(Job({".": None}), WORKSPACE, {}))
+
+    def _python(self, path: str, text: str) -> None:
+        named = self._tests_named
+        self._mention("\n".join(_QUOTED.findall(text)), next(folders_above(path)))
+        if self._tests_named == named and (call := _STARTS_PYTEST.search(text)):
+            self._blind_spot(Place(path, text.count("\n", 0, call.start()) + 1))
+
+    def _blind_spot(self, place: Place) -> None:
+        self.reach.blind_spots.append(place)
+        self.tree.note(place, "which tests this call of pytest takes")
+
+    def _script(self, script: Text, state: Shell) -> None:
+        if state.depth > DEEPEST_CALL or not self._is_worth_reading(script):
+            return
+        used = tuple((name, *values) for name, values in state.variables.items() if name in script or name == "@")
+        key = (script, script.place, state.folder, used)
+        if key in self._seen:
+            return
+        self._seen.add(key)
+        try:
+            commands = self.commands(script)
+        except RecursionError:
+            cause = f"nests commands deeper than the limit of {shell.DEEPEST_SUBSTITUTION} levels"
+            self.tree.refuse(script.place, cause, "Simplify it")
+            return
+        blind, named = len(self.reach.blind_spots), self._tests_named
+        for words in state.run(script, commands):
+            self._command(words, state)
+        if self._tests_named > named:
+            # The tests that the script names are what its unknown words stand for.
+            del self.reach.blind_spots[blind:]
+
+    def _command(self, words: list[Text], state: Shell) -> None:
+        program = words[0].rpartition("/")[2]
+        if program in MAKING:
+            operands = [word for word in words[1:] if not word.startswith("-")]
+            for word in operands[-1:] if program in ("cp", "mv", "ln", "install", "rsync") else operands:
+                state.will_make(posixpath.basename(word).removesuffix(".git") if "://" in word else word)
+        if program in ONLY_TALKING:
+            return
+        runner, arguments = runners.runner_in(words)
+        if (file := TASK_FILES.get(program)) and self.tree.has_file(file):
+            self._mentioned.append(file)
+        if runner in ("nox", "cardlane"):
+            self._sessions(
+                runners.sessions(runner, [word.replace(BLANK, HOLE) for word in arguments]), arguments, state
+            )
+        elif runner:
+            self._pytest(runners.pytest_request(arguments), words[0].place, state, is_pytest=runner != "unittest")
+        else:
+            self._other(program, words, state)
+
+    def _other(self, program: str, words: list[Text], state: Shell) -> None:
+        starter = ""
+        for at, word in enumerate(words):
+            before = words[at - 1] if at else ""
+            if starter in SHELLS and re.fullmatch(r"-\w*c", before):
+                self._script(word, state.child(None if at < 3 else HOLE))
+            elif ("/" in word or "." in word) and not word.startswith("--ignore") and not before.startswith("--ignore"):
+                if starter in SHELLS or not at or _PYTHON.fullmatch(starter):
+                    self._start(word, words[at + 1 :], state, is_python=starter not in ("", *SHELLS))
+                elif program in ("find", "ls") or (program == "=" and is_glob(word)):
+                    self._search(word, state)
+                self._mention(word, next(folders_above(word.place.path)))
+            starter = starter if word.startswith("-") else word.rpartition("/")[2]
+
+    def _start(self, word: Text, arguments: list[Text], state: Shell, *, is_python: bool) -> None:
+        is_script = word.endswith((".py",) if is_python else (".sh", ".py"))
+        path = self._name(word, state, is_needed=is_script and not word.startswith(("/", "~")))
+        if path and not is_python and not path.endswith(".py") and self.tree.has_file(path):
+            inner = state.child()
+            inner.variables |= {"@": [*arguments]} | {str(at): [it] for at, it in enumerate(arguments, 1)}
+            self._seen.add(path)
+            self._script(placed(self.tree.text(path), Place(path, 1)), inner)
+
+    def _search(self, word: Text, state: Shell) -> None:
+        """Tests that a script looks for are there to be run."""
+        if (path := self._name(word, state, is_needed=False)) and self.layout.serves_tests(f"{path}/."):
+            self.reach.add(path)
+            self._tests_named += 1
+
+    def _pytest(self, request: runners.Request, place: Place, state: Shell, *, is_pytest: bool = True) -> None:
+        without = tuple(filter(None, (self._name(word, state) for word in request.left_out)))
+        named = [self._name(word, state, is_needed=is_pytest) for word in request.targets]
+        possible = (self._name(word, state, is_needed=False) for word in request.possible_targets)
+        named += (path for path in possible if path and (path in self.tree.folders or path.endswith(".py")))
+        if not named and (
+            start := state.locate(".", self.tree) or (None if state.folder.startswith(WORKSPACE) else (".", False))
+        ):
+            named += self.layout.testpaths if start[0] == "." and self.layout.testpaths else [start[0]]
+        for path in () if request.only_collects else filter(None, named):
+            self.reach.add(path, without)
+        if any(HOLE in word and not path for word, path in zip(request.targets, named, strict=False)):
+            self._blind_spot(place)
+
+    def _sessions(self, sessions: Sequence[str], words: Sequence[str], state: Shell) -> None:
+        for session in sessions:
+            self.reach.lanes.update(runners.lanes_of(self.layout.project, session))
+            if runners.matches(session, "unit"):
+                operands = runners.pytest_request(words).targets
+                paths = (word for word in operands if "/" in word or (word in self.tree.folders and word != "unit"))
+                self._unit([path for word in paths if (path := self._name(word, state))])
+
+    def _unit(self, named: Sequence[str]) -> None:
+        project = self.layout.project
+        owned = tuple(entry for lane in project.lanes.values() for entry in lane.paths)
+        left_out = tuple(runners.pytest_request(project.unit.tool.args).left_out)
+        for path in named or project.unit.paths or self.layout.testpaths or ["."]:
+            self.reach.add(path, owned + left_out)
+
+    def _name(self, word: str, state: Shell, *, is_needed: bool = True) -> str | None:
+        """The path or node id from the root. An unknown part becomes a wildcard."""
+        file, mark, node = word.replace(BLANK, HOLE).partition("::")
+        if (not file.strip(f"{HOLE}./") and HOLE in file) or not (
+            found := state.locate(re.sub(r"\{.*\}", HOLE, file), self.tree)
+        ):
+            return None
+        path, is_sure = found[0].replace(HOLE, "*"), found[1]
+        target = path if HOLE in node else path + mark + node
+        if is_needed and isinstance(word, Text) and not is_glob(path) and (is_sure or path in self.tree.files):
+            origin = next((it for it in state.origins if word in it.split() or f"={word}" in it), word)
+            self.reach.named[self.documents.place_of(word, origin.place), target] = None
+        return target
+
+    def _mention(self, text: str, folder: str) -> None:
+        """A test file that is named counts as run, and a script or a list as read."""
+        for word in _FILE_NAME.findall(text) if "." in text else ():
+            name, mark, node = word.partition("::")
+            parts = name.split("/")
+            ends = (joined(start, "/".join(parts[at:]) or ".") for at in range(len(parts)) for start in (".", folder))
+            if path := next((it for it in ends if it in self.tree.files), None):
+                if self.layout.is_test_file(path):
+                    self.reach.add(path + mark + node)
+                    self._tests_named += 1
+                else:
+                    self._mentioned.append(path)
