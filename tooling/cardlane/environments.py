@@ -48,49 +48,49 @@ def python_with(name: str, requirements: Sequence[str]) -> Path:
 
 
 def environment_with(name: str, requirements: Sequence[str], base: Path | None = None) -> Path:
-    return cached_environment(
-        name,
-        contents=sorted(requirements),
-        base=base or Path(sys.executable),
+    return CachedEnvironment(name, sorted(requirements), base or Path(sys.executable)).built(
         announcement=f"Installing what {name} needs. This happens once.",
         fill=lambda python: pip_install(python, "--quiet", *requirements),
     )
 
 
-def cached_environment(
-    name: str, *, contents: Sequence[str], base: Path, announcement: str, fill: Callable[[Path], None]
-) -> Path:
-    """The Python of an environment that `fill` has finished, now or in an earlier run."""
-    identity = {"contents": list(contents), "machine": platform.machine(), "python": _identify(base)}
-    key = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:12]
-    folder = cache_folder() / "environments" / f"{name}-{key}"
-    python = folder / VENV_PYTHON
+class CachedEnvironment:
+    def __init__(self, name: str, contents: Sequence[str], base: Path) -> None:
+        self._base = base
+        self._identity = {"contents": list(contents), "machine": platform.machine(), "python": _identify(base)}
+        key = hashlib.sha256(json.dumps(self._identity).encode()).hexdigest()[:12]
+        self.folder = cache_folder() / "environments" / f"{name}-{key}"
+        self.python = self.folder / VENV_PYTHON
 
-    def is_whole() -> bool:
-        return (folder / WHOLE_MARK).exists() and python.exists()
+    def is_whole(self) -> bool:
+        return (self.folder / WHOLE_MARK).exists() and self.python.exists()
 
-    if is_whole():
-        return python
-    import filelock
+    def built(self, *, announcement: str, fill: Callable[[Path], None]) -> Path:
+        """Its Python, once `fill` has finished, now or in an earlier run."""
+        if self.is_whole():
+            return self.python
+        import filelock
 
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(f"{folder}.lock")
-    try:
-        lock.acquire(blocking=False)
-    except filelock.Timeout:
-        tell(f"Waiting for another cardlane, which is building {folder}.")
-        lock.acquire()
-    try:
-        if not is_whole():
-            tell(f"{announcement}\nThe environment goes into {folder}.")
-            shutil.rmtree(folder, ignore_errors=True)
-            creation = ["--quiet", "--no-periodic-update", "--python", str(base), str(folder)]
-            _run_step([sys.executable, "-m", "virtualenv", *creation], f"virtualenv could not create {folder}.")
-            fill(python)
-            (folder / WHOLE_MARK).write_text(json.dumps({"version": FORMAT_VERSION, **identity}), encoding="utf-8")
-    finally:
-        lock.release()
-    return python
+        folder = self.folder
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(f"{folder}.lock")
+        try:
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            tell(f"Waiting for another cardlane, which is building {folder}.")
+            lock.acquire()
+        try:
+            if not self.is_whole():
+                tell(f"{announcement}\nThe environment goes into {folder}.")
+                shutil.rmtree(folder, ignore_errors=True)
+                creation = ["--quiet", "--no-periodic-update", "--python", str(self._base), str(folder)]
+                _run_step([sys.executable, "-m", "virtualenv", *creation], f"virtualenv could not create {folder}.")
+                fill(self.python)
+                mark = json.dumps({"version": FORMAT_VERSION, **self._identity})
+                (folder / WHOLE_MARK).write_text(mark, encoding="utf-8")
+        finally:
+            lock.release()
+        return self.python
 
 
 def pip_install(python: Path, *arguments: str) -> None:

@@ -28,6 +28,11 @@ def wanted_requirement(project: Project, tool: str) -> str:
     return tool + ",".join(filter(None, (re.sub(r"^[\w.-]+(\[.*\])?", "", line) for line, _ in pins)))
 
 
+def exact_pin(project: Project, package: str) -> str | None:
+    matches = (_EXACT.fullmatch(line) for line, _ in requirements_named(project, package))
+    return next((match[1] for match in matches if match), None)
+
+
 def allows(requirement: str, version: str) -> bool:
     if (exact := _EXACT.fullmatch(requirement)) and exact[1] == version:
         return True

@@ -15,6 +15,8 @@ from .process_group import ProcessGroupHCCL
 VENDOR_PACKAGES = ("torch_npu", "torchair", "npugraph_ex", "acl", "fla_npu")
 # It links against CANN. `ops.extension` registers its ops instead.
 COMPILED_EXTENSION = "vllm_ascend.vllm_ascend_C"
+# A build writes it, to name its chip. A checkout has none, or one for another chip than the stand-in's.
+BUILD_INFO = "vllm_ascend._build_info"
 
 
 def refusal(name: str) -> Callable[..., NoReturn]:
@@ -42,11 +44,12 @@ class _Finder:
         return Placeholder(spec.name)
 
     def exec_module(self, module: ModuleType) -> None:
-        pass
+        if module.__name__ == BUILD_INFO:
+            vars(module)["__device_type__"] = "A2"
 
 
 def install() -> None:
-    sys.meta_path.insert(0, _Finder(lambda name: name == COMPILED_EXTENSION))
+    sys.meta_path.insert(0, _Finder(lambda name: name in (COMPILED_EXTENSION, BUILD_INFO)))
     sys.meta_path.append(_Finder(lambda name: name.partition(".")[0] in VENDOR_PACKAGES))
     _provide("torch_npu.profiler")
     _provide("torch_npu.op_plugin.atb._atb_ops", _register_atb_extensions=lambda: None)

@@ -1,6 +1,7 @@
 """The real vLLM and vllm-ascend on the CPU, over the stand-in in `cardlane/virtual`."""
 
 import json
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -8,10 +9,11 @@ from cardlane.config import Lane, Project
 from cardlane.devices.cards import Card
 from cardlane.devices.locks import CardLocks
 from cardlane.environments import PACKAGE_FOLDER, cache_folder
-from cardlane.events import Emit
+from cardlane.events import Emit, Notice
 from cardlane.runner.backends.virtual_environment import virtual_python
 from cardlane.runner.interpreters import Interpreter, named_interpreter
 from cardlane.runner.leases import Host
+from cardlane.runner.vllm_ascend_checkout import checkout_of
 
 CARDS = 16
 
@@ -46,15 +48,16 @@ class Virtual:
     locks: CardLocks | None = None
 
     def __init__(self, project: Project, env: Mapping[str, str], emit: Emit) -> None:
-        self.project, self.env = project, env
+        self.project, self.env, self.emit = project, env, emit
+        self.checkout = checkout_of(project)
 
     def survey(self) -> Host:
-        # vllm-ascend's wheels on PyPI are built for A2.
+        # The stand-in tells vllm-ascend that it was built for A2.
         cards = [Card(number, number, 0, "virtual", "a2", "OK", 0, 0) for number in range(CARDS)]
         return Host(cards, cards)
 
     def environment(self, lane: Lane) -> dict[str, str]:
-        return {
+        env = {
             **DEFAULTS,
             **self.env,
             "VLLM_CACHE_ROOT": str(cache_folder() / "virtual-vllm"),
@@ -64,18 +67,33 @@ class Virtual:
             **lane.env,
             **LOOPBACK_ONLY,
         }
+        if self.checkout:
+            # Ranks and servers start in other folders, and must import what pytest does.
+            env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(self.project.root), env.get("PYTHONPATH")]))
+        return env
 
     def for_jobs(self, env: Mapping[str, str]) -> dict[str, str]:
         wants_downloads = env.get("HF_HUB_OFFLINE", "").lower() in ("0", "false", "no", "off")
         return dict(env) if wants_downloads else {**env, **OFFLINE}
 
     def target_python(self, named: str | None, env: Mapping[str, str]) -> Interpreter:
-        return named_interpreter(named or str(virtual_python(self.project)), self.project.root, env).fit_for_tests()
+        python = named or str(virtual_python(self.project, env))
+        return named_interpreter(python, self.project.root, env).fit_for_tests()
 
     def furnish(self, folder: Path) -> None:
         """The stand-in, under the name and the entry point by which torch loads the real one."""
         (folder / "torch_npu").symlink_to(PACKAGE_FOLDER / "virtual")
-        metadata = folder / "torch_npu-2.13.0+virtual.dist-info"
-        metadata.mkdir()
-        (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: torch_npu\nVersion: 2.13.0+virtual\n")
-        (metadata / "entry_points.txt").write_text("[torch.backends]\ntorch_npu = torch_npu:_autoload\n")
+        _declare(folder, "torch_npu", "2.13.0+virtual", {"torch.backends": ["torch_npu = torch_npu:_autoload"]})
+        if self.checkout:
+            version = self.checkout.version()
+            _declare(folder, "vllm_ascend", version, self.checkout.entry_points())
+            self.emit(Notice(f"vllm-ascend is the checkout in {self.project.root}, unbuilt, as version {version}."))
+
+
+def _declare(folder: Path, name: str, version: str, entry_points: Mapping[str, list[str]]) -> None:
+    """The metadata that an install would leave. Ahead on the path, it hides that of any installed copy."""
+    metadata = folder / f"{name}-{version}.dist-info"
+    metadata.mkdir()
+    (metadata / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
+    lines = [line for group, points in entry_points.items() for line in (f"[{group}]", *points)]
+    (metadata / "entry_points.txt").write_text("\n".join(lines) + "\n", encoding="utf-8")

@@ -11,12 +11,15 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
 
 from cardlane.config import Project
-from cardlane.environments import cached_environment, pip_install
+from cardlane.environments import CachedEnvironment, pip_install
 from cardlane.errors import HostError, UsageError, tell
 from cardlane.runner.interpreters import probe
+from cardlane.runner.vllm_ascend_checkout import VLLM_PIN_FILE, Checkout, checkout_of
 
+VLLM_VARIABLE = "CARDLANE_VLLM"
 DEFAULT_RELEASE = "0.35.0rc1"
 _SHARED = {"torch": "2.13.0", "torchvision": "0.28.0", "triton": "3.6.0", "apache-tvm-ffi": "0.1.11"}
 RELEASES = {
@@ -37,29 +40,31 @@ GPU_ONLY = re.compile(
 EXTRAS = ("scipy", "pandas", "msgpack", "loguru", "pytest")
 
 
-def virtual_python(project: Project) -> Path:
-    pins = _pins(project)
-    lock = LOCK_FOLDER / f"{pins['vllm-ascend']}.txt"
-    # A lock holds the rest of a release's packages still, and would contradict any other choice of versions.
-    is_locked = (
-        lock.exists() and project.virtual_versions.items() <= {**RELEASES[lock.stem], "vllm-ascend": lock.stem}.items()
-    )
-    contents = [f"{name}=={version}" for name, version in sorted(pins.items())]
-    return cached_environment(
-        "virtual",
-        contents=[*contents, *EXTRAS, *(lock.read_text(encoding="utf-8").splitlines() if is_locked else ())],
-        base=_base_python(project),
+def virtual_python(project: Project, env: Mapping[str, str] = os.environ) -> Path:
+    pins = virtual_pins(project, env)
+    constraints = ["--constraint", str(lock)] if (lock := _lock_for(pins)) else []
+    return virtual_environment(project, pins).built(
         announcement=(
-            f"Building the virtual backend's environment: vllm-ascend {pins['vllm-ascend']}, vLLM {pins['vllm']} and "
-            f"torch {pins['torch']}.\nIt takes about 3 GB with a CPU build of torch and 7 GB with PyPI's CUDA build, "
-            "and some minutes. This happens once."
+            f"Building the virtual backend's environment: {in_words(pins)}.\n"
+            "It takes about 3 GB with a CPU build of torch and 7 GB with PyPI's CUDA build, and some minutes. "
+            "This happens once."
         ),
-        fill=functools.partial(_fill, pins=pins, constraints=["--constraint", str(lock)] if is_locked else []),
+        fill=functools.partial(_fill, pins=pins, constraints=constraints),
     )
 
 
-def _pins(project: Project) -> dict[str, str]:
-    chosen = project.virtual_versions
+def virtual_environment(project: Project, pins: Mapping[str, str]) -> CachedEnvironment:
+    locked = lock.read_text(encoding="utf-8").splitlines() if (lock := _lock_for(pins)) else []
+    contents = [f"{name}=={version}" for name, version in sorted(pins.items())]
+    return CachedEnvironment("virtual", [*contents, *EXTRAS, *locked], _base_python(project))
+
+
+def virtual_pins(project: Project, env: Mapping[str, str]) -> dict[str, str]:
+    chosen = dict(project.virtual_versions)
+    if named := env.get(VLLM_VARIABLE, "").strip():
+        chosen["vllm"] = _release(named, VLLM_VARIABLE)
+    if checkout := checkout_of(project):
+        return _pins_of(checkout, chosen)
     release = chosen.get("vllm-ascend", DEFAULT_RELEASE)
     if release not in RELEASES and "vllm" not in chosen:
         raise UsageError(
@@ -67,6 +72,43 @@ def _pins(project: Project) -> dict[str, str]:
             f"Set tool.cardlane.virtual.vllm too, or choose from: {', '.join(RELEASES)}.",
         )
     return {**RELEASES.get(release, RELEASES[DEFAULT_RELEASE]), **chosen, "vllm-ascend": release}
+
+
+def in_words(pins: Mapping[str, str]) -> str:
+    release = f"vllm-ascend {pins['vllm-ascend']}, " if "vllm-ascend" in pins else ""
+    return f"{release}vLLM {pins['vllm']} and torch {pins['torch']}"
+
+
+def _lock_for(pins: Mapping[str, str]) -> Path | None:
+    """A lock holds the rest of a release's packages still, and would contradict any other choice of versions."""
+    lock = LOCK_FOLDER / f"{pins.get('vllm-ascend')}.txt"
+    return lock if lock.exists() and pins == {**RELEASES[lock.stem], "vllm-ascend": lock.stem} else None
+
+
+def _pins_of(checkout: Checkout, chosen: Mapping[str, str]) -> dict[str, str]:
+    """Its torch is passed over: the stand-in needs its own."""
+    if "vllm-ascend" in chosen:
+        raise UsageError(
+            f"{checkout.project.config_file}: tool.cardlane.virtual.vllm-ascend names a release, but this project is "
+            "vllm-ascend, and its own code runs.",
+            "Remove the key.",
+        )
+    if not (vllm := chosen.get("vllm") or checkout.vllm):
+        raise UsageError(
+            f"This checkout of vllm-ascend names no vLLM in {VLLM_PIN_FILE}.",
+            f"Name a release with {VLLM_VARIABLE} or tool.cardlane.virtual.vllm, or a Python with --python.",
+        )
+    transformers = checkout.transformers or RELEASES[DEFAULT_RELEASE]["transformers"]
+    pins = {**_SHARED, "vllm": _release(vllm, VLLM_PIN_FILE), "transformers": transformers, **chosen}
+    # A release with the same packages has a lock, and perhaps an environment already. The checkout shadows its wheel.
+    return next(({**pins, "vllm-ascend": release} for release, same in RELEASES.items() if same == pins), pins)
+
+
+def _release(written: str, place: str) -> str:
+    try:
+        return str(Version(written))
+    except InvalidVersion:
+        raise UsageError(f"{place} must name a release of vLLM, such as 0.27.1, not {written!r:.80}.") from None
 
 
 def _base_python(project: Project) -> Path:
@@ -88,7 +130,7 @@ def _fill(python: Path, pins: Mapping[str, str], constraints: list[str]) -> None
         pip_install(python, "--prefer-binary", "--no-warn-conflicts", *arguments)
 
     install("torch (1 of 4)", *constraints, f"torch=={pins['torch']}")
-    wheels = [f"{name}=={pins[name]}" for name in WITHOUT_REQUIREMENTS]
+    wheels = [f"{name}=={pins[name]}" for name in WITHOUT_REQUIREMENTS if name in pins]
     install("vLLM and vllm-ascend (2 of 4)", "--no-deps", "--only-binary", ":all:", *wheels)
     site = next(python.parent.parent.glob("lib/python*/site-packages"))
     vllm = next(iter(importlib.metadata.distributions(name="vllm", path=[str(site)])))
