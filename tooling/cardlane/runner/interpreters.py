@@ -82,6 +82,21 @@ def likely_interpreters(root: Path, env: Mapping[str, str]) -> Iterator[Interpre
                 yield interpreter
 
 
+def likeliest_target(root: Path, env: Mapping[str, str]) -> Interpreter:
+    """The first that holds torch_npu, else the first that can run tests."""
+    with_pytest = None
+    for python in likely_interpreters(root, env):
+        if python.has_torch_npu:
+            return python
+        with_pytest = with_pytest or (None if python.defect else python)
+    if with_pytest is None:
+        raise HostError(
+            "No Python with torch_npu, or even with pytest 8 or later, was found.",
+            "Name the one that tests should run on with --python, or with the lane's `python` key.",
+        )
+    return with_pytest
+
+
 def probe(program: str, root: Path, env: Mapping[str, str]) -> Interpreter | None:
     try:
         done = subprocess.run(

@@ -1,0 +1,1 @@
+"""Getting a project and a host ready: `init` and `doctor`."""

@@ -1,0 +1,52 @@
+"""The Pythons that a run would choose, and what is wrong with each."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from cardlane.adopt.doctor import fit
+from cardlane.adopt.doctor.packages import Contents, device_count
+from cardlane.adopt.doctor.report import Problem
+from cardlane.config import Project
+from cardlane.errors import HostError
+from cardlane.runner.interpreters import Interpreter, likeliest_target, named_interpreter
+from cardlane.runner.vllm_ascend_checkout import checkout_of
+
+
+def target_python(
+    project: Project, backend: str | None, named: str | None, env: Mapping[str, str]
+) -> Interpreter | Problem:
+    if named:
+        return named_interpreter(named, project.root, env)
+    if backend != "virtual":
+        return likeliest_target(project.root, env)
+    # Late, because the backends need Linux.
+    from cardlane.runner.backends.virtual_environment import in_words, virtual_environment, virtual_pins
+
+    pins = virtual_pins(project, env)
+    if (environment := virtual_environment(project, pins)).is_whole():
+        return named_interpreter(str(environment.python), project.root, env)
+    cause = f"The virtual backend's environment, with {in_words(pins)}, isn't built yet."
+    return Problem("warning", "target Python", cause, "The first run builds it, which needs a package index.")
+
+
+def ascend_problems(
+    project: Project, python: Interpreter, contents: Contents, cann: str | None, cards: int, env: Mapping[str, str]
+) -> Iterator[Problem]:
+    yield from fit.requirement_problems(contents.packages)
+    yield from fit.cann_problems(contents.packages, cann)
+    origin = contents.vllm_ascend_file
+    if checkout_of(project) and not (origin and Path(origin).resolve().is_relative_to(project.root.resolve())):
+        yield Problem(
+            "warning",
+            "vllm-ascend",
+            f"A test's ranks and servers would import {origin or 'no vllm_ascend'}, and not this checkout.",
+            f"Install the checkout, with `{python.path} -m pip install -e .`.",
+        )
+    if not python.has_torch_npu:
+        cure = "Name the Python that holds it with --python, or with the lanes' `python` key."
+        yield Problem("warning", "torch-npu", f"{python.path} has no torch_npu, so its tests can use no card.", cure)
+    elif (counted := device_count(python.path, env)) != cards and cards:
+        raise HostError(
+            f"torch counts {counted} cards, and npu-smi shows {cards} that are visible.",
+            "Check that ASCEND_RT_VISIBLE_DEVICES is ascending and has no spaces, and that you may open /dev/davinci*.",
+        )
