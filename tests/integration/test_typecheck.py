@@ -45,3 +45,13 @@ def test_each_python_version_is_a_run(space):
 def test_what_is_missing_is_named(space, keys, status):
     space.configure("typecheck", **keys)
     space.cardlane("typecheck").expect(status, "gone', which doesn't exist")
+
+
+def test_a_bare_python_is_the_users_and_not_the_one_that_nox_made_for_itself(space, tmp_path):
+    for name in ("for-nox", "own"):
+        subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / name], check=True)
+    space.program(tmp_path / "for-nox/bin/nox", "")
+    space.write(next(tmp_path.glob("own/lib/*/site-packages")) / "dependency-stubs/__init__.pyi", "")
+    space.write("a.py", "import dependency")
+    space.configure("typecheck", targets="a.py", python="python")
+    space.cardlane("typecheck", PATH=f"{tmp_path}/for-nox/bin:{tmp_path}/own/bin:{space.env['PATH']}").expect(0)

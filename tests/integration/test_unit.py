@@ -51,6 +51,12 @@ def test_the_floor_holds_for_a_whole_run_and_changed_lines_are_reported(repo):
     repo.cardlane("unit", "--", "-k", "here").expect(0, "isn't held to the floor")
 
 
+def test_generated_code_without_a_file_does_not_stop_the_reports(repo):
+    repo.write("tests/test_made.py", "def test_it(): exec(compile('x = 1', 'src/made_up', 'exec'), {})")
+    configure(repo, floor=100)
+    repo.cardlane("unit").expect(0, "3 passed", "100%")
+
+
 def test_what_lanes_own_is_left_out(repo):
     repo.write("tests/e2e/conftest.py", "import torch_npu")
     repo.write("tests/e2e/two/test_cards.py", "")

@@ -1,6 +1,7 @@
 """The Pythons that mypy and pytest run on, and how they are called."""
 
 import os
+import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -29,11 +30,18 @@ def python_with_dependencies(project: Project, name: str, tools: Sequence[str]) 
 def configured_python(project: Project, settings: ToolSettings, section: str) -> Path | None:
     if settings.python is None:
         return None
-    if program := locate_python(settings.python, project.root, os.environ):
+    path = os.pathsep.join(sorted(os.get_exec_path(), key=_serves_only_nox))
+    if program := locate_python(settings.python, project.root, {"PATH": path}):
         return Path(program)
     raise HostError(
         f"{project.config_file}: tool.cardlane.{section}.python is {settings.python!r}, which doesn't exist."
     )
+
+
+def _serves_only_nox(folder: str) -> bool:
+    """nox's script mode, pipx and uvx put such an environment ahead of the user's own on PATH."""
+    has_nox, *has_more = (shutil.which(program, path=folder) for program in ("nox", "pytest", "torchrun"))
+    return bool(has_nox) and not any(has_more) and Path(folder, "../pyvenv.cfg").exists()
 
 
 def tool_environment(project: Project, settings: ToolSettings) -> dict[str, str]:

@@ -93,10 +93,13 @@ def _report(project: Project, coverage: Sequence[str], env: dict[str, str], is_w
     call(project, [*coverage, "combine", "--quiet"], env)
     # Without a floor of ours, the `fail_under` of coverage's own config holds.
     floor = project.unit.floor if is_whole else 0
-    table = call(project, [*coverage, "report", *([] if floor is None else [f"--fail-under={floor}"])], env)
-    files = [
-        call(project, [*coverage, *words, "--fail-under=0"], env) for words in (["xml", "-o", XML_REPORT], ["html"])
-    ]
+
+    def write(*words: str) -> int:
+        # torch compiles generated code under names that seem to be the project's files, and have no source.
+        return call(project, [*coverage, *words, "--ignore-errors"], env)
+
+    table = write("report", *([] if floor is None else [f"--fail-under={floor}"]))
+    files = [write(*words, "--fail-under=0") for words in (["xml", "-o", XML_REPORT], ["html"])]
     if table == BELOW_FLOOR:
         return "coverage is below the floor"
     return "coverage could not write its reports" if table or any(files) else None
