@@ -1,4 +1,4 @@
-"""This repository's noxfile under each way to get nox, and the package as a wheel."""
+"""This repository's noxfile under each way to get nox, and a new project with cardlane from a wheel or a git URL."""
 
 import shutil
 import subprocess
@@ -27,17 +27,46 @@ def test_the_noxfile_runs_a_lane_with_nox_alone(space, venv_with, package, launc
     assert Path(space.seen()[0]["python"]).parent == Path(sys.executable).parent
 
 
-def test_the_wheel_holds_everything_and_its_plugin_loads_once(space, venv_with, tmp_path):
+def adopt(repo, scripts, source):
+    """What a new user does, with a cardlane that is installed outside their project."""
+    repo.host()
+    repo.commit(files={"tests/e2e/2-cards/test_a.py": WITNESS})
+    repo.cardlane("init", command=[scripts / "cardlane"]).expect(0, "a local path that your teammates")
+    for name in ("noxfile.py", ".pre-commit-config.yaml"):
+        assert f'"cardlane @ {source}"' in repo.read(name)
+    repo.cardlane("-s", "e2e-2cards", command=[scripts / "nox"], timeout=600).expect(0, "1 passed")
+    assert repo.leased_ids() == ["0,1"]
+
+
+def test_from_a_git_url_to_a_lane_and_its_hooks(repo, venv_with, tmp_path):
+    origin = tmp_path / "origin"
+    shutil.copytree(REPOSITORY / "tooling", origin / "tooling", ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(REPOSITORY / name, origin)
+    for words in (["init"], ["add", "--all"], ["-c", "user.name=a", "-c", "user.email=a@localhost", "commit", "-ma"]):
+        repo.git(*words, cwd=origin)
+    url = f"git+{origin.as_uri()}"
+    adopt(repo, venv_with(url), f"{url}@{repo.git('rev-parse', 'HEAD', cwd=origin)}")
+    repo.env["PRE_COMMIT_HOME"] = str(tmp_path / "pre-commit")
+    repo.write("tests/e2e/2-cards/test_b.py", "from vllm import LLM\ndef test_it(): LLM('m', tensor_parallel_size=4)")
+    repo.git("add", "--all")
+    outcome = repo.cardlane("run", command=[sys.executable, "-m", "pre_commit"], timeout=600)
+    outcome.expect(1, "files were modified by this hook", "too-many-cards")
+
+
+def test_the_wheel_holds_everything_and_its_plugin_loads_once(repo, space, venv_with, tmp_path):
     subprocess.run([sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, REPOSITORY], check=True)
-    scripts = venv_with(next(tmp_path.glob("*.whl")), "pytest")
+    scripts = venv_with(wheel := next(tmp_path.glob("*.whl")), "pytest")
 
     def files(package):
         return {path.relative_to(package) for path in package.rglob("*.*") if "__pycache__" not in path.parts}
 
     assert files(next(scripts.parent.glob("lib/*/site-packages/cardlane"))) == files(REPOSITORY / "tooling/cardlane")
-    space.host()
+    adopt(repo, scripts, wheel.as_uri())
     space.lane(python=str(scripts / "python"))
     space.write("tests/test_a.py", "import pytest\n@pytest.mark.cards(2)\ndef test_port(free_port): assert free_port")
     del space.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"]
-    space.run(command=[scripts / "cardlane"]).expect(0, "1 passed")
-    space.cardlane(command=[scripts / "pytest"], ASCEND_RT_VISIBLE_DEVICES="0").expect(1, "needs 2 cards")
+    space.run("main", command=[scripts / "cardlane"]).expect(0, "1 passed")
+    space.cardlane("tests/test_a.py", command=[scripts / "pytest"], ASCEND_RT_VISIBLE_DEVICES="0").expect(
+        1, "needs 2 cards"
+    )

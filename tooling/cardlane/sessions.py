@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import nox
+import nox.registry
 
 from cardlane.config import load_project
 from cardlane.errors import CardlaneError
@@ -16,7 +17,10 @@ _CLEAN_UP_SECONDS = 120
 
 
 def register() -> None:
-    """Add `lint`, `format`, `typecheck`, `unit`, `e2e` and one `e2e-<lane>` for each lane to the calling noxfile."""
+    """Add `lint`, `format`, `typecheck`, `unit`, `e2e` and one `e2e-<lane>` for each lane to the calling noxfile.
+
+    A session that the noxfile has defined by then keeps its name.
+    """
     try:
         project = load_project(Path.cwd())
     except CardlaneError as error:
@@ -47,14 +51,14 @@ def _add(name: str, about: str, root: Path, command: list[str], *, default: bool
             )
 
     run.__doc__ = about
-    nox.session(name=name, python=False, default=default)(run)
+    if name not in nox.registry.get():
+        nox.session(name=name, python=False, default=default)(run)
 
 
 def _python_for_cardlane() -> Path:
     """An installed cardlane has its dependencies; a checkout that a noxfile put on `sys.path` may not."""
-    from cardlane.environments import PACKAGE_FOLDER, python_with
+    from cardlane.environments import python_with, source_checkout
 
-    checkout = PACKAGE_FOLDER.parent.parent
-    if PACKAGE_FOLDER.parent.name != "tooling" or not (checkout / "pyproject.toml").is_file():
+    if (checkout := source_checkout()) is None:
         return Path(sys.executable)
     return python_with("cardlane", load_project(checkout).pyproject["project"]["dependencies"])

@@ -83,14 +83,14 @@ class Virtual:
     def furnish(self, folder: Path) -> None:
         """The stand-in, under the name and the entry point by which torch loads the real one."""
         (folder / "torch_npu").symlink_to(PACKAGE_FOLDER / "virtual")
-        _declare(folder, "torch_npu", "2.13.0+virtual", {"torch.backends": ["torch_npu = torch_npu:_autoload"]})
+        declare(folder, "torch_npu", "2.13.0+virtual", {"torch.backends": ["torch_npu = torch_npu:_autoload"]})
         if self.checkout:
             version = self.checkout.version()
-            _declare(folder, "vllm_ascend", version, self.checkout.entry_points())
+            declare(folder, "vllm_ascend", version, self.checkout.entry_points())
             self.emit(Notice(f"vllm-ascend is the checkout in {self.project.root}, unbuilt, as version {version}."))
 
 
-def _declare(folder: Path, name: str, version: str, entry_points: Mapping[str, list[str]]) -> None:
+def declare(folder: Path, name: str, version: str, entry_points: Mapping[str, list[str]]) -> None:
     """The metadata that an install would leave. Ahead on the path, it hides that of any installed copy."""
     metadata = folder / f"{name}-{version}.dist-info"
     metadata.mkdir()
