@@ -122,13 +122,13 @@ def test_durations_skips_and_runners_in_each_shape(project_with, capsys):
 
 
 WRAPPER = """
-    check() {
+    run() {
         echo "mypy on $1"
         mypy --strict \\
           --python-version "${1:-3.9}" "$@"
     }
-    check pkg  # the package
-    check tests
+    run pkg  # the package
+    run tests
 """
 
 
@@ -154,6 +154,9 @@ WRAPPER = """
             },
             (["pkg"], ["3.10", "3.11"], ["--exclude", "tests"], {"MYPYPATH": "stubs"}),
         ),
+        ({"steps": [{"run": "uv run --frozen mypy -p pkg"}]}, ([], [], ["-p", "pkg"], {})),
+        ({"steps": [{"run": 'for it in ./tests/ pkg; do mypy "${it}"; done'}]}, (["tests", "pkg"], [], [], {})),
+        ({"steps": [{"run": "mypy --platform $OS --strict $(git ls-files)"}]}, (["pkg"], [], ["--strict"], {})),
         ({"entry": "tools/t.sh", "args": ["3.11"]}, (["pkg", "tests"], ["3.11"], ["--strict"], {})),
         ({"steps": [{"run": "make"}]}, (["pkg", "tests"], ["3.9"], ["--strict"], {})),
     ],

@@ -1,6 +1,7 @@
 """Set a project up: its lanes and tools, a noxfile, hooks and a baseline. Nothing that it has is overwritten."""
 
 import argparse
+import signal
 from collections.abc import Sequence
 from typing import Any
 
@@ -31,15 +32,26 @@ def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]
             print(plain(edit.diff(name)))
         print(f"init: would write {', '.join(names)} in {project.root}")
     else:
+        # So that SIGTERM puts the files back, as Ctrl-C does.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
         with applied(list(edits.values())):
             # From the disk, which proves that the config loads.
             project = load_project(project.root)
             _describe(project)
             if not baseline.exists():
-                checks.write_baseline(project, findings := checks.find(project))
-                print(f"baseline: {len(findings)} findings, which `cardlane check` now lets pass")
+                _write_baseline(project)
         print(f"init: wrote {', '.join(names)} in {project.root}; `nox --list` shows the sessions")
     return Status.PASSED
+
+
+def _write_baseline(project: Project) -> None:
+    findings = checks.find(project)
+    try:
+        checks.write_baseline(project, findings)
+    except BaseException:
+        checks.baseline_path(project).unlink(missing_ok=True)
+        raise
+    print(f"baseline: {len(findings)} findings, which `cardlane check` now lets pass")
 
 
 def _describe(project: Project) -> None:

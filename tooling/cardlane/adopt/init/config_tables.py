@@ -72,9 +72,8 @@ def _timeout(lane: FoundLane, durations: Mapping[str, float]) -> int | None:
 
 
 def _tell_of_gaps(inventory: Inventory, found: Sequence[FoundLane], in_lanes: Collection[str]) -> None:
-    for lane in found:
-        if lane.is_estimated:
-            tell(f"Warning: lane {lane.name} holds tests whose folders give no number of cards. Check its size.")
+    if estimated := ", ".join(lane.name for lane in found if lane.is_estimated):
+        tell(f"Warning: check the size of {estimated}. It comes from the tests' code, as their folders give none.")
     if strays := [file for file in inventory.tests if E2E_FOLDER in file.split("/") and file not in in_lanes]:
         folders = "".join(f"\n  {folder}" for folder in sorted({file.rpartition("/")[0] for file in strays}))
         tell(f"Warning: tests in these folders are in no lane, since nothing says how many cards they need:{folders}")

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import posixpath
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,8 +17,11 @@ from cardlane.quality.typecheck import MYPY_PATH_OPTIONS
 
 SEARCH_PATHS = ("PYTHONPATH", "MYPYPATH")
 VERSION_OPTION = "--python-version"
+MODULE_OPTIONS = ("-p", "--package", "-m", "--module")
+VALUE_OPTIONS = (*MYPY_PATH_OPTIONS, *MODULE_OPTIONS, "--follow-imports", "--platform", "--disable-error-code")
 
-_BEFORE_THE_PROGRAM = re.compile(r"\w+=.*|(\S*/)?python[0-9.]*|\$\W*PYTHON\W*|-m|do|then|if|time|exec|uvx?|poetry|run")
+_BEFORE_THE_PROGRAM = re.compile(r"\w+=.*|(\S*/)?python[0-9.]*|\$\W*PYTHON\W*|-m|do|then|if|time|exec|uvx")
+_LAUNCHER = re.compile(r"\b(uv|poetry|pdm|pipenv) run( --[\w=-]+)* ")
 _FUNCTION = re.compile(r"(?ms)^[ \t]*(?:function[ \t]+)?([\w-]+)[ \t]*\(\)\s*\{(.*?)(?:^[ \t]*\}|; *\}[ \t]*$)")
 _ITS_ARGUMENTS = re.compile(r"\$\{?[@*1]\}?")
 _HERE = re.compile(r"\$\(pwd\)|\$\{?(PWD|GITHUB_WORKSPACE)\}?|\$\{\{ *github\.workspace *\}\}")
@@ -75,12 +79,9 @@ def _calls(inventory: Inventory, script: _Script, caller: _Script) -> Iterator[M
                 versions += (_versions_given(caller) if "$" in word else []) or _VERSION.findall(word)
             elif "$" in word:
                 # An option is of no use without its value.
-                options = options[:-1] if previous in MYPY_PATH_OPTIONS else options
-            elif (
-                previous not in (*MYPY_PATH_OPTIONS, "-p", "--package", "-m")
-                and (inventory.project.root / word).exists()
-            ):
-                targets.append(word)
+                options = options[:-1] if previous in VALUE_OPTIONS else options
+            elif previous not in VALUE_OPTIONS and inventory.tree.exists(path := posixpath.normpath(word)):
+                targets.append(path)
             else:
                 options.append(word)
         env = {name: paths for name in SEARCH_PATHS if (paths := _search_path(name, caller, script))}
@@ -88,7 +89,10 @@ def _calls(inventory: Inventory, script: _Script, caller: _Script) -> Iterator[M
 
 
 def _mypy_commands(text: str) -> Iterator[Sequence[str]]:
-    """The words after `mypy`. Where a shell function hands it its arguments, once for each call of that function."""
+    """The words after `mypy`. Where a shell function hands it its arguments, once for each call of that function.
+
+    A loop's variable stands for all of its values, unless they are versions, which are looked for apart.
+    """
     if "mypy" not in text:
         return
     wrappers = {
@@ -97,8 +101,12 @@ def _mypy_commands(text: str) -> Iterator[Sequence[str]]:
         for words in _commands(body)
         if words[0] == "mypy" and any(map(_ITS_ARGUMENTS.fullmatch, words))
     }
-    for program, *words in _commands(text):
-        if program in wrappers:
+    loops: dict[str, list[str]] = {}
+    for program, *written in _commands(text):
+        words = [it for word in written for it in loops.get(word.replace("{", "").rstrip("}"), [word])]
+        if program == "for" and words and not any(map(_VERSION.fullmatch, words)):
+            loops[f"${written[0]}"] = words[2:]
+        elif program in wrappers:
             yield [*wrappers[program], *words]
         elif program == "mypy" and words not in wrappers.values() and "--version" not in words:
             yield words
@@ -106,8 +114,9 @@ def _mypy_commands(text: str) -> Iterator[Sequence[str]]:
 
 def _commands(text: str) -> Iterator[list[str]]:
     """Each from its program on."""
+    script = re.sub(r"\$\{\{.*?\}\}", "$EXPRESSION", _LAUNCHER.sub("", text))
     with contextlib.suppress(RecursionError):
-        for command in shell.commands(re.sub(r"\$\{\{.*?\}\}", "$EXPRESSION", text)):
+        for command in shell.commands(script):
             words = (word.text.replace(HOLE, "$OUTPUT").removeprefix("@") for word in command if not word.is_redirected)
             if rest := list(itertools.dropwhile(_BEFORE_THE_PROGRAM.fullmatch, words)):
                 yield rest

@@ -5,7 +5,7 @@ from typing import Any
 
 from cardlane.adopt.init.folder_names import E2E_FOLDER, UNIT_FOLDERS
 from cardlane.adopt.init.inventory import TEST_FOLDERS, Inventory
-from cardlane.adopt.init.mypy_calls import mypy_calls
+from cardlane.adopt.init.mypy_calls import MODULE_OPTIONS, mypy_calls
 from cardlane.config import Project
 from cardlane.errors import tell
 
@@ -13,15 +13,17 @@ AUTOLOAD = "TORCH_DEVICE_BACKEND_AUTOLOAD"
 
 
 def typecheck_table(inventory: Inventory) -> dict[str, Any]:
+    usual = [] if _mypy_names_files(inventory) else _packages(inventory)
     if not (calls := mypy_calls(inventory)):
-        return {"targets": [] if _mypy_names_files(inventory) else _packages(inventory), **_python(inventory.project)}
+        return {"targets": usual, **_python(inventory.project)}
     first = calls[0]
     alike = [call for call in calls if call.options == first.options]
     for call in (call for call in calls if call not in alike):
         words = " ".join([*call.options, *call.targets])
         tell(f"Warning: `typecheck` has one set of options, so it leaves out `mypy {words}` of {call.file}.")
+    targets = list(dict.fromkeys(target for call in alike for target in call.targets))
     return {
-        "targets": list(dict.fromkeys(target for call in alike for target in call.targets)),
+        "targets": targets or (usual if set(MODULE_OPTIONS).isdisjoint(first.options) else []),
         "python-versions": list(dict.fromkeys(version for call in alike for version in call.versions)),
         "args": list(first.options),
         "env": dict(first.env),
