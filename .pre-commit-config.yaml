@@ -16,3 +16,10 @@ repos:
         additional_dependencies: *needs
         types_or: [python, pyi, jupyter]
         require_serial: true
+      - id: cardlane-check
+        name: cardlane check
+        entry: python tooling check
+        language: python
+        additional_dependencies: *needs
+        types_or: [python, yaml, json, shell, toml]
+        require_serial: true

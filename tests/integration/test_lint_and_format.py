@@ -20,7 +20,7 @@ def _configured(repo):
 def test_lint_reports_everything_and_changes_nothing(repo):
     repo.commit(files={"a.py": UNTIDY, "broken.py": "x = (\n", "late.py": "x = 1\n" * 9 + "y=2\n"})
     outcome = repo.cardlane("lint").expect(1, "a.py:1: F401", "broken.py:2: invalid-syntax", "late.py:10: format")
-    assert outcome.last_line == "lint: ruff check failed (3); ruff format failed (3)"
+    assert outcome.last_line == "lint: ruff check failed (3); ruff format failed (3); cardlane check passed"
     assert repo.git("status", "--porcelain", "--ignored") == ""
     repo.cardlane("lint", "late.py", GITHUB_ACTIONS="true").expect(1, "::error file=late.py,line=10,title=format::")
 
@@ -165,6 +165,6 @@ def test_other_hooks_are_named_or_run_without_changing_a_file(repo):
     repo.env["PRE_COMMIT_HOME"] = str(repo.bin / "pre-commit")
     repo.cardlane("lint").expect(0, "did not run 1 other pre-commit hooks")
     repo.configure("lint", pre_commit=True)
-    repo.cardlane("lint").expect(1, "+textstamped", "ruff format passed; pre-commit failed")
+    repo.cardlane("lint").expect(1, "+textstamped", "cardlane check passed; pre-commit failed")
     assert repo.read("a.txt") == "text"
     repo.cardlane("lint", "stamp.py").expect(0, "pre-commit passed")

@@ -33,6 +33,10 @@ def print_findings(findings: Sequence[Finding], form: str | None = None) -> None
         print(_annotation(finding) if form == "github" else _line(finding))
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
 def one_line(text: str) -> str:
     """It can't start another line, nor be a command to GitHub Actions."""
     flat = plain(text).replace("\n", " ").replace("##[", "## [")

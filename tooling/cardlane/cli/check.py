@@ -9,7 +9,7 @@ from typing import Any
 from cardlane.checks import baseline_path, check, write_baseline
 from cardlane.config import Project
 from cardlane.errors import Status, UsageError, tell
-from cardlane.findings import FORMATS, one_line, print_findings
+from cardlane.findings import FORMATS, counted, one_line, print_findings
 
 ARGUMENTS: dict[str, dict[str, Any]] = {
     "paths": {"nargs": "*", "metavar": "PATH", "help": "without one, the whole project"},
@@ -29,15 +29,14 @@ def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]
         tell(one_line(line))
     if options.write_baseline:
         write_baseline(project, outcome.every)
-        tell(f"{baseline_path(project).name} now holds {len(outcome.every)} findings.")
+        tell(f"{baseline_path(project).name} now holds {counted(len(outcome.every), 'finding')}.")
     new = [] if options.write_baseline else outcome.new
     print_findings(new, options.format)
     errors = sum(finding.severity == "error" for finding in new)
     if options.format != "json":
         accepted = len(outcome.every) - len(new)
-        print(
-            f"check: {errors} errors, {len(new) - errors} warnings" + f", {accepted} in the baseline" * bool(accepted)
-        )
+        counts = f"{counted(errors, 'error')}, {counted(len(new) - errors, 'warning')}"
+        print(f"check: {counts}, {accepted} in the baseline" if accepted else f"check: {counts}")
     return Status.FAILED if errors or (new and options.strict) else Status.PASSED
 
 

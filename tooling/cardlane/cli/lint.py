@@ -1,4 +1,4 @@
-"""Run ruff's checks and its format check, and change nothing. Options after `--` reach `ruff check`."""
+"""Run ruff's checks, its format check and `cardlane check`, and change nothing. Options after `--` reach ruff."""
 
 import argparse
 from collections.abc import Sequence

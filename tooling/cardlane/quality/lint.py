@@ -3,11 +3,13 @@
 import os
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 
 from cardlane.config import Project
-from cardlane.errors import Status
-from cardlane.findings import Finding, print_findings
-from cardlane.quality.other_hooks import other_hooks, run_other_hooks
+from cardlane.errors import Status, tell
+from cardlane.findings import Finding, counted, print_findings
+from cardlane.git import Repository
+from cardlane.quality.other_hooks import is_check_left_to_its_hook, other_hooks, run_other_hooks
 from cardlane.quality.scope import chosen_paths
 from cardlane.quality.tidier import Tidier
 
@@ -19,10 +21,12 @@ def lint(project: Project, named: Sequence[str], since: str | None, ruff_options
     if paths:
         checks["ruff check"] = _ruff_findings(tidier, paths)
         checks["ruff format"] = tidier.ruff.unformatted(paths)
+    verdicts = [] if paths else [f"no file for ruff has changed since {since}"]
+    if not is_check_left_to_its_hook(project):
+        checks["cardlane check"] = _own_findings(project, named, since)
     print_findings([finding for found in checks.values() for finding in found])
-    verdicts = [f"{name} {f'failed ({len(found)})' if found else 'passed'}" for name, found in checks.items()]
-    verdicts = verdicts or [f"no file for ruff has changed since {since}"]
-    has_failed = any(checks.values())
+    verdicts += (f"{name} {_verdict(found)}" for name, found in checks.items())
+    has_failed = any(finding.severity == "error" for found in checks.values() for finding in found)
     if (hooks := other_hooks(project)) and project.lint.pre_commit:
         passed = run_other_hooks(project, named, since)
         verdicts.append(f"pre-commit {'passed' if passed else 'failed'}")
@@ -33,6 +37,26 @@ def lint(project: Project, named: Sequence[str], since: str | None, ruff_options
         )
     print("lint: " + "; ".join(verdicts))
     return Status.FAILED if has_failed else Status.PASSED
+
+
+def _verdict(findings: Sequence[Finding]) -> str:
+    if errors := sum(finding.severity == "error" for finding in findings):
+        return f"failed ({errors})"
+    return f"passed ({counted(len(findings), 'warning')})" if findings else "passed"
+
+
+def _own_findings(project: Project, named: Sequence[str], since: str | None) -> list[Finding]:
+    # Imported late: the hook, which must start fast, mostly doesn't come here.
+    from cardlane.checks import check
+
+    paths = [Path(os.path.relpath(path, project.root)).as_posix() for path in named] or ["."]
+    if since is not None:
+        changed = Repository(project.root).changed_since(since)
+        paths = [file for file in changed if any(Path(file).is_relative_to(path) for path in paths)]
+    outcome = check(project, paths)
+    for caution in outcome.cautions:
+        tell(caution)
+    return outcome.new
 
 
 def _ruff_findings(tidier: Tidier, paths: Sequence[str]) -> list[Finding]:

@@ -14,7 +14,7 @@ from cardlane.quality.declarations import hook_repositories
 from cardlane.quality.pins import requirements_named
 
 # `lint` gives the verdict of these itself.
-COVERED_HOOKS = ("ruff", "ruff-check", "ruff-format", "cardlane-format", "cardlane-lint")
+COVERED_HOOKS = ("ruff", "ruff-check", "ruff-format", "cardlane-format", "cardlane-lint", "cardlane-check")
 
 
 def other_hooks(project: Project) -> list[str]:
@@ -23,6 +23,12 @@ def other_hooks(project: Project) -> list[str]:
     return [
         str(hook.get("id")) for repo in repositories for hook in repo["hooks"] if hook.get("id") not in COVERED_HOOKS
     ]
+
+
+def is_check_left_to_its_hook(project: Project) -> bool:
+    """Where pre-commit runs both hooks, each finding would come twice."""
+    repositories = hook_repositories(project) if os.environ.get("PRE_COMMIT") else []
+    return any(hook.get("id") == "cardlane-check" for repo in repositories for hook in repo["hooks"])
 
 
 def run_other_hooks(project: Project, named: Sequence[str], since: str | None) -> bool:

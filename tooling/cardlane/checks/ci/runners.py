@@ -1,5 +1,6 @@
 """What a command line asks of pytest, nox or cardlane."""
 
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -62,10 +63,10 @@ def sessions(runner: str, words: Sequence[str]) -> list[str]:
     if runner == "cardlane":
         if ours[:1] != ["run"]:
             return [word for word in ours[:1] if word == "unit" or HOLE in word]
-        lanes = [word for before, word in zip(ours, ours[1:], strict=False) if _is_operand(before, word)]
+        lanes = [word for before, word in itertools.pairwise(ours) if _is_operand(before, word)]
         return [f"e2e-{lane}" for lane in lanes] or ([] if any(it.startswith("--suite") for it in ours) else ["e2e"])
     named, is_naming = [], False
-    for word in (part for word in ours for part in re.split(r"(?<=^--session)=|(?<=^--sessions)=", word)):
+    for word in (part for given in ours for part in re.split(r"(?<=^--session)=|(?<=^--sessions)=", given)):
         if word in ("-k", "--keywords", "-t", "--tags"):
             return [HOLE]
         if word.startswith("-"):

@@ -75,9 +75,8 @@ class Recorder:
         elif verb in ("patch", "setattr") or call.name.endswith("patch.object"):
             target = first if isinstance(first, str) else second
             self.trace.patched.add(last_name(target) if isinstance(target, str) else "")
-        elif verb in LATER:
-            if getattr(first, "name", "").startswith(ENVIRONMENT):
-                self.write(second, UNKNOWN, call.place, is_undone=True)
+        elif verb in LATER and getattr(first, "name", "").startswith(ENVIRONMENT):
+            self.write(second, UNKNOWN, call.place, is_undone=True)
 
     def _write_all(self, entries: dict[Any, Any], call: Call, *, is_undone: bool) -> None:
         for name, value in entries.items():

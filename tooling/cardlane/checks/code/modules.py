@@ -83,6 +83,11 @@ class Modules:
                         return path, parts[length:]
         return None
 
+    def is_ours(self, dotted: str) -> bool:
+        """Whether it may lead into the project, wherever the package lies."""
+        top, dot, _ = dotted.partition(".")
+        return bool(dot) and (not top or top in self._stems)
+
     @functools.cached_property
     def _stems(self) -> set[str]:
         return {path.rpartition("/")[2].removesuffix(".py") for path in (*self.tree.files, *self.tree.folders)}

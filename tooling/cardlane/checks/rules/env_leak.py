@@ -28,9 +28,9 @@ def _helpers_imports(survey: Survey) -> Iterator[Trace]:
     for module in (module for module, tests in survey.tests.items() if tests):
         located = (survey.modules.locate(dotted, module.path) for dotted in module.imports.values())
         for path in {found[0] for found in located if found}:
-            if survey.layout.serves_tests(path) and not path.endswith(("conftest.py", "__init__.py")):
-                if "environ" in survey.tree.text(path) and (helper := survey.modules.get(path)):
-                    yield survey.world.imported(helper)[1]
+            is_helper = survey.layout.serves_tests(path) and not path.endswith(("conftest.py", "__init__.py"))
+            if is_helper and "environ" in survey.tree.text(path) and (helper := survey.modules.get(path)):
+                yield survey.world.imported(helper)[1]
 
 
 def _leaks(trace: Trace) -> Iterator[Write]:

@@ -19,6 +19,7 @@ LISTENING = re.compile(
 CLIENTS = ("curl", "wget", "ssh", "bench", "nc", "redis-cli")
 PORT_NAME = re.compile(r"(?:.*[_.-])?port", re.IGNORECASE)
 _ADDRESS = re.compile(r"(?:tcp://)?[^/\s]*:(\d+)")
+_ON_A_CARD = re.compile(r"npu\b(?!\.device_count)|\.to$")
 _IN_JSON = re.compile(r"""["']((?:\w*_)?port)["']\s*:\s*["']?(\d+)""")
 
 
@@ -66,9 +67,11 @@ def claims(survey: Survey, trace: Trace) -> list[Claim]:
     ids = []
     is_joined = any(call.verb in JOINING for call in calls)
     is_leased = trace.file in survey.layout.jobs or (trace.is_import and "vllm" in survey.tree.text(trace.file))
-    if is_leased or is_joined or any(map(_uses_cards, started)):
+    if is_leased or is_joined or any(_uses_cards(survey, it) for it in started):
         ids += [(it.env[VISIBLE], it.call.site) for it in started if VISIBLE in it.env]
-        ids += [(write.value, write.site) for write in trace.writes if write.name == VISIBLE]
+        # A value that is put back before anything could open a card was only data.
+        is_used = started or is_joined or any(_ON_A_CARD.search(call.name) for call in trace.calls)
+        ids += [(it.value, it.site) for it in trace.writes if it.name == VISIBLE and (is_used or not it.is_undone)]
         for launch in servers:
             keywords = launch.call.keywords if launch.kind != "process" else {}
             ports += [(port, launch.call.site) for port in named_ports([launch.env, keywords])]
@@ -94,13 +97,15 @@ def _claim(is_port: bool, text: str, value: Any, site: Place) -> Claim:
     return Claim(is_port, text, site, through=value.place.path)
 
 
-def _uses_cards(launch: Launch) -> bool:
+def _uses_cards(survey: Survey, launch: Launch) -> bool:
     if launch.kind == "command":
-        is_vllm = any(
-            isinstance(word, str) and re.search(r"^(vllm|torchrun)\b|\.py$", word) for word in launch.words[:3]
-        )
-        return is_vllm or any(
-            re.search(r"parallel_size|^[tdp]p(_size)?$", str(name)) for name in launch.words and launch.settings
+        first = [word for word in launch.words[:3] if isinstance(word, str)]
+        is_vllm = any(re.match(r"(vllm|torchrun)\b", word) for word in first)
+        is_own_script = any(word.endswith(".py") and survey.tree.namesakes(word) for word in first)
+        return (
+            is_vllm
+            or is_own_script
+            or any(re.search(r"parallel_size|^[tdp]p(_size)?$", str(name)) for name in launch.words and launch.settings)
         )
     return launch.kind in ("engine", "declared") or "RANK" in launch.env
 

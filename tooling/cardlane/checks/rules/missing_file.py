@@ -59,9 +59,10 @@ def _wanted(survey: Survey, trace: Trace) -> Iterator[Text]:
     found: list[tuple[Call, Any]] = []
     for call in trace.calls:
         if call.parameters is None and _READS.fullmatch(call.verb):
-            found.append(
-                (call, call.argument(call.verb == "spec_from_file_location", "file", "fp", "path", "location"))
-            )
+            value = call.argument(call.verb == "spec_from_file_location", "file", "fp", "path", "location")
+            # To the product's own `read_x` or `load_x`, a relative path may be no more than a text.
+            if (is_text(value) and value.startswith(ROOT[:3])) or not survey.modules.is_ours(call.name):
+                found.append((call, value))
     for launch in launches(trace, survey.project.check.launchers):
         pairs = (*zip(["", *launch.words], launch.words, strict=False), *launch.call.keywords.items())
         for before, word in pairs:
@@ -74,6 +75,6 @@ def _wanted(survey: Survey, trace: Trace) -> Iterator[Text]:
             ):
                 found.append((launch.call, word))
     for call, value in found:
-        if isinstance(value, Text) and is_text(value) and not re.search(r"[*?]", value):
-            if not call.context.is_optional and not is_mocked(call, trace):
-                yield value
+        is_path = isinstance(value, Text) and is_text(value) and not re.search(r"[*?]", value)
+        if is_path and not call.context.is_optional and not is_mocked(call, trace):
+            yield value

@@ -1,12 +1,16 @@
 """A test file, or one test in it, that nothing reaches."""
 
+import ast
+import re
 from collections.abc import Iterator
 
 from cardlane.checks.code.collection import Test
 from cardlane.checks.code.modules import Module
 from cardlane.checks.survey import Survey
-from cardlane.checks.tree import finding
+from cardlane.checks.tree import finding, joined
 from cardlane.findings import Finding
+
+_NAMES_PYTEST = re.compile(rb"""["']pytest["']""")
 
 
 def check(survey: Survey) -> Iterator[Finding]:
@@ -27,6 +31,8 @@ def check(survey: Survey) -> Iterator[Finding]:
         return not pending
 
     survey.ci.read(all_run)
+    for target in _started_by_tests(survey) if pending else ():
+        reach.add(target)
     is_unreadable = any(
         not path.endswith(".py") and not survey.layout.serves_tests(path) for path in survey.tree.unusable
     )
@@ -46,3 +52,18 @@ def check(survey: Survey) -> Iterator[Finding]:
             yield finding(
                 "never-run", module.place(test.function), subject, f"never runs: {cause}", f"{cure}, or delete it"
             )
+
+
+def _started_by_tests(survey: Survey) -> Iterator[str]:
+    """A test may run others in a pytest of their own. A bare top folder there is mostly a scratch project's."""
+    for path in survey.tree.files:
+        is_helper = path.endswith(".py") and survey.layout.serves_tests(path)
+        if (
+            is_helper
+            and _NAMES_PYTEST.search(survey.tree.content(path) or b"")
+            and (module := survey.modules.get(path))
+        ):
+            for command in (node for node in ast.walk(module.syntax) if isinstance(node, ast.List | ast.Tuple)):
+                words = [it.value for it in command.elts if isinstance(it, ast.Constant) and isinstance(it.value, str)]
+                if "pytest" in words:
+                    yield from (target for word in words if "/" in (target := joined(".", word)))
