@@ -12,7 +12,7 @@ from cardlane.environments import PACKAGE_FOLDER, cache_folder
 from cardlane.events import Emit, Notice
 from cardlane.runner.backends.virtual_environment import virtual_python
 from cardlane.runner.interpreters import Interpreter, named_interpreter
-from cardlane.runner.leases import Host
+from cardlane.runner.needs import Host
 from cardlane.runner.vllm_ascend_checkout import checkout_of
 
 CARDS = 16
