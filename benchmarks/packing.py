@@ -50,7 +50,8 @@ def main() -> None:
     print(f"The bound is {bound:.1f} s.\n{'':16}{'seconds':>8}{'ratio':>8}{'MiB':>6}")
     with project_of(files) as root:
         env = host_in(root, CARDS)
-        runs = {"cardlane run": [RUN], "pytest-xdist": [XDIST], "one at a time": [(*PYTEST, it.path) for it in files]}
+        serial: list[Sequence[str]] = [(*PYTEST, file.path) for file in files]
+        runs: dict[str, list[Sequence[str]]] = {"cardlane run": [RUN], "pytest-xdist": [XDIST], "one at a time": serial}
         for name, commands in runs.items():
             times, peaks = zip(*(measure(command, root, env) for command in commands), strict=True)
             print(f"{name:16}{sum(times):8.1f}{sum(times) / bound:8.2f}{max(peaks):6.0f}", flush=True)

@@ -12,7 +12,7 @@ from typing import Any
 from cardlane import events
 from cardlane.cli.choice import TESTS, WAIT, Choice, card_count, choose, count, require_linux, seconds_to_wait
 from cardlane.config import Project
-from cardlane.lanes import Job, split_pytest_args
+from cardlane.lanes import Job, require_settings_that_pytest_reads, split_pytest_args
 from cardlane.lanes.durations import estimates, read_durations
 from cardlane.report.history import History, learn, read_history, store_durations
 from cardlane.report.lines import Lines
@@ -53,6 +53,8 @@ def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]
     with claimed_folder(project.root, options.out and options.out.absolute()) as folder:
         selection, pytest_args = split_pytest_args(tool_args, project.root)
         choice = choose(project, options, selection, options.suite or ())
+        starts = (job.folder or os.path.dirname(job.file) for job in choice.jobs if not job.is_suite)
+        require_settings_that_pytest_reads((project.root / start for start in starts), pytest_args)
         pythons = (options.python or lane.python for lane in choice.lanes)
         backend = options.backend or ("ascend" if options.ray else default_backend(project, os.environ, pythons))
         history, lines = read_history(project.root, backend), Lines()

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from cardlane.config import Project
+from cardlane.lanes import require_settings_that_pytest_reads
 from cardlane.quality.unit import PYTEST_PATH_OPTIONS, PYTEST_TEXT_OPTIONS, unit
 from cardlane.quality.words import split_paths
 
@@ -16,4 +17,5 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
 
 def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]) -> int:
     paths, pytest_options = split_paths([*options.paths, *tool_args], PYTEST_PATH_OPTIONS, PYTEST_TEXT_OPTIONS)
+    require_settings_that_pytest_reads([project.root], pytest_options)
     return unit(project, paths, options.since, pytest_options)

@@ -1,6 +1,6 @@
 """From lanes to jobs: which files each lane owns. No test is imported."""
 
-from cardlane.lanes.discovery import import_folders
+from cardlane.lanes.discovery import import_folders, require_settings_that_pytest_reads
 from cardlane.lanes.jobs import Job, choose_lanes, jobs_of, unmatched_entries
 from cardlane.lanes.ownership import owned_by_lanes
 from cardlane.lanes.selection import narrow, split_pytest_args
@@ -12,6 +12,7 @@ __all__ = [
     "jobs_of",
     "narrow",
     "owned_by_lanes",
+    "require_settings_that_pytest_reads",
     "split_pytest_args",
     "unmatched_entries",
 ]

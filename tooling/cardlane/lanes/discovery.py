@@ -1,9 +1,10 @@
 """Find test files as pytest would."""
 
+import codecs
 import configparser
 import fnmatch
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -61,13 +62,33 @@ def import_folders(root: Path, lane: Lane) -> list[Path]:
     ]
 
 
+def require_settings_that_pytest_reads(starts: Iterable[Path], pytest_args: Sequence[str]) -> None:
+    """cardlane reads a TOML file with a BOM. pytest doesn't, and its own message names no cause."""
+    if any(word.startswith(("-c", "--config-file")) for word in pytest_args):
+        return
+    for start in set(starts):
+        for file, _ in _files_that_pytest_reads(start):
+            if file.suffix == ".toml" and file.read_bytes().startswith(codecs.BOM_UTF8):
+                raise UsageError(
+                    f"{file} begins with a byte order mark (BOM), which pytest refuses.",
+                    "Save it as UTF-8 without a BOM.",
+                )
+
+
 def _pytest_settings(start: Path) -> tuple[Path, Mapping[str, Any]]:
     """With the folder of their file."""
+    found = ((file.parent, section) for file, section in _files_that_pytest_reads(start) if section is not None)
+    return next(found, (start, {}))
+
+
+def _files_that_pytest_reads(start: Path) -> Iterator[tuple[Path, Mapping[str, Any] | None]]:
+    """Up to the first that holds its settings."""
     for folder in (start, *start.parents):
-        for file in (folder / name for name in (*OWN_FILES, *SHARED_FILES)):
-            if file.is_file() and ((section := _section(file)) is not None or file.name in OWN_FILES):
-                return folder, section or {}
-    return start, {}
+        for file in filter(Path.is_file, (folder / name for name in (*OWN_FILES, *SHARED_FILES))):
+            if (section := _section(file)) is not None or file.name in OWN_FILES:
+                yield file, section or {}
+                return
+            yield file, None
 
 
 def _reraise(error: OSError) -> None:

@@ -19,6 +19,8 @@ from cardlane.report.verdict import Verdict, cause_in_words, repeat_command
 
 MOST_LISTED = 50
 LONGEST_LINE = 300
+# pytest ends a usage error with its cause, its settings file and its root.
+USAGE_LINES = 3
 
 
 def conclude(verdict: Verdict, folder: Path, lines: Lines) -> int:
@@ -72,6 +74,8 @@ def _failure_in_words(run: Results, job: JobResult, case: Case) -> str:
     parts = [f"{case.outcome.upper()} {case.test} [{job.plan.lane}]", *case.message.strip().splitlines()[:3]]
     if case.fault:
         parts += [f"Cause: {cause_in_words(case)}.", *case.fault.evidence.splitlines()]
+    elif job.end and job.end.ending == "bad-usage":
+        parts += job.end.log_tail.splitlines()[-USAGE_LINES:]
     if case.was_tried and job.plan.log:
         parts.append(f"Log: {run.folder / job.plan.log}")
     return "\n".join([parts[0], *(part if part.startswith("Log: ") else part[:LONGEST_LINE] for part in parts[1:])])
