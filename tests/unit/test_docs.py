@@ -38,7 +38,7 @@ def test_links_lead_somewhere():
 
 
 def test_ci_runs_the_readmes_commands():
-    set_up, main_job, tests = (line.partition("#")[0].strip() for line in blocks("sh")[0].splitlines())
+    set_up, main_job, tests = (line.partition("#")[0].strip() for line in blocks("sh")[1].splitlines())
     script = (REPOSITORY / ".ci/run").read_text().splitlines()
     assert {set_up, tests} <= set(script)
     assert main_job == ".venv/bin/nox -s e2e-2cards"
