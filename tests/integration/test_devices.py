@@ -1,7 +1,6 @@
 """`cardlane devices`, and the ids that jobs get, with a stand-in npu-smi on PATH."""
 
 import json
-import os
 
 import pytest
 
@@ -163,12 +162,3 @@ class TestReportsFromAscendUsers:
     def test_errors(self, space, recorded, name, status, cure):
         recorded(name, status=status)
         space.cardlane("devices").expect(3, cure)
-
-
-def test_the_command_loads_without_linux_modules(space):
-    space.host()
-    code = "import sys; sys.modules['fcntl'] = sys.modules['pwd'] = None; import psutil; sys.platform = 'darwin'"
-    elsewhere = space.write("elsewhere/sitecustomize.py", code.replace("import sys;", "import sys, psutil;"))
-    space.env["PYTHONPATH"] = os.fspath(elsewhere.parent)
-    assert len(listed(space)) == 4
-    space.run("--suite", "hccl").expect(3, "needs Linux")

@@ -9,7 +9,7 @@ from cardlane.devices.locks import CardLocks
 from cardlane.devices.npu_smi import has_ascend_hardware
 from cardlane.errors import HostError
 from cardlane.events import Emit
-from cardlane.runner.backends.ascend import Ascend
+from cardlane.runner.backends.ascend import NO_CARD, Ascend
 from cardlane.runner.backends.virtual import Virtual
 from cardlane.runner.interpreters import Interpreter, likely_interpreters, named_interpreter
 from cardlane.runner.needs import Host
@@ -39,12 +39,11 @@ def default_backend(project: Project, env: Mapping[str, str], named_pythons: Ite
     """`virtual` only where nothing suggests that cards were expected: a run never turns green by falling back."""
     if has_ascend_hardware(env):
         return "ascend"
-    missing = "No Ascend card was found: npu-smi is not on PATH, and there is no /dev/davinci* node"
     cure = "Mount the cards and npu-smi, or pass --backend virtual to run on the CPU on purpose."
     if env.get("CI", "").lower() not in ("", "0", "false"):
-        raise HostError(f"{missing}. CI is set, so the run doesn't fall back.", cure)
+        raise HostError(f"{NO_CARD}. CI is set, so the run doesn't fall back.", cure)
     for name in set(named_pythons):
         for python in [named_interpreter(name, project.root, env)] if name else likely_interpreters(project.root, env):
             if python.has_torch_npu:
-                raise HostError(f"{missing}. {python.path} holds torch_npu, so the run doesn't fall back.", cure)
+                raise HostError(f"{NO_CARD}. {python.path} holds torch_npu, so the run doesn't fall back.", cure)
     return "virtual"

@@ -10,8 +10,10 @@ from cardlane.devices.visibility import visible_cards
 from cardlane.errors import HostError
 from cardlane.events import Emit, Notice
 from cardlane.runner import cann
-from cardlane.runner.interpreters import Interpreter, likely_interpreters, named_interpreter
+from cardlane.runner.interpreters import Interpreter, likeliest_target, named_interpreter
 from cardlane.runner.needs import Host
+
+NO_CARD = "No Ascend card was found: npu-smi is not on PATH, and there is no /dev/davinci* node"
 
 
 class Ascend:
@@ -26,7 +28,7 @@ class Ascend:
     def survey(self) -> Host:
         if not has_ascend_hardware(self.env):
             raise HostError(
-                "No Ascend card was found: npu-smi is not on PATH, and there is no /dev/davinci* node.",
+                f"{NO_CARD}.",
                 "Run on an Ascend host, mount the cards and npu-smi into the container, or pass --backend virtual.",
             )
         cards = detect_cards(self.project.ascend, self.env)
@@ -39,7 +41,8 @@ class Ascend:
         return dict(env)
 
     def target_python(self, named: str | None, env: Mapping[str, str]) -> Interpreter:
-        python = (named_interpreter(named, self.project.root, env) if named else self._search(env)).fit_for_tests()
+        root = self.project.root
+        python = (named_interpreter(named, root, env) if named else likeliest_target(root, env)).fit_for_tests()
         if not python.has_torch_npu and python.path not in self._warned:
             self._warned.add(python.path)
             self.emit(Notice(f"Warning: the target Python, {python.path}, has no torch_npu. --python names another."))
@@ -47,16 +50,3 @@ class Ascend:
 
     def furnish(self, folder: Path) -> None:
         """The target brings its own torch_npu."""
-
-    def _search(self, env: Mapping[str, str]) -> Interpreter:
-        with_pytest = None
-        for python in likely_interpreters(self.project.root, env):
-            if python.has_torch_npu:
-                return python
-            with_pytest = with_pytest or (None if python.defect else python)
-        if with_pytest is None:
-            raise HostError(
-                "No Python with torch_npu, or even with pytest 8 or later, was found.",
-                "Name the one that tests should run on with --python, or with the lane's `python` key.",
-            )
-        return with_pytest
