@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 from cardlane.devices.cards import Card
+from cardlane.environments import module_command
 from cardlane.runner.container import Container
 from cardlane.runner.needs import Host
 from support.tables import Chip, chips, info_table
@@ -78,6 +79,11 @@ def test_a_debugger_has_the_terminal_and_its_ctrl_c(space):
 
 
 # Like the real client, it leaves the container running when it is itself ended.
+def test_the_command_inherits_open_descriptors(space):
+    command = ["bash", "-c", '"$@" <(echo piped)', "bash", *module_command(sys.executable, "cardlane")]
+    space.cardlane("exec", "--cards", 1, "--", "cat", command=command).expect(0, "piped")
+
+
 CLIENT = """\
 #!{python}
 import json, os, sys, time
@@ -122,6 +128,12 @@ class TestInAContainer:
 
     def test_an_image_that_cannot_be_had_costs_no_wait(self, space):
         space.cardlane("exec", "--cards", 4, "--image", "missing", "--", "true").expect(3, "could not be pulled")
+
+    @pytest.mark.parametrize(("said", "warns"), [("Cannot connect to the daemon", True), ("No such container", False)])
+    def test_a_removal_that_fails_is_told(self, space, said, warns):
+        space.program("docker", f'#!/bin/sh\n[ "$1" != rm ] || {{ echo {said} >&2; exit 1; }}')
+        outcome = space.cardlane("exec", "--cards", 1, "--image", "x", "--", "true").expect(0)
+        assert (f"may still be in use: {said}" in outcome.stderr) == warns
 
     @pytest.mark.parametrize("victim", ["interrupted", "killed", "supervisor"])
     def test_it_is_removed_on_every_way_out(self, space, victim):

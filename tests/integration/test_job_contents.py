@@ -1,8 +1,11 @@
 """The code that a job imports, and the coverage that it leaves."""
 
+import sys
+
 import coverage
 import pytest
 
+from cardlane.environments import module_command
 from support.workspace import WITNESS
 
 
@@ -24,6 +27,53 @@ def test_a_child_may_not_import_another_copy_than_pytest(space, folder):
     space.run(PYTHONPATH=image).expect(3, "two copies of product", f"{image}/product", "pip install", "PYTHONPATH=")
     assert space.seen() == space.events("job-started") == []
     space.run(PYTHONPATH=f"{folder}:{image}").expect(0)
+
+
+@pytest.mark.parametrize("module", ["product/__init__.py", "space/product/__init__.py", "space/product.py"])
+def test_nor_where_a_conftest_changes_the_path(space, module):
+    name = module.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+    space.write(f"src/{module}", "")
+    space.write(f"../image/{module}", "")
+    space.write("conftest.py", "import os, sys\nsys.path.insert(0, os.path.abspath('src'))")
+    space.write("tests/test_a.py", f"def test_a(): import {name}")
+    space.lane()
+    image = (space.root.parent / "image").resolve()
+    space.run(PYTHONPATH=str(image)).expect(3, f"two copies of {name}:", f"PYTHONPATH='{space.root}/src'")
+    space.run(PYTHONPATH=f"src:{image}").expect(0)
+
+
+def test_a_path_in_addopts_brings_no_other_lanes_tests(space):
+    space.write("big/test_b.py", WITNESS)
+    space.write("pytest.ini", "[pytest]\naddopts = big")
+    space.lane(paths=["tests/test_a.py"])
+    space.lane("big", cards=4, paths=["big"])
+    space.run("main").expect(0)
+    assert [job["file"] for job in space.seen()] == ["tests/test_a.py"]
+
+
+def test_an_options_value_is_no_test_path(space):
+    space.write("conftest.py", "def pytest_addoption(parser): parser.addoption('--model')")
+    space.write("witness/model.py", "")
+    space.lane()
+    space.run("--", "--model", "witness/model.py", "-vk", "witness").expect(0, "1 passed")
+
+
+def test_an_option_that_cannot_add_files_says_so(space):
+    space.lane()
+    space.run("--", "-o", "python_files=*.py").expect(0, "Warning: python_files=*.py adds no file")
+
+
+def test_a_selection_stores_no_durations_and_says_so(space):
+    space.lane()
+    space.run("--store-durations", "--", "-k", "witness").expect(0, "Stored the durations of 0 of 1 jobs")
+    assert not (space.root / ".test_durations").exists()
+
+
+def test_a_run_needs_no_open_output(space):
+    space.lane()
+    command = ["sh", "-c", '"$@" >&- 2>&-', "sh", *module_command(sys.executable, "cardlane")]
+    space.run(command=command).expect(0)
+    assert space.outcomes() == {"test_witness": "passed"}
 
 
 PRODUCT = """

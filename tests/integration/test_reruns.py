@@ -29,8 +29,10 @@ class TestIdsOutsideTheLease:
             "subprocess.run([sys.executable, '-c', f'import os; os.environ[{NAME!r}] = \"1\"; {CODE}'])",
             f"os.system(NAME + '=0 ' + shlex.join({CHILD}))",
             f"subprocess.run({CHILD}, env={{k: v for k, v in os.environ.items() if k != NAME}})",
+            f"subprocess.run({CHILD}, env={{'CARDLANE_CARDS': os.environ[NAME]}})",
+            "monkeypatch.delenv(NAME); exec(CODE)",
         ],
-        ids=["environ", "child's env", "in a child", "shell", "unset"],
+        ids=["environ", "child's env", "in a child", "shell", "unset", "bare env", "deleted"],
     )
     def test_never_take_effect_and_the_file_runs_once_more_as_exclusive(self, space, code):
         head = f"import os, shlex, subprocess, sys\nNAME, CODE = 'ASCEND_RT_VISIBLE_DEVICES', {NOTING!r}\n"
@@ -45,10 +47,18 @@ class TestIdsOutsideTheLease:
 
     def test_ids_within_it_cost_no_second_try(self, space):
         code = "@mock.patch.dict(os.environ, ASCEND_RT_VISIBLE_DEVICES='1,0,9')\ndef test_ids(): pass"
+        code += "\ndef test_no_card(): import subprocess; subprocess.run(['/bin/true'], env={}, check=True)"
         space.write("tests/test_a.py", f"import os\nfrom unittest import mock\n{code}")
         space.lane()
         space.run().expect(0)
         assert len(space.starts()) == 1
+
+    def test_the_wasted_try_is_no_failure_for_maxfail(self, space):
+        wasted = "'requeued' in open('out/events.jsonl').read()"
+        space.write("tests/test_a.py", f"import time\ndef test_a():\n  while not {wasted}: time.sleep(.02)")
+        space.write("tests/test_b.py", "import os\nos.environ['ASCEND_RT_VISIBLE_DEVICES'] = '0'\ndef test_b(): pass")
+        space.lane()
+        space.run("--maxfail", 1).expect(0, ": 2 passed in")
 
     def test_where_the_first_ids_are_not_ours_it_is_exit_3(self, space):
         space.write("tests/test_a.py", "import os\nos.environ['ASCEND_RT_VISIBLE_DEVICES'] = '0'\ndef test_a(): pass")
@@ -115,6 +125,16 @@ class TestHardwareFaults:
         space.run().expect(1, "Cause: hardware: memory fault")
         assert next(space.junit().iter("failure")).get("type") == "hardware"
 
+    def test_the_failure_stands_where_the_other_cards_fail_before_its_second_try(self, space):
+        wait = "import time\n        while not os.path.exists('go'): time.sleep(.02)\n        print("
+        space.write("tests/test_a.py", FAULTY.format(condition="True"))
+        space.write("tests/test_b.py", FAULTY.format(condition="True").replace("   print(", f"   {wait}"))
+        space.lane()
+        read_until(process := space.start("run", "--out", "out"), "once more elsewhere")
+        space.write("go", "")
+        finish(process).expect(1, "FAILED tests/test_a.py::test_card", "2 passed, 2 failed")
+        assert "ECC ERROR" in space.read("out/logs/tests.test_a@main.log")
+
     def test_a_signature_in_a_tests_name_or_source_or_in_another_tests_output_is_none(self, space):
         code = "@pytest.mark.parametrize('text', ['EJ0003'])\ndef test_b(text):\n  unused = 'UCE ERROR'\n  assert False"
         space.write("tests/test_a.py", FAULTY.format(condition="False") + f"import pytest\n{code}")
@@ -151,6 +171,15 @@ class TestRetries:
         space.lane()
         space.run("--retries", 2, "--", "-k", "bad or skips").expect(1, ": 2 failed in")
         assert space.read("calls").split().count("bad") == 3
+
+
+@pytest.mark.parametrize("again", [["--retries", 1], ["--last-failed"]])
+def test_a_shared_fixtures_teardown_does_not_pass_by_being_left_out(space, again):
+    fixture = "import pytest\n@pytest.fixture(scope='module')\ndef server():\n  yield\n  1 / 0\n"
+    space.write("tests/test_a.py", fixture + "def test_first(server): pass\ndef test_last(): pass")
+    space.lane()
+    space.run().expect(1)
+    space.run(*again).expect(1, "ERROR tests/test_a.py::test_last")
 
 
 def test_last_failed_takes_only_what_failed_and_forgets_what_is_gone(space):

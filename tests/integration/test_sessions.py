@@ -63,16 +63,16 @@ def test_words_are_sorted_between_cardlane_and_pytest(space, nox):
 
 
 @pytest.mark.parametrize(
-    "stop", [lambda process: process.terminate(), lambda process: os.killpg(process.pid, signal.SIGINT)]
+    ("send", "number"), [(os.kill, signal.SIGTERM), (os.kill, signal.SIGINT), (os.killpg, signal.SIGINT)]
 )
-def test_a_signal_to_nox_cleans_up_and_writes_the_reports(space, nox, stop):
+def test_a_signal_to_nox_cleans_up_and_writes_the_reports(space, nox, send, number):
     space.host()
     space.lane()
     space.write("tests/test_a.py", "import os, time\ndef test_hangs(): print('pid', os.getpid()); time.sleep(600)")
     process = space.start("-s", "e2e", "--", "--out", "out", command=NOX)
     pid = read_until(process, " pid ").split()[-1]
-    stop(process)
-    assert finish(process).status != 0
+    send(process.pid, number)
+    assert finish(process, timeout=60).status != 0
     eventually(lambda: not is_alive(pid))
     assert space.outcomes() == {"test_hangs": "error"}
 

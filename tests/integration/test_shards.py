@@ -87,3 +87,13 @@ def test_a_share_that_one_host_left_out_is_an_error_in_the_whole(space):
     space.host(info_table("a2", chips([0])))
     shard(space, 2, 2).expect(0, "left out: two")
     space.cardlane("report", "shard1", "shard2").expect(3, "1 error")
+
+
+@pytest.mark.parametrize(("skipped", "status"), [("a", 0), ("ab", 4)])
+def test_only_the_whole_tells_whether_a_divided_lane_ran_a_test(space, skipped, status):
+    for name in skipped:
+        space.write(f"one/test_{name}.py", "import pytest\ndef test_it(): pytest.skip()")
+    for index in (1, 2):
+        space.cardlane("run", "one", "--shard", f"{index}/2", "--out", f"runs/{index}").expect(0)
+    for _ in range(2):
+        space.cardlane("report", *(space.root / "runs").iterdir(), "--out", "runs/all").expect(status)

@@ -18,6 +18,7 @@ from cardlane.runner.failures import diagnose
         ("EI0006: Getting socket times out\nEI0019: the ports have already been bound", "ports"),
         ("error code is 507035\nSUSPECT REMOTE ERROR", "test"),
         ("SUSPECT REMOTE ERROR", "hardware"),
+        ("HCCL ALLREDUCE ERROR", "test"),
         ("EJ0003\nUCE ERROR", "hardware"),
     ],
 )

@@ -57,6 +57,8 @@ class Shard:
     index: int
     count: int
     split: str
+    # The lanes of which other shards hold files too.
+    divided_lanes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -156,6 +158,8 @@ class Fault:
     meaning: str = ""
     evidence: str = ""
     output: str = ""
+    # A shared fixture is torn down with whichever test comes last, so that test alone may not show the failure again.
+    in_teardown: bool = False
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,8 @@ __all__ = ["register"]
 
 # nox kills its child half a second after Ctrl-C, which is too soon to end a job and write the reports.
 _CLEAN_UP_SECONDS = 120
+# A SIGINT to nox alone, as from a CI runner, reaches a run only as the SIGTERM that nox sends after this long.
+_PASS_ON_SECONDS = 1
 
 
 def register() -> None:
@@ -47,7 +49,11 @@ def _add(name: str, about: str, root: Path, command: list[str], *, default: bool
         entry = [*module_command(python, "cardlane.cli.from_nox"), str(os.getpid()), str(root)]
         with session.chdir(session.invoked_from):
             session.run(
-                *entry, *command, "--", *session.posargs, external=True, log=False, interrupt_timeout=_CLEAN_UP_SECONDS
+                *(*entry, *command, "--", *session.posargs),
+                external=True,
+                log=False,
+                interrupt_timeout=_PASS_ON_SECONDS if command[0] == "run" else _CLEAN_UP_SECONDS,
+                terminate_timeout=_CLEAN_UP_SECONDS,
             )
 
     run.__doc__ = about

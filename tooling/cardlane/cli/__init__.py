@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import io
+import os
 import signal
 import sys
 import traceback
@@ -49,6 +50,8 @@ def load_command(name: str) -> Command:
 
 
 def main(argv: Sequence[str] | None = None, start: Path | None = None) -> int:
+    # Closed, as by `>&-`, a stream's number would go to the next file that is opened, such as a lock.
+    sys.stdout, sys.stderr = (stream or open(os.devnull, "w") for stream in (sys.stdout, sys.stderr))  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A test's name or output may hold what the terminal's encoding lacks.
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)

@@ -109,7 +109,9 @@ def choose(project: Project, options: argparse.Namespace, selection: Selection, 
     index, parts = options.shard
     shards, split = cut(jobs, read_durations(project.root), parts)
     share = [job for job, number in zip(jobs, shards, strict=True) if number == index]
-    return dataclasses.replace(choice.with_only(share), shard=Shard(index, parts, split))
+    elsewhere = {job.lane.name for job, number in zip(jobs, shards, strict=True) if number != index}
+    divided = tuple(sorted(elsewhere & {job.lane.name for job in share}))
+    return dataclasses.replace(choice.with_only(share), shard=Shard(index, parts, split, divided))
 
 
 def _lanes_for(listed: Sequence[str], project: Project) -> list[str]:

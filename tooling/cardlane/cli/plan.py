@@ -129,6 +129,5 @@ def _print_text(slots: Sequence[Slot], jobs: Sequence[Job], cards: int) -> None:
     length = max((slot.end for slot in slots), default=0)
     busy = sum(slot.task.seconds * len(slot.cards) for slot in slots) / (length * cards or 1)
     serial = clock(sum(slot.task.seconds for slot in slots))
-    print(
-        f"{len(slots)} jobs take {clock(length)} on {cards_in_words(cards)}, {busy:.0%} busy; one at a time, {serial}."
-    )
+    taking = "1 job takes" if len(slots) == 1 else f"{len(slots)} jobs take"
+    print(f"{taking} {clock(length)} on {cards_in_words(cards)}, {busy:.0%} busy; one at a time, {serial}.")

@@ -23,6 +23,9 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
 
 def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]) -> int:
     folders = list(dict.fromkeys(folder.resolve() for folder in options.folders))
+    if len(folders) > 1 and options.out and not (options.out / EVENTS_FILE).exists():
+        # As in `report runs/* --out runs/all`, the second time.
+        folders = [folder for folder in folders if folder != options.out.resolve()]
     with contextlib.ExitStack() as locks:
         for folder in folders:
             if not folder.is_dir():

@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import os
+import re
 import shutil
 import sys
 from collections.abc import Sequence
@@ -21,6 +22,8 @@ from cardlane.report.terminal import Terminal
 from cardlane.report.verdict import Verdict
 from cardlane.runner.folder import RunFolder, claimed_folder, log_name
 from cardlane.runner.request import Request
+
+WIDENS_COLLECTION = re.compile(r"--doctest-(modules|glob)|(-o|--override-ini=)?(python_files|norecursedirs)=")
 
 
 def python_from_here(word: str) -> str:
@@ -58,6 +61,8 @@ def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]
         pythons = (options.python or lane.python for lane in choice.lanes)
         backend = options.backend or ("ascend" if options.ray else default_backend(project, os.environ, pythons))
         history, lines = read_history(project.root, backend), Lines()
+        for word in filter(WIDENS_COLLECTION.match, pytest_args):
+            lines.say(f"Warning: {word} adds no file to a lane. Name such files in the lane's `paths`.")
         if options.last_failed:
             choice = _last_failed(choice, history, lines)
         request = Request(
@@ -111,12 +116,19 @@ def _carry_out(request: Request, started: events.RunStarted, folder: RunFolder, 
             if board:
                 lines.end_line()
                 board.close()
-        for keep in (learn, *([store_durations] if stores else [])):
-            try:
-                keep(request.project.root, results, request.jobs)
-            except OSError as error:
-                lines.say(f"Warning: this run's durations could not be saved: {error}", to_stderr=True)
+        _keep_durations(request, results, lines, stores)
         return conclude(Verdict([results]), folder.path, lines)
+
+
+def _keep_durations(request: Request, results: Results, lines: Lines, stores: bool) -> None:
+    root, jobs = request.project.root, request.jobs
+    try:
+        if stores:
+            stored = f"{store_durations(root, results, jobs)} of {len(jobs)} jobs"
+            lines.say(f"Stored the durations of {stored}. One that failed or ran only some of its tests has none.")
+        learn(root, results, jobs)
+    except OSError as error:
+        lines.say(f"Warning: this run's durations could not be saved: {error}", to_stderr=True)
 
 
 def _last_failed(choice: Choice, history: History, lines: Lines) -> Choice:

@@ -52,6 +52,12 @@ class TestFiles:
             yield from (file for file in candidates if _matches(file, file_names))
 
 
+def holds_tests(path: Path) -> bool:
+    if path.is_dir():
+        return bool(TestFiles(path).under("."))
+    return _matches(path, _words(_pytest_settings(path.parent)[1].get("python_files", DEFAULT_FILE_NAMES)))
+
+
 def import_folders(root: Path, lane: Lane) -> list[Path]:
     """Those that lead the path of the lane's pytest, and that its children don't inherit."""
     starts = dict.fromkeys(root / literal_prefix(entry.partition("::")[0]) for entry in lane.paths)

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 from cardlane.errors import UsageError
+from cardlane.lanes.discovery import holds_tests
 from cardlane.lanes.jobs import Job
 from cardlane.lanes.patterns import covers_file, covers_node, is_glob
 
@@ -24,6 +25,7 @@ PATH_OPTIONS = {
 }
 OTHER_VALUE_OPTIONS = {"-k", "-m", "-p", "-o", "-W", "-r", "--override-ini", "--cov", "--cov-config", "--ignore-glob"}
 LEAVING_OUT_OPTIONS = {"--ignore", "--deselect"}
+_ENDS_IN_FILTER = re.compile(r"-[xvsql]+[km]")
 _FILTER = re.compile(r"-[xvsql]*[km]|--ignore-glob|--lf$|--last-failed$")
 
 
@@ -48,7 +50,7 @@ def split_pytest_args(words: Sequence[str], root: Path) -> tuple[Selection, list
                 unwanted.append(_from_root(value, root))
             else:
                 rest += [option, os.path.abspath(value)]
-        elif word in OTHER_VALUE_OPTIONS and pending:
+        elif (word in OTHER_VALUE_OPTIONS or _ENDS_IN_FILTER.fullmatch(word)) and pending:
             rest += [word, pending.pop(0)]
         elif _is_test_path(word, follows_option=bool(rest) and rest[-1].startswith("--") and "=" not in rest[-1]):
             wanted.append(_from_root(word, root))
@@ -109,7 +111,7 @@ def _is_test_path(word: str, follows_option: bool) -> bool:
         return False
     if follows_option:
         # It may be the value of an option that a conftest adds, so it has to look like a test.
-        return os.path.exists(path) and (path.endswith(".py") or any(Path(path).rglob("test_*.py")))
+        return os.path.exists(path) and (word != path or holds_tests(Path(path).absolute()))
     if path.endswith(".py") and not os.path.exists(path):
         raise UsageError(f"{path} doesn't exist. Paths count from the current folder, {os.getcwd()}.")
     return os.path.isdir(path) or path.endswith(".py")

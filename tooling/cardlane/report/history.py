@@ -55,14 +55,16 @@ def learn(root: Path, results: Results, jobs: Sequence[Job]) -> None:
     _replace(_file(root, results.run.backend), json.dumps(vars(history)))
 
 
-def store_durations(root: Path, results: Results, jobs: Sequence[Job]) -> None:
-    """Each test's seconds, which pytest-split reads too, and each whole file's with its start-up."""
-    durations = read_durations(root)
-    for job, result in _measurable(results, jobs):
+def store_durations(root: Path, results: Results, jobs: Sequence[Job]) -> int:
+    """Each test's seconds, which pytest-split reads too, and each whole file's. It returns the number of jobs."""
+    durations, measured = read_durations(root), list(_measurable(results, jobs))
+    for job, result in measured:
         durations |= {case.test: round(case.seconds, 3) for case in result.cases if case.outcome in RAN}
         if not job.only:
             durations[job.file] = round(result.seconds, 3)
-    _replace(root / FILE_NAME, json.dumps(durations, indent=4, sort_keys=True) + "\n")
+    if measured:
+        _replace(root / FILE_NAME, json.dumps(durations, indent=4, sort_keys=True) + "\n")
+    return len(measured)
 
 
 def _measurable(results: Results, jobs: Sequence[Job]) -> Iterator[tuple[Job, JobResult]]:
@@ -75,7 +77,8 @@ def _measurable(results: Results, jobs: Sequence[Job]) -> Iterator[tuple[Job, Jo
 
 def _still_failing(before: Sequence[str], job: Job, result: JobResult, is_filtered: bool) -> list[str]:
     """A test that didn't run keeps its standing. One that is gone from its file loses it."""
-    now = [case.test for case in result.cases if case.outcome in BAD]
+    bad = [case for case in result.cases if case.outcome in BAD]
+    now = [job.file if case.fault and case.fault.in_teardown else case.test for case in bad]
     decided = {case.test for case in result.cases if case.was_tried}
     unfinished = {case.test for case in result.cases if not case.was_tried}
     ran_all = result.end and result.end.ending == "finished" and not job.only and not is_filtered

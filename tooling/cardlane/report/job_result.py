@@ -139,6 +139,10 @@ class JobResult:
                 if self.tries[-1].is_discarded:
                     self.cases = []
 
+    def reinstate_last_try(self) -> None:
+        self.tries[-1].requeue = None
+        self._merge(self.tries[-1])
+
     def _merge(self, latest: Try) -> None:
         if not self.cases:
             self.cases = list(latest.cases)

@@ -72,6 +72,9 @@ class Results:
                 job.add(events.JobFinished(index, ending, seconds, f"not finished: {reason}", time=self.last_time))
             elif job.plan.skip is not None:
                 job.cases.append(Case(job.plan.target, "skipped", message=job.plan.skip))
+            elif job.blocked and job.tries and (last := job.tries[-1]).requeue and last.requeue.reason == "hardware":
+                # No cards were left for the second try, so the first one stands.
+                job.reinstate_last_try()
             elif job.end is None:
                 cause = job.blocked or self.blocked.get(job.plan.lane)
                 outcome: events.Outcome = "skipped" if self.end and self.end.stopped and not cause else "error"

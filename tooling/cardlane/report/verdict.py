@@ -48,6 +48,9 @@ class Verdict:
         have_cases = {job.plan.lane for job in self.jobs if job.cases and job.plan.skip is None}
         filtered = {job.plan.lane for run in self.runs if run.run.selective for job in run.jobs if job.end}
         excused = ran | set(self.left_out) | (filtered - have_cases if ran else set())
+        if len(self.runs) == 1 and (shard := self.runs[0].run.shard):
+            # Only the report of all shards can tell whether these ran a test.
+            excused.update(shard.divided_lanes)
         return list(dict.fromkeys(lane for run in self.runs for lane in run.run.lanes if lane not in excused))
 
     @property

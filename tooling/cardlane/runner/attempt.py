@@ -20,6 +20,7 @@ from cardlane.runner.requeue import Tried, Work
 from cardlane.runner.supervised import Supervisors, answer_in_words
 from cardlane.runner.supervisor import Answer, Order
 from cardlane.runner.target import Target, own_folders
+from cardlane.runner.wrong_code import CodeCopies
 
 PYTEST_OK, PYTEST_TESTS_FAILED, PYTEST_INTERRUPTED, PYTEST_USAGE, PYTEST_NO_TESTS = 0, 1, 2, 4, 5
 STACK_BYTES = 1 << 17
@@ -35,6 +36,7 @@ class Workplace:
     pool: Pool
     supervisors: Supervisors
     coverage: JobCoverage
+    copies: CodeCopies
     emit: events.Emit
 
 
@@ -78,8 +80,12 @@ class Attempt:
         # The log first, so that a test's result follows its output.
         self._output.relay()
         self.messages.relay()
-        if not self.work.need.first_ids and self._outside_lease():
+        if self.has_left_its_lease():
             self.stop("stopped")
+        self.place.copies.check_imported(self.work.job.lane, self.target, self.messages.imported)
+
+    def has_left_its_lease(self) -> bool:
+        return not self.work.need.first_ids and bool(self._outside_lease())
 
     def finish(self) -> Tried:
         assert self._answer
@@ -107,7 +113,7 @@ class Attempt:
             cards=self.lease.cards,
             ending=ending,
             faults=messages.faults,
-            file_failed=not messages.collected.issuperset(messages.faults),
+            file_failed=any(test not in messages.collected or it.in_teardown for test, it in messages.faults.items()),
             unfinished=tuple(messages.waiting),
             crashed_in_a_test=died and bool(messages.running),
             outside_lease=self._outside_lease(),
@@ -147,7 +153,7 @@ class Attempt:
         brief = {
             "messages": str(self.messages.inbox),
             "log": str(self._log),
-            "file": str(root / job.file) if job.folder else None,
+            "file": None if job.is_suite else str(root / job.file),
             "without": job.without,
             "skips": dict(job.skips),
             "keep": self.work.tests or job.keep,

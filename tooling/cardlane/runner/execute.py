@@ -29,6 +29,7 @@ def execute(
     project: Project, command: Sequence[str], cards: int, backend_name: str, wait: float, container: Container | None
 ) -> int:
     """The command's own status."""
+    inherited = _inherited_descriptors()
     with Interrupts().caught() as interrupts, tempfile.TemporaryDirectory(prefix="cardlane-") as name:
         try:
             with interrupts.allowed():
@@ -53,7 +54,7 @@ def execute(
                 env=env if container else {**env, **own_folders(env, scratch), **leased},
                 cwd=os.getcwd(),
                 log=None,
-                descriptors=list(lease.descriptors),
+                descriptors=[*lease.descriptors, *inherited],
                 group=os.getpgrp() if _has_terminal() else None,
                 last_command=container.removal if container else [],
                 scratch=name,
@@ -61,6 +62,15 @@ def execute(
             tell(f"Holding {'virtual ' * (backend.locks is None)}card{'s' * (cards > 1)} {ids_in_words(lease.cards)}.")
             supervisors = Supervisors()
             return _status(_see_through(supervisors.start(order), supervisors, interrupts), interrupts)
+
+
+def _inherited_descriptors() -> list[int]:
+    """Such as that of a shell's `<(...)`. Python's own are not inheritable."""
+    inherited = []
+    for descriptor in map(int, os.listdir("/proc/self/fd")):
+        with contextlib.suppress(OSError):
+            inherited += [descriptor] * (descriptor > 2 and os.get_inheritable(descriptor))
+    return inherited
 
 
 def _show(event: events.Event) -> None:

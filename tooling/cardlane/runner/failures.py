@@ -20,7 +20,11 @@ class Signature:
     is_echo: bool = False
 
     def position_in(self, text: str) -> int | None:
-        found = [at for word in self.words if (at := text.find(word)) >= 0]
+        found = []
+        for word in (word for word in self.words if word in text):
+            # "UCE ERROR" is also the end of "ALLREDUCE ERROR".
+            match = re.search("(?<![A-Z])" * word[0].isupper() + re.escape(word), text)
+            found += [match.start()] if match else []
         for code in (code for code in self.codes if str(code) in text):
             # A bare number may be a pid, a size or a time.
             match = re.search(rf"(?i)(?:code|error|ret|result|status)\W{{0,3}}(?:is\W{{1,3}})?{code}\b", text)

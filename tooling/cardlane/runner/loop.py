@@ -24,6 +24,7 @@ from cardlane.runner.schedule import Slot, Task
 from cardlane.runner.supervised import Supervisors
 from cardlane.runner.supervisor import POLL_SECONDS
 from cardlane.runner.target import Target
+from cardlane.runner.wrong_code import CodeCopies
 
 SURVEY_TRIES = 3
 
@@ -35,7 +36,8 @@ def workplace(request: Request, folder: RunFolder, emit: events.Emit, interrupts
         with interrupts.allowed():
             backend = BACKENDS[request.backend](project, os.environ, emit)
         pool = Pool(backend, project.ascend, os.environ, scratch := Path(name), emit)
-        yield Workplace(request, folder, scratch, pool, Supervisors(), JobCoverage(project.root, scratch), emit)
+        coverage, copies = JobCoverage(project.root, scratch), CodeCopies(project, scratch)
+        yield Workplace(request, folder, scratch, pool, Supervisors(), coverage, copies, emit)
 
 
 def run_here(request: Request, folder: RunFolder, emit: events.Emit, interrupts: Interrupts) -> str | None:
@@ -63,6 +65,9 @@ class _Loop:
         self.running: list[Attempt] = []
         # For --maxfail: by job, the failures that no further try can take back.
         self.failures: dict[int, int] = {}
+        self.has_reached_maxfail = False
+        # The jobs whose last try goes out of the report as soon as their next one starts.
+        self.starting_afresh: set[int] = set()
         self.failed_surveys = 0
 
     def work_off(self) -> str | None:
@@ -73,7 +78,7 @@ class _Loop:
             for attempt in list(self.running):
                 if self._follow(attempt):
                     next_round = 0
-            if self._failures_left() == 0:
+            if self._is_over():
                 for attempt in self.running:
                     # One that reached the limit by itself is ending, and is printing its failures.
                     if len(attempt.messages.faults) != attempt.maxfail:
@@ -83,7 +88,7 @@ class _Loop:
                 pause = self._round()
                 next_round = time.monotonic() + pause
             self.place.supervisors.wait(POLL_SECONDS)
-        return f"the run stopped at --maxfail {self.request.maxfail}" if self._failures_left() == 0 else None
+        return f"the run stopped at --maxfail {self.request.maxfail}" if self._is_over() else None
 
     def wind_down(self) -> None:
         """Nothing may keep it from seeing every job end."""
@@ -101,7 +106,9 @@ class _Loop:
         """Whether it has ended."""
         has_ended, work = attempt.has_ended(), attempt.work
         attempt.relay()
-        if not work.retries:
+        if attempt.has_left_its_lease():
+            self.failures[work.index] = 0
+        elif not work.retries:
             final = [fault for fault in attempt.messages.faults.values() if fault.cause not in ("hardware", "ports")]
             self.failures[work.index] = len(work.failed) + len(final)
         if not has_ended:
@@ -110,21 +117,24 @@ class _Loop:
         tried = attempt.finish()
         self.pool.drain(attempt.lease.cards)
         work = judge_cards(work, tried, self.pool)
-        is_over = self._failures_left() == 0 and not tried.outside_lease
-        if is_over or not (again := next_try(work, tried, self.pool, self.request.retries)):
+        if self._is_over() or not (again := next_try(work, tried, self.pool, self.request.retries)):
             self.failures[work.index] = len(work.failed) + len(tried.faults)
             return True
         work, event = again
         self.failures[work.index] = 0 if work.retries else len(work.failed)
         if event.reason in events.FRESH_STARTS:
-            self.place.folder.retire_log(work.job)
-            self.place.coverage.discard(work.job)
+            self.starting_afresh.add(work.index)
         self.place.emit(event)
         self.backlog.add(work)
         return True
 
     def _failures_left(self) -> int | None:
         return self.request.maxfail and max(0, self.request.maxfail - sum(self.failures.values()))
+
+    def _is_over(self) -> bool:
+        """For good: once jobs have been stopped, no further try may take back the failures that stopped them."""
+        self.has_reached_maxfail |= self._failures_left() == 0
+        return self.has_reached_maxfail
 
     def _round(self) -> float:
         """Start what can start, and return the seconds until the next round."""
@@ -191,6 +201,10 @@ class _Loop:
             else:
                 return
             self.backlog.remove(work)
+            if work.index in self.starting_afresh:
+                self.starting_afresh.remove(work.index)
+                self.place.folder.retire_log(work.job)
+                self.place.coverage.discard(work.job)
             maxfail = None if work.retries else self._failures_left()
             self.running.append(Attempt(work, lease, self.targets[work.job.lane.name], self.place, maxfail))
 

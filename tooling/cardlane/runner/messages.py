@@ -22,6 +22,8 @@ class Messages:
         # With the place in the log at which each began.
         self.running: dict[str, int] = {}
         self.faults: dict[str, events.Fault] = {}
+        # The modules that pytest has from the checkout, with their files.
+        self.imported: dict[str, str] = {}
         self._log_start = self._last_offset = logs.size_of(log)
         self._position = 0
         inbox.touch()
@@ -31,6 +33,8 @@ class Messages:
             self.kinds.add(kind := message.pop("kind"))
             if kind == "versions":
                 self.emit(events.VersionsSeen(self.job, message["versions"]))
+            elif kind == "imported":
+                self.imported |= message["modules"]
             elif kind == "collected":
                 self.collected, self.waiting = set(message["tests"]), dict.fromkeys(message["tests"])
                 self.emit(events.TestsCollected(self.job, tuple(message["tests"])))
@@ -62,17 +66,17 @@ class Messages:
                     require_space(self.inbox.parent)
 
     def _finish(self, message: dict[str, Any]) -> None:
-        test, fault = message["test"], None
+        test, in_teardown, fault = message["test"], message.pop("in_teardown"), None
         start, self._last_offset = self.running.pop(test, self._log_start), message.pop("offset")
         if message["outcome"] in ("failed", "error"):
             require_space(self.log.parent)
             # Not the whole traceback, whose source lines may spell a signature that never occurred.
             raised = [line[1:].strip() for line in message["details"].splitlines() if line.startswith("E ")]
             error = "\n".join(raised) or message["message"]
-            fault = self.faults[test] = self._fault(test, error, start, self._last_offset)
+            fault = self.faults[test] = self._fault(test, error, start, self._last_offset, in_teardown)
         self.emit(events.TestFinished(job=self.job, fault=fault, **message))
 
-    def _fault(self, test: str, error: str, start: int, end: int) -> events.Fault:
+    def _fault(self, test: str, error: str, start: int, end: int, in_teardown: bool = False) -> events.Fault:
         output = logs.both_ends(self.log, start, end, SEARCHED_BYTES).replace(f"{test} ", "")
         found = diagnose(f"{output}\n{error}", self.ruled_out)
-        return events.Fault(found.cause, found.meaning, found.evidence, logs.tail(self.log, start, end))
+        return events.Fault(found.cause, found.meaning, found.evidence, logs.tail(self.log, start, end), in_teardown)

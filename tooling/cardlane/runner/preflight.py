@@ -13,7 +13,6 @@ from cardlane.runner.requeue import Work
 from cardlane.runner.supervised import answer_in_words
 from cardlane.runner.supervisor import POLL_SECONDS, Order
 from cardlane.runner.target import Target, build_bridge, target_for
-from cardlane.runner.wrong_code import refuse_wrong_code
 
 
 def preflight(place: Workplace, interrupts: Interrupts) -> tuple[list[Work], dict[str, Target]]:
@@ -39,7 +38,7 @@ def preflight(place: Workplace, interrupts: Interrupts) -> tuple[list[Work], dic
     with interrupts.allowed():
         # After `prepare`, which may be what installs the checkout.
         for name in sorted(ready):
-            refuse_wrong_code(request.project, lanes[name], targets[name], place.scratch)
+            place.copies.check_ahead(lanes[name], targets[name])
     return [work for work in works if work.job.lane.name in ready], targets
 
 

@@ -31,7 +31,7 @@ class Tried:
     cards: tuple[Card, ...]
     ending: events.Ending
     faults: dict[str, events.Fault]
-    # Whether something failed outside any test, such as an import.
+    # Whether something failed that no single test would show again, such as an import or a teardown.
     file_failed: bool
     unfinished: tuple[str, ...]
     crashed_in_a_test: bool

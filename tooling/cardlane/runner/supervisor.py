@@ -10,7 +10,9 @@ import dataclasses
 import json
 import math
 import os
+import re
 import select
+import shlex
 import shutil
 import signal
 import socket
@@ -23,6 +25,7 @@ from typing import Literal
 
 import psutil
 
+from cardlane.errors import tell
 from cardlane.runner.prctl import adopt_orphans
 from cardlane.runner.process_tree import end_descendants, wait_for_descendants
 from cardlane.runner.stacks import dump_stacks
@@ -32,6 +35,8 @@ POLL_SECONDS = 0.05
 LINGER_SECONDS = 1
 TEARDOWN_SECONDS = 10
 LAST_COMMAND_SECONDS = 120
+# What Docker and Podman say where `--rm` was first.
+ALREADY_GONE = re.compile(r"no such container|no container with|already in progress", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -88,17 +93,23 @@ def supervise(order: Order, runner: socket.socket) -> Answer:
 
 
 def run_last_command(order: Order) -> None:
-    if order.last_command:
-        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
-            subprocess.run(
-                order.last_command,
-                env=order.env,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=LAST_COMMAND_SECONDS,
-                start_new_session=True,
-                check=False,
-            )
+    if not order.last_command:
+        return
+    try:
+        subprocess.run(
+            order.last_command,
+            env=order.env,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=LAST_COMMAND_SECONDS,
+            start_new_session=True,
+            check=True,
+        )
+    except (OSError, subprocess.SubprocessError) as error:
+        said = os.fsdecode(getattr(error, "stderr", None) or str(error)).strip()
+        if not ALREADY_GONE.search(said):
+            with contextlib.suppress(OSError):
+                tell(f"Warning: `{shlex.join(order.last_command)}` failed, so the cards may still be in use: {said}")
 
 
 def _start(order: Order) -> subprocess.Popen[bytes]:

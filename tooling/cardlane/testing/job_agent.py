@@ -12,6 +12,8 @@ import sys
 VISIBLE_DEVICES = "ASCEND_RT_VISIBLE_DEVICES"
 # Where the environment is among the arguments of each audit event that starts a program.
 ENVIRONMENT_AT = {"subprocess.Popen": 3, "os.exec": 2, "os.posix_spawn": 2}
+# Other programs, such as git, are often given an empty environment, and open no card.
+CARD_USERS = ("python", "vllm", "torchrun")
 
 
 class OutsideLeaseError(RuntimeError):
@@ -21,13 +23,14 @@ class OutsideLeaseError(RuntimeError):
 class Guard:
     def __init__(self, folder: str, foreign_ids: str) -> None:
         self.folder, self.foreign = folder, set(foreign_ids.split(","))
+        self.has_first_ids = bool(os.environ.get("CARDLANE_FIRST_IDS"))
 
     def check_start(self) -> None:
         """This is how a shell's write is seen, if the shell then starts a Python."""
         value = os.environ.get(VISIBLE_DEVICES)
         try:
-            if value is None and not os.environ.get("CARDLANE_FIRST_IDS"):
-                self._refuse(f"started a process without {VISIBLE_DEVICES}, which would see every card")
+            if value is None:
+                self._refuse_every_card("started a process without")
             self.check(value or "")
         except OutsideLeaseError as error:
             print(f"cardlane: {error}", file=sys.stderr, flush=True)
@@ -39,13 +42,24 @@ class Guard:
             if event == "os.putenv":
                 if _text(arguments[0]) == VISIBLE_DEVICES:
                     self.check(_text(arguments[1]))
+            elif event == "os.unsetenv":
+                if _text(arguments[0]) == VISIBLE_DEVICES and not _is_clearing():
+                    self._refuse_every_card("went on without")
             elif event in ENVIRONMENT_AT:
-                env = arguments[ENVIRONMENT_AT[event]]
-                for name, value in env.items() if hasattr(env, "items") else ():
-                    if _text(name) == VISIBLE_DEVICES:
-                        self.check(_text(value))
+                self._check_child(os.path.basename(_text(arguments[0])), arguments[ENVIRONMENT_AT[event]])
 
         sys.addaudithook(hook)
+
+    def _check_child(self, program: str, env: object) -> None:
+        if hasattr(env, "items"):
+            values = [_text(value) for name, value in env.items() if _text(name) == VISIBLE_DEVICES]
+            self.check(",".join(values))
+            if not values and program.startswith(CARD_USERS):
+                self._refuse_every_card("started a process without")
+
+    def _refuse_every_card(self, how: str) -> None:
+        if not self.has_first_ids:
+            self._refuse(f"{how} {VISIBLE_DEVICES}, which would show it every card")
 
     def check(self, value: str) -> None:
         if any(str(int(item)) in self.foreign for item in value.replace(",", " ").split() if item.isdecimal()):
@@ -55,6 +69,13 @@ class Guard:
         with open(os.path.join(self.folder, "outside-lease"), "a", encoding="utf-8", errors="replace") as file:
             file.write(f"{what}\n")
         raise OutsideLeaseError(f"The test {what}.")
+
+
+def _is_clearing() -> bool:
+    """`mock.patch.dict` and its like put the environment back by clearing it and filling it again."""
+    import traceback
+
+    return any(frame.f_code is type(os.environ).clear.__code__ for frame, _ in traceback.walk_stack(sys._getframe()))
 
 
 def _text(value: object) -> str:

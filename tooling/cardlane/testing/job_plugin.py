@@ -1,6 +1,7 @@
 """The runner's ears inside a job's pytest. It appends a JSON line for each thing that happens, as it happens."""
 
 import importlib.metadata
+import inspect
 import json
 import os
 import sys
@@ -65,6 +66,9 @@ class _LaneFilter:
         return True if self.file and not Path(self.file).is_relative_to(collection_path) else None
 
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        if self.file:
+            # A path in `addopts` brings files that are other jobs', perhaps with more cards.
+            items[:] = [item for item in items if item.path == Path(self.file)]
         items[:] = [item for item in items if not any(self._holds(node, item) for node in self.without)]
         if self.keep:
             items[:] = [item for item in items if item.nodeid in self.keep]
@@ -91,7 +95,7 @@ class _Messenger:
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         tests = [] if session.config.option.collectonly else [item.nodeid for item in session.items]
         _send(self.inbox, "collected", tests=tests)
-        _send(self.inbox, "versions", versions=_versions())
+        self._describe_modules(session)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
@@ -111,13 +115,17 @@ class _Messenger:
         if not any(str(report.outcome) == "rerun" for report in reports):
             self._finish(nodeid, reports)
 
-    def pytest_sessionfinish(self) -> None:
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
         # xdist reports a test that killed its worker, and never finishes it.
         for test, reports in self.phases.items():
             if any(report.failed for report in reports):
                 self._finish(test, reports)
-        _send(self.inbox, "versions", versions=_versions())
+        self._describe_modules(session)
         _send(self.inbox, "session-over")
+
+    def _describe_modules(self, session: pytest.Session) -> None:
+        _send(self.inbox, "versions", versions=_versions())
+        _send(self.inbox, "imported", modules=_outermost_modules_in(session.config.rootpath))
 
     def _finish(self, test: str, reports: Sequence[Report]) -> None:
         outcome, message = _verdict(reports)
@@ -130,6 +138,7 @@ class _Messenger:
             message=_clipped(message),
             details=_clipped("\n".join(report.longreprtext for report in reports if report.failed)),
             line=_line_of_failure(reports),
+            in_teardown=any(report.failed and report.when == "teardown" for report in reports),
             offset=self._log_size(),
         )
 
@@ -169,6 +178,16 @@ def _verdict(reports: Sequence[Report]) -> tuple[str, str]:
 def _clipped(text: str) -> str:
     half = LONGEST_TEXT // 2
     return text if len(text) <= LONGEST_TEXT else f"{text[:half]}\n[cut; the log has it whole]\n{text[-half:]}"
+
+
+def _outermost_modules_in(root: Path) -> dict[str, str]:
+    """Those at the top or in a namespace package. No attribute is asked for, since a lazy module would import."""
+    files = {name: inspect.getattr_static(module, "__file__", None) for name, module in list(sys.modules.items())}
+    return {
+        name: file
+        for name, file in files.items()
+        if isinstance(file, str) and file.startswith(f"{root}{os.sep}") and not files.get(name.rpartition(".")[0])
+    }
 
 
 def _versions() -> dict[str, str]:
