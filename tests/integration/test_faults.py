@@ -211,6 +211,7 @@ def hanging(space):
     space.lane(cards=4)
     process = space.start("run", "--out", "out")
     read_until(process, "spawned")
+    eventually(lambda: "test-started" in space.read("out/events.jsonl"))
     return process
 
 
