@@ -4,6 +4,7 @@ import fcntl
 import json
 import os
 import shutil
+import signal
 import socket
 import stat
 import sys
@@ -53,6 +54,16 @@ def test_runs_at_once_share_no_card_and_no_port(space):
     space.write("go", "")
     assert [finish(process).status for process in runs] == [0, 0]
     assert "leased" not in space.cardlane("devices").stdout
+
+
+def test_a_suspended_run_keeps_no_card_past_its_job(space):
+    space.write("tests/test_a.py", HOLDING)
+    read_until(process := space.start("run"), "holding")
+    process.send_signal(signal.SIGSTOP)
+    space.write("go", "")
+    space.cardlane("exec", "--cards", 4, "--wait", 60, "--", "true").expect(0)
+    process.send_signal(signal.SIGCONT)
+    finish(process).expect(0)
 
 
 def test_a_lock_follows_the_hardware_into_a_container(space):

@@ -206,6 +206,12 @@ def test_maxfail_stops_every_job(space):
     assert cases["tests/test_c.py"] == ("skipped", "not run: the run stopped at --maxfail 2")
 
 
+def test_a_crash_counts_for_maxfail(space):
+    space.write("tests/test_a.py", "import os\ndef test_crashes(): os._exit(1)\ndef test_after(): pass")
+    space.lane()
+    assert "the rest of the file" not in space.run("--maxfail", 1).expect(1).text
+
+
 def test_the_summarys_command_repeats_a_failure_with_its_lanes_settings(space):
     code = "@pytest.mark.parametrize('x', ['a b', \"it's $HOME\"])\ndef test_a(x): assert x == os.environ['WANTED']"
     space.write("tests/test_a.py", f"import os, pytest\n{code}")

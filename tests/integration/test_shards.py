@@ -70,6 +70,7 @@ def test_shards_run_each_file_once_and_merge_into_one_report(space):
     space.cardlane("report", "shard1", "shard2", "shard3").expect(1, "ERROR shard 4/4", "the shard is missing")
     (merged,) = (space.root / ".cardlane/runs").iterdir()
     assert ElementTree.parse(merged / "junit.xml").getroot().get("errors") == "1"
+    space.cardlane("report", "shard1", "--out", "shard2").expect(2, "holds another run")
     shutil.copytree(space.root / "shard1", space.root / "twin")
     space.cardlane("report", "shard1", "twin").expect(2, "are both shard 1/4")
 

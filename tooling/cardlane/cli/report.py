@@ -36,5 +36,7 @@ def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]
         out = options.out.resolve() if options.out else folders[0] if len(folders) == 1 else new_folder(project.root)
         if out not in folders:
             locks.enter_context(locked(out))
+            if (out / EVENTS_FILE).exists():
+                raise UsageError(f"{out} holds another run, whose reports would be lost.", "Choose another --out.")
             require_no_foreign_reports(out)
         return conclude(verdict, out, Lines())

@@ -64,6 +64,7 @@ class Attempt:
         place.emit(events.JobStarted(work.index, ids, *chips, ports, target.python, exclusive=work.need.alone))
         self._supervised = place.supervisors.start(order)
         self._answer: Answer | None = None
+        self._trespass: str | None = None
 
     def stop(self, ending: events.Ending) -> None:
         self._stopped_as = self._stopped_as or ending
@@ -124,7 +125,9 @@ class Attempt:
 
     def _outside_lease(self) -> str | None:
         """What `cardlane.testing.job_agent` has kept a process from doing."""
-        return logs.tail(self._own / "outside-lease", 0, logs.TAIL_BYTES).partition("\n")[0] or None
+        told = logs.tail(self._own / "outside-lease", 0, logs.TAIL_BYTES)
+        self._trespass = self._trespass or told.partition("\n")[0] or None
+        return self._trespass
 
     def _ending(self, answer: Answer) -> events.Ending:
         """pytest's status alone isn't believed: `os._exit(0)` in a test makes it look green."""

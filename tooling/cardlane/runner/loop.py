@@ -106,15 +106,12 @@ class _Loop:
         """Whether it has ended."""
         has_ended, work = attempt.has_ended(), attempt.work
         attempt.relay()
-        if attempt.has_left_its_lease():
-            self.failures[work.index] = 0
-        elif not work.retries:
-            final = [fault for fault in attempt.messages.faults.values() if fault.cause not in ("hardware", "ports")]
-            self.failures[work.index] = len(work.failed) + len(final)
+        self._count_failures(attempt)
         if not has_ended:
             return False
         self.running.remove(attempt)
         tried = attempt.finish()
+        self._count_failures(attempt)
         self.pool.drain(attempt.lease.cards)
         work = judge_cards(work, tried, self.pool)
         if self._is_over() or not (again := next_try(work, tried, self.pool, self.request.retries)):
@@ -127,6 +124,14 @@ class _Loop:
         self.place.emit(event)
         self.backlog.add(work)
         return True
+
+    def _count_failures(self, attempt: Attempt) -> None:
+        work = attempt.work
+        if attempt.has_left_its_lease():
+            self.failures[work.index] = 0
+        elif not work.retries:
+            final = [fault for fault in attempt.messages.faults.values() if fault.cause not in ("hardware", "ports")]
+            self.failures[work.index] = len(work.failed) + len(final)
 
     def _failures_left(self) -> int | None:
         return self.request.maxfail and max(0, self.request.maxfail - sum(self.failures.values()))

@@ -67,7 +67,8 @@ def misfit(need: Need, host: Host, settings: AscendSettings, max_cards: int | No
     if place(need.cards, healthy, host.cards) is None:
         return f"{needs}, which cards {ids_in_words(healthy)} can't give. {rule_in_words(host.cards)}"
     if choose(need, healthy, host) is None:
-        return f"needs ids 0 to {need.cards - 1} for an exclusive file, and may use only {ids_in_words(healthy)}."
+        ids = "id 0" if need.cards == 1 else f"ids 0 to {need.cards - 1}"
+        return f"needs {ids} for an exclusive file, and may use only {ids_in_words(healthy)}."
     return None
 
 

@@ -29,7 +29,7 @@ class Supervised:
                 [*module_command(sys.executable, "cardlane.runner.supervisor"), str(theirs.fileno())],
                 stdin=streams,
                 stdout=streams,
-                pass_fds=(theirs.fileno(), *order.descriptors),
+                pass_fds=(theirs.fileno(), *order.descriptors, *order.inherited),
                 # A terminal belongs to one session, so there the supervisor only leaves our process group.
                 start_new_session=order.group is None,
                 preexec_fn=None if order.group is None else os.setpgrp,

@@ -7,6 +7,7 @@ command's whole tree is gone.
 
 import contextlib
 import dataclasses
+import fcntl
 import json
 import math
 import os
@@ -47,7 +48,9 @@ class Order:
     # Without a log, the command has the runner's own input and output.
     log: str | None
     timeout: float = math.inf
+    # The lease's, and others that the command is to have.
     descriptors: list[int] = field(default_factory=list)
+    inherited: list[int] = field(default_factory=list)
     # Where the command's processes write their stacks after a timeout.
     stacks: str | None = None
     # The process group for a command that shares the runner's terminal.
@@ -90,6 +93,9 @@ def supervise(order: Order, runner: socket.socket) -> Answer:
     finally:
         end_descendants()
         run_last_command(order)
+        # The runner has these descriptors too, and may be suspended, as with Ctrl-Z.
+        for descriptor in order.descriptors:
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
 
 
 def run_last_command(order: Order) -> None:
@@ -122,7 +128,7 @@ def _start(order: Order) -> subprocess.Popen[bytes]:
             stdin=subprocess.DEVNULL if log else None,
             stdout=log,
             stderr=log,
-            pass_fds=order.descriptors,
+            pass_fds=(*order.descriptors, *order.inherited),
             # Never in our group, so that a test which signals its whole group doesn't reach us.
             start_new_session=group is None,
             preexec_fn=None if group is None else lambda: os.setpgid(0, group),
