@@ -1,5 +1,6 @@
 """Both sets of hooks under the real pre-commit, which installs what they need."""
 
+import re
 import shutil
 import sys
 
@@ -33,6 +34,9 @@ def test_our_own_hooks_through_git_commit(repo):
     commit().expect(0)
     repo.write("a b.py", "x = undefined\n")
     commit().expect(1, "a b.py:1: F821")
+    repo.write("a b.py", TIDY)
+    repo.write("tests/unit/test_a.py", 'import os\n\nos.environ["A"] = "1"\n')
+    assert commit().expect(1).text.count("test_a.py:3: env-leak") == 1
 
 
 def test_the_offered_hooks_through_try_repo(repo, tmp_path):
@@ -42,8 +46,6 @@ def test_the_offered_hooks_through_try_repo(repo, tmp_path):
     files = [repo.write(user / name, UNTIDY) for name in ("new.py", "old/a.py")]
     repo.git("add", "--all", cwd=user)
     outcome = repo.cardlane("try-repo", repo.root, "--all-files", command=PRE_COMMIT, cwd=user, timeout=600).expect(1)
-    assert [line.split(".")[-1] for line in outcome.stdout.splitlines() if line.startswith("cardlane ")] == [
-        "Failed",
-        "Passed",
-    ]
+    verdicts = dict(re.findall(r"^cardlane (\w+)\.+(\w+)$", outcome.stdout, re.MULTILINE))
+    assert verdicts == {"format": "Failed", "lint": "Passed", "check": "Passed"}
     assert [file.read_text() for file in files] == [TIDY, UNTIDY]

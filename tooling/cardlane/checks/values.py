@@ -96,7 +96,8 @@ def copied(value: Any, copies: dict[int, Any]) -> Any:
     if not isinstance(value, list | dict):
         return value
     if id(value) not in copies:
-        copy = copies[id(value)] = type(value)()
+        copy: Any = type(value)()
+        copies[id(value)] = copy
         if isinstance(value, list):
             copy += (copied(item, copies) for item in value)
         else:

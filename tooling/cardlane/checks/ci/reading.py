@@ -49,7 +49,7 @@ class Reader:
         return self.reach
 
     def _read(self) -> Iterator[str]:
-        project, scanned = self.layout.project, set()
+        project, scanned = self.layout.project, set[str]()
         if not self.workflows.paths:
             self.reach.lanes.update(project.lanes)
             self._unit(())
@@ -161,7 +161,8 @@ class Reader:
         path = self._name(word, state, is_needed=is_script and not word.startswith(("/", "~")))
         if path and not is_python and not path.endswith(".py") and self.tree.has_file(path):
             inner = state.child()
-            inner.variables |= {"@": [*arguments]} | {str(at): [it] for at, it in enumerate(arguments, 1)}
+            inner.variables["@"] = [*arguments]
+            inner.variables.update((str(at), [it]) for at, it in enumerate(arguments, 1))
             self._seen.add(path)
             self._script(placed(self.tree.text(path), Place(path, 1)), inner)
 

@@ -12,22 +12,8 @@ from cardlane.checks.tree import Tree, folders_above, joined
 from cardlane.checks.values import HOLE, LONGEST_VALUE, Place, Text, like, placed
 
 MOST_ALTERNATIVES = 256
-KEYWORDS = (
-    "if",
-    "then",
-    "elif",
-    "else",
-    "while",
-    "until",
-    "do",
-    "!",
-    "{",
-    "time",
-    "export",
-    "local",
-    "readonly",
-    "env",
-)
+KEYWORDS = ("if", "then", "elif", "else", "while", "until", "do", "!", "{", "time")
+PREFIXES = (*KEYWORDS, "export", "local", "readonly", "declare", "env")
 _VARIABLE = re.compile(r"\$(?:\{(\w+|[@*])(?:\[[@*]\])?(?::?[-=]([^}]*))?\}|([A-Za-z_]\w*|[\d@*])|\{[^}]*\})")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)\+?=(.*)", re.DOTALL)
 
@@ -51,7 +37,7 @@ class Shell:
         """Each command's words, expanded. An assignment is a command named `=`."""
         outer_folders = []
         for command in commands:
-            words = []
+            words: list[Text] = []
             for word in command:
                 place = Place(script.place.path, script.place.line + word.line)
                 if word.is_redirected:
@@ -60,7 +46,7 @@ class Shell:
                     values = self._expanded(shell.Word(assignment[2], 0, is_quoted=True), place)
                     self._set(assignment[1], values)
                     yield [placed("=", place), *values]
-                elif words or word.text not in KEYWORDS:
+                elif words or word.text not in PREFIXES:
                     words += self._expanded(word, place)
             if words[:1] == ["for"] and words[2:3] == ["in"]:
                 self._set(words[1], words[3:])

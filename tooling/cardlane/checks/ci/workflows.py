@@ -82,7 +82,7 @@ class Workflows:
 
     def _workflow(self, path: str, given: dict[str, Any], callers: tuple[str, ...]) -> Iterator[Step]:
         self.opened[path] = None
-        document, inputs = self._document(path), {}
+        document, inputs = self._document(path), dict[str, Any]()
         for trigger in mapping(document.get("on")).values():
             inputs |= _defaults(mapping(trigger))
         for job in map(mapping, mapping(document.get("jobs")).values()):
@@ -161,7 +161,8 @@ def _rows(matrix: Any, names: dict[str, Any]) -> list[Any]:
     rows = [row for row in rows if not any(_agrees(it, row) and it.keys() <= row.keys() for it in gone)]
     alone = [it for it in extra if not any(_agrees(it, row) for row in rows)]
     added = [row | {key: value for it in extra if _agrees(it, row) for key, value in it.items()} for row in rows]
-    return [*added, *alone][:MOST_ROWS] or [None]
+    known: list[Any] = [*added, *alone][:MOST_ROWS]
+    return known or [None]
 
 
 def _agrees(part: dict[str, Any], row: dict[str, Any]) -> bool:
@@ -189,7 +190,7 @@ def _filled(text: Any, names: dict[str, Any], origins: list[Text]) -> str:
     parts = _EXPRESSION.split(text)
     parts[1::2] = values = [_evaluated(expression, names) or BLANK for expression in parts[1::2]]
     origins += (value for value in values if isinstance(value, Text))
-    return like(text, "".join(parts)) if sum(map(len, parts)) <= len(text) + LONGEST_TEXT else HOLE  # type: ignore[no-any-return]
+    return like(text, "".join(parts)) if sum(map(len, parts)) <= len(text) + LONGEST_TEXT else HOLE
 
 
 def _evaluated(expression: str, names: dict[str, Any]) -> str:

@@ -47,7 +47,8 @@ class Recorder:
     def write(self, name: Any, value: Any, place: Place, *, is_undone: bool = False) -> None:
         site = place if place.path == self.trace.file else self.site
         is_undone = is_undone or self.is_ahead or self.context.is_cleanup
-        self.trace.writes.append(Write(name if is_text(name) else None, value, place, site, self.context, is_undone))
+        known = name if is_text(name) else None
+        self.trace.writes.append(Write(known, value, place, site, self.context, is_undone, len(self.trace.calls)))
 
     def touch(self, result: Result, verb: str) -> None:
         """What the test does with a process tells when it runs."""

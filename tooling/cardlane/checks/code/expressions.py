@@ -2,7 +2,6 @@
 
 import abc
 import ast
-import functools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -12,11 +11,6 @@ from cardlane.checks.code.operations import as_text, bounded, either, entries_of
 from cardlane.checks.values import HOLE, REST, UNKNOWN, is_whole, like, placed
 
 MOST_STEPS = 50_000
-
-
-@functools.cache
-def handler(reader: type, verb: str, kind: type) -> Any:
-    return getattr(reader, f"{verb}_{kind.__name__}", None)
 
 
 class Expressions(abc.ABC):
@@ -38,8 +32,8 @@ class Expressions(abc.ABC):
 
     def value(self, node: ast.expr, scope: Scope) -> Any:
         self.step()
-        read = handler(type(self), "read", type(node))
-        return read(self, node, scope) if read else UNKNOWN
+        read = getattr(self, f"read_{type(node).__name__}", None)
+        return read(node, scope) if read else UNKNOWN
 
     def values(self, nodes: Iterable[ast.expr], scope: Scope) -> list[Any]:
         found = []

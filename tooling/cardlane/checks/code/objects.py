@@ -119,6 +119,7 @@ class Write:
     site: Place
     context: Context
     is_undone: bool  # It is part of a clean-up, or brings its own.
+    after_calls: int
 
 
 @dataclass

@@ -8,7 +8,7 @@ from typing import Any
 
 from cardlane.checks.code import operations
 from cardlane.checks.code.effects import ENVIRONMENT, Recorder
-from cardlane.checks.code.expressions import Expressions, handler
+from cardlane.checks.code.expressions import Expressions
 from cardlane.checks.code.modules import Definition, imported
 from cardlane.checks.code.objects import Class, Context, Function, HaltError, Imported, Instance, Scope
 from cardlane.checks.code.operations import either, items_of, key_of, truth
@@ -24,8 +24,8 @@ class Statements(Expressions):
     def run(self, body: list[ast.stmt], scope: Scope) -> Exit:
         for statement in body:
             self.step()
-            run = handler(type(self), "run", type(statement))
-            if run and (left := run(self, statement, scope)):
+            run = getattr(self, f"run_{type(statement).__name__}", None)
+            if run and (left := run(statement, scope)):
                 return left  # type: ignore[no-any-return]
         return None
 

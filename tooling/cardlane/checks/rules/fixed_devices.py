@@ -33,6 +33,6 @@ def check(survey: Survey) -> Iterator[Finding]:
         for part in within(data):
             values = [like(part, it) for it in _SETTING.findall(part)] if isinstance(part, Text) else []
             for value in [part.get(VISIBLE)] if isinstance(part, dict) else values:
-                if device_ids(value):
+                if isinstance(value, Text) and device_ids(value):
                     place = survey.documents.place_of(value, value.place)
                     yield finding("fixed-devices", place, value, CAUSE, "Leave it unset")

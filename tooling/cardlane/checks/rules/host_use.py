@@ -8,7 +8,7 @@ from typing import Any
 
 from cardlane.checks.code.effects import VISIBLE
 from cardlane.checks.code.modules import last_name
-from cardlane.checks.code.objects import Call, Trace
+from cardlane.checks.code.objects import Call, Trace, Write
 from cardlane.checks.rules.launches import JOINING, Launch, is_mocked, launches, options_in
 from cardlane.checks.survey import Survey
 from cardlane.checks.values import HOLE, Place, Placed, like, whole_number, within
@@ -69,9 +69,8 @@ def claims(survey: Survey, trace: Trace) -> list[Claim]:
     is_leased = trace.file in survey.layout.jobs or (trace.is_import and "vllm" in survey.tree.text(trace.file))
     if is_leased or is_joined or any(_uses_cards(survey, it) for it in started):
         ids += [(it.env[VISIBLE], it.call.site) for it in started if VISIBLE in it.env]
-        # A value that is put back before anything could open a card was only data.
-        is_used = started or is_joined or any(_ON_A_CARD.search(call.name) for call in trace.calls)
-        ids += [(it.value, it.site) for it in trace.writes if it.name == VISIBLE and (is_used or not it.is_undone)]
+        settings = (write for write in trace.writes if write.name == VISIBLE)
+        ids += [(it.value, it.site) for it in settings if started or is_joined or _takes_effect(it, trace)]
         for launch in servers:
             keywords = launch.call.keywords if launch.kind != "process" else {}
             ports += [(port, launch.call.site) for port in named_ports([launch.env, keywords])]
@@ -95,6 +94,11 @@ def _claim(is_port: bool, text: str, value: Any, site: Place) -> Claim:
     if value.is_written or value.place.path == site.path:
         return Claim(is_port, text, value.place)
     return Claim(is_port, text, site, through=value.place.path)
+
+
+def _takes_effect(write: Write, trace: Trace) -> bool:
+    """A value that is put back before anything could open a card was only data."""
+    return not write.is_undone or any(_ON_A_CARD.search(call.name) for call in trace.calls[write.after_calls :])
 
 
 def _uses_cards(survey: Survey, launch: Launch) -> bool:

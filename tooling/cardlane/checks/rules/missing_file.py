@@ -9,7 +9,7 @@ from cardlane.checks.code.objects import ROOT, Call, Trace
 from cardlane.checks.rules.launches import is_mocked, launches
 from cardlane.checks.survey import Survey
 from cardlane.checks.tree import finding
-from cardlane.checks.values import Text, is_text
+from cardlane.checks.values import Place, Text, is_text
 from cardlane.findings import Finding
 
 _READS = re.compile(r"open|read\w*|load\w*|imread|from_file|from_pretrained|spec_from_file_location|run_path|copy\w*")
@@ -21,7 +21,7 @@ _OUTPUT = re.compile(r"out|save|log|result|report|dest|dst|cache|dump|^-o$")
 
 
 def check(survey: Survey) -> Iterator[Finding]:
-    absent = {}
+    absent: dict[tuple[Place, str], None] = {}
     for trace in survey.traces:
         excused = {_from_root(value) for call in trace.calls for value in _made(call)}
         is_moved = any(call.verb == "chdir" or "cwd" in call.keywords for call in trace.calls)

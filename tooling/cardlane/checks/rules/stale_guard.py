@@ -84,7 +84,7 @@ def _supported(survey: Survey, package: str) -> tuple[set["Version"], "Version |
     pin = re.compile(
         rf"""^[^#\n]*?(?<![\w/.-]){key}["']? *(>=|~=|==|=|:)(.*(?:\n *- .*)*)""", re.IGNORECASE | re.MULTILINE
     )
-    found, floors = set(), []
+    found, floors = set["Version"](), list["Version"]()
     for path in survey.tree.files:
         if re.match(rf"(\.github/)?\.?{key}(\.\w+)?$", path, re.IGNORECASE):
             found.update(_parsed(survey.tree.text(path)))
