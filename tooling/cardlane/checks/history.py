@@ -58,9 +58,9 @@ class History:
 
     def _remains(self, path: str, blob: str | None, old: Skip, new: Skip) -> bool:
         """A test that is still there under its name wasn't renamed."""
-        if old.owner != new.owner:
-            return f"def {old.owner.rpartition('::')[2].partition('[')[0]}(".encode() in self._content(path, blob)
-        return any(it.owner == old.owner for it in self._skips(path, blob))
+        heading = f"def {old.owner.partition('[')[0].rpartition('::')[2]}(".encode()
+        is_still_skipped = any(it.owner == old.owner for it in self._skips(path, blob))
+        return is_still_skipped or (old.owner != new.owner and heading in self._content(path, blob))
 
     def _read(self, path: str, blob: str | None) -> list[Skip]:
         return self.skips_in(path, self._content(path, blob))

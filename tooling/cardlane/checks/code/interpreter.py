@@ -10,7 +10,7 @@ from cardlane.checks.code import library
 from cardlane.checks.code.effects import LATER, Recorder, patches_environment
 from cardlane.checks.code.modules import Definition
 from cardlane.checks.code.names import Names, Surroundings
-from cardlane.checks.code.objects import Call, Class, FilePath, Function, HaltError, Instance, Result, Scope
+from cardlane.checks.code.objects import Call, Class, FilePath, Function, HaltError, Instance, Partial, Result, Scope
 from cardlane.checks.code.operations import either, entries_of, items_of
 from cardlane.checks.values import REST, UNKNOWN, Opaque, Place, is_whole
 
@@ -93,6 +93,8 @@ class Interpreter(Names):
             return self.enter(callee, args, keywords, place)
         if isinstance(callee, Class):
             return self._construct(callee, args, keywords, place)
+        if isinstance(callee, Partial):
+            return self.invoke(callee.callee, [*callee.args, *args], callee.keywords | keywords, place)
         name = callee.name if isinstance(callee, Opaque) else "?"
         if name in library.FUNCTIONS:
             named = {key: value for key, value in keywords.items() if key is not REST}
@@ -101,7 +103,9 @@ class Interpreter(Names):
             except MISUSE:
                 return UNKNOWN
             return result | keywords if name == "dict" else result
-        if name == "functools.partial" and args and isinstance(inner := args[0], Function):
+        if name == "functools.partial" and args:
+            if not isinstance(inner := args[0], Function):
+                return Partial(inner, args[1:], keywords)
             return dataclasses.replace(inner, args=(*inner.args, *args[1:]), keywords=inner.keywords | keywords)
         if name in ("yaml.safe_load", "yaml.load", "json.load", "json.loads") and args:
             return self.surroundings.load(args[0])

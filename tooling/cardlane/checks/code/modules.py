@@ -83,6 +83,10 @@ class Modules:
                         return path, parts[length:]
         return None
 
+    def imported_by(self, module: Module) -> set[str]:
+        located = (self.locate(dotted, module.path) for dotted in module.imports.values())
+        return {found[0] for found in located if found}
+
     def is_ours(self, dotted: str) -> bool:
         """Whether it may lead into the project, wherever the package lies."""
         top, dot, _ = dotted.partition(".")

@@ -71,6 +71,15 @@ class Function:
     owner: Class | None = None
 
 
+@dataclass(frozen=True, eq=False)
+class Partial:
+    """`functools.partial` of a class, or of something outside the project."""
+
+    callee: Any
+    args: list[Any]
+    keywords: dict[str, Any]
+
+
 class Context(NamedTuple):
     """How the test came to be where it is."""
 

@@ -34,17 +34,8 @@ def _scope(survey: Survey, module: Module, owner: ast.Module | ast.ClassDef | De
         elif isinstance(statement, ast.Expr) and isinstance(call := statement.value, ast.Call):
             name = module.dotted(call)
             if name in DECORATORS:
-                yield (
-                    call,
-                    name,
-                    "makes a decorator here, and skips nothing",
-                    "Call `pytest.skip()`, or decorate the test",
-                )
-            elif (
-                name == "pytest.skip"
-                and isinstance(owner, ast.Module)
-                and "allow_module_level" not in module.source(call)
-            ):
+                yield call, name, "makes a decorator here, and skips nothing", "Call `pytest.skip()` instead"
+            elif name == "pytest.skip" and isinstance(owner, ast.Module) and not _allows_module_level(call):
                 yield call, name, "outside a test is a collection error", "Pass `allow_module_level=True`"
         for target, value in assigned(statement):
             for mark in getattr(value, "elts", [value]):
@@ -93,6 +84,10 @@ def _on_helper(
     return (
         None if is_collected else ("isn't collected by pytest, so its mark skips nothing", "Move the mark to the tests")
     )
+
+
+def _allows_module_level(call: ast.Call) -> bool:
+    return any(keyword.arg in ("allow_module_level", None) for keyword in call.keywords)
 
 
 def _is_condition(node: ast.expr) -> bool:

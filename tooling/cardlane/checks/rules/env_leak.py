@@ -26,8 +26,7 @@ def check(survey: Survey) -> Iterator[Finding]:
 def _helpers_imports(survey: Survey) -> Iterator[Trace]:
     """A conftest sets the environment for its folder on purpose."""
     for module in (module for module, tests in survey.tests.items() if tests):
-        located = (survey.modules.locate(dotted, module.path) for dotted in module.imports.values())
-        for path in {found[0] for found in located if found}:
+        for path in survey.modules.imported_by(module):
             is_helper = survey.layout.serves_tests(path) and not path.endswith(("conftest.py", "__init__.py"))
             if is_helper and "environ" in survey.tree.text(path) and (helper := survey.modules.get(path)):
                 yield survey.world.imported(helper)[1]

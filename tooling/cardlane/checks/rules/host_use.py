@@ -80,12 +80,25 @@ def claims(survey: Survey, trace: Trace) -> list[Claim]:
             if PORT_NAME.fullmatch(write.name or "") and (started or is_joined or write.name == "MASTER_PORT")
         ]
     found = [_claim(True, str(port_in(it)), it, site) for it, site in ports if port_in(it)]
-    return found + [_claim(False, ",".join(map(str, device_ids(it))), it, site) for it, site in ids if device_ids(it)]
+    found += [_claim(False, ",".join(map(str, device_ids(it))), it, site) for it, site in ids if device_ids(it)]
+    return [] if found and not trace.test and _serves_an_exclusive_file(survey, trace.file) else found
 
 
 def is_alone(survey: Survey, file: str) -> bool:
     jobs = survey.layout.jobs.get(file, ())
     return bool(jobs) and all(job.exclusive for job in jobs)
+
+
+def _serves_an_exclusive_file(survey: Survey, helper: str) -> bool:
+    """Such a helper is judged only through the tests that call it."""
+    for file in (file for file in survey.layout.jobs if is_alone(survey, file)):
+        module = survey.modules.get(file)
+        if module and helper in {
+            *survey.modules.imported_by(module),
+            *(it.path for it in survey.modules.conftests(file)),
+        }:
+            return True
+    return False
 
 
 def _claim(is_port: bool, text: str, value: Any, site: Place) -> Claim:
