@@ -78,6 +78,11 @@ class Repository:
         )
         return [*changed, *self.untracked()]
 
+    def deleted_since(self, revision: str) -> list[str]:
+        """The old paths of moved files too."""
+        base = self.merge_base(revision, "HEAD")
+        return self.names("diff", "--name-only", "--relative", "--no-renames", "--diff-filter=D", base, "--")
+
     def untracked(self) -> list[str]:
         return self.names("ls-files", "--others", "--exclude-standard")
 

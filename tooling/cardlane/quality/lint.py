@@ -51,7 +51,8 @@ def _own_findings(project: Project, named: Sequence[str], since: str | None) -> 
 
     paths = [Path(os.path.relpath(path, project.root)).as_posix() for path in named] or ["."]
     if since is not None:
-        changed = Repository(project.root).changed_since(since)
+        repository = Repository(project.root)
+        changed = [*repository.changed_since(since), *repository.deleted_since(since)]
         paths = [file for file in changed if any(Path(file).is_relative_to(path) for path in paths)]
     outcome = check(project, paths)
     for caution in outcome.cautions:

@@ -30,6 +30,8 @@ def runner_in(words: Sequence[str]) -> tuple[str, Sequence[str]]:
     for at, word in enumerate(words):
         if word in ("install", "uninstall", "show", "add"):
             break
+        if words[at + 1 : at + 2] == ["exec"] and "--" in words[at:]:
+            return runner_in(words[words.index("--", at) + 1 :])
         # A last word is somebody's argument, unless it is the command itself.
         is_command = at == 0 or words[at - 1] in ("-m", "run", "uvx") or at + 1 < len(words)
         if (name := word.rpartition("/")[2]) in RUNNERS and is_command and words[at - 1] not in ("--with", "--from"):

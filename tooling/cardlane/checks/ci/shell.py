@@ -71,7 +71,8 @@ def commands(script: str) -> list[list[Word]]:
         elif kind == "plain" and text.startswith("#") and not level.word:
             end = script.find("\n", at) % (len(script) + 1)
         elif kind in ("plain", "single"):
-            level.add(piece[kind].removeprefix("\\"), line, is_quoted=kind == "single")
+            is_quoted = kind == "single"
+            level.add(piece[kind] if is_quoted else piece[kind].removeprefix("\\"), line, is_quoted=is_quoted)
         elif kind == "end" and text == "(" and level.word and level.word.text.endswith("="):
             name = level.word.text.rstrip("+=")
             level.words, level.word, level.in_array = [Word(it, line) for it in ("for", name, "in")], None, True

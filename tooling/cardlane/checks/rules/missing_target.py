@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from cardlane.checks.code.collection import lacks
 from cardlane.checks.survey import Survey
-from cardlane.checks.tree import LARGEST_FILE_BYTES, finding
+from cardlane.checks.tree import LARGEST_FILE_BYTES, finding, folders_above
 from cardlane.checks.values import Place
 from cardlane.findings import Finding
 from cardlane.lanes.patterns import covers_file, is_glob
@@ -14,14 +14,15 @@ CONFIG = "pyproject.toml"
 
 
 def check(survey: Survey) -> Iterator[Finding]:
-    """A node id is reported for its test file too, since renaming a test is what breaks it."""
-    named = list(_in_config(survey))
-    if not all(path.endswith(".py") for path in survey.files) or _is_named_by_node(survey):
+    """It is also reported for the chosen file whose renamed test, or whose deletion, broke it."""
+    named, deleted = list(_in_config(survey)), {path for path in survey.paths if not survey.tree.exists(path)}
+    emptied = deleted.union(*map(folders_above, deleted))
+    if deleted or not all(path.endswith(".py") for path in survey.files) or _is_named_by_node(survey):
         named += survey.ci.read().named
     absent = {}
     for place, target in named:
         path, _, node = target.partition("::")
-        if not survey.covers(place.path) and not (node and survey.covers(path)):
+        if not survey.covers(place.path) and not (node and survey.covers(path)) and path not in emptied:
             continue
         if not survey.tree.exists(path) and not (
             is_glob(path) and any(covers_file(path, it) for it in survey.tree.files)

@@ -1,0 +1,234 @@
+"""`never-run` and `missing-target`, over the ways in which CI reaches tests."""
+
+import pytest
+
+from support.checking import WORKFLOW, assert_marked, checked, found, subjects, workflow
+from support.workspace import REPOSITORY
+
+TEST = "def test_one(): pass\n"
+FILES = {"a": "tests/e2e/test_a.py", "b": "tests/e2e/deep/test_b.py", "u": "tests/ut/test_u.py"}
+
+
+@pytest.fixture(autouse=True)
+def _three_tests(repo):
+    for path in FILES.values():
+        repo.write(path, TEST)
+
+
+def reached(repo, files):
+    """The letters of the test files that run."""
+    findings = checked(repo, files).new
+    assert [it for it in findings if it.rule != "never-run"] == []
+    return "".join(letter for letter, path in FILES.items() if path not in {it.path for it in findings})
+
+
+@pytest.mark.parametrize(
+    ("script", "letters"),
+    [
+        ("pytest", "abu"),
+        ("pytest -sv tests/e2e/", "ab"),
+        ("pytest tests/ut\n# pytest tests/e2e", "u"),
+        ("pytest tests/ut  # tests/e2e/test_a.py", "u"),
+        ("pytest tests/ut; echo 'pytest tests/e2e/test_a.py'", "u"),
+        ("pip install pytest\npytest --collect-only tests", ""),
+        ("timeout 9 python3 -m pytest -k e2e --a-plugins-switch tests/ut/test_u.py", "u"),
+        ("pytest tests \\\n  --ignore=tests/e2e/deep --ignore tests/ut", "a"),
+        ("pytest tests --ignore-glob='*_b.py' --deselect tests/ut/test_u.py::test_one", "a"),
+        ("pytest tests/e2e/test_a.py --ignore tests/e2e", "a"),
+        ("pytest tests/e2e/test_*.py", "a"),
+        ("cd tests/e2e && pytest deep", "b"),
+        ("(cd tests/ut; pytest)\npushd tests/e2e; popd; pytest tests/e2e/deep", "bu"),
+        ('DIR=tests/e2e\npytest "${DIR}/deep" ${OTHER:-tests/ut}', "bu"),
+        ("for name in ut e2e/deep; do pytest tests/$name; done", "bu"),
+        ('files=(\n  tests/ut\n  "tests/e2e/test_a.py"\n)\npytest "${files[@]}"', "au"),
+        ("for file in $(find tests/e2e -name 'test_*.py'); do pytest $file; done", "ab"),
+        ("out=`pytest tests/ut 2>&1 | tee log`", "u"),
+        ("cat <<EOF > notes\npytest tests/e2e\nEOF\npytest tests/ut", "u"),
+        ('docker run image bash -c "cd /workspace/project && pytest tests/ut"', "u"),
+        ("pytest $GITHUB_WORKSPACE/tests/ut", "u"),
+        ("pytest $(./pick-tests)", "abu"),
+    ],
+)
+def test_commands(repo, script, letters):
+    assert reached(repo, {WORKFLOW: workflow(script)}) == letters
+
+
+@pytest.mark.parametrize(
+    ("script", "letters"),
+    [
+        ("nox", "u"),
+        ("nox -s lint", ""),
+        ("nox -s e2e", "a"),
+        ("pipx run nox --session=e2e-slow unit", "bu"),
+        ("nox -s e2e-${{ inputs.lane }}", "ab"),
+        ("cardlane run --out out", "a"),
+        ("cardlane run slow --backend virtual -- -x", "b"),
+        ("cardlane run --suite hccl", ""),
+        ("cardlane unit tests/ut", "u"),
+        ("cardlane exec --cards 2 -- pytest tests/e2e/deep", "b"),
+        ("pytest tests/ut", "u"),
+    ],
+)
+def test_a_lane_counts_where_a_workflow_runs_it(repo, script, letters):
+    repo.lane("quick", paths=["tests/e2e"])
+    repo.lane("slow", paths=["tests/e2e/deep"], default=False)
+    assert reached(repo, {WORKFLOW: workflow(script)}) == letters
+
+
+def test_without_workflows_lanes_and_unit_tests_count(repo):
+    repo.lane(paths=[FILES["a"]])
+    repo.configure("unit", paths=["tests/ut"])
+    assert reached(repo, {}) == "au"
+
+
+def test_the_example_workflow_runs_every_lane(repo):
+    repo.lane(paths=["tests"])
+    assert reached(repo, {WORKFLOW: (REPOSITORY / "docs/examples/npu.yml").read_text()}) == "abu"
+
+
+def test_reusable_workflows_matrices_and_actions(repo):
+    caller = """
+        on: pull_request
+        jobs:
+          call:
+            strategy:
+              matrix:
+                case:
+                  - tests: test_a.py
+                  - tests: test_gone.py  # <- tests/e2e/test_gone.py
+                  - tests: test_excluded.py
+                exclude: [{case: {tests: test_excluded.py}}]
+            uses: ./.github/workflows/called.yml
+            with:
+              tests: ${{ matrix.case.tests }}
+          lost:
+            uses: ./.github/workflows/lost.yml  # <- lost.yml
+          off:
+            if: false
+            steps:
+              - run: pytest tests/ut
+          action:
+            strategy:
+              matrix:
+                folder: ${{ fromJSON('["deep"]') }}
+            steps:
+              - uses: ./.github/actions/test
+                with:
+                  folder: ${{ matrix.folder }}
+    """
+    called = """
+        on:
+          workflow_call:
+            inputs:
+              tests: {type: string}
+        defaults:
+          run: &settings
+            working-directory: tests/e2e
+        jobs:
+          test:
+            steps:
+              - <<: *settings
+                run: pytest ${{ inputs.tests }}
+    """
+    action = "runs:\n  steps:\n    - run: pytest tests/e2e/${{ inputs.folder || 'none' }}\n"
+    files = {WORKFLOW: caller, ".github/workflows/called.yml": called, ".github/actions/test/action.yml": action}
+    assert_marked(repo, "missing-target", files)
+    assert subjects(repo, "never-run") == ["test_u.py"]
+
+
+@pytest.mark.parametrize(
+    ("script", "name", "text"),
+    [
+        ("bash tools/run.sh ut", "tools/run.sh", 'pytest "tests/$1"'),
+        ("make test", "Makefile", "test:\n\tpytest tests/ut\n"),
+        ("python tools/run.py", "tools/run.py", 'pytest.main(["tests/ut/test_u.py"])\n# "tests/e2e/test_a.py"'),
+        ("pytest $(cat list.txt)", "list.txt", "tests/ut/test_u.py\n# tests/e2e/test_a.py\n"),
+        ("run --config list.json", "list.json", '{"tests/e2e/test_a.py": 12, "suite": ["tests/ut"]}'),
+        (
+            "run --config list.yml",
+            "list.yml",
+            """
+            - tests: [tests/ut, tests/e2e/deep]
+              skip_tests: [tests/e2e/deep/test_b.py]
+              source_dependencies: [tests/e2e]
+            - name: tests/e2e/test_a.py
+              is_skipped: true
+            """,
+        ),
+        ('echo "DIR=tests/ut" >> $GITHUB_ENV\npytest $DIR', "unused", ""),
+    ],
+)
+def test_scripts_and_lists(repo, script, name, text):
+    assert reached(repo, {WORKFLOW: workflow(script), name: text}) == "u"
+
+
+def test_a_declared_list(repo):
+    repo.configure("check", lists=["ci/nightly"])
+    files = {WORKFLOW: workflow("pytest tests/ut"), "ci/nightly": "tests/e2e/test_a.py\ntests/gone.py  # <- gone.py"}
+    assert_marked(repo, "missing-target", files)
+    assert subjects(repo, "never-run") == ["test_b.py"]
+
+
+def test_one_test_left_out_of_a_file_that_is_listed_by_node_ids(repo):
+    sample = """
+        class TestIt:
+            def test_listed(self): pass
+            def test_forgotten(self): pass  # <- TestIt::test_forgotten
+        def test_case(size): pass
+        def test_case_too(): pass  # <- no workflow, script or test list reaches it
+    """
+    script = "pytest tests/ut tests/e2e/deep tests/e2e/test_a.py::{0}\npytest 'tests/e2e/test_a.py::test_case[2]'"
+    assert_marked(repo, "never-run", {WORKFLOW: workflow(script.format("TestIt::test_listed")), FILES["a"]: sample})
+
+
+def test_a_test_that_another_starts_is_run(repo):
+    starter = 'import subprocess\ndef test_one(): subprocess.run(["pytest", "tests/e2e/deep"])'
+    assert reached(repo, {WORKFLOW: workflow("pytest tests/ut"), FILES["u"]: starter}) == "bu"
+
+
+def test_targets_that_dont_exist(repo):
+    script = "\n".join(
+        [
+            "pytest tests/e2e/test_b.py  # <- perhaps to tests/e2e/deep/test_b.py",
+            "pytest tests/e2e/test_a.py::test_once  # <- perhaps to test_one",
+            "pytest tests/e2e/test_a.py::test_one[1] tests/e2e/test_heir.py::TestHeir::test_inherited",
+            "pytest tests/ut \\",
+            "  --ignore tests/ut/old  # <- tests/ut/old",
+            "python tools/gone.py  # <- tools/gone.py",
+            "curl -o get.sh $URL; bash get.sh",
+            "bash build/generated.sh; source /usr/local/Ascend/set_env.sh",
+            "git clone https://example.invalid/other.git && pytest other/tests/test_x.py",
+            "./tools/run.sh",
+            "cd /image/project; pytest tests/e2e/old/test_c.py  # <- tests/e2e/old/test_c.py",
+            "cd /image/engine; pytest tests/theirs/test_d.py",
+        ]
+    )
+    files = {
+        WORKFLOW: workflow(script),
+        ".gitignore": "build/",
+        "tools/run.sh": "set -e\npytest tests/gone  # <- tests/gone",
+        "tests/e2e/test_heir.py": "from base import Base\nclass TestHeir(Base): pass",
+    }
+    assert_marked(repo, "missing-target", files)
+    assert subjects(repo, "missing-target", paths=[FILES["a"]]) == ["tests/e2e/test_a.py::test_once"]
+
+
+def test_another_repositorys_tests_arent_ours(repo):
+    text = """
+        jobs:
+          test:
+            steps:
+              - uses: actions/checkout@v5
+              - uses: actions/checkout@v5
+                with: {repository: other/engine, path: engine}
+              - run: pytest tests/e2e tests/test_theirs.py
+                working-directory: engine
+              - run: pytest tests/ut; run theirs.yml
+    """
+    assert reached(repo, {WORKFLOW: text, "theirs.yml": "[tests/x/test_x.py, tests/x/test_y.py]"}) == "u"
+
+
+def test_a_lanes_missing_path_is_a_finding(repo):
+    repo.lane(paths=["tests/e2e", "tests/gone", f"{FILES['u']}::test_two"], exclusive=["**/test_gone.py"])
+    findings = found(repo, "missing-target")
+    assert [(it.path, it.line) for it in findings] == [("pyproject.toml", line) for line in (3, 3, 4)]

@@ -1,0 +1,169 @@
+"""`cardlane check` as it is called: formats, silencing, the baseline, and files that are unusual or too large."""
+
+import json
+import shutil
+
+import pytest
+
+from cardlane.errors import UsageError
+from support.checking import WORKFLOW, assert_marked, checked, found, subjects, workflow
+
+LEAK = 'import os\nos.environ["A"] = "1"\ndef test_a(): pass\n'
+BASELINE = ".cardlane-baseline.json"
+
+
+def test_the_three_formats(repo):
+    repo.write("tests/test_a.py", LEAK)
+    repo.cardlane("check").expect(1, "tests/test_a.py:2: env-leak `A` is changed", "check: 1 error, 0 warnings")
+    [finding] = json.loads(repo.cardlane("check", "--format=json", "test_a.py", cwd=repo.root / "tests").stdout)
+    assert finding | {"message": ""} == {
+        "rule": "env-leak",
+        "severity": "error",
+        "path": "tests/test_a.py",
+        "line": 2,
+        "message": "",
+    }
+    repo.write("tests/test_a.py", LEAK.replace('"A"', '"A\\n::error::100%"'))
+    annotation, _ = repo.cardlane("check", GITHUB_ACTIONS="true").expect(1).stdout.splitlines()
+    assert annotation.startswith("::error file=tests/test_a.py,line=2,title=env-leak::")
+    assert "100%25" in annotation
+
+
+def test_usage_mistakes(repo):
+    repo.cardlane("check", "gone.py").expect(2, "gone.py doesn't exist")
+    repo.cardlane("check", "..").expect(2, "outside the project")
+    repo.cardlane("check", "--write-baseline", ".").expect(2, "takes no path")
+
+
+def test_nothing_is_run_and_verbose_lists_the_unknown(repo):
+    repo.lane()
+    repo.write("tests/conftest.py", "open('ran', 'w')")
+    repo.write("tests/test_a.py", "from vllm import LLM\nopen('ran', 'w')\ndef test_a(n): LLM(tensor_parallel_size=n)")
+    repo.cardlane("check", "--verbose").expect(0, "tests/test_a.py:3: unknown: the tp size")
+    assert not (repo.root / "ran").exists()
+
+
+def test_silencing(repo):
+    repo.configure("check", ignore={"tests/old": ["env-leak"], "**/test_a.py": ["fixed-port"]})
+    sample = """
+        import os
+        os.environ["A"] = "1"  # noqa: E501  # cardlane: ignore[fixed-port, env-leak] torch reads it at import
+        os.environ["B"] = "1"  # cardlane: ignore[env-leak]  # <- only with a reason
+        # cardlane: ignore[env-leak] 导入时读取
+        os.environ["C"] = "1"
+        os.environ["D"] = "1"  # cardlane: ignore[fixed-port] another rule  # <- D
+    """
+    assert_marked(repo, "env-leak", {"tests/test_a.py": sample, "tests/old/test_b.py": LEAK})
+
+
+def test_the_baseline_accepts_old_findings_wherever_their_lines_move(repo):
+    repo.write("tests/test_a.py", LEAK)
+    repo.cardlane("check", "--write-baseline").expect(0, "now holds 1 finding")
+    assert json.loads(repo.read(BASELINE)) == {"version": 1, "findings": {"tests/test_a.py": {"env-leak": {"A": 1}}}}
+    repo.write("tests/test_a.py", "\n\n" + LEAK)
+    repo.cardlane("check", "--strict").expect(0, "1 in the baseline")
+    assert subjects(repo, "env-leak", {"tests/test_a.py": LEAK + 'os.environ["B"] = "1"'}) == ["B"]
+    assert subjects(repo, "env-leak", {"tests/test_a.py": LEAK, "tests/test_b.py": LEAK}) == ["A"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("<<<<<<< HEAD", "not valid JSON"),
+        ("[" * 100_000, "not valid JSON"),
+        ("[]", "lacks the shape"),
+        ('{"version": 1, "findings": {"a": 1}}', "lacks the shape"),
+        ('{"version": 2}', "has version 2"),
+        ("#" * (17 << 20), "limit of 16 MiB"),
+    ],
+    ids=range(6),
+)
+def test_a_broken_baseline_is_named(repo, text, cause):
+    with pytest.raises(UsageError, match=cause):
+        checked(repo, {BASELINE: text})
+
+
+@pytest.mark.parametrize("has_git", [True, False])
+def test_new_files_count_and_other_repositories_dont(repo, has_git):
+    repo.git("init", "--quiet", "engine")
+    if not has_git:
+        shutil.rmtree(repo.root / ".git")
+    files = {"tests/test_new.py": LEAK, "engine/tests/test_theirs.py": LEAK}
+    assert [it.path for it in checked(repo, files).new] == ["tests/test_new.py"]
+
+
+def test_deleted_and_ignored_files_dont_count(repo):
+    repo.commit(files={".gitignore": "scratch/", "tests/test_gone.py": LEAK, "tests/scratch/test_a.py": LEAK})
+    (repo.root / "tests/test_gone.py").unlink()
+    assert checked(repo).new == []
+
+
+SAVED = {
+    "bom": lambda text: text.encode("utf-8-sig"),
+    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "cr": lambda text: text.replace("\n", "\r").encode(),
+    "trailing spaces": lambda text: text.replace("\n", "  \n").encode(),
+    "no last line end": lambda text: text.rstrip().encode(),
+}
+
+
+@pytest.mark.parametrize("saved", SAVED)
+def test_files_as_people_save_them(repo, saved):
+    files = {
+        WORKFLOW: workflow("bash run.sh\npytest tests/gone"),
+        "run.sh": "# 测试\npytest $(cat list.txt)\n",
+        "list.txt": "tests/test_a.py\ntests/test_lost.py\n",
+        "tests/test_a.py": LEAK,
+        "tests/test_b.py": LEAK,
+        BASELINE: '{"version": 1,\n"findings": {"tests/test_b.py": {"env-leak": {"A": 1}}}}\n',
+    }
+    clean = checked(repo, files).new
+    assert [it.rule for it in clean] == ["missing-target", "missing-target", "env-leak", "never-run"]
+    assert checked(repo, {name: SAVED[saved](text) for name, text in files.items()}).new == clean
+
+
+ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
+UNUSABLE = {
+    "syntax": ("tests/test_a.py", "x = 1\ndef test_a(:\n", "doesn't parse"),
+    "encoding": ("tests/test_a.py", "# 测试\n".encode("gbk"), "doesn't parse"),
+    "size": ("tests/test_a.py", "#" * (1 << 20) + "\n", "limit of 1 MiB"),
+    "python depth": ("tests/test_a.py", "x = " + "-" * 100_000 + "1", "nests deeper"),
+    "yaml": (WORKFLOW, "jobs:\n\ta: 1", "not valid YAML"),
+    "aliases": (WORKFLOW, ALIASES, "limit of 200,000 values"),
+    "own alias": (WORKFLOW, "a: &a [*a]", "before its anchor is whole"),
+    "yaml depth": (WORKFLOW, "[" * 65 + "]" * 65, "limit of 64 levels"),
+    "shell depth": (WORKFLOW, workflow("pytest " + "$(" * 99), "limit of 32 levels"),
+    "wide list": ("list.txt", "tests/test_b.py".encode("utf-16"), "UTF-8"),
+}
+
+
+@pytest.mark.parametrize("kind", UNUSABLE)
+def test_an_unusable_file_is_one_finding(repo, kind):
+    path, content, cause = UNUSABLE[kind]
+    files = {WORKFLOW: workflow("pytest tests/test_a.py $(cat list.txt)"), "list.txt": "tests/test_b.py"}
+    files |= {"tests/test_a.py": "", "tests/test_b.py": "def test_b(): pass", path: content}
+    [finding] = checked(repo, files).new
+    assert (finding.rule, finding.path) == ("unusable-file", path)
+    assert cause in finding.message
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "x = 'ab'\n" + "x += x\n" * 60,
+        "x = [1]\n" + "x = [*x, *x]\n" * 60,
+        "x = [0 for a in range(60) for b in range(60) for c in range(60) for d in range(60)]\n",
+    ],
+    ids=["text", "list", "steps"],
+)
+def test_code_that_expands_past_the_limits_is_unknown(repo, body):
+    outcome = checked(repo, {"tests/test_a.py": body + LEAK})
+    assert "past the limits" in outcome.unknown[0]
+    assert [it.rule for it in outcome.new] == ["env-leak"]
+
+
+def test_lint_runs_the_check_and_since_sees_what_a_deletion_breaks(repo):
+    repo.commit(files={WORKFLOW: workflow("pytest tests/test_a.py tests/old"), "tests/test_a.py": "", "tests/b.py": ""})
+    repo.git("rm", "--quiet", "tests/test_a.py")
+    assert len(found(repo, "missing-target")) == 2
+    repo.cardlane("lint", "--since", "HEAD").expect(1, "`tests/test_a.py` doesn't exist", "cardlane check failed (1)")
