@@ -213,6 +213,28 @@ def test_targets_that_dont_exist(repo):
     assert subjects(repo, "missing-target", paths=[FILES["a"]]) == ["tests/e2e/test_a.py::test_once"]
 
 
+def test_files_among_the_tests_that_any_command_or_input_is_given(repo):
+    text = """
+        env:
+          OUTPUT: tests/e2e/summary.yaml
+          COPY: tests/e2e/copy.yaml
+        jobs:
+          test:
+            strategy:
+              matrix:
+                include:
+                  - config: tests/e2e/configs/big.yaml  # <- big.yaml
+            steps:
+              - run: |
+                  kubectl apply -f tests/e2e/pod.yaml  # <- pod.yaml
+                  install -D tests/e2e/run.sh /opt/run.sh  # <- run.sh
+                  render --outfile tests/e2e/made.yaml && kubectl apply -f tests/e2e/made.yaml
+                  cp /opt/a.yaml $COPY; cat tests/e2e/result.json; rm -f tests/e2e/old.py
+                  if [ -f tests/e2e/extra.sh ]; then cat tests/e2e/extra.sh; fi
+    """
+    assert_marked(repo, "missing-target", {WORKFLOW: text})
+
+
 def test_another_repositorys_tests_arent_ours(repo):
     text = """
         jobs:

@@ -3,6 +3,7 @@
 import functools
 import os
 import posixpath
+import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
@@ -50,6 +51,10 @@ class Tree:
         if path in self.files or path in self.folders:
             return os.path.lexists(os.path.join(self.root, path))
         return any(folder in self.files and (self.root / folder).is_dir() for folder in folders_above(path))
+
+    def is_deep_within(self, path: str) -> bool:
+        """Another repository may well have a `tests`, but hardly the same folders below it."""
+        return any("/" in folder and folder in self.folders for folder in folders_above(path))
 
     def namesakes(self, path: str) -> list[str]:
         return self._by_name.get(posixpath.basename(path), [])
@@ -102,6 +107,11 @@ class Tree:
                 continue
             subfolders[:] = (name for name in subfolders if name not in (".git", ".nox", "__pycache__"))
             yield from (Path(folder, name).relative_to(self.root).as_posix() for name in files)
+
+
+def names_an_output(option: str) -> bool:
+    """The file that such an option, keyword or key is given needn't exist yet."""
+    return re.search(r"out|save|log|result|report|dest|dst|cache|dump|^-o$", option, re.IGNORECASE) is not None
 
 
 def folders_above(path: str) -> Iterator[str]:

@@ -12,7 +12,7 @@ from cardlane.checks.ci.scripts import Shell
 from cardlane.checks.ci.workflows import BLANK, DEEPEST_CALL, WORKSPACE, Job, Workflows
 from cardlane.checks.documents import SUFFIXES, Documents
 from cardlane.checks.layout import Layout
-from cardlane.checks.tree import folders_above, joined
+from cardlane.checks.tree import folders_above, joined, names_an_output
 from cardlane.checks.values import HOLE, Place, Text, placed
 from cardlane.lanes.patterns import is_glob
 
@@ -25,6 +25,7 @@ _WORTH_READING = re.compile(
     r"pytest|py\.test|unittest|nox|cardlane|\.(sh|py|ya?ml|json|txt)\b|\./|GITHUB_ENV|(make|tox|just|clone)\b|tests?/"
 )
 _FILE_NAME = re.compile(r"(?<![\w./-])[\w./-]+\.(?:sh|py|ya?ml|json|txt)\b(?:::[\w:]+)?")
+_SOURCE_FILE = re.compile(r"[\w./-]+/[\w.-]+\.(?:sh|py|ya?ml|j2|jinja2?)")
 _PYTHON = re.compile(r"python[\d.]*|torchrun")
 _STARTS_PYTEST = re.compile(r"""pytest(?:\.main\(|["'],)""")
 _QUOTED = re.compile(r"""^[^#\n"']*(["'].*)""", re.MULTILINE)
@@ -39,6 +40,7 @@ class Reader:
         self.reach.has_workflows = bool(self.workflows.paths)
         self._seen: set[object] = set(self.workflows.paths)
         self._mentioned: list[str] = []
+        self._made: set[str] = set()
         self._tests_named = 0
         self._rounds = self._read()
 
@@ -62,15 +64,31 @@ class Reader:
             for step in self.workflows.steps(entry):
                 variables = {name: [value] for name, value in step.env.items()}
                 self._script(step.script, Shell(step.job, joined(WORKSPACE, step.folder), variables, step.origins))
+                self._made |= step.job.made
                 yield entry
                 yield from self._follow_mentions()
             for path in self.workflows.opened.keys() - scanned:
                 scanned.add(path)
-                for text in self.workflows.texts(path):
+                for key, text in self.workflows.texts(path):
+                    self._setting(key, text)
                     self._mention(text, ".")
             self._mentioned.sort()
             yield from self._follow_mentions()
         self.reach.named.update(dict.fromkeys(self.workflows.used))
+
+    def _setting(self, key: str, value: Text) -> None:
+        """A file among the tests that a matrix, an input or a variable hands on, to whatever reads it."""
+        if key != "path" and not names_an_output(key) and self._is_test_source(value):
+            path = joined(".", value)
+            is_ours = not self.workflows.may_check_out_others or (
+                self.tree.is_deep_within(path) and not path.endswith(".py")
+            )
+            if is_ours and path not in self._made:
+                self.reach.named[value.place, path] = None
+
+    def _is_test_source(self, word: str) -> bool:
+        """Of a kind that people write and commit, as opposed to a result."""
+        return bool(_SOURCE_FILE.fullmatch(word)) and joined(".", word).partition("/")[0] in self.layout.areas
 
     def _follow_mentions(self) -> Iterator[str]:
         while self._mentioned:
@@ -153,6 +171,10 @@ class Reader:
                     self._start(word, words[at + 1 :], state, is_python=starter not in ("", *SHELLS))
                 elif program in ("find", "ls") or (program == "=" and is_glob(word)):
                     self._search(word, state)
+                elif names_an_output(before) and before.startswith("-"):
+                    state.will_make(word)
+                elif program != "=" and self._is_test_source(word):
+                    self._name(word, state)
                 self._mention(word, next(folders_above(word.place.path)))
             starter = starter if word.startswith("-") else word.rpartition("/")[2]
 

@@ -81,7 +81,7 @@ class Shell:
         if at is None:
             return None
         path = "/".join(parts[at:])
-        is_likely = HOLE not in path and any("/" in it and it in tree.folders for it in folders_above(path))
+        is_likely = HOLE not in path and tree.is_deep_within(path)
         return path, is_likely and path not in self.job.made
 
     def will_make(self, word: str) -> None:

@@ -69,13 +69,13 @@ class Workflows:
         if self._budget < 0:
             self.tree.refuse(Place(path, 1), f"expands past the limit of {MOST_STEPS:,} steps", "Shrink its matrices")
 
-    def texts(self, path: str) -> Iterator[Text]:
-        """Those that may name a file, apart from scripts, prose and the paths that only trigger a run."""
+    def texts(self, path: str) -> Iterator[tuple[str, Text]]:
+        """With their keys, those that may name a file: no scripts, prose or paths that only trigger a run."""
         document = self._document(path)
         for part in within([document.get(key) for key in ("env", "jobs", "on")]):
             for key, value in mapping(part).items():
                 if isinstance(value, Text) and key not in ("run", "filters", "name", "description"):
-                    yield value
+                    yield key, value
 
     def _document(self, path: str) -> dict[str, Any]:
         return mapping(next(iter(self.documents.load(path)), None))

@@ -8,7 +8,7 @@ from typing import Any
 from cardlane.checks.code.objects import ROOT, Call, Trace
 from cardlane.checks.rules.launches import is_mocked, launches
 from cardlane.checks.survey import Survey
-from cardlane.checks.tree import finding
+from cardlane.checks.tree import finding, names_an_output
 from cardlane.checks.values import Place, Text, is_text
 from cardlane.findings import Finding
 
@@ -17,7 +17,6 @@ _READS = re.compile(r"open|read\w*|load\w*|imread|from_file|from_pretrained|spec
 _EXCUSES = re.compile(
     r"write|save|dump|touch|mkdir|makedirs|exists|is_?file|is_?dir|unlink|remove|rmtree|rename|retrieve"
 )
-_OUTPUT = re.compile(r"out|save|log|result|report|dest|dst|cache|dump|^-o$")
 
 
 def check(survey: Survey) -> Iterator[Finding]:
@@ -66,7 +65,7 @@ def _wanted(survey: Survey, trace: Trace) -> Iterator[Text]:
     for launch in launches(trace, survey.project.check.launchers):
         pairs = (*zip(["", *launch.words], launch.words, strict=False), *launch.call.keywords.items())
         for before, word in pairs:
-            is_output = isinstance(before, str) and "/" not in before and _OUTPUT.search(before)
+            is_output = isinstance(before, str) and "/" not in before and names_an_output(before)
             if (
                 is_text(word)
                 and re.search(r"\.[A-Za-z]\w*$", word)
