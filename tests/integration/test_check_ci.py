@@ -46,6 +46,11 @@ def reached(repo, files):
         ("cat <<EOF > notes\npytest tests/e2e\nEOF\npytest tests/ut", "u"),
         ('docker run image bash -c "cd /workspace/project && pytest tests/ut"', "u"),
         ("pytest $GITHUB_WORKSPACE/tests/ut", "u"),
+        ("inside() { cd tests; }\nfunction run {\n  { pytest $1; }\n}\nrun tests/ut; inside; run e2e/deep", "bu"),
+        ("again()\n{\n  again; again\n}\nagain; last() { pytest tests/ut; }; trap last EXIT", "u"),
+        ("if [ $A ]; then cd tests/ut; pytest; else cd tests/e2e; pytest deep; fi", "bu"),
+        ("if [ $A ]; then cd tests; fi; python tools/run.py; pytest tests/ut", "u"),
+        ("git clone $URL copy && cd copy && pytest tests/ut tests/ut/test_new.py", "u"),
         ("pytest $(./pick-tests)", "abu"),
     ],
 )
@@ -142,6 +147,7 @@ def test_reusable_workflows_matrices_and_actions(repo):
         ("bash tools/run.sh ut", "tools/run.sh", 'pytest "tests/$1"'),
         ("make test", "Makefile", "test:\n\tpytest tests/ut\n"),
         ("python tools/run.py", "tools/run.py", 'pytest.main(["tests/ut/test_u.py"])\n# "tests/e2e/test_a.py"'),
+        ("python lint.py; pytest tests/ut", "lint.py", 'LANGUAGES = ["go", "pytest", "lua"]'),
         ("pytest $(cat list.txt)", "list.txt", "tests/ut/test_u.py\n# tests/e2e/test_a.py\n"),
         ("run --config list.json", "list.json", '{"tests/e2e/test_a.py": 12, "suite": ["tests/ut"]}'),
         (

@@ -168,7 +168,7 @@ GUARDS = """
 @pytest.mark.parametrize(
     "pins",
     [
-        {WORKFLOW: "jobs:\n  a:\n    strategy:\n      matrix:\n        vllm_version: [v0.16.0, v0.17.0]  # was 0.15.0"},
+        {WORKFLOW: "jobs:\n  a:\n    strategy:\n      matrix:\n        vllm: [v0.16.0, v0.17.0, image-v0.15.0]"},
         {"Dockerfile": "ARG VLLM_TAG=v0.16.0", ".github/vllm-release-tag.commit": "v0.17.0"},
         {
             "pyproject.toml": '[tool.cardlane.check]\nversions.vllm = ["0.16.0", "v0.17.0"]',

@@ -27,14 +27,14 @@ _WORTH_READING = re.compile(
 _FILE_NAME = re.compile(r"(?<![\w./-])[\w./-]+\.(?:sh|py|ya?ml|json|txt)\b(?:::[\w:]+)?")
 _SOURCE_FILE = re.compile(r"[\w./-]+/[\w.-]+\.(?:sh|py|ya?ml|j2|jinja2?)")
 _PYTHON = re.compile(r"python[\d.]*|torchrun")
-_STARTS_PYTEST = re.compile(r"""pytest(?:\.main\(|["'],)""")
+_STARTS_PYTEST = re.compile(r"""pytest\.main\(|(?:[\[(]|-m["'],)\s*["']pytest["'],""")
 _QUOTED = re.compile(r"""^[^#\n"']*(["'].*)""", re.MULTILINE)
 
 
 class Reader:
     def __init__(self, layout: Layout, documents: Documents) -> None:
         self.layout, self.tree, self.documents = layout, layout.tree, documents
-        self.reach, self.commands = Reach(), functools.cache(shell.commands)
+        self.reach, self._program = Reach(), functools.cache(shell.program)
         self._is_worth_reading = functools.cache(_WORTH_READING.search)
         self.workflows = Workflows(self.tree, documents)
         self.reach.has_workflows = bool(self.workflows.paths)
@@ -128,13 +128,13 @@ class Reader:
             return
         self._seen.add(key)
         try:
-            commands = self.commands(script)
+            program = self._program(script)
         except RecursionError:
             cause = f"nests commands deeper than the limit of {shell.DEEPEST_SUBSTITUTION} levels"
             self.tree.refuse(script.place, cause, "Simplify it")
             return
         blind, named = len(self.reach.blind_spots), self._tests_named
-        for words in state.run(script, commands):
+        for words in state.run(script, program):
             self._command(words, state)
         if self._tests_named > named:
             # The tests that the script names are what its unknown words stand for.
@@ -183,8 +183,7 @@ class Reader:
         path = self._name(word, state, is_needed=is_script and not word.startswith(("/", "~")))
         if path and not is_python and not path.endswith(".py") and self.tree.has_file(path):
             inner = state.child()
-            inner.variables["@"] = [*arguments]
-            inner.variables.update((str(at), [it]) for at, it in enumerate(arguments, 1))
+            inner.give(arguments)
             self._seen.add(path)
             self._script(placed(self.tree.text(path), Place(path, 1)), inner)
 

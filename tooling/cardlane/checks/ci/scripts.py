@@ -1,17 +1,20 @@
 """Follow a shell script's variables and folders to the commands that it runs."""
 
+import contextlib
 import dataclasses
 import posixpath
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from cardlane.checks.ci import shell
-from cardlane.checks.ci.workflows import WORKSPACE, Job
+from cardlane.checks.ci.workflows import DEEPEST_CALL, WORKSPACE, Job
 from cardlane.checks.tree import Tree, folders_above, joined
 from cardlane.checks.values import HOLE, LONGEST_VALUE, Place, Text, like, placed
 
 MOST_ALTERNATIVES = 256
+MOST_CALLS = 256
 KEYWORDS = ("if", "then", "elif", "else", "while", "until", "do", "!", "{", "time")
 PREFIXES = (*KEYWORDS, "export", "local", "readonly", "declare", "env")
 _VARIABLE = re.compile(r"\$(?:\{(\w+|[@*])(?:\[[@*]\])?(?::?[-=]([^}]*))?\}|([A-Za-z_]\w*|[\d@*])|\{[^}]*\})")
@@ -33,10 +36,29 @@ class Shell:
             self, folder=folder or self.folder, variables=dict(self.variables), depth=self.depth + 1
         )
 
-    def run(self, script: Text, commands: list[list[shell.Word]]) -> Iterator[list[Text]]:
+    def run(self, script: Text, program: shell.Program) -> Iterator[list[Text]]:
         """Each command's words, expanded. An assignment is a command named `=`."""
-        outer_folders = []
+        calls, start = Counter[str](), self.folder
+        yield from self._run(script, program, program.main, calls)
+        # A trap, or a script that sources this one, may call the others.
+        for name, body in program.functions.items():
+            if not calls[name]:
+                self.folder = start
+                with self._called([]):
+                    yield from self._run(script, program, body, calls)
+
+    def give(self, arguments: Sequence[str]) -> None:
+        self.variables = {name: it for name, it in self.variables.items() if not name.isdecimal()}
+        self.variables["@"] = [*arguments]
+        self.variables.update((str(at), [it]) for at, it in enumerate(arguments, 1))
+
+    def _run(
+        self, script: Text, program: shell.Program, commands: list[shell.Command], calls: Counter[str]
+    ) -> Iterator[list[Text]]:
+        outer_folders: list[str] = []
+        branchings: list[list[str]] = []
         for command in commands:
+            self._branch(command[0].text, branchings)
             words: list[Text] = []
             for word in command:
                 place = Place(script.place.path, script.place.line + word.line)
@@ -59,10 +81,33 @@ class Shell:
                 self.folder = joined(self.folder, words[-1]) if words[1:] and words[-1] != "-" else HOLE
             elif words:
                 yield words
+                if words[0] in program.functions and calls[words[0]] < MOST_CALLS and self.depth < DEEPEST_CALL:
+                    calls[words[0]] += 1
+                    with self._called(words[1:]):
+                        yield from self._run(script, program, program.functions[words[0]], calls)
+
+    @contextlib.contextmanager
+    def _called(self, arguments: list[Text]) -> Iterator[None]:
+        outer = self.variables.get("@", [])
+        self.give(arguments)
+        self.depth += 1
+        yield
+        self.depth -= 1
+        self.give(outer)
+
+    def _branch(self, keyword: str, branchings: list[list[str]]) -> None:
+        """Each open `if` holds the folder before it, then those that its branches end in."""
+        if keyword in ("if", "case"):
+            branchings.append([self.folder])
+        elif keyword in ("elif", "else") and branchings:
+            branchings[-1].append(self.folder)
+            self.folder = branchings[-1][0]
+        elif keyword in ("fi", "esac") and branchings and set(branchings.pop()) != {self.folder}:
+            self.folder = HOLE
 
     def locate(self, word: str, tree: Tree) -> tuple[str, bool] | None:
         """The path from the project's root and whether that is sure, or None for one in another repository."""
-        path = joined(self.folder, word)
+        path, is_made = joined(self.folder, word), False
         if path == WORKSPACE or path.startswith(f"{WORKSPACE}/"):
             path = joined(".", f".{path.removeprefix(WORKSPACE)}")
             top = next((it for it in (path, *folders_above(path)) if it in self.job.checkouts), None)
@@ -71,18 +116,18 @@ class Shell:
                 return None
             is_made = not self.job.made.isdisjoint((path, *folders_above(path)))
             path = posixpath.relpath(f"/{path}", f"/{top or '.'}")
-            if is_made or tree.exists(path):
+            if tree.exists(path):
                 return path, bool(is_ours) and not is_made and HOLE not in path
-            if is_ours and HOLE not in path and not path.startswith(".."):
+            if is_ours and not is_made and HOLE not in path and not path.startswith(".."):
                 return path, True
-        # As in an image that holds a copy of the project: the longest end of the path that starts in our tree.
+        # As in an image or a clone with a copy of the project: the longest end of the path that starts in our tree.
         parts = path.split("/")
         at = next((at for at, part in enumerate(parts) if part in tree.folders or part in tree.files), None)
         if at is None:
             return None
         path = "/".join(parts[at:])
         is_likely = HOLE not in path and tree.is_deep_within(path)
-        return path, is_likely and path not in self.job.made
+        return path, is_likely and not is_made and path not in self.job.made
 
     def will_make(self, word: str) -> None:
         if (path := joined(self.folder, word).removeprefix(f"{WORKSPACE}/")) != WORKSPACE:

@@ -47,9 +47,42 @@ class _Level:
         self.word.is_quoted |= is_quoted
 
 
-def commands(script: str) -> list[list[Word]]:
+Command = list[Word]
+
+
+@dataclass(frozen=True)
+class Program:
+    main: list[Command]
+    functions: dict[str, list[Command]]
+
+
+def program(script: str) -> Program:
+    found, every, at = Program([], {}), commands(script), 0
+    # Each open brace, with the list that takes its commands.
+    blocks = [found.main]
+    while at < len(every):
+        command = every[at]
+        texts = [word.text for word in command]
+        has_brackets = [it[0].text for it in every[at + 1 : at + 3]] == ["(", ")"]
+        at += 1 + 2 * has_brackets
+        if (texts[0] == "function" and texts[1:]) or has_brackets:
+            name = texts[1] if texts[0] == "function" and texts[1:] else texts[-1]
+            opening = command[2:] if "{" in texts else every[at] if at < len(every) else []
+            if opening and opening[0].text == "{":
+                at += "{" not in texts
+                blocks.append(found.functions.setdefault(name, []))
+                blocks[-1] += [opening[1:]] if opening[1:] else []
+        elif texts[0] == "}" and blocks[1:]:
+            blocks.pop()
+        else:
+            blocks[-1].append(command)
+            blocks += [blocks[-1]] * ("{" in texts[:2])
+    return found
+
+
+def commands(script: str) -> list[Command]:
     """`name=(a b)` becomes `for name in a b`, and a subshell's brackets are commands of their own."""
-    found: list[list[Word]] = []
+    found: list[Command] = []
     levels, at, line, marker = [_Level()], 0, 0, ""
     while at < len(script):
         level = levels[-1]

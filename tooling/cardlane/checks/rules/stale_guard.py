@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from packaging.version import Version
 
 _SIGN = re.compile(r"_version_is\(|\.__version__ *[=!]=")
-_VERSION = re.compile(r"(?<![\w.])v?(\d{1,9}(?:\.\d{1,9})+(?:(?:a|b|rc|\.post|\.dev)\d{1,9})*)")
+# One after a hyphen is part of another name, such as an image's tag.
+_VERSION = re.compile(r"(?<![\w.])(?<!\w-)v?(\d{1,9}(?:\.\d{1,9})+(?:(?:a|b|rc|\.post|\.dev)\d{1,9})*)")
 _PINNING_FILE = re.compile(
     r"\.github/.*\.ya?ml|(.*/)?(Dockerfile[^/]*|[^/]*requirements[^/]*\.txt)|pyproject\.toml|setup\.py"
 )
