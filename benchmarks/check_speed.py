@@ -65,9 +65,8 @@ def main(clone: str) -> None:
                 "check of the hooks' 3 files": (copy, [*CHECK, *SOURCE_FILES]),
             }
         )
-        if "--quick" not in sys.argv:
-            prepare(large, 10)
-            print(f"10 times the files: {cpu_seconds(large, CHECK) / cpu_seconds(copy, CHECK):.1f} times the CPU time")
+        prepare(large, 10)
+        print(f"10 times the files: {cpu_seconds(large, CHECK) / cpu_seconds(copy, CHECK):.1f} times the CPU time")
 
 
 if __name__ == "__main__":

@@ -44,7 +44,8 @@ def files_needing_the_host(project: Project) -> set[str]:
     """The test files that use a literal port or literal device ids, themselves or through their helpers."""
     with _without_collector():
         survey = Survey(project, ["."])
-        return {it.file for it in survey.traces if survey.layout.is_test_file(it.file) and host_use.claims(survey, it)}
+        traces = (trace for trace in survey.traces if survey.layout.is_test_file(trace.file))
+        return {it.file for it in traces if host_use.port_claims(survey, it) or host_use.device_claims(survey, it)}
 
 
 @contextlib.contextmanager

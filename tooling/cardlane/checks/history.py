@@ -27,7 +27,7 @@ class History:
         self.repository, self.since, self.skips_in = repository, now - days * DAY_SECONDS, skips_in
         self.folders = folders
         self.is_shallow = repository.text("rev-parse", "--is-shallow-repository") == "true"
-        self._skips = functools.cache(self._read)
+        self._skips, self._content = functools.cache(self._parse), functools.cache(self._read)
 
     def is_old(self, path: str, skip: Skip) -> bool | None:
         """Whether it has held without a break for longer than the days. None where a shallow clone ends first."""
@@ -43,6 +43,9 @@ class History:
 
     def _forerunners(self, step: _Step, path: str, skip: Skip) -> Iterator[tuple[str, Skip]]:
         """The same skip in the same file, else one that the step took from a renamed test or from another file."""
+        # Most commits leave a skip's lines alone, and a search is far quicker than a parse.
+        if skip.passage and skip.passage.encode() in self._content(path, step.before[path]):
+            yield path, skip
         yield from ((path, old) for old in self._skips(path, step.before[path]) if old.owner == skip.owner)
         name = os.path.basename(path)
         others = sorted(
@@ -62,10 +65,10 @@ class History:
         is_still_skipped = any(it.owner == old.owner for it in self._skips(path, blob))
         return is_still_skipped or (old.owner != new.owner and heading in self._content(path, blob))
 
-    def _read(self, path: str, blob: str | None) -> list[Skip]:
+    def _parse(self, path: str, blob: str | None) -> list[Skip]:
         return self.skips_in(path, self._content(path, blob))
 
-    def _content(self, path: str, blob: str | None) -> bytes:
+    def _read(self, path: str, blob: str | None) -> bytes:
         if blob == "":
             return (self.repository.folder / path).read_bytes()
         return self.repository.read(Entry("", blob)) if blob else b""

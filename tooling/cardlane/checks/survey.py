@@ -13,6 +13,7 @@ from cardlane.config import Project
 
 if TYPE_CHECKING:
     from cardlane.checks.ci.reading import Reader
+    from cardlane.checks.code.launches import Launch
     from cardlane.checks.code.objects import Trace
     from cardlane.checks.code.world import World
 
@@ -25,6 +26,7 @@ class Survey:
         patterns = self.layout.setting("python_functions", "test"), self.layout.setting("python_classes", "Test")
         self.collector = Collector(*patterns)
         self.files = sorted(filter(self.covers, self.tree.files))
+        self._launches: dict[Trace, list[Launch]] = {}
         # Told even without --verbose.
         self.cautions: list[str] = []
 
@@ -48,6 +50,13 @@ class Survey:
     def traces(self) -> list["Trace"]:
         """Each case of a test, each helper that no test of its module calls, and each test module's import."""
         return list(self._traces()) if self.tests else []
+
+    def launches(self, trace: "Trace") -> list["Launch"]:
+        from cardlane.checks.code.launches import launches
+
+        if trace not in self._launches:
+            self._launches[trace] = launches(trace, self.project.check.launchers)
+        return self._launches[trace]
 
     @functools.cached_property
     def ci(self) -> "Reader":

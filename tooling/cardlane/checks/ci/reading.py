@@ -24,6 +24,7 @@ MAKING = ("cp", "mv", "ln", "install", "mkdir", "touch", "tee", "wget", "curl", 
 _WORTH_READING = re.compile(
     r"pytest|py\.test|unittest|nox|cardlane|\.(sh|py|ya?ml|json|txt)\b|\./|GITHUB_ENV|(make|tox|just|clone)\b|tests?/"
 )
+_MAY_MATTER = re.compile(r"[./]|test|nox|cardlane|make|tox|just")
 _FILE_NAME = re.compile(r"(?<![\w./-])[\w./-]+\.(?:sh|py|ya?ml|json|txt)\b(?:::[\w:]+)?")
 _SOURCE_FILE = re.compile(r"[\w./-]+/[\w.-]+\.(?:sh|py|ya?ml|j2|jinja2?)")
 _PYTHON = re.compile(r"python[\d.]*|torchrun")
@@ -78,7 +79,7 @@ class Reader:
 
     def _setting(self, key: str, value: Text) -> None:
         """A file among the tests that a matrix, an input or a variable hands on, to whatever reads it."""
-        if key != "path" and not names_an_output(key) and self._is_test_source(value):
+        if self._is_test_source(value) and key != "path" and not names_an_output(key):
             path = joined(".", value)
             is_ours = not self.workflows.may_check_out_others or (
                 self.tree.is_deep_within(path) and not path.endswith(".py")
@@ -142,6 +143,8 @@ class Reader:
 
     def _command(self, words: list[Text], state: Shell) -> None:
         program = words[0].rpartition("/")[2]
+        if program not in MAKING and not _MAY_MATTER.search(" ".join(words)):
+            return
         if program in MAKING:
             operands = [word for word in words[1:] if not word.startswith("-")]
             for word in operands[-1:] if program in ("cp", "mv", "ln", "install", "rsync") else operands:
@@ -171,7 +174,7 @@ class Reader:
                     self._start(word, words[at + 1 :], state, is_python=starter not in ("", *SHELLS))
                 elif program in ("find", "ls") or (program == "=" and is_glob(word)):
                     self._search(word, state)
-                elif names_an_output(before) and before.startswith("-"):
+                elif before.startswith("-") and names_an_output(before):
                     state.will_make(word)
                 elif program != "=" and self._is_test_source(word):
                     self._name(word, state)

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import posixpath
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -17,6 +16,9 @@ MOST_ALTERNATIVES = 256
 MOST_CALLS = 256
 KEYWORDS = ("if", "then", "elif", "else", "while", "until", "do", "!", "{", "time")
 PREFIXES = (*KEYWORDS, "export", "local", "readonly", "declare", "env")
+_IDLE = frozenset(("echo", "printf", "fi", "done", "esac", "exit", "return", "shift", "set"))
+# By function, how it has been called.
+_Calls = dict[str, set[object]]
 _VARIABLE = re.compile(r"\$(?:\{(\w+|[@*])(?:\[[@*]\])?(?::?[-=]([^}]*))?\}|([A-Za-z_]\w*|[\d@*])|\{[^}]*\})")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)\+?=(.*)", re.DOTALL)
 
@@ -38,11 +40,12 @@ class Shell:
 
     def run(self, script: Text, program: shell.Program) -> Iterator[list[Text]]:
         """Each command's words, expanded. An assignment is a command named `=`."""
-        calls, start = Counter[str](), self.folder
+        calls: _Calls = {}
+        start = self.folder
         yield from self._run(script, program, program.main, calls)
         # A trap, or a script that sources this one, may call the others.
         for name, body in program.functions.items():
-            if not calls[name]:
+            if name not in calls:
                 self.folder = start
                 with self._called([]):
                     yield from self._run(script, program, body, calls)
@@ -53,12 +56,14 @@ class Shell:
         self.variables.update((str(at), [it]) for at, it in enumerate(arguments, 1))
 
     def _run(
-        self, script: Text, program: shell.Program, commands: list[shell.Command], calls: Counter[str]
+        self, script: Text, program: shell.Program, commands: list[shell.Command], calls: _Calls
     ) -> Iterator[list[Text]]:
         outer_folders: list[str] = []
         branchings: list[list[str]] = []
         for command in commands:
             self._branch(command[0].text, branchings)
+            if command[0].text in _IDLE and not any(word.is_redirected for word in command):
+                continue
             words: list[Text] = []
             for word in command:
                 place = Place(script.place.path, script.place.line + word.line)
@@ -81,10 +86,18 @@ class Shell:
                 self.folder = joined(self.folder, words[-1]) if words[1:] and words[-1] != "-" else HOLE
             elif words:
                 yield words
-                if words[0] in program.functions and calls[words[0]] < MOST_CALLS and self.depth < DEEPEST_CALL:
-                    calls[words[0]] += 1
+                if words[0] in program.functions and self._is_new(words, calls.setdefault(words[0], set())):
                     with self._called(words[1:]):
                         yield from self._run(script, program, program.functions[words[0]], calls)
+
+    def _is_new(self, words: list[Text], earlier: set[object]) -> bool:
+        """Variables only gain values, so their count tells whether a function would see anything new."""
+        count = sum(len(values) for name, values in self.variables.items() if name.isidentifier())
+        call = (self.folder, count, *words)
+        if call in earlier or len(earlier) >= MOST_CALLS or self.depth >= DEEPEST_CALL:
+            return False
+        earlier.add(call)
+        return True
 
     @contextlib.contextmanager
     def _called(self, arguments: list[Text]) -> Iterator[None]:

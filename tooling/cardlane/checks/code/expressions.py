@@ -11,6 +11,7 @@ from cardlane.checks.code.operations import as_text, bounded, either, entries_of
 from cardlane.checks.values import HOLE, REST, UNKNOWN, is_whole, like, placed
 
 MOST_STEPS = 50_000
+_READERS = {kind: f"read_{kind.__name__}" for kind in (*ast.expr.__subclasses__(), ast.Slice)}
 
 
 class Expressions(abc.ABC):
@@ -32,7 +33,7 @@ class Expressions(abc.ABC):
 
     def value(self, node: ast.expr, scope: Scope) -> Any:
         self.step()
-        read = getattr(self, f"read_{type(node).__name__}", None)
+        read = getattr(self, _READERS[type(node)], None)
         return read(node, scope) if read else UNKNOWN
 
     def values(self, nodes: Iterable[ast.expr], scope: Scope) -> list[Any]:

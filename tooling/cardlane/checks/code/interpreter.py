@@ -66,8 +66,10 @@ class Interpreter(Names):
             started = calls[first:]
             with contextlib.suppress(*[HaltError] * self.recorder.context.is_optional):
                 left = self.run(node.body, scope)
+        # Only a change to the environment makes a clean-up matter: what it started ends with the block anyway.
+        is_restoring = not all(write.is_undone or write.context.process for write in self.recorder.trace.writes)
         with self.context(is_cleanup=True), contextlib.suppress(HaltError):
-            for manager in (manager for manager in managers if isinstance(manager, Instance)):
+            for manager in (manager for manager in managers if is_restoring and isinstance(manager, Instance)):
                 self.call_if_there(manager, ("__exit__", "__aexit__"), place)
         for call in () if self.recorder.is_ahead else started:
             call.ended = min(call.ended, len(calls))

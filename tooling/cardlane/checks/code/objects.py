@@ -131,7 +131,7 @@ class Write:
     after_calls: int
 
 
-@dataclass
+@dataclass(eq=False)
 class Trace:
     """What one case of a test, a helper alone or a module's import would do."""
 

@@ -1,6 +1,7 @@
 """The skips in a module that hold whatever the host."""
 
 import ast
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ from cardlane.checks.code.modules import Definition, Module, assigned, level
 ALWAYS = ("pytest.mark.skip", "unittest.skip")
 WHEN_TRUE = ("pytest.mark.skipif", "unittest.skipIf")
 AT_ONCE = ("pytest.skip", "self.skipTest", "unittest.SkipTest")
+_HEADING = re.compile(r"\s*(async def|def|class) ")
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,8 @@ class Skip:
     line: int
     reason: str
     source: str
+    # Its lines as far as the heading of what it skips, where that heading is unique in the file.
+    passage: str = ""
 
 
 def unconditional_skips(module: Module) -> list[Skip]:
@@ -28,8 +32,16 @@ def unconditional_skips(module: Module) -> list[Skip]:
     for owner, node, named in _within(module, module.syntax.body, "", constants):
         texts = (part.value for part in ast.walk(named) if isinstance(part, ast.Constant))
         reason = " ".join(text for text in texts if isinstance(text, str))
-        found[node] = Skip(owner, node.lineno, reason, module.source(node))
+        found[node] = Skip(owner, node.lineno, reason, module.source(node), _passage(module, owner, node))
     return list(found.values())
+
+
+def _passage(module: Module, owner: str, node: ast.expr) -> str:
+    name = owner.rpartition("::")[2]
+    headings = [at for at, line in enumerate(module.lines) if name and name in line and _HEADING.match(line)]
+    if len(headings) != 1 or headings[0] < node.lineno or not module.lines[node.lineno - 1].lstrip().startswith("@"):
+        return ""
+    return "\n".join(["", *module.lines[node.lineno - 1 : headings[0] + 1]])
 
 
 def _within(

@@ -77,7 +77,8 @@ class Statements(Expressions):
                 self.recorder.write(key, UNKNOWN if value is None else value, scope.module.place(target))
 
     def run_Expr(self, node: ast.Expr, scope: Scope) -> None:
-        self.value(node.value, scope)
+        if not isinstance(node.value, ast.Constant) and not _only_talks(node.value):
+            self.value(node.value, scope)
 
     def run_Assert(self, node: ast.Assert, scope: Scope) -> None:
         # An assertion that a file exists excuses nothing.
@@ -196,3 +197,10 @@ class Statements(Expressions):
         if not exits:
             raise HaltError
         return exits[0] if all(exits) else None
+
+
+def _only_talks(node: ast.expr) -> bool:
+    """`print` or a logger's method, with no call for an argument."""
+    if not isinstance(node, ast.Call) or any(isinstance(argument, ast.Call) for argument in node.args):
+        return False
+    return getattr(getattr(node.func, "value", node.func), "id", "") in ("print", "logger", "logging")

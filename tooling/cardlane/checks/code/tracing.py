@@ -2,6 +2,7 @@
 
 import ast
 import dataclasses
+import functools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -36,12 +37,17 @@ class Tracer:
     def __init__(self, world: World) -> None:
         self.world = world
         self._fixtures: dict[Scope, dict[str, _Fixture]] = {}
+        self._fixture_names = functools.cache(_fixture_names)
 
     def trace(self, module: Module, tests: list[Test]) -> Iterator[Trace]:
         relevance = self.world.in_lanes if module.path in self.world.layout.jobs else self.world.elsewhere
         own, conftests = relevance.names(module), self.world.modules.conftests(module.path)
-        names = own.union(*(relevance.names(it) & _fixture_names(it) for it in conftests if tests))
-        names |= {name.removeprefix(".") for name in own & {f".{it}" for it in _fixture_names(module)}}
+        names = own.union(*(relevance.names(it) & self._fixture_names(it) for it in conftests if tests))
+        names |= (
+            {name.removeprefix(".") for name in own & {f".{it}" for it in self._fixture_names(module)}}
+            if own
+            else set()
+        )
         entered: set[str] = set()
         if not names:
             return

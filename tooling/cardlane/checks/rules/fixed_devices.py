@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from cardlane.checks.code.effects import VISIBLE
 from cardlane.checks.rules.deployments import deployments
-from cardlane.checks.rules.host_use import claims, device_ids, is_alone
+from cardlane.checks.rules.host_use import device_claims, device_ids, is_alone
 from cardlane.checks.survey import Survey
 from cardlane.checks.tree import finding
 from cardlane.checks.values import Text, like, within
@@ -17,7 +17,7 @@ CAUSE = f"in {VISIBLE} overrides the lease"
 
 def check(survey: Survey) -> Iterator[Finding]:
     for trace in survey.traces:
-        for claim in (claim for claim in claims(survey, trace) if not claim.is_port):
+        for claim in device_claims(survey, trace):
             subject, cause = claim.value, CAUSE
             if claim.through:
                 subject, cause = claim.through, "numbers the devices itself for this call, which overrides the lease"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from cardlane.checks.rules.deployments import command_lines, deployments
-from cardlane.checks.rules.host_use import claims, is_alone, named_ports, port_in
+from cardlane.checks.rules.host_use import is_alone, named_ports, port_claims, port_in
 from cardlane.checks.survey import Survey
 from cardlane.checks.tree import finding
 from cardlane.checks.values import Place
@@ -16,8 +16,8 @@ CAUSE = "is a literal port, so two jobs on one host collide"
 
 def check(survey: Survey) -> Iterator[Finding]:
     for trace in survey.traces:
-        for claim in () if is_alone(survey, trace.file) else claims(survey, trace):
-            if claim.is_port and (trace.test or claim.place.path == trace.file):
+        for claim in () if is_alone(survey, trace.file) else port_claims(survey, trace):
+            if trace.test or claim.place.path == trace.file:
                 cure = "Take one from `free_port()`, or mark the file `exclusive` in its lane"
                 yield finding("fixed-port", claim.place, claim.value, CAUSE, cure)
     for _, data in deployments(survey, _SIGN):

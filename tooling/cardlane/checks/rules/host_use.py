@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from cardlane.checks.code.effects import VISIBLE
+from cardlane.checks.code.launches import JOINING, Launch, is_mocked, options_in
 from cardlane.checks.code.modules import last_name
 from cardlane.checks.code.objects import Call, Trace, Write
-from cardlane.checks.rules.launches import JOINING, Launch, is_mocked, launches, options_in
 from cardlane.checks.survey import Survey
 from cardlane.checks.values import HOLE, Place, Placed, like, whole_number, within
 
@@ -25,7 +25,6 @@ _IN_JSON = re.compile(r"""["']((?:\w*_)?port)["']\s*:\s*["']?(\d+)""")
 
 @dataclass(frozen=True)
 class Claim:
-    is_port: bool
     value: str
     place: Place
     # The helper in another file that works the value out, if one does.
@@ -56,32 +55,51 @@ def named_ports(value: Any) -> Iterator[Any]:
             yield from (it for name, it in pairs if isinstance(name, str) and PORT_NAME.fullmatch(name))
 
 
-def claims(survey: Survey, trace: Trace) -> list[Claim]:
-    """Outside a lane, the environment and a callee's keywords are only data unless the test uses cards."""
-    started = [it for it in launches(trace, survey.project.check.launchers) if not it.call.context.is_optional]
-    calls = [call for call in trace.calls if _listens(call.name) and call.parameters is None]
-    calls = [call for call in calls if not call.context.is_optional and not is_mocked(call, trace)]
-    ports = [(port, call.site) for call in calls for port in _bound(call)]
+def port_claims(survey: Survey, trace: Trace) -> list[Claim]:
+    started, listeners = _started(survey, trace), _listeners(trace)
     servers = [it for it in started if not any(isinstance(word, str) and word in CLIENTS for word in it.words[:3])]
+    ports = [(port, call.site) for call in listeners for port in _bound(call)]
     ports += [(port, it.call.site) for it in servers for port in named_ports(it.words)]
-    ids = []
-    is_joined = any(call.verb in JOINING for call in calls)
-    is_leased = trace.file in survey.layout.jobs or (trace.is_import and "vllm" in survey.tree.text(trace.file))
-    if is_leased or is_joined or any(_uses_cards(survey, it) for it in started):
-        ids += [(it.env[VISIBLE], it.call.site) for it in started if VISIBLE in it.env]
-        settings = (write for write in trace.writes if write.name == VISIBLE)
-        ids += [(it.value, it.site) for it in settings if started or is_joined or _takes_effect(it, trace)]
+    if _is_on_cards(survey, trace):
         for launch in servers:
             keywords = launch.call.keywords if launch.kind != "process" else {}
             ports += [(port, launch.call.site) for port in named_ports([launch.env, keywords])]
-        ports += [
-            (write.value, write.site)
-            for write in trace.writes
-            if PORT_NAME.fullmatch(write.name or "") and (started or is_joined or write.name == "MASTER_PORT")
-        ]
-    found = [_claim(True, str(port_in(it)), it, site) for it, site in ports if port_in(it)]
-    found += [_claim(False, ",".join(map(str, device_ids(it))), it, site) for it, site in ids if device_ids(it)]
-    return [] if found and not trace.test and _serves_an_exclusive_file(survey, trace.file) else found
+        is_read = started or _joins(trace)
+        settings = (write for write in trace.writes if PORT_NAME.fullmatch(write.name or ""))
+        ports += [(it.value, it.site) for it in settings if is_read or it.name == "MASTER_PORT"]
+    return _claims(survey, trace, [(str(port_in(it)), it, site) for it, site in ports if port_in(it)])
+
+
+def device_claims(survey: Survey, trace: Trace) -> list[Claim]:
+    started, settings = _started(survey, trace), (write for write in trace.writes if write.name == VISIBLE)
+    ids = [(it.env[VISIBLE], it.call.site) for it in started if VISIBLE in it.env]
+    ids += [(it.value, it.site) for it in settings if started or _joins(trace) or _takes_effect(it, trace)]
+    literal = [(",".join(map(str, device_ids(it))), it, site) for it, site in ids if device_ids(it)]
+    return _claims(survey, trace, literal) if literal and _is_on_cards(survey, trace) else []
+
+
+def _started(survey: Survey, trace: Trace) -> list[Launch]:
+    return [it for it in survey.launches(trace) if not it.call.context.is_optional]
+
+
+def _listeners(trace: Trace) -> list[Call]:
+    calls = (call for call in trace.calls if _listens(call.name) and call.parameters is None)
+    return [call for call in calls if not call.context.is_optional and not is_mocked(call, trace)]
+
+
+def _joins(trace: Trace) -> bool:
+    return any(call.verb in JOINING for call in _listeners(trace))
+
+
+def _is_on_cards(survey: Survey, trace: Trace) -> bool:
+    """Elsewhere, the environment and a callee's keywords are only data."""
+    is_leased = trace.file in survey.layout.jobs or (trace.is_import and "vllm" in survey.tree.text(trace.file))
+    return is_leased or _joins(trace) or any(_uses_cards(survey, it) for it in _started(survey, trace))
+
+
+def _claims(survey: Survey, trace: Trace, found: list[tuple[str, Any, Place]]) -> list[Claim]:
+    is_excused = found and not trace.test and _serves_an_exclusive_file(survey, trace.file)
+    return [] if is_excused else [_claim(*it) for it in found]
 
 
 def is_alone(survey: Survey, file: str) -> bool:
@@ -101,12 +119,12 @@ def _serves_an_exclusive_file(survey: Survey, helper: str) -> bool:
     return False
 
 
-def _claim(is_port: bool, text: str, value: Any, site: Place) -> Claim:
+def _claim(text: str, value: Any, site: Place) -> Claim:
     if not isinstance(value, Placed):
-        return Claim(is_port, text, site)
+        return Claim(text, site)
     if value.is_written or value.place.path == site.path:
-        return Claim(is_port, text, value.place)
-    return Claim(is_port, text, site, through=value.place.path)
+        return Claim(text, value.place)
+    return Claim(text, site, through=value.place.path)
 
 
 def _takes_effect(write: Write, trace: Trace) -> bool:

@@ -5,14 +5,15 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from cardlane.checks.code.launches import is_mocked
 from cardlane.checks.code.objects import ROOT, Call, Trace
-from cardlane.checks.rules.launches import is_mocked, launches
 from cardlane.checks.survey import Survey
 from cardlane.checks.tree import finding, names_an_output
 from cardlane.checks.values import Place, Text, is_text
 from cardlane.findings import Finding
 
 _READS = re.compile(r"open|read\w*|load\w*|imread|from_file|from_pretrained|spec_from_file_location|run_path|copy\w*")
+_SUFFIX = re.compile(r"\.[A-Za-z]\w*$")
 # A file that a test makes, removes or asks after may well be absent.
 _EXCUSES = re.compile(
     r"write|save|dump|touch|mkdir|makedirs|exists|is_?file|is_?dir|unlink|remove|rmtree|rename|retrieve"
@@ -22,9 +23,11 @@ _EXCUSES = re.compile(
 def check(survey: Survey) -> Iterator[Finding]:
     absent: dict[tuple[Place, str], None] = {}
     for trace in survey.traces:
+        if not (wanted := list(_wanted(survey, trace))):
+            continue
         excused = {_from_root(value) for call in trace.calls for value in _made(call)}
         is_moved = any(call.verb == "chdir" or "cwd" in call.keywords for call in trace.calls)
-        for value in _wanted(survey, trace):
+        for value in wanted:
             path = _from_root(value)
             is_ours = value.startswith(ROOT[:3]) or (
                 not is_moved and "/" in path and path.partition("/")[0] in survey.tree.folders
@@ -45,11 +48,15 @@ def _from_root(value: Any) -> str:
     return posixpath.relpath(posixpath.join(ROOT, value), ROOT) if is_text(value) else ""
 
 
+def _is_file_of_ours(word: Any) -> bool:
+    return is_text(word) and (
+        word.endswith((".py", ".sh")) or (word.startswith(ROOT[:3]) and bool(_SUFFIX.search(word)))
+    )
+
+
 def _made(call: Call) -> list[Any]:
-    mode = call.argument(1, "mode") if call.verb == "open" else "r"
-    if _EXCUSES.search(call.verb) or not re.fullmatch(
-        r"r[bt]?", mode if isinstance(mode, str) else "w" if mode else "r"
-    ):
+    mode = call.argument(1, "mode") if call.verb == "open" else None
+    if _EXCUSES.search(call.verb) or mode not in (None, "r", "rb", "rt"):
         return [*call.args, *call.keywords.values()]
     return call.args[1:2] if call.verb.startswith(("copy", "move")) else []
 
@@ -62,16 +69,10 @@ def _wanted(survey: Survey, trace: Trace) -> Iterator[Text]:
             # To the product's own `read_x` or `load_x`, a relative path may be no more than a text.
             if (is_text(value) and value.startswith(ROOT[:3])) or not survey.modules.is_ours(call.name):
                 found.append((call, value))
-    for launch in launches(trace, survey.project.check.launchers):
+    for launch in survey.launches(trace):
         pairs = (*zip(["", *launch.words], launch.words, strict=False), *launch.call.keywords.items())
         for before, word in pairs:
-            is_output = isinstance(before, str) and "/" not in before and names_an_output(before)
-            if (
-                is_text(word)
-                and re.search(r"\.[A-Za-z]\w*$", word)
-                and not is_output
-                and (word.startswith(ROOT[:3]) or word.endswith((".py", ".sh")))
-            ):
+            if _is_file_of_ours(word) and not (is_text(before) and "/" not in before and names_an_output(before)):
                 found.append((launch.call, word))
     for call, value in found:
         is_path = isinstance(value, Text) and is_text(value) and not re.search(r"[*?]", value)

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from cardlane.checks.code.effects import VISIBLE
+from cardlane.checks.code.launches import JOINING, Launch, is_mocked, launches
 from cardlane.checks.code.objects import Call, Trace
 from cardlane.checks.rules.host_use import device_ids
-from cardlane.checks.rules.launches import JOINING, Launch, is_mocked, launches
 from cardlane.checks.values import Place, whole_number
 
 # The first name that is given wins.

@@ -3,10 +3,10 @@
 import itertools
 from collections.abc import Iterator
 
+from cardlane.checks.code.launches import options_in
 from cardlane.checks.code.objects import Trace
 from cardlane.checks.documents import SUFFIXES
 from cardlane.checks.rules.deployments import command_lines
-from cardlane.checks.rules.launches import launches, options_in
 from cardlane.checks.rules.sizes import Demand, Need, engine_factors, product
 from cardlane.checks.survey import Survey
 from cardlane.checks.tree import finding, joined
@@ -67,7 +67,7 @@ def _lanes(survey: Survey, trace: Trace, test: str) -> list[Lane]:
 
 
 def _note_unknown_sizes(survey: Survey, trace: Trace) -> None:
-    for launch in launches(trace, survey.project.check.launchers):
+    for launch in survey.launches(trace):
         for name, value in engine_factors(launch.settings).items():
             if isinstance(value, Opaque) or (isinstance(value, str) and whole_number(value) is None):
                 survey.tree.note(launch.call.site, f"the {name} size of this launch")
