@@ -51,6 +51,7 @@ def reached(repo, files):
         ("if [ $A ]; then cd tests/ut; pytest; else cd tests/e2e; pytest deep; fi", "bu"),
         ("if [ $A ]; then cd tests; fi; python tools/run.py; pytest tests/ut", "u"),
         ("git clone $URL copy && cd copy && pytest tests/ut tests/ut/test_new.py", "u"),
+        ("echo ${{ format('{0}', inputs.a) }}\npytest tests/ut", "u"),
         ("pytest $(./pick-tests)", "abu"),
     ],
 )

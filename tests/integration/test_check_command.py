@@ -130,9 +130,11 @@ UNUSABLE = {
     "python depth": ("tests/test_a.py", "x = " + "-" * 100_000 + "1", "nests deeper"),
     "yaml": (WORKFLOW, "jobs:\n\ta: 1", "not valid YAML"),
     "aliases": (WORKFLOW, ALIASES, "limit of 200,000 values"),
-    "own alias": (WORKFLOW, "a: &a [*a]", "before its anchor is whole"),
+    "own alias": (WORKFLOW, "a: &a [*a]", "no anchor for *a"),
     "yaml depth": (WORKFLOW, "[" * 65 + "]" * 65, "limit of 64 levels"),
     "shell depth": (WORKFLOW, workflow("pytest " + "$(" * 99), "limit of 32 levels"),
+    "long alias": (WORKFLOW, f"a: &a {'x' * 100_000}\nb: [{'*a, ' * 100}]", "limit of 200,000 values"),
+    "long word": (WORKFLOW, workflow("pytest " + "a" * 50_001 + "'b'"), "limit of 50,000 characters"),
     "wide list": ("list.txt", "tests/test_b.py".encode("utf-16"), "UTF-8"),
 }
 
@@ -160,6 +162,27 @@ def test_code_that_expands_past_the_limits_is_unknown(repo, body):
     outcome = checked(repo, {"tests/test_a.py": body + LEAK})
     assert "past the limits" in outcome.unknown[0]
     assert [it.rule for it in outcome.new] == ["env-leak"]
+
+
+def test_never_run_says_that_it_waits_for_an_unusable_file(repo):
+    files = {WORKFLOW: workflow("run data.json"), "data.json": "#" * (2 << 20), "tests/test_a.py": "def test_a(): pass"}
+    assert "silent until data.json" in checked(repo, files).cautions[0]
+    repo.configure("check", ignore={"data.json": ["unusable-file"]})
+    assert [it.rule for it in checked(repo).new] == ["never-run"]
+
+
+def test_a_script_that_expands_past_the_limit_is_unknown(repo):
+    script = "a=x\n" + 'a="$a$a $a/"\n' * 500 + "pytest tests"
+    outcome = checked(repo, {WORKFLOW: workflow(script), "tests/test_a.py": "def test_a(): pass"})
+    assert outcome.new == []
+    assert "limit of 100,000 words" in outcome.unknown[0]
+
+
+def test_a_files_tests_share_one_limit(repo):
+    tests = "".join(f"def test_{number}(): os.environ['A'] = [[0 for a in N] for b in N]\n" for number in range(99))
+    outcome = checked(repo, {"tests/test_a.py": f"import os\nN = range(64)\n{tests}"})
+    assert 0 < len(outcome.new) < 99
+    assert len(outcome.new) + len(outcome.unknown) == 99
 
 
 def test_lint_runs_the_check_and_since_sees_what_a_deletion_breaks(repo):

@@ -8,11 +8,13 @@ from cardlane.checks.values import Place, Text
 
 DEEPEST_NESTING = 64
 MOST_VALUES = 200_000
+# A long text counts as several values.
+LETTERS_IN_A_VALUE = 20
 SUFFIXES = (".yaml", ".yml", ".json")
 
 
-class _PastLimitError(Exception):
-    pass
+class _RefusedError(Exception):
+    """The line, the cause and the cure."""
 
 
 class Documents:
@@ -41,8 +43,8 @@ class Documents:
         content = self.tree.content(path) or b""
         try:
             return _build(yaml.parse(content, getattr(yaml, "CBaseLoader", yaml.BaseLoader)), path)
-        except _PastLimitError as error:
-            self.tree.refuse(Place(path, error.args[0]), error.args[1], "Simplify it")
+        except _RefusedError as error:
+            self.tree.refuse(Place(path, error.args[0]), *error.args[1:])
         except yaml.YAMLError as error:
             mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None)
             cause = f"is not valid YAML or JSON: {problem or str(error).splitlines()[0]}"
@@ -72,19 +74,19 @@ def _build(events: Any, path: str) -> list[Any]:
     for event in events:
         kind, line = type(event).__name__, event.start_mark.line + 1
         if kind == "ScalarEvent":
-            value, anchor, size = Text(event.value), event.anchor, 1
+            value, anchor, size = Text(event.value), event.anchor, 1 + len(event.value) // LETTERS_IN_A_VALUE
             value.place = Place(path, line + (event.style in ("|", ">")))
-            count += 1
+            count += size
         elif kind == "AliasEvent":
             if event.anchor not in anchors:
-                raise _PastLimitError(line, f"uses the alias *{event.anchor} before its anchor is whole")
+                raise _RefusedError(line, f"has no anchor for *{event.anchor} before it", "Define it first")
             (value, size), anchor = anchors[event.anchor], None
             count += size
         elif kind in ("MappingStartEvent", "SequenceStartEvent"):
             outer.append((items, event.anchor, count))
             items, count = [], count + 1
             if len(outer) > DEEPEST_NESTING:
-                raise _PastLimitError(line, f"nests deeper than the limit of {DEEPEST_NESTING} levels")
+                raise _RefusedError(line, f"nests deeper than the limit of {DEEPEST_NESTING} levels", "Simplify it")
             continue
         elif kind in ("MappingEndEvent", "SequenceEndEvent"):
             value = _paired(items) if kind == "MappingEndEvent" else items
@@ -93,7 +95,7 @@ def _build(events: Any, path: str) -> list[Any]:
         else:
             continue
         if count > MOST_VALUES:
-            raise _PastLimitError(line, f"expands past the limit of {MOST_VALUES:,} values")
+            raise _RefusedError(line, f"expands past the limit of {MOST_VALUES:,} values", "Simplify it")
         if anchor:
             anchors[anchor] = value, size
         items.append(value)

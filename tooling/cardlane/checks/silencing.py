@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 
 from cardlane.checks.survey import Survey
 from cardlane.findings import Finding
-from cardlane.lanes.patterns import covers_file
 
 _COMMENT = re.compile(r"#\s*cardlane:\s*ignore\[([^\]]*)\]([^#]*)")
 
@@ -15,8 +14,7 @@ _COMMENT = re.compile(r"#\s*cardlane:\s*ignore\[([^\]]*)\]([^#]*)")
 def unsilenced(findings: Iterable[Finding], survey: Survey) -> Iterator[Finding]:
     lines_of = functools.cache(lambda path: survey.tree.text(path).split("\n"))
     for finding in findings:
-        ignored = survey.project.check.ignore.items()
-        if any(finding.rule in rules and covers_file(pattern, finding.path) for pattern, rules in ignored):
+        if survey.is_turned_off(finding.rule, finding.path):
             continue
         lines = lines_of(finding.path)
         above = [line for line in lines[max(finding.line - 2, 0) : finding.line - 1] if line.lstrip().startswith("#")]

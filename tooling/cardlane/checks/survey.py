@@ -10,6 +10,7 @@ from cardlane.checks.documents import Documents
 from cardlane.checks.layout import Layout
 from cardlane.checks.tree import Tree, folders_above, joined
 from cardlane.config import Project
+from cardlane.lanes.patterns import covers_file
 
 if TYPE_CHECKING:
     from cardlane.checks.ci.reading import Reader
@@ -32,6 +33,9 @@ class Survey:
 
     def covers(self, path: str) -> bool:
         return path in self.paths or not self.paths.isdisjoint(folders_above(path))
+
+    def is_turned_off(self, rule: str, path: str) -> bool:
+        return any(rule in rules and covers_file(pattern, path) for pattern, rules in self.project.check.ignore.items())
 
     @functools.cached_property
     def tests(self) -> dict[Module, list[Test]]:

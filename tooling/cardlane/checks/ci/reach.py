@@ -20,6 +20,8 @@ class Reach:
     # Paths and node ids that have to exist.
     named: dict[tuple[Place, str], None] = field(default_factory=dict)
     has_lists: bool = False
+    # A script that runs tests was read only in part.
+    is_partial: bool = False
     # Calls of pytest whose tests can't be told.
     blind_spots: list[Place] = field(default_factory=list)
 

@@ -3,6 +3,7 @@
 import functools
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from cardlane.checks.ci import runners, shell
@@ -10,12 +11,15 @@ from cardlane.checks.ci.lists import read_list
 from cardlane.checks.ci.reach import Reach
 from cardlane.checks.ci.scripts import Shell
 from cardlane.checks.ci.workflows import BLANK, DEEPEST_CALL, WORKSPACE, Job, Workflows
-from cardlane.checks.documents import SUFFIXES, Documents
+from cardlane.checks.documents import LETTERS_IN_A_VALUE, SUFFIXES, Documents
 from cardlane.checks.layout import Layout
 from cardlane.checks.tree import folders_above, joined, names_an_output
 from cardlane.checks.values import HOLE, Place, Text, placed
 from cardlane.lanes.patterns import is_glob
 
+LONGEST_PATH = 1000
+# Of the commands in one file, once calls and variables are expanded.
+MOST_WORDS = 100_000
 OTHER_CI = (".ci/", ".buildkite/", ".circleci/", ".gitcode/workflows/", ".gitlab-ci.yml", "Jenkinsfile")
 TASK_FILES = {"make": "Makefile", "tox": "tox.ini", "just": "justfile", "nox": "noxfile.py"}
 SHELLS = ("bash", "sh", "source", ".")
@@ -25,8 +29,9 @@ _WORTH_READING = re.compile(
     r"pytest|py\.test|unittest|nox|cardlane|\.(sh|py|ya?ml|json|txt)\b|\./|GITHUB_ENV|(make|tox|just|clone)\b|tests?/"
 )
 _MAY_MATTER = re.compile(r"[./]|test|nox|cardlane|make|tox|just")
-_FILE_NAME = re.compile(r"(?<![\w./-])[\w./-]+\.(?:sh|py|ya?ml|json|txt)\b(?:::[\w:]+)?")
+_FILE_NAME = re.compile(r"(?<![\w./-])[\w./-]{1,400}\.(?:sh|py|ya?ml|json|txt)\b(?:::[\w:]+)?")
 _SOURCE_FILE = re.compile(r"[\w./-]+/[\w.-]+\.(?:sh|py|ya?ml|j2|jinja2?)")
+_BRACES = re.compile(r"\{.*\}")
 _PYTHON = re.compile(r"python[\d.]*|torchrun")
 _STARTS_PYTEST = re.compile(r"""pytest\.main\(|(?:[\[(]|-m["'],)\s*["']pytest["'],""")
 _QUOTED = re.compile(r"""^[^#\n"']*(["'].*)""", re.MULTILINE)
@@ -42,6 +47,7 @@ class Reader:
         self._seen: set[object] = set(self.workflows.paths)
         self._mentioned: list[str] = []
         self._made: set[str] = set()
+        self._words = Counter[str]()
         self._tests_named = 0
         self._rounds = self._read()
 
@@ -50,6 +56,11 @@ class Reader:
         while not is_enough() and next(self._rounds, None):
             pass
         return self.reach
+
+    @property
+    def files(self) -> set[str]:
+        """Those that have been read so far."""
+        return {path for path in self._seen if isinstance(path, str)} | self.workflows.actions
 
     def _read(self) -> Iterator[str]:
         project, scanned = self.layout.project, set[str]()
@@ -121,25 +132,34 @@ class Reader:
         self.tree.note(place, "which tests this call of pytest takes")
 
     def _script(self, script: Text, state: Shell) -> None:
-        if state.depth > DEEPEST_CALL or not self._is_worth_reading(script):
+        if state.depth > DEEPEST_CALL or script.place.path in self.tree.unusable or not self._is_worth_reading(script):
             return
         used = tuple((name, *values) for name, values in state.variables.items() if name in script or name == "@")
         key = (script, script.place, state.folder, used)
         if key in self._seen:
             return
         self._seen.add(key)
-        try:
-            program = self._program(script)
-        except RecursionError:
-            cause = f"nests commands deeper than the limit of {shell.DEEPEST_SUBSTITUTION} levels"
-            self.tree.refuse(script.place, cause, "Simplify it")
-            return
         blind, named = len(self.reach.blind_spots), self._tests_named
-        for words in state.run(script, program):
-            self._command(words, state)
+        try:
+            for words in state.run(script, self._program(script)):
+                self._words[script.place.path] += len(words) + sum(map(len, words)) // LETTERS_IN_A_VALUE
+                if self._words[script.place.path] > MOST_WORDS:
+                    self._skim(script)
+                    return
+                self._command(words, state)
+        except shell.PastLimitError as error:
+            self.tree.refuse(script.place, str(error), "Simplify it")
         if self._tests_named > named:
             # The tests that the script names are what its unknown words stand for.
             del self.reach.blind_spots[blind:]
+
+    def _skim(self, script: Text) -> None:
+        """A sound script may pass the limit, since each variable stands for all its values at once."""
+        if (script, script.place) not in self._seen:
+            self._seen.add((script, script.place))
+            self.tree.note(script.place, f"what this script does past the limit of {MOST_WORDS:,} words")
+            self._mention(script, next(folders_above(script.place.path)))
+            self.reach.is_partial |= "pytest" in script or "nox" in script or "cardlane" in script
 
     def _command(self, words: list[Text], state: Shell) -> None:
         program = words[0].rpartition("/")[2]
@@ -228,9 +248,8 @@ class Reader:
     def _name(self, word: str, state: Shell, *, is_needed: bool = True) -> str | None:
         """The path or node id from the root. An unknown part becomes a wildcard."""
         file, mark, node = word.replace(BLANK, HOLE).partition("::")
-        if (not file.strip(f"{HOLE}./") and HOLE in file) or not (
-            found := state.locate(re.sub(r"\{.*\}", HOLE, file), self.tree)
-        ):
+        is_told = len(file) + len(state.folder) <= LONGEST_PATH and (HOLE not in file or file.strip(f"{HOLE}./"))
+        if not is_told or not (found := state.locate(_BRACES.sub(HOLE, file), self.tree)):
             return None
         path, is_sure = found[0].replace(HOLE, "*"), found[1]
         target = path if HOLE in node else path + mark + node

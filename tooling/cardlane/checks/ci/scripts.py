@@ -19,7 +19,9 @@ PREFIXES = (*KEYWORDS, "export", "local", "readonly", "declare", "env")
 _IDLE = frozenset(("echo", "printf", "fi", "done", "esac", "exit", "return", "shift", "set"))
 # By function, how it has been called.
 _Calls = dict[str, set[object]]
-_VARIABLE = re.compile(r"\$(?:\{(\w+|[@*])(?:\[[@*]\])?(?::?[-=]([^}]*))?\}|([A-Za-z_]\w*|[\d@*])|\{[^}]*\})")
+_VARIABLE = re.compile(
+    r"\$(?:\{(\w+|[@*])(?:\[[@*]\])?(?::?[-=]([^}]{0,200}))?\}|([A-Za-z_]\w*|[\d@*])|\{[^}]{0,200}\})"
+)
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)\+?=(.*)", re.DOTALL)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from cardlane.checks.values import HOLE
 
 DEEPEST_SUBSTITUTION = 32
+LONGEST_WORD = 50_000
 _PIECE = re.compile(
     r"""(?P<gap>(?:[ \t]|\\\n)+)
       | (?P<here><<-?[ \t]*['"\\]?(?P<marker>[A-Za-z_]\w*)['"]?)
@@ -14,11 +15,15 @@ _PIECE = re.compile(
       | (?P<end>[\n;&|()])
       | (?P<double>")
       | '(?P<single>[^']*)'?
-      | (?P<plain>\$\{[^}\n]*\}|[^\s;&|()<>"'`$\\]+|\\?.)""",
+      | (?P<plain>\$\{[^}\n]{0,200}\}|[^\s;&|()<>"'`$\\]+|\\?.)""",
     re.VERBOSE | re.DOTALL,
 )
 _QUOTED_PIECE = re.compile(r'(?P<open>\$\(|`)|(?P<double>")|\\\n|\\?(?P<plain>[^"`$\\]+|.)', re.DOTALL)
 _READS_A_SCRIPT = ("bash", "sh", "ssh")
+
+
+class PastLimitError(RecursionError):
+    pass
 
 
 @dataclass
@@ -43,6 +48,8 @@ class _Level:
         if not self.word:
             self.word, self.redirects = Word("", line, is_redirected=self.redirects), False
             self.words.append(self.word)
+        if len(self.word.text) > LONGEST_WORD:
+            raise PastLimitError(f"has a word longer than the limit of {LONGEST_WORD:,} characters")
         self.word.text += text
         self.word.is_quoted |= is_quoted
 
@@ -95,7 +102,7 @@ def commands(script: str) -> list[Command]:
             found.append(levels.pop().words)
         elif kind == "open":
             if len(levels) > DEEPEST_SUBSTITUTION:
-                raise RecursionError
+                raise PastLimitError(f"nests commands deeper than the limit of {DEEPEST_SUBSTITUTION} levels")
             level.add(HOLE, line)
             levels.append(_Level("`" if text == "`" else ")"))
         elif kind == "double":

@@ -19,7 +19,7 @@ MOST_ROWS = 256
 MOST_STEPS = 50_000
 DEEPEST_CALL = 10
 LONGEST_TEXT = 100_000
-_EXPRESSION = re.compile(r"\$\{\{([^}]*)\}\}")
+_EXPRESSION = re.compile(r"\$\{\{((?:(?!\$\{\{|\}\}).)*)\}\}", re.DOTALL)
 _OFF = re.compile(r"(\$\{\{)?\s*false\s*(\}\})?", re.IGNORECASE)
 
 
@@ -51,6 +51,7 @@ class Workflows:
         self.may_check_out_others = any("repository:" in tree.text(path) for path in self.paths)
         self.used: list[tuple[Place, str]] = []
         self.opened: dict[str, None] = {}
+        self.actions: set[str] = set()
         self._budget = MOST_STEPS
 
     def entries(self) -> Iterator[str]:
@@ -115,6 +116,7 @@ class Workflows:
             elif "path" in given:
                 job.made.update(joined(".", path) for path in given["path"].split())
             if action := None if False in job.checkouts.values() else self._local(step.get("uses"), callers):
+                self.actions.add(action)
                 document = self._document(action)
                 inner = {**names, "inputs": _defaults(document) | given}
                 yield from self._steps(mapping(document.get("runs")), inner, job, ".", (*callers, action))
@@ -155,7 +157,9 @@ def _note_checkout(job: Job, given: dict[str, Any], holder: dict[str, Any]) -> N
 def _rows(matrix: Any, names: dict[str, Any]) -> list[Any]:
     """None is a row that can't be known."""
     axes = {key: _data(value, names) for key, value in mapping(_data(matrix, names)).items()}
-    extra, gone = ([mapping(row) for row in sequence(axes.pop(key, None))] for key in ("include", "exclude"))
+    extra, gone = (
+        [mapping(row) for row in sequence(axes.pop(key, None))[:MOST_ROWS]] for key in ("include", "exclude")
+    )
     every = itertools.product(*(sequence(values) or [HOLE] for values in axes.values()))
     rows = [dict(zip(axes, row, strict=True)) for row in itertools.islice(every, MOST_ROWS) if row]
     rows = [row for row in rows if not any(_agrees(it, row) and it.keys() <= row.keys() for it in gone)]

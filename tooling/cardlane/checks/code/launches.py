@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from cardlane.checks.code.library import words_of
 from cardlane.checks.code.objects import Call, Result, Trace
-from cardlane.checks.code.operations import entries_of
+from cardlane.checks.code.operations import as_text, entries_of
 from cardlane.checks.values import UNKNOWN, is_text, like, within
 
 Kind = Literal["engine", "command", "ranks", "process", "declared"]
@@ -88,7 +88,7 @@ def _launch(kind: Kind, call: Call) -> Launch:
     elif kind in ("command", "declared"):
         for value in given:
             words += words_of(value) if isinstance(value, str) else value if isinstance(value, list) else ()
-    if "-c" in words[1:2] and isinstance(words[-1], str) and str(words[0]).endswith("sh"):
+    if "-c" in words[1:2] and isinstance(words[-1], str) and as_text(words[0]).endswith("sh"):
         words = words_of(words[-1])
     settings = {key: value for key, value in (call.parameters or {}).items() if "port" not in str(key)} | call.keywords
     settings |= entries_of(call.keywords.get("settings", {})) | dict(options_in(words))

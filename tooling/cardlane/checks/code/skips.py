@@ -1,7 +1,7 @@
 """The skips in a module that hold whatever the host."""
 
 import ast
-import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -10,7 +10,6 @@ from cardlane.checks.code.modules import Definition, Module, assigned, level
 ALWAYS = ("pytest.mark.skip", "unittest.skip")
 WHEN_TRUE = ("pytest.mark.skipif", "unittest.skipIf")
 AT_ONCE = ("pytest.skip", "self.skipTest", "unittest.SkipTest")
-_HEADING = re.compile(r"\s*(async def|def|class) ")
 
 
 @dataclass(frozen=True)
@@ -28,20 +27,27 @@ def unconditional_skips(module: Module) -> list[Skip]:
     if "skip" not in module.text and "Skip" not in module.text:
         return []
     constants = dict(pair for statement in module.syntax.body for pair in assigned(statement))
-    found = {}
+    found, passages = {}, _passages(module)
     for owner, node, named in _within(module, module.syntax.body, "", constants):
         texts = (part.value for part in ast.walk(named) if isinstance(part, ast.Constant))
         reason = " ".join(text for text in texts if isinstance(text, str))
-        found[node] = Skip(owner, node.lineno, reason, module.source(node), _passage(module, owner, node))
+        found[node] = Skip(owner, node.lineno, reason, module.source(node), passages.get(node, ""))
     return list(found.values())
 
 
-def _passage(module: Module, owner: str, node: ast.expr) -> str:
-    name = owner.rpartition("::")[2]
-    headings = [at for at, line in enumerate(module.lines) if name and name in line and _HEADING.match(line)]
-    if len(headings) != 1 or headings[0] < node.lineno or not module.lines[node.lineno - 1].lstrip().startswith("@"):
-        return ""
-    return "\n".join(["", *module.lines[node.lineno - 1 : headings[0] + 1]])
+def _passages(module: Module) -> dict[ast.expr, str]:
+    """By decorator."""
+    owners = [it for it in level(module.syntax.body) if isinstance(it, Definition | ast.ClassDef)]
+    owners += [
+        it for owner in owners if isinstance(owner, ast.ClassDef) for it in owner.body if isinstance(it, Definition)
+    ]
+    uses = Counter(owner.name for owner in owners)
+    return {
+        decorator: "\n".join(["", *module.lines[decorator.lineno - 1 : owner.lineno]])
+        for owner in owners
+        for decorator in owner.decorator_list
+        if uses[owner.name] == 1 and "skip" in module.lines[decorator.lineno - 1]
+    }
 
 
 def _within(
@@ -93,13 +99,7 @@ def _always_holds(module: Module, mark: ast.expr, constants: dict[str, ast.expr]
 def _first_skip(module: Module, body: list[ast.stmt]) -> Iterator[ast.expr]:
     """One that no `return` comes before."""
     for at, statement in enumerate(body):
-        call = (
-            statement.exc
-            if isinstance(statement, ast.Raise)
-            else statement.value
-            if isinstance(statement, ast.Expr)
-            else None
-        )
+        call = statement.value if isinstance(statement, ast.Expr) else getattr(statement, "exc", None)
         if isinstance(call, ast.Call) and module.dotted(call) in AT_ONCE:
             if not any(isinstance(earlier, ast.Return) for earlier in level(body[:at])):
                 yield call

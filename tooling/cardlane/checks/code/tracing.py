@@ -13,7 +13,7 @@ from cardlane.checks.code.collection import Test, is_fixture
 from cardlane.checks.code.interpreter import Interpreter
 from cardlane.checks.code.modules import Definition, Module, last_name
 from cardlane.checks.code.objects import Class, Function, Instance, Result, Scope, Trace
-from cardlane.checks.code.operations import counts_cards
+from cardlane.checks.code.operations import as_text, counts_cards
 from cardlane.checks.code.relevance import ITSELF
 from cardlane.checks.code.world import World
 from cardlane.checks.values import REST, UNKNOWN, Opaque, copied
@@ -121,7 +121,7 @@ class Tracer:
                     with self.world.reading(scope.module.place(it.node)) as interpreter:
                         for value in interpreter.values(it.node.decorator_list, it.scope):
                             options |= value.call.keywords if isinstance(value, Result) else {}
-                    found[str(options.get("name", name))] = _Fixture(it, options)
+                    found[as_text(options.get("name", name))] = _Fixture(it, options)
         return self._fixtures[scope]
 
 

@@ -1,9 +1,11 @@
 """The modules' own names, each read once and shared by all traces."""
 
 import contextlib
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from cardlane.checks.code.expressions import MOST_STEPS
 from cardlane.checks.code.interpreter import Interpreter
 from cardlane.checks.code.modules import Definition, Module, Modules
 from cardlane.checks.code.objects import ROOT, HaltError, Imported, Result, Scope, TooMuchError, Trace
@@ -13,6 +15,8 @@ from cardlane.checks.layout import Layout
 from cardlane.checks.tree import folders_above, joined
 from cardlane.checks.values import UNKNOWN, Place, copied, is_text
 
+MOST_STEPS_IN_A_FILE = 250_000
+
 
 class World:
     def __init__(self, layout: Layout, modules: Modules, documents: Documents) -> None:
@@ -20,6 +24,7 @@ class World:
         launchers = layout.project.check.launchers
         self.in_lanes = Relevance(modules, self.is_helper, (*launchers, *LANE_SIGNS))
         self.elsewhere = Relevance(modules, self.is_helper, launchers)
+        self._steps = Counter[str]()
         self._imported: dict[str, tuple[Scope, Trace]] = {}
         self._followed: dict[Imported, tuple[Scope, list[str]] | None] = {}
 
@@ -39,7 +44,6 @@ class World:
                 interpreter.recorder.trace.is_import = True
                 for statement in module.syntax.body:
                     # Each statement has the limit to itself, and none keeps the later ones from being read.
-                    interpreter.steps = 0
                     with self._stopping(interpreter, module.place(statement)):
                         interpreter.run([statement], scope)
         return self._imported[module.path]
@@ -53,6 +57,8 @@ class World:
 
     @contextlib.contextmanager
     def _stopping(self, interpreter: Interpreter, place: Place) -> Iterator[None]:
+        is_spent = self._steps[place.path] > MOST_STEPS_IN_A_FILE
+        interpreter.steps = MOST_STEPS if is_spent else 0
         try:
             yield
         except HaltError:
@@ -60,6 +66,8 @@ class World:
         except (TooMuchError, RecursionError):
             interpreter.recorder.trace.is_complete = False
             self.layout.tree.note(place, "what this does past the limits on steps, nesting and the size of a value")
+        finally:
+            self._steps[place.path] += 0 if is_spent else interpreter.steps
 
     def follow(self, name: Imported) -> tuple[Scope, list[str]] | None:
         if name not in self._followed:

@@ -33,11 +33,12 @@ def check(survey: Survey) -> Iterator[Finding]:
     survey.ci.read(all_run)
     for target in _started_by_tests(survey) if pending else ():
         reach.add(target)
-    is_unreadable = any(
-        not path.endswith(".py") and not survey.layout.serves_tests(path) for path in survey.tree.unusable
-    )
-    if not pending or is_unreadable or (reach.blind_spots and not reach.has_lists):
+    if not pending or reach.is_partial or (reach.blind_spots and not reach.has_lists):
         return
+    for path in survey.tree.unusable.keys() & survey.ci.files:
+        if not survey.is_turned_off("unusable-file", path):
+            survey.cautions.append(f"never-run is silent until {path} can be read, since it may run any test.")
+            return
     for module, tests in survey.tests.items():
         idle = [test for test in tests if not runs(module, test)]
         is_whole_file = len(idle) == len(tests)

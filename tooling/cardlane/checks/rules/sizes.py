@@ -19,6 +19,7 @@ FACTORS = {
     "pp": ("pipeline_parallel_size", "pp_size", "pp"),
     "pcp": ("prefill_context_parallel_size", "pcp_size", "pcp"),
 }
+MOST_LAUNCHES = 128
 PROCESSES = ("nproc_per_node", "proc_per_node")
 NODES = ("nnodes", "node_size")
 TIMES = " \N{MULTIPLICATION SIGN} "
@@ -61,7 +62,7 @@ def engine_factors(settings: Mapping[Any, Any]) -> dict[str, Any]:
 class Demand:
     def __init__(self, trace: Trace, declared: Mapping[str, tuple[str | int, ...]]) -> None:
         self.trace, self.declared = trace, declared
-        self.launches = [it for it in launches(trace, declared) if not it.call.context.is_optional]
+        self.launches = [it for it in launches(trace, declared) if not it.call.context.is_optional][:MOST_LAUNCHES]
         self._calls: dict[Call | None, list[Call]] = {}
         for call in trace.calls:
             if not call.context.is_optional:

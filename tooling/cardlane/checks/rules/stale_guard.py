@@ -1,6 +1,7 @@
 """A version guard that names a version which the project no longer supports."""
 
 import ast
+import bisect
 import functools
 import re
 from collections.abc import Iterator
@@ -66,13 +67,16 @@ def _guards(module: Module) -> Iterator[tuple[ast.expr, str, str]]:
         text = getattr(constants.get(getattr(given, "id", ""), given), "value", None)
         if isinstance(node, ast.expr) and isinstance(text, str) and _parsed(text):
             yield node, package, text
-        for child in ast.iter_child_nodes(node):
-            is_test_of_it = "version_is" in getattr(child, "name", "") if isinstance(child, ast.FunctionDef) else False
-            first = min(
-                (it.lineno for it in (child, *getattr(child, "decorator_list", ())) if hasattr(it, "lineno")), default=0
-            )
-            if not is_test_of_it and (not first or any(first <= line <= child.end_lineno for line in lines)):  # type: ignore[attr-defined]
-                pending.append(child)
+        pending += (child for child in ast.iter_child_nodes(node) if _may_hold_one(child, lines))
+
+
+def _may_hold_one(node: ast.AST, lines: list[int]) -> bool:
+    """A function with the guard in its name defines or tests it."""
+    if not isinstance(node, ast.stmt | ast.expr):
+        return True
+    first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+    is_spanned = bisect.bisect_left(lines, first) < bisect.bisect_right(lines, node.end_lineno or first)
+    return is_spanned and not (isinstance(node, ast.FunctionDef) and "version_is" in node.name)
 
 
 def _supported(survey: Survey, package: str) -> tuple[set["Version"], "Version | None"]:
