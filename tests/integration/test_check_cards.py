@@ -58,6 +58,8 @@ def test_keywords_defaults_and_dicts(repo):
             options = dict(tensor_parallel_size=2)  # <- = 6
             options.update({{"pipeline_parallel_size": 3}})
             VllmRunner("m", **options)
+        def test_a_plugins_fixture(vllm_runner):
+            vllm_runner("m", tensor_parallel_size=4)  # <- tp 4
         def test_partial():
             functools.partial(VllmRunner, "m")(tensor_parallel_size=3)  # <- = 3
         def test_engine_args():

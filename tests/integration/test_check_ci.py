@@ -52,6 +52,7 @@ def reached(repo, files):
         ("if [ $A ]; then cd tests; fi; python tools/run.py; pytest tests/ut", "u"),
         ("git clone $URL copy && cd copy && pytest tests/ut tests/ut/test_new.py", "u"),
         ("echo ${{ format('{0}', inputs.a) }}\npytest tests/ut", "u"),
+        ("case $A in\n  a) cd tests/ut; pytest;;\n  b) pytest tests/e2e/deep;;\nesac", "bu"),
         ("pytest $(./pick-tests)", "abu"),
     ],
 )
@@ -149,6 +150,9 @@ def test_reusable_workflows_matrices_and_actions(repo):
         ("make test", "Makefile", "test:\n\tpytest tests/ut\n"),
         ("python tools/run.py", "tools/run.py", 'pytest.main(["tests/ut/test_u.py"])\n# "tests/e2e/test_a.py"'),
         ("python lint.py; pytest tests/ut", "lint.py", 'LANGUAGES = ["go", "pytest", "lua"]'),
+        ("pytest @list.txt", "list.txt", "tests/ut/test_u.py"),
+        ("xargs pytest < list.txt", "list.txt", "tests/ut -k quick"),
+        ("nox -s own", "noxfile.py", 'def own(session): session.run("pytest", "-q", "tests/ut")'),
         ("pytest $(cat list.txt)", "list.txt", "tests/ut/test_u.py\n# tests/e2e/test_a.py\n"),
         ("run --config list.json", "list.json", '{"tests/e2e/test_a.py": 12, "suite": ["tests/ut"]}'),
         (

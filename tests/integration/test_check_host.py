@@ -176,6 +176,17 @@ def test_changes_to_the_environment(repo):
         def test_monkeypatch(monkeypatch, cleaned):
             monkeypatch.setenv("A", "1")
             os.environ["A"] = "2"
+        def test_merged():
+            os.environ |= {"MERGED": "1"}  # <- MERGED
+        def test_mocker(mocker):
+            mocker.patch.dict(os.environ)
+            os.environ["G"] = "1"
+        def test_replaced(monkeypatch):
+            monkeypatch.setattr(os, "environ", {})
+            os.environ["H"] = "1"
+        @patch("os.environ", {})
+        def test_patched():
+            os.environ["I"] = "1"
         def test_managed():
             with kept():
                 os.environ["B"] = "1"

@@ -18,78 +18,18 @@ WORDS = st.text("ab /.-=#;&|()<>\"'`$\\\n测", max_size=8)
 DATA = st.recursive(
     WORDS, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text("abc"), inner), max_leaves=8
 )
-SHELL_PIECES = st.sampled_from(
-    [
-        *[
-            "pytest",
-            "nox",
-            "cardlane",
-            "run",
-            "-s",
-            "-c",
-            "bash",
-            "cd",
-            "for",
-            "in",
-            "x=",
-            "$x",
-            "${x:-a}",
-            "$@",
-            "tests",
-            "tests/a.py",
-            "::",
-            "--ignore",
-            "..",
-            "/",
-            "*",
-            "cp",
-        ],
-        *[
-            "$(",
-            "(",
-            ")",
-            "`",
-            "'",
-            '"',
-            "<<E",
-            "E",
-            ">",
-            ";",
-            "&&",
-            "\\",
-            "#",
-            "${{",
-            "}}",
-            "${{matrix.a}}",
-            "$GITHUB_ENV",
-        ],
-        *(" ", " ", " ", "\n"),
-    ]
-)
+SHELL_WORDS = "pytest nox cardlane run -s -c bash cd for in x= $x ${x:-a} $@ tests tests/a.py :: --ignore .. / * cp @"
+SHELL_SYNTAX = "f() { } f function if else fi $( ( ) ` ' \" <<E E < > ; && \\ # ${{ }} ${{matrix.a}} $GITHUB_ENV"
+SHELL_PIECES = st.sampled_from([*SHELL_WORDS.split(), *SHELL_SYNTAX.split(), *" " * 20, *"\n" * 5])
+METHODS = "join format split get pop update insert extend index open"
+FUNCTIONS = "range zip dict max enumerate open os.putenv os.environ.update patch.dict mp.spawn"
 VALUES = st.sampled_from(
     ["4", "-1", "'a'", "''", "None", "1.5", "b'a'", "[]", "{}", "x", "Path(__file__)", "os.environ"]
 )
 FORMS = [
-    *(
-        "[{}, *{}]",
-        "{{{}: {}}}",
-        "{}[{}]",
-        "{}[{}:]",
-        "{} + {}",
-        "{} * {}",
-        "{} / {}",
-        "{} % {}",
-        "{} in {}",
-        "{} < {}",
-    ),
-    *(
-        f"{{}}.{verb}({{}})"
-        for verb in ["join", "format", "split", "get", "pop", "update", "insert", "extend", "index", "open"]
-    ),
-    *(
-        f"{name}({{}}, {{}})"
-        for name in ["range", "zip", "dict", "max", "enumerate", "open", "os.putenv", "patch.dict", "mp.spawn"]
-    ),
+    *("[{}, *{}]", "{{{}: {}}}", "{}[{}]", "{}[{}:]", "{} + {}", "{} * {}", "{} / {}", "{} % {}", "{} in {}"),
+    *(f"{{}}.{verb}({{}})" for verb in METHODS.split()),
+    *(f"{name}({{}}, {{}})" for name in FUNCTIONS.split()),
     *("LLM({}, tensor_parallel_size={})", "subprocess.run({}, env={})", "mp.Process(target={}, args={})"),
 ]
 EXPRESSIONS = st.recursive(

@@ -50,8 +50,8 @@ def _read(file: Path) -> Counter[tuple[str, str, str]]:
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{file} is not valid JSON: {error}.", CURE) from None
     try:
-        if document["version"] != FORMAT_VERSION:
-            cause = f"{file} has version {document['version']!r:.20}, and this cardlane reads version {FORMAT_VERSION}."
+        if (version := int(document["version"])) != FORMAT_VERSION:
+            cause = f"{file} has version {version}, and this cardlane reads version {FORMAT_VERSION}."
             raise UsageError(cause, "Upgrade cardlane.")
         return Counter(
             {

@@ -13,6 +13,7 @@ from cardlane.checks.values import Place, Text, placed
 from cardlane.lanes.patterns import is_glob
 
 _PATH = re.compile(r"[\w.*-]+/[\w./*-]*(::\S+)?|[\w.*-]+\.py(::\S+)?")
+_HAS_OPTIONS = re.compile(r"[\w./-]+(\.py(::\S+)?|/[\w/]*)\s+(-+\w|\d)")
 _LEAVES_OUT = re.compile(r"skip|ignore|exclude|disable|deselect|(black|block|deny).?list", re.IGNORECASE)
 _ONLY_WATCHES = re.compile(r"depend|source|changed|trigger|filter", re.IGNORECASE)
 
@@ -68,7 +69,8 @@ def read_list(path: str, layout: Layout, documents: Documents, reach: Reach, *, 
 def _entries(data: Any, runs: bool, without: tuple[str, ...]) -> Iterator[_Entry]:
     if isinstance(data, Text):
         words = data.split()
-        if all(map(_PATH.fullmatch, words)) or "pytest" in words:
+        # A test's path may have options or a duration after it.
+        if all(map(_PATH.fullmatch, words)) or "pytest" in words or _HAS_OPTIONS.match(data.strip()):
             yield from (_Entry(placed(word, data.place), runs, without) for word in words if _PATH.fullmatch(word))
     elif isinstance(data, dict):
         skips = [value for key, value in data.items() if _LEAVES_OUT.search(key) and not _PATH.fullmatch(key)]

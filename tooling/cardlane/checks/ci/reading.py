@@ -33,7 +33,8 @@ _FILE_NAME = re.compile(r"(?<![\w./-])[\w./-]{1,400}\.(?:sh|py|ya?ml|json|txt)\b
 _SOURCE_FILE = re.compile(r"[\w./-]+/[\w.-]+\.(?:sh|py|ya?ml|j2|jinja2?)")
 _BRACES = re.compile(r"\{.*\}")
 _PYTHON = re.compile(r"python[\d.]*|torchrun")
-_STARTS_PYTEST = re.compile(r"""pytest\.main\(|(?:[\[(]|-m["'],)\s*["']pytest["'],""")
+_STARTS_PYTEST = re.compile(r"""(?:pytest\.main\(|(?:[\[(]|-m["'],)\s*["']pytest["'],)(?P<arguments>[^)\]]*)""")
+_QUOTED_PATH = re.compile(r"""["']([\w./-]+)["']""")
 _QUOTED = re.compile(r"""^[^#\n"']*(["'].*)""", re.MULTILINE)
 
 
@@ -124,8 +125,11 @@ class Reader:
     def _python(self, path: str, text: str) -> None:
         named = self._tests_named
         self._mention("\n".join(_QUOTED.findall(text)), next(folders_above(path)))
-        if self._tests_named == named and (call := _STARTS_PYTEST.search(text)):
-            self._blind_spot(Place(path, text.count("\n", 0, call.start()) + 1))
+        calls = list(_STARTS_PYTEST.finditer(text))
+        for word in (word for call in calls for word in _QUOTED_PATH.findall(call["arguments"])):
+            self._search(word, Shell(Job(), WORKSPACE, {}))
+        if calls and self._tests_named == named:
+            self._blind_spot(Place(path, text.count("\n", 0, calls[0].start()) + 1))
 
     def _blind_spot(self, place: Place) -> None:
         self.reach.blind_spots.append(place)
@@ -210,7 +214,7 @@ class Reader:
             self._seen.add(path)
             self._script(placed(self.tree.text(path), Place(path, 1)), inner)
 
-    def _search(self, word: Text, state: Shell) -> None:
+    def _search(self, word: str, state: Shell) -> None:
         """Tests that a script looks for are there to be run."""
         if (path := self._name(word, state, is_needed=False)) and self.layout.serves_tests(f"{path}/."):
             self.reach.add(path)
@@ -221,14 +225,20 @@ class Reader:
         named = [self._name(word, state, is_needed=is_pytest) for word in request.targets]
         possible = (self._name(word, state, is_needed=False) for word in request.possible_targets)
         named += (path for path in possible if path and (path in self.tree.folders or path.endswith(".py")))
-        if not named and (
-            start := state.locate(".", self.tree) or (None if state.folder.startswith(WORKSPACE) else (".", False))
-        ):
-            named += self.layout.testpaths if start[0] == "." and self.layout.testpaths else [start[0]]
+        self._mention(" ".join(request.lists), ".")
+        if not named and not request.lists:
+            named += self._default_targets(state)
         for path in () if request.only_collects else filter(None, named):
             self.reach.add(path, without)
         if any(HOLE in word and not path for word, path in zip(request.targets, named, strict=False)):
             self._blind_spot(place)
+
+    def _default_targets(self, state: Shell) -> list[str]:
+        """A folder outside the workspace is taken for an image's copy of the project."""
+        found = state.locate(".", self.tree)
+        if not found and state.folder.startswith(WORKSPACE):
+            return []
+        return [found[0]] if found and found[0] != "." else self.layout.testpaths or ["."]
 
     def _sessions(self, sessions: Sequence[str], words: Sequence[str], state: Shell) -> None:
         for session in sessions:

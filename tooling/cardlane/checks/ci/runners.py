@@ -22,6 +22,8 @@ class Request:
     # After an option that may or may not take a value.
     possible_targets: list[str] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
+    # Files that hold more arguments.
+    lists: list[str] = field(default_factory=list)
     only_collects: bool = False
 
 
@@ -45,6 +47,8 @@ def pytest_request(words: Sequence[str]) -> Request:
         option, equals, value = word.partition("=")
         if previous in LEAVING_OUT or (equals and option in LEAVING_OUT):
             request.left_out.append(word if previous in LEAVING_OUT else like(word, value))
+        elif word.startswith("@"):
+            request.lists.append(word[1:])
         elif word.startswith("-"):
             request.only_collects |= word in ("--collect-only", "--co", "--version", "--help")
         elif previous in PATH_OPTIONS | OTHER_VALUE_OPTIONS or _SHORT_WITH_VALUE.fullmatch(previous) or not word:

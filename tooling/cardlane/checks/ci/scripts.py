@@ -63,13 +63,16 @@ class Shell:
         outer_folders: list[str] = []
         branchings: list[list[str]] = []
         for command in commands:
-            self._branch(command[0].text, branchings)
+            # A bracket that closes nothing ends a pattern of a `case`.
+            self._branch("else" if command[0].text == ")" and not outer_folders else command[0].text, branchings)
             if command[0].text in _IDLE and not any(word.is_redirected for word in command):
                 continue
             words: list[Text] = []
             for word in command:
                 place = Place(script.place.path, script.place.line + word.line)
-                if word.is_redirected:
+                if word.is_input:
+                    yield [placed("cat", place), *self._expanded(word, place)]
+                elif word.is_redirected:
                     self._redirect(command, self._expanded(word, place))
                 elif not words and (assignment := _ASSIGNMENT.fullmatch(word.text)):
                     values = self._expanded(shell.Word(assignment[2], 0, is_quoted=True), place)

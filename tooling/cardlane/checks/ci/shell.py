@@ -32,6 +32,7 @@ class Word:
     line: int  # Counted from 0.
     is_quoted: bool = False
     is_redirected: bool = False
+    is_input: bool = False
 
 
 @dataclass
@@ -41,12 +42,13 @@ class _Level:
     word: Word | None = None
     in_quotes: bool = False
     in_array: bool = False
-    redirects: bool = False
+    redirect: str = ""
     brackets: int = 0
 
     def add(self, text: str, line: int, *, is_quoted: bool = False) -> None:
         if not self.word:
-            self.word, self.redirects = Word("", line, is_redirected=self.redirects), False
+            self.word = Word("", line, is_redirected=bool(self.redirect), is_input=self.redirect == "<")
+            self.redirect = ""
             self.words.append(self.word)
         if len(self.word.text) > LONGEST_WORD:
             raise PastLimitError(f"has a word longer than the limit of {LONGEST_WORD:,} characters")
@@ -124,9 +126,9 @@ def commands(script: str) -> list[Command]:
             if text == "\n" and marker:
                 closing = re.compile(rf"^[ \t]*{marker}$", re.MULTILINE).search(script, end)
                 end, marker = closing.end() if closing else len(script), ""
-            level.words, level.word, level.in_array, level.redirects = [], None, False, False
+            level.words, level.word, level.in_array, level.redirect = [], None, False, ""
         elif kind:
-            level.word, level.redirects = None, level.redirects or kind == "redirect"
+            level.word, level.redirect = None, text if kind == "redirect" else level.redirect
             if kind == "here" and not any(word.text in _READS_A_SCRIPT for word in level.words):
                 marker = piece["marker"]
         line += script.count("\n", at, end)

@@ -72,7 +72,10 @@ class Recorder:
         elif verb in ("setenv", "delenv"):
             self.write(first, second if verb == "setenv" else None, call.place, is_undone=True)
         elif patches_environment(call):
-            self._write_all(entries_of(second or {}) | call.keywords, call, is_undone=True)
+            # These fixtures' patches hold from here to the end of the test.
+            self.trace.is_sheltered |= call.name.startswith(("monkeypatch.", "mocker."))
+            entries = call.argument(2) if verb in ("setattr", "object") else second
+            self._write_all(entries_of(entries or {}) | call.keywords, call, is_undone=True)
         elif verb in ("patch", "setattr") or call.name.endswith("patch.object"):
             target = first if isinstance(first, str) else second
             self.trace.patched.add(last_name(target) if isinstance(target, str) else "")
@@ -85,5 +88,8 @@ class Recorder:
 
 
 def patches_environment(call: Call) -> bool:
-    target = call.argument(0, "in_dict")
-    return call.name.endswith("patch.dict") and getattr(target, "name", target) == ENVIRONMENT
+    """Or replaces it for a while."""
+    first, second = call.argument(0, "in_dict", "target"), call.argument(1)
+    target = getattr(first, "name", first)
+    is_patch = call.verb in ("patch", "setattr") or call.name.endswith(("patch.dict", "patch.object"))
+    return is_patch and (target == ENVIRONMENT or (target == "os" and second == "environ"))

@@ -7,14 +7,24 @@ from collections.abc import Callable, Iterable
 from cardlane.checks.code.modules import Definition, Module, Modules, assigned, level
 
 SIGNS = (
-    *("environ[", "environ.update", "environ.setdefault", "environ.pop", "environ.clear", "= os.environ\n", "putenv"),
-    *("environment_variables", "_VISIBLE_", "_PORT", "__file__", "open(", 'Path("', "Path('", "subprocess", "Popen"),
-    *("os.system", "Process(", "spawn(", ".bind(", "init_process_group", "init_distributed_", "Server(", "_server("),
+    *("environ[", "environ.update", "environ.setdefault", "environ.pop", "environ.clear", "environ |=", "putenv"),
+    *(
+        "= os.environ\n",
+        "environment_variables",
+        "_VISIBLE_",
+        "_PORT",
+        "__file__",
+        "open(",
+        'Path("',
+        "Path('",
+        "subprocess",
+    ),
+    *("Popen", "os.system", "Process(", "spawn(", ".bind(", "init_process_group", "init_distributed_", "Server("),
     *("TCPStore(", "uvicorn", " LLM(", ".LLM(", "=LLM(", "(LLM(", "AsyncLLM", "StatelessProcess", "run_ranks"),
-    *("run_data_parallel", "cards(", "start_processes"),
+    *("_server(", "run_data_parallel", "cards(", "start_processes"),
 )
 # These matter only where a lease is at stake. Unit tests are full of them, as data.
-LANE_SIGNS = ("Runner(", "set_device", *(f"npu:{digit}" for digit in "123456789{"))
+LANE_SIGNS = ("Runner(", "vllm_runner(", "set_device", *(f"npu:{digit}" for digit in "123456789{"))
 # A helper with one of these may build what a launch is given, or restore the environment.
 BUILDING_SIGNS = ("parallel_size", '"--', "'--", "environ", "_port", "patch")
 # Among the names of a module that has a sign anywhere.

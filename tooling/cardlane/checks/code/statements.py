@@ -98,6 +98,9 @@ class Statements(Expressions):
         if isinstance(left, list) and isinstance(node.op, ast.Add):
             left += self.stored(items_of(right))
             operations.bounded(left)
+        elif getattr(left, "name", "") == ENVIRONMENT:
+            for name, value in operations.entries_of(right).items():
+                self.recorder.write(name, value, scope.module.place(node))
         else:
             self.assign(node.target, operations.combine(type(node.op), left, right, scope.module.place(node)), scope)
 
