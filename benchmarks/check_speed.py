@@ -1,13 +1,12 @@
 """CPU time of `check` beside its peers, and as a project grows: `python benchmarks/check_speed.py CLONE`."""
 
-import resource
 import shutil
 import statistics
 import sys
 from pathlib import Path
 
 from clones import CARDLANE, Copy, copy_of
-from hooks import EMPTY_SESSION
+from hooks import EMPTY_SESSION, cpu_seconds
 from hooks import FILES as SOURCE_FILES
 
 ROUNDS = 7
@@ -22,18 +21,9 @@ TEST_FILES = ("one_card/test_sampler.py", "two_card/test_xlite.py", "four_card/t
 CHECK = [*CARDLANE, "check"]
 
 
-def cpu_seconds(copy: Copy, command: list[str]) -> float:
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    done = copy.attempt(*command)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    if done.returncode > 1:
-        sys.exit(done.stderr)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-
-
-def compare(commands: dict[str, tuple[Copy, list[str]]]) -> None:
+def compare(commands: dict[str, tuple[Copy, list[str]]], count: int = ROUNDS) -> None:
     """The first is the peer. They take turns, so that each meets the same load."""
-    rounds = [[cpu_seconds(*command) for command in commands.values()] for _ in range(ROUNDS)]
+    rounds = [[cpu_seconds(*command, edit="") for command in commands.values()] for _ in range(count)]
     for at, name in enumerate(commands):
         seconds = statistics.median(times[at] for times in rounds)
         print(f"{name:28} {seconds:6.2f} s  {statistics.median(times[at] / times[0] for times in rounds):5.2f}")
@@ -66,7 +56,7 @@ def main(clone: str) -> None:
             }
         )
         prepare(large, 10)
-        print(f"10 times the files: {cpu_seconds(large, CHECK) / cpu_seconds(copy, CHECK):.1f} times the CPU time")
+        compare({"check": (copy, CHECK), "10 times the files": (large, CHECK)}, count=3)
 
 
 if __name__ == "__main__":

@@ -60,6 +60,7 @@ def test_ports_that_are_bound_or_served_on(repo):
 
 def test_ports_and_ids_in_the_yaml_that_drives_a_test(repo):
     text = """
+        port_start: 7100
         envs:
           SERVER_PORT: 8080
           ASCEND_RT_VISIBLE_DEVICES: "0,1"
@@ -70,7 +71,7 @@ def test_ports_and_ids_in_the_yaml_that_drives_a_test(repo):
           --kv-transfer-config '{"kv_port": "30000"}'
     """
     files = {"tests/e2e/model.yaml": text, "tests/e2e/data.yaml": "port: 9000", "deploy/model.yaml": text}
-    assert subjects(repo, "fixed-port", files) == ["13399", "30000", "8080"]
+    assert subjects(repo, "fixed-port", files) == ["13399", "30000", "7100", "8080"]
     assert subjects(repo, "fixed-devices") == ["0,1", "2,3"]
 
 

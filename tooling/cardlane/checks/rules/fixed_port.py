@@ -10,7 +10,7 @@ from cardlane.checks.tree import finding
 from cardlane.checks.values import Place
 from cardlane.findings import Finding
 
-_SIGN = re.compile(r"(?:port|PORT)\W+\d{4}")
+_SIGN = re.compile(r"(?:port|PORT)\w*\W+\d{4}")
 CAUSE = "is a literal port, so two jobs on one host collide"
 
 

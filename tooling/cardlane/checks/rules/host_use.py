@@ -17,7 +17,7 @@ LISTENING = re.compile(
     r"(TCPStore|(HTTP|TCP|UDP)Server|\b(create|start|make|start_http)_server|uvicorn\.(run|Config)|ProcessGroup\.create)$"
 )
 CLIENTS = ("curl", "wget", "ssh", "bench", "nc", "redis-cli")
-PORT_NAME = re.compile(r"(?:.*[_.-])?port", re.IGNORECASE)
+PORT_NAME = re.compile(r"(?:.*[_.-])?port(?:_start|_base)?", re.IGNORECASE)
 _ADDRESS = re.compile(r"(?:tcp://)?[^/\s]*:(\d+)")
 _ON_A_CARD = re.compile(r"npu\b(?!\.device_count)|\.to$")
 _IN_JSON = re.compile(r"""["']((?:\w*_)?port)["']\s*:\s*["']?(\d+)""")
