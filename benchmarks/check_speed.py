@@ -18,6 +18,10 @@ for path in subprocess.check_output(["git", "ls-files", "-z", "*.py"]).split(b"\
 TESTS = "tests/e2e/pull_request"
 LANES = {"one_card": 1, "two_card": 2, "four_card": 4, "eight_card": 8}
 TEST_FILES = ("one_card/test_sampler.py", "two_card/test_xlite.py", "four_card/test_data_parallel_tp2.py")
+WORKFLOWS = ("pr_test.yaml", "_selected_tests.yaml", "schedule_nightly_test_a2.yaml")
+# To be sure that nothing reaches these, all of CI has to be read.
+OPERATORS = "tests/e2e/nightly/single_node/ops/singlecard_ops/triton"
+NEVER_RUN = ("test_rope.py", "test_mrope.py", "test_l2norm.py")
 CHECK = [*CARDLANE, "check"]
 
 
@@ -52,6 +56,8 @@ def main(clone: str) -> None:
                 "empty nox session": (copy, nox),
                 "the same, no venv": (copy, [*nox, "--no-venv"]),
                 "check of 3 test files": (copy, [*CHECK, *(f"{TESTS}/{file}" for file in TEST_FILES)]),
+                "check of 3 workflows": (copy, [*CHECK, *(f".github/workflows/{file}" for file in WORKFLOWS)]),
+                "check of 3 never-run files": (copy, [*CHECK, *(f"{OPERATORS}/{file}" for file in NEVER_RUN)]),
                 "check of the hooks' 3 files": (copy, [*CHECK, *SOURCE_FILES]),
             }
         )

@@ -141,6 +141,9 @@ def test_reusable_workflows_matrices_and_actions(repo):
     files = {WORKFLOW: caller, ".github/workflows/called.yml": called, ".github/actions/test/action.yml": action}
     assert_marked(repo, "missing-target", files)
     assert subjects(repo, "never-run") == ["test_u.py"]
+    repo.write(".github/workflows/called.yml", called.replace("tests }}", "tests }} ${{ inputs.tests }}x"))
+    whole = [it for it in found(repo, "missing-target") if it.path.endswith("called.yml")]
+    assert found(repo, "missing-target", paths=[".github/workflows/called.yml"]) == whole != []
 
 
 @pytest.mark.parametrize(
@@ -178,6 +181,7 @@ def test_a_declared_list(repo):
     files = {WORKFLOW: workflow("pytest tests/ut"), "ci/nightly": "tests/e2e/test_a.py\ntests/gone.py  # <- gone.py"}
     assert_marked(repo, "missing-target", files)
     assert subjects(repo, "never-run") == ["test_b.py"]
+    assert subjects(repo, "missing-target", paths=["ci/nightly"]) == ["tests/gone.py"]
 
 
 def test_one_test_left_out_of_a_file_that_is_listed_by_node_ids(repo):

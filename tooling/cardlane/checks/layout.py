@@ -44,6 +44,10 @@ class Layout:
     def serves_tests(self, path: str) -> bool:
         return not self.areas.isdisjoint(folders_above(path)) or posixpath.basename(path) == "conftest.py"
 
+    def may_be_a_list(self, path: str) -> bool:
+        letters = self.tree.text(path).replace("\0", "")
+        return path in self.project.check.lists or any(f"{area}/".removeprefix("./") in letters for area in self.areas)
+
     def is_test_file(self, path: str) -> bool:
         if path in self.jobs or not path.endswith(".py") or not self.serves_tests(path):
             return path in self.jobs

@@ -28,10 +28,9 @@ class _Entry:
 def read_list(path: str, layout: Layout, documents: Documents, reach: Reach, *, may_be_foreign: bool) -> None:
     """A file that names no test is no list. Nor is one whose tests mostly belong to another checkout."""
     tree, is_declared = layout.tree, path in layout.project.check.lists
-    letters = tree.text(path).replace("\0", "")
-    if not is_declared and not any(f"{area}/".removeprefix("./") in letters for area in layout.areas):
+    if not layout.may_be_a_list(path):
         return
-    if letters != tree.text(path):
+    if "\0" in tree.text(path):
         tree.refuse(Place(path, 1), "holds NUL bytes, as UTF-16 does", "Save it as UTF-8")
         return
     if path.endswith(SUFFIXES):

@@ -58,6 +58,14 @@ class Reader:
             pass
         return self.reach
 
+    def narrowed_to(self, workflows: set[str]) -> "Reader":
+        """A reader that starts only from these workflows and those that call them."""
+        reader, wanted = Reader(self.layout, self.documents), list(workflows)
+        for called in wanted:
+            wanted += [path for path in self.workflows.paths if path not in wanted and called in self.tree.text(path)]
+        reader.workflows.paths = sorted(wanted)
+        return reader
+
     @property
     def files(self) -> set[str]:
         """Those that have been read so far."""

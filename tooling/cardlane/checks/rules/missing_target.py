@@ -1,9 +1,10 @@
 """A path or node id in a workflow, a script, a test list or a lane that doesn't exist."""
 
 import difflib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from cardlane.checks.code.collection import lacks
+from cardlane.checks.documents import SUFFIXES
 from cardlane.checks.survey import Survey
 from cardlane.checks.tree import LARGEST_FILE_BYTES, finding, folders_above
 from cardlane.checks.values import Place
@@ -17,8 +18,7 @@ def check(survey: Survey) -> Iterator[Finding]:
     """It is also reported for the chosen file whose renamed test, or whose deletion, broke it."""
     named, deleted = list(_in_config(survey)), {path for path in survey.paths if not survey.tree.exists(path)}
     emptied = deleted.union(*map(folders_above, deleted))
-    if deleted or not all(path.endswith(".py") for path in survey.files) or _is_named_by_node(survey):
-        named += survey.ci.read().named
+    named += _in_ci(survey, is_whole=bool(deleted) or "." in survey.paths or _is_named_by_node(survey))
     absent = {}
     for place, target in named:
         path, _, node = target.partition("::")
@@ -35,6 +35,23 @@ def check(survey: Survey) -> Iterator[Finding]:
     for (place, target), path in absent.items():
         if path not in made:
             yield _finding(place, target, "doesn't exist", survey.tree.namesakes(path))
+
+
+def _in_ci(survey: Survey, *, is_whole: bool) -> Iterable[tuple[Place, str]]:
+    """A hook must be quick, so only as much is read as can concern the chosen files."""
+    chosen = set() if is_whole else {path for path in survey.files if _may_name_targets(survey, path)}
+    if not is_whole and not chosen:
+        return ()
+    if is_whole or not chosen.issubset(survey.ci.workflows.paths):
+        return survey.ci.read().named
+    return survey.ci.narrowed_to(chosen).read().named
+
+
+def _may_name_targets(survey: Survey, path: str) -> bool:
+    if path.endswith((".py", ".md", ".toml")):
+        return False
+    is_data = path.endswith((*SUFFIXES, ".txt")) and not path.endswith(("action.yml", "action.yaml"))
+    return not is_data or path.startswith(".github/") or survey.layout.may_be_a_list(path)
 
 
 def _is_named_by_node(survey: Survey) -> bool:
