@@ -19,6 +19,7 @@ TEST_FOLDERS = ("tests", "test")
 class Layout:
     def __init__(self, project: Project, tree: Tree) -> None:
         self.project, self.tree, self.finder = project, tree, TestFiles(project.root)
+        self.serves_tests = functools.cache(self._serves_tests)
         _, self._settings = _pytest_settings(project.root)
 
     def setting(self, name: str, *default: str) -> list[str]:
@@ -41,7 +42,7 @@ class Layout:
         folders &= self.tree.folders
         return {"."} if "." in folders else {it for it in folders if folders.isdisjoint(folders_above(it))}
 
-    def serves_tests(self, path: str) -> bool:
+    def _serves_tests(self, path: str) -> bool:
         return not self.areas.isdisjoint(folders_above(path)) or posixpath.basename(path) == "conftest.py"
 
     def may_be_a_list(self, path: str) -> bool:

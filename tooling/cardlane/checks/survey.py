@@ -32,7 +32,7 @@ class Survey:
         self.cautions: list[str] = []
 
     def covers(self, path: str) -> bool:
-        return path in self.paths or not self.paths.isdisjoint(folders_above(path))
+        return "." in self.paths or path in self.paths or not self.paths.isdisjoint(folders_above(path))
 
     def is_turned_off(self, rule: str, path: str) -> bool:
         return any(rule in rules and covers_file(pattern, path) for pattern, rules in self.project.check.ignore.items())

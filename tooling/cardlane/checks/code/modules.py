@@ -32,8 +32,7 @@ class Module:
 
     def source(self, node: ast.stmt | ast.expr) -> str:
         """Its whole lines, with its decorators."""
-        first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
-        return "\n".join(self.lines[first - 1 : node.end_lineno])
+        return "\n".join(self.lines[first_line(node) - 1 : node.end_lineno])
 
     def dotted(self, node: ast.expr) -> str:
         """The full name of what an expression names or calls, through the module's imports."""
@@ -112,6 +111,11 @@ class Modules:
             cause = "doesn't parse on Python {}.{}: {}".format(*sys.version_info[:2], getattr(error, "msg", error))
             self.tree.refuse(Place(path, getattr(error, "lineno", None) or 1), cause, "Correct it")
         return None
+
+
+def first_line(node: ast.stmt | ast.expr) -> int:
+    decorators = getattr(node, "decorator_list", None)
+    return (decorators[0] if decorators else node).lineno
 
 
 def level(body: Iterable[ast.stmt]) -> Iterator[ast.stmt]:

@@ -1,6 +1,7 @@
 """Tell from its text whether code can matter to a rule. Most tests can't, and aren't traced."""
 
 import ast
+import functools
 import re
 from collections.abc import Callable, Iterable
 
@@ -36,11 +37,13 @@ _NAME = re.compile(r"\.?\w+")
 class Relevance:
     def __init__(self, modules: Modules, is_helper: Callable[[str], bool], more_signs: Iterable[str]) -> None:
         self.modules, self.is_helper, self.signs = modules, is_helper, (*SIGNS, *more_signs)
+        self._signs_in = functools.cache(lambda module: [sign for sign in self.signs if sign in module.text])
+        self._is_sign = functools.cache(lambda dotted: any(sign in f"{dotted}(" for sign in self.signs))
         self._names: dict[str, set[str]] = {}
         self._worth: dict[Definition, bool] = {}
 
-    def matters(self, source: str, names: set[str]) -> bool:
-        return self._has_sign(source) or (bool(names) and not names.isdisjoint(_NAME.findall(source)))
+    def matters(self, module: Module, source: str, names: set[str]) -> bool:
+        return self._has_sign(module, source) or _uses(source, names)
 
     def is_worth_entering(self, module: Module, function: Definition) -> bool:
         """A short one may work out a value that matters."""
@@ -48,7 +51,7 @@ class Relevance:
             is_short = (function.end_lineno or 0) - function.body[0].lineno < SHORT_LINES
             source = module.source(function)
             is_building = any(sign in source for sign in BUILDING_SIGNS)
-            self._worth[function] = is_short or is_building or self.matters(source, self.names(module))
+            self._worth[function] = is_short or is_building or self.matters(module, source, self.names(module))
         return self._worth[function]
 
     def names(self, module: Module) -> set[str]:
@@ -56,14 +59,14 @@ class Relevance:
         if module.path not in self._names:
             names = self._names[module.path] = set()
             names.update(self._imported(module))
-            if self._has_sign(module.text):
+            if self._signs_in(module):
                 names.add(ITSELF)
             if names:
                 self._add_own(module, names)
         return self._names[module.path]
 
-    def _has_sign(self, source: str) -> bool:
-        return any(sign in source for sign in self.signs)
+    def _has_sign(self, module: Module, source: str) -> bool:
+        return any(sign in source for sign in self._signs_in(module))
 
     def _imported(self, module: Module) -> Iterable[str]:
         for alias, dotted in module.imports.items():
@@ -74,7 +77,7 @@ class Relevance:
                     yield from tuple(theirs)
                 elif rest[0] in theirs if rest else theirs - {ITSELF}:
                     yield alias
-            elif self._has_sign(f"{dotted}("):
+            elif self._is_sign(dotted):
                 yield alias
 
     def _add_own(self, module: Module, names: set[str]) -> None:
@@ -83,7 +86,7 @@ class Relevance:
         members = [member for it in statements if isinstance(it, ast.ClassDef) for member in it.body]
         for dot, statement in (*(("", it) for it in statements), *((".", it) for it in members)):
             for name in (dot + name for name in _defined(statement) if not name.startswith(("test", "Test", "__"))):
-                if self._has_sign(source := module.source(statement)):
+                if self._has_sign(module, source := module.source(statement)):
                     names.add(name)
                 else:
                     for used in set(_NAME.findall(source)):
@@ -93,6 +96,11 @@ class Relevance:
             fresh = set(users.pop(pending.pop(), ())) - names
             names |= fresh
             pending += fresh
+
+
+def _uses(source: str, names: set[str]) -> bool:
+    present = {name for name in names if name and name in source}
+    return bool(present) and not present.isdisjoint(_NAME.findall(source))
 
 
 def _defined(statement: ast.stmt) -> list[str]:

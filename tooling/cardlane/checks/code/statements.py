@@ -81,8 +81,8 @@ class Statements(Expressions):
             self.value(node.value, scope)
 
     def run_Assert(self, node: ast.Assert, scope: Scope) -> None:
-        # An assertion that a file exists excuses nothing.
-        if "exists" not in (source := scope.module.source(node.test)) and "is_file" not in source:
+        # Only a call in it can matter, and an assertion that a file exists excuses nothing.
+        if "(" in (source := scope.module.source(node.test)) and "exists" not in source and "is_file" not in source:
             self.value(node.test, scope)
 
     def run_Assign(self, node: ast.Assign | ast.AnnAssign, scope: Scope) -> None:

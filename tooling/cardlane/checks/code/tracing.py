@@ -11,7 +11,7 @@ from typing import Any
 from cardlane.checks.code import cases
 from cardlane.checks.code.collection import Test, is_fixture
 from cardlane.checks.code.interpreter import Interpreter
-from cardlane.checks.code.modules import Definition, Module, last_name
+from cardlane.checks.code.modules import Definition, Module, first_line, last_name
 from cardlane.checks.code.objects import Class, Function, Instance, Result, Scope, Trace
 from cardlane.checks.code.operations import as_text, counts_cards
 from cardlane.checks.code.relevance import ITSELF
@@ -58,7 +58,7 @@ class Tracer:
         for test in tests:
             parts: list[ast.stmt | ast.expr] = [test.function, *(it for c in test.classes for it in c.decorator_list)]
             is_shared = "pytestmark" in own or ".pytestmark" in own or test in firsts
-            if is_shared or any(relevance.matters(module.source(part), names) for part in parts):
+            if is_shared or any(relevance.matters(module, module.source(part), names) for part in parts):
                 traces = list(self._cases(module, test, conftests))
                 entered.update(call.name for trace in traces for call in trace.calls)
                 yield from traces
@@ -104,7 +104,7 @@ class Tracer:
                 run.prepare(opening.recorder.trace, decorators, rows)
                 run.test(Function(test.function, scopes[-1], owner=owner), wanted)
             is_eventful = is_eventful or interpreter.recorder.is_eventful(0 if steers_fixtures else run.first_own_call)
-            first = min(node.lineno for node in (test.function, *test.function.decorator_list))
+            first = first_line(test.function)
             span = range(first, (test.function.end_lineno or first) + 1)
             yield dataclasses.replace(interpreter.recorder.trace, test=test.name, span=span)
 

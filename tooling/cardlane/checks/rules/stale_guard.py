@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from cardlane.checks.code.modules import Module, assigned, last_name
+from cardlane.checks.code.modules import Module, assigned, first_line, last_name
 from cardlane.checks.survey import Survey
 from cardlane.checks.tree import finding
 from cardlane.findings import Finding
@@ -74,7 +74,7 @@ def _may_hold_one(node: ast.AST, lines: list[int]) -> bool:
     """A function with the guard in its name defines or tests it."""
     if not isinstance(node, ast.stmt | ast.expr):
         return True
-    first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+    first = first_line(node)
     is_spanned = bisect.bisect_left(lines, first) < bisect.bisect_right(lines, node.end_lineno or first)
     return is_spanned and not (isinstance(node, ast.FunctionDef) and "version_is" in node.name)
 
@@ -89,9 +89,10 @@ def _supported(survey: Survey, package: str) -> tuple[set["Version"], "Version |
     pin = re.compile(
         rf"""^[^#\n]*?(?<![\w/.-]){key}["']? *(>=|~=|==|=|:)(.*(?:\n *- .*)*)""", re.IGNORECASE | re.MULTILINE
     )
+    own_file = re.compile(rf"(\.github/)?\.?{key}(\.\w+)?", re.IGNORECASE)
     found, floors = set["Version"](), list["Version"]()
     for path in survey.tree.files:
-        if re.match(rf"(\.github/)?\.?{key}(\.\w+)?$", path, re.IGNORECASE):
+        if own_file.fullmatch(path):
             found.update(_parsed(survey.tree.text(path)))
         elif _PINNING_FILE.fullmatch(path):
             for sign, rest in pin.findall(survey.tree.text(path)):
