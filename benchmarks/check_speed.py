@@ -34,12 +34,12 @@ def compare(commands: dict[str, tuple[Copy, list[str]]], count: int = ROUNDS) ->
 
 
 def prepare(copy: Copy, times: int) -> None:
-    """The tests and the product, that many times over."""
+    """The whole tree that many times over, under one set of workflows."""
     copy.start_at("182b75ea84")
     (copy.folder / "noxfile.py").write_text(EMPTY_SESSION)
+    left_out = shutil.ignore_patterns(".git", ".github", "copy[0-9]")
     for number in range(1, times):
-        for folder in ("tests", "vllm_ascend"):
-            shutil.copytree(copy.folder / folder, copy.folder / f"copy{number}" / folder)
+        shutil.copytree(copy.folder, copy.folder / f"copy{number}", symlinks=True, ignore=left_out)
     with open(copy.folder / "pyproject.toml", "a") as config:
         for name, cards in LANES.items():
             paths = [f"{TESTS}/{name}", *(f"copy{number}/{TESTS}/{name}" for number in range(1, times))]

@@ -21,6 +21,11 @@ class _Step:
     after: dict[str, str | None]
     has_parent: bool = True
 
+    @functools.cached_property
+    def tests(self) -> list[str]:
+        """Those that it changes or deletes, from which a skip may have moved."""
+        return [path for path, blob in self.before.items() if blob and path.endswith(".py") and "test" in path]
+
 
 class History:
     def __init__(self, repository: Repository, now: int, days: int, folders: Collection[str], skips_in: Reader) -> None:
@@ -48,10 +53,8 @@ class History:
             yield path, skip
         yield from ((path, old) for old in self._skips(path, step.before[path]) if old.owner == skip.owner)
         name = os.path.basename(path)
-        others = sorted(
-            step.before, key=lambda it: (it != path, os.path.basename(it) != name, step.after[it] is not None)
-        )
-        for other in (it for it in others if it == path or (it.endswith(".py") and "test" in it)):
+        others = sorted(step.tests, key=lambda it: (os.path.basename(it) != name, step.after[it] is not None))
+        for other in dict.fromkeys([path, *others]):
             for old in self._skips(other, step.before[other]):
                 is_alike = old.owner == skip.owner or (
                     old.reason == skip.reason and (other == path or not step.after[other])
