@@ -21,13 +21,18 @@ class _Step:
     after: dict[str, str | None]
     has_parent: bool = True
 
+    @functools.cached_property
+    def tests(self) -> list[str]:
+        """Those that it changes or deletes, from which a skip may have moved."""
+        return [path for path, blob in self.before.items() if blob and path.endswith(".py") and "test" in path]
+
 
 class History:
     def __init__(self, repository: Repository, now: int, days: int, folders: Collection[str], skips_in: Reader) -> None:
         self.repository, self.since, self.skips_in = repository, now - days * DAY_SECONDS, skips_in
         self.folders = folders
         self.is_shallow = repository.text("rev-parse", "--is-shallow-repository") == "true"
-        self._skips = functools.cache(self._read)
+        self._skips, self._content = functools.cache(self._parse), functools.cache(self._read)
 
     def is_old(self, path: str, skip: Skip) -> bool | None:
         """Whether it has held without a break for longer than the days. None where a shallow clone ends first."""
@@ -43,12 +48,13 @@ class History:
 
     def _forerunners(self, step: _Step, path: str, skip: Skip) -> Iterator[tuple[str, Skip]]:
         """The same skip in the same file, else one that the step took from a renamed test or from another file."""
+        # Most commits leave a skip's lines alone, and a search is far quicker than a parse.
+        if skip.passage and skip.passage.encode() in self._content(path, step.before[path]):
+            yield path, skip
         yield from ((path, old) for old in self._skips(path, step.before[path]) if old.owner == skip.owner)
         name = os.path.basename(path)
-        others = sorted(
-            step.before, key=lambda it: (it != path, os.path.basename(it) != name, step.after[it] is not None)
-        )
-        for other in (it for it in others if it == path or (it.endswith(".py") and "test" in it)):
+        others = sorted(step.tests, key=lambda it: (os.path.basename(it) != name, step.after[it] is not None))
+        for other in dict.fromkeys([path, *others]):
             for old in self._skips(other, step.before[other]):
                 is_alike = old.owner == skip.owner or (
                     old.reason == skip.reason and (other == path or not step.after[other])
@@ -58,14 +64,14 @@ class History:
 
     def _remains(self, path: str, blob: str | None, old: Skip, new: Skip) -> bool:
         """A test that is still there under its name wasn't renamed."""
-        if old.owner != new.owner:
-            return f"def {old.owner.rpartition('::')[2].partition('[')[0]}(".encode() in self._content(path, blob)
-        return any(it.owner == old.owner for it in self._skips(path, blob))
+        heading = f"def {old.owner.partition('[')[0].rpartition('::')[2]}(".encode()
+        is_still_skipped = any(it.owner == old.owner for it in self._skips(path, blob))
+        return is_still_skipped or (old.owner != new.owner and heading in self._content(path, blob))
 
-    def _read(self, path: str, blob: str | None) -> list[Skip]:
+    def _parse(self, path: str, blob: str | None) -> list[Skip]:
         return self.skips_in(path, self._content(path, blob))
 
-    def _content(self, path: str, blob: str | None) -> bytes:
+    def _read(self, path: str, blob: str | None) -> bytes:
         if blob == "":
             return (self.repository.folder / path).read_bytes()
         return self.repository.read(Entry("", blob)) if blob else b""

@@ -22,6 +22,8 @@ class Request:
     # After an option that may or may not take a value.
     possible_targets: list[str] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
+    # Files that hold more arguments.
+    lists: list[str] = field(default_factory=list)
     only_collects: bool = False
 
 
@@ -30,6 +32,8 @@ def runner_in(words: Sequence[str]) -> tuple[str, Sequence[str]]:
     for at, word in enumerate(words):
         if word in ("install", "uninstall", "show", "add"):
             break
+        if words[at + 1 : at + 2] == ["exec"] and "--" in words[at:]:
+            return runner_in(words[words.index("--", at) + 1 :])
         # A last word is somebody's argument, unless it is the command itself.
         is_command = at == 0 or words[at - 1] in ("-m", "run", "uvx") or at + 1 < len(words)
         if (name := word.rpartition("/")[2]) in RUNNERS and is_command and words[at - 1] not in ("--with", "--from"):
@@ -43,6 +47,8 @@ def pytest_request(words: Sequence[str]) -> Request:
         option, equals, value = word.partition("=")
         if previous in LEAVING_OUT or (equals and option in LEAVING_OUT):
             request.left_out.append(word if previous in LEAVING_OUT else like(word, value))
+        elif word.startswith("@"):
+            request.lists.append(word[1:])
         elif word.startswith("-"):
             request.only_collects |= word in ("--collect-only", "--co", "--version", "--help")
         elif previous in PATH_OPTIONS | OTHER_VALUE_OPTIONS or _SHORT_WITH_VALUE.fullmatch(previous) or not word:

@@ -19,7 +19,7 @@ MOST_ROWS = 256
 MOST_STEPS = 50_000
 DEEPEST_CALL = 10
 LONGEST_TEXT = 100_000
-_EXPRESSION = re.compile(r"\$\{\{([^}]*)\}\}")
+_EXPRESSION = re.compile(r"\$\{\{((?:(?!\$\{\{|\}\}).)*)\}\}", re.DOTALL)
 _OFF = re.compile(r"(\$\{\{)?\s*false\s*(\}\})?", re.IGNORECASE)
 
 
@@ -51,6 +51,7 @@ class Workflows:
         self.may_check_out_others = any("repository:" in tree.text(path) for path in self.paths)
         self.used: list[tuple[Place, str]] = []
         self.opened: dict[str, None] = {}
+        self.actions: set[str] = set()
         self._budget = MOST_STEPS
 
     def entries(self) -> Iterator[str]:
@@ -69,20 +70,20 @@ class Workflows:
         if self._budget < 0:
             self.tree.refuse(Place(path, 1), f"expands past the limit of {MOST_STEPS:,} steps", "Shrink its matrices")
 
-    def texts(self, path: str) -> Iterator[Text]:
-        """Those that may name a file, apart from scripts, prose and the paths that only trigger a run."""
+    def texts(self, path: str) -> Iterator[tuple[str, Text]]:
+        """With their keys, those that may name a file: no scripts, prose or paths that only trigger a run."""
         document = self._document(path)
         for part in within([document.get(key) for key in ("env", "jobs", "on")]):
             for key, value in mapping(part).items():
                 if isinstance(value, Text) and key not in ("run", "filters", "name", "description"):
-                    yield value
+                    yield key, value
 
     def _document(self, path: str) -> dict[str, Any]:
         return mapping(next(iter(self.documents.load(path)), None))
 
     def _workflow(self, path: str, given: dict[str, Any], callers: tuple[str, ...]) -> Iterator[Step]:
         self.opened[path] = None
-        document, inputs = self._document(path), {}
+        document, inputs = self._document(path), dict[str, Any]()
         for trigger in mapping(document.get("on")).values():
             inputs |= _defaults(mapping(trigger))
         for job in map(mapping, mapping(document.get("jobs")).values()):
@@ -115,6 +116,7 @@ class Workflows:
             elif "path" in given:
                 job.made.update(joined(".", path) for path in given["path"].split())
             if action := None if False in job.checkouts.values() else self._local(step.get("uses"), callers):
+                self.actions.add(action)
                 document = self._document(action)
                 inner = {**names, "inputs": _defaults(document) | given}
                 yield from self._steps(mapping(document.get("runs")), inner, job, ".", (*callers, action))
@@ -155,13 +157,16 @@ def _note_checkout(job: Job, given: dict[str, Any], holder: dict[str, Any]) -> N
 def _rows(matrix: Any, names: dict[str, Any]) -> list[Any]:
     """None is a row that can't be known."""
     axes = {key: _data(value, names) for key, value in mapping(_data(matrix, names)).items()}
-    extra, gone = ([mapping(row) for row in sequence(axes.pop(key, None))] for key in ("include", "exclude"))
+    extra, gone = (
+        [mapping(row) for row in sequence(axes.pop(key, None))[:MOST_ROWS]] for key in ("include", "exclude")
+    )
     every = itertools.product(*(sequence(values) or [HOLE] for values in axes.values()))
     rows = [dict(zip(axes, row, strict=True)) for row in itertools.islice(every, MOST_ROWS) if row]
     rows = [row for row in rows if not any(_agrees(it, row) and it.keys() <= row.keys() for it in gone)]
     alone = [it for it in extra if not any(_agrees(it, row) for row in rows)]
     added = [row | {key: value for it in extra if _agrees(it, row) for key, value in it.items()} for row in rows]
-    return [*added, *alone][:MOST_ROWS] or [None]
+    known: list[Any] = [*added, *alone][:MOST_ROWS]
+    return known or [None]
 
 
 def _agrees(part: dict[str, Any], row: dict[str, Any]) -> bool:
@@ -189,7 +194,7 @@ def _filled(text: Any, names: dict[str, Any], origins: list[Text]) -> str:
     parts = _EXPRESSION.split(text)
     parts[1::2] = values = [_evaluated(expression, names) or BLANK for expression in parts[1::2]]
     origins += (value for value in values if isinstance(value, Text))
-    return like(text, "".join(parts)) if sum(map(len, parts)) <= len(text) + LONGEST_TEXT else HOLE  # type: ignore[no-any-return]
+    return like(text, "".join(parts)) if sum(map(len, parts)) <= len(text) + LONGEST_TEXT else HOLE
 
 
 def _evaluated(expression: str, names: dict[str, Any]) -> str:

@@ -71,6 +71,15 @@ class Function:
     owner: Class | None = None
 
 
+@dataclass(frozen=True, eq=False)
+class Partial:
+    """`functools.partial` of a class, or of something outside the project."""
+
+    callee: Any
+    args: list[Any]
+    keywords: dict[str, Any]
+
+
 class Context(NamedTuple):
     """How the test came to be where it is."""
 
@@ -119,9 +128,10 @@ class Write:
     site: Place
     context: Context
     is_undone: bool  # It is part of a clean-up, or brings its own.
+    after_calls: int
 
 
-@dataclass
+@dataclass(eq=False)
 class Trace:
     """What one case of a test, a helper alone or a module's import would do."""
 

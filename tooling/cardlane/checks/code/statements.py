@@ -8,7 +8,7 @@ from typing import Any
 
 from cardlane.checks.code import operations
 from cardlane.checks.code.effects import ENVIRONMENT, Recorder
-from cardlane.checks.code.expressions import Expressions, handler
+from cardlane.checks.code.expressions import Expressions
 from cardlane.checks.code.modules import Definition, imported
 from cardlane.checks.code.objects import Class, Context, Function, HaltError, Imported, Instance, Scope
 from cardlane.checks.code.operations import either, items_of, key_of, truth
@@ -24,8 +24,8 @@ class Statements(Expressions):
     def run(self, body: list[ast.stmt], scope: Scope) -> Exit:
         for statement in body:
             self.step()
-            run = handler(type(self), "run", type(statement))
-            if run and (left := run(self, statement, scope)):
+            run = getattr(self, f"run_{type(statement).__name__}", None)
+            if run and (left := run(statement, scope)):
                 return left  # type: ignore[no-any-return]
         return None
 
@@ -77,11 +77,12 @@ class Statements(Expressions):
                 self.recorder.write(key, UNKNOWN if value is None else value, scope.module.place(target))
 
     def run_Expr(self, node: ast.Expr, scope: Scope) -> None:
-        self.value(node.value, scope)
+        if not isinstance(node.value, ast.Constant) and not _only_talks(node.value):
+            self.value(node.value, scope)
 
     def run_Assert(self, node: ast.Assert, scope: Scope) -> None:
-        # An assertion that a file exists excuses nothing.
-        if "exists" not in (source := scope.module.source(node.test)) and "is_file" not in source:
+        # Only a call in it can matter, and an assertion that a file exists excuses nothing.
+        if "(" in (source := scope.module.source(node.test)) and "exists" not in source and "is_file" not in source:
             self.value(node.test, scope)
 
     def run_Assign(self, node: ast.Assign | ast.AnnAssign, scope: Scope) -> None:
@@ -97,6 +98,9 @@ class Statements(Expressions):
         if isinstance(left, list) and isinstance(node.op, ast.Add):
             left += self.stored(items_of(right))
             operations.bounded(left)
+        elif getattr(left, "name", "") == ENVIRONMENT:
+            for name, value in operations.entries_of(right).items():
+                self.recorder.write(name, value, scope.module.place(node))
         else:
             self.assign(node.target, operations.combine(type(node.op), left, right, scope.module.place(node)), scope)
 
@@ -196,3 +200,10 @@ class Statements(Expressions):
         if not exits:
             raise HaltError
         return exits[0] if all(exits) else None
+
+
+def _only_talks(node: ast.expr) -> bool:
+    """`print` or a logger's method, with no call for an argument."""
+    if not isinstance(node, ast.Call) or any(isinstance(argument, ast.Call) for argument in node.args):
+        return False
+    return getattr(getattr(node.func, "value", node.func), "id", "") in ("print", "logger", "logging")

@@ -1,12 +1,13 @@
 """A version guard that names a version which the project no longer supports."""
 
 import ast
+import bisect
 import functools
 import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from cardlane.checks.code.modules import Module, assigned, last_name
+from cardlane.checks.code.modules import Module, assigned, first_line, last_name
 from cardlane.checks.survey import Survey
 from cardlane.checks.tree import finding
 from cardlane.findings import Finding
@@ -15,7 +16,8 @@ if TYPE_CHECKING:
     from packaging.version import Version
 
 _SIGN = re.compile(r"_version_is\(|\.__version__ *[=!]=")
-_VERSION = re.compile(r"(?<![\w.])v?(\d{1,9}(?:\.\d{1,9})+(?:(?:a|b|rc|\.post|\.dev)\d{1,9})*)")
+# One after a hyphen is part of another name, such as an image's tag.
+_VERSION = re.compile(r"(?<![\w.])(?<!\w-)v?(\d{1,9}(?:\.\d{1,9})+(?:(?:a|b|rc|\.post|\.dev)\d{1,9})*)")
 _PINNING_FILE = re.compile(
     r"\.github/.*\.ya?ml|(.*/)?(Dockerfile[^/]*|[^/]*requirements[^/]*\.txt)|pyproject\.toml|setup\.py"
 )
@@ -65,13 +67,16 @@ def _guards(module: Module) -> Iterator[tuple[ast.expr, str, str]]:
         text = getattr(constants.get(getattr(given, "id", ""), given), "value", None)
         if isinstance(node, ast.expr) and isinstance(text, str) and _parsed(text):
             yield node, package, text
-        for child in ast.iter_child_nodes(node):
-            is_test_of_it = "version_is" in getattr(child, "name", "") if isinstance(child, ast.FunctionDef) else False
-            first = min(
-                (it.lineno for it in (child, *getattr(child, "decorator_list", ())) if hasattr(it, "lineno")), default=0
-            )
-            if not is_test_of_it and (not first or any(first <= line <= child.end_lineno for line in lines)):  # type: ignore[attr-defined]
-                pending.append(child)
+        pending += (child for child in ast.iter_child_nodes(node) if _may_hold_one(child, lines))
+
+
+def _may_hold_one(node: ast.AST, lines: list[int]) -> bool:
+    """A function with the guard in its name defines or tests it."""
+    if not isinstance(node, ast.stmt | ast.expr):
+        return True
+    first = first_line(node)
+    is_spanned = bisect.bisect_left(lines, first) < bisect.bisect_right(lines, node.end_lineno or first)
+    return is_spanned and not (isinstance(node, ast.FunctionDef) and "version_is" in node.name)
 
 
 def _supported(survey: Survey, package: str) -> tuple[set["Version"], "Version | None"]:
@@ -84,9 +89,10 @@ def _supported(survey: Survey, package: str) -> tuple[set["Version"], "Version |
     pin = re.compile(
         rf"""^[^#\n]*?(?<![\w/.-]){key}["']? *(>=|~=|==|=|:)(.*(?:\n *- .*)*)""", re.IGNORECASE | re.MULTILINE
     )
-    found, floors = set(), []
+    own_file = re.compile(rf"(\.github/)?\.?{key}(\.\w+)?", re.IGNORECASE)
+    found, floors = set["Version"](), list["Version"]()
     for path in survey.tree.files:
-        if re.match(rf"(\.github/)?\.?{key}(\.\w+)?$", path, re.IGNORECASE):
+        if own_file.fullmatch(path):
             found.update(_parsed(survey.tree.text(path)))
         elif _PINNING_FILE.fullmatch(path):
             for sign, rest in pin.findall(survey.tree.text(path)):
