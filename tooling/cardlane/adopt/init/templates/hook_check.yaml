@@ -3,5 +3,5 @@
   entry: cardlane check
   language: python
   additional_dependencies: [$requirement]
-  types_or: [python, pyi, jupyter]
+  types_or: [python, yaml, json, shell, toml]
   require_serial: true
