@@ -94,6 +94,12 @@ def test_a_bare_folder_gets_ruffs_hooks_and_a_plain_ruff_spares_the_imports(spac
     assert space.read("a.py") == "import torch_npu\nimport vllm_ascend.patch.worker\n"
 
 
+def test_a_project_below_the_repositorys_top_gets_no_hooks_that_would_never_run(repo):
+    repo.commit(files={"python/pyproject.toml": "", "python/tests/two_card/test_a.py": ""})
+    init(repo, cwd=repo.root / "python").expect(0, "lane 2cards: tests/two_card", "no hooks are added", "No unit test")
+    assert not list(repo.root.rglob(".pre-commit-config.yaml"))
+
+
 def test_what_the_project_has_set_stays(repo):
     noxfile = 'import nox\n\n\n@nox.session\ndef lint(session):\n    """Our own."""\n'
     repo.commit(files={**PROJECT, "noxfile.py": noxfile, ".test_durations": "{}"})

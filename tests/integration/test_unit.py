@@ -80,6 +80,7 @@ def test_only_tests_that_ran_and_passed_are_green(repo, test, status):
     repo.write("tests/test_library.py", f"import library\ndef test_it(): {test}")
     configure(repo)
     repo.cardlane("unit").expect(status)
+    assert not list(repo.root.glob(".coverage.*"))
 
 
 def test_the_projects_python_gets_nothing_installed(repo, tmp_path):

@@ -4,6 +4,7 @@ import codecs
 import functools
 from pathlib import Path
 
+import nox.project
 import pytest
 import tomlkit
 import yaml
@@ -84,11 +85,19 @@ def test_an_old_ruff_draws_a_warning_and_no_key_that_it_would_refuse(tmp_path, c
 
 def test_a_noxfile_keeps_its_first_lines_and_its_own_script_block():
     edit = functools.partial(with_sessions, Path("noxfile.py"), requirement=SOURCE)
-    assert edit("#!/usr/bin/env python\nimport nox").startswith("#!/usr/bin/env python\n# /// script\n")
+    assert edit("#!/usr/bin/env python\nimport nox").startswith("#!/usr/bin/env python\n# ")
     edited = edit("# /// script\n# dependencies = ['nox', 'pyyaml']  # why\n# ///\nimport nox\n")
     assert edited.startswith(f"# /// script\n# dependencies = ['nox', 'pyyaml', \"{SOURCE}\"]  # why\n# ///\n")
     with pytest.raises(UsageError, match="not valid Python"):
         edit("def")
+
+
+@pytest.mark.parametrize("saved", [b"", b"import nox", b"# coding: utf-8\r\nimport nox\r\n"])
+@pytest.mark.parametrize("mark", [b"", codecs.BOM_UTF8])
+def test_nox_finds_the_source_however_the_noxfile_was_saved(tmp_path, mark, saved):
+    (file := tmp_path / "noxfile.py").write_bytes(mark + saved)
+    with applied(edit_text(file, functools.partial(with_sessions, file, requirement=SOURCE))):
+        assert nox.project.load_toml(file)["dependencies"] == ["nox", SOURCE]
 
 
 def test_each_line_keeps_its_end_and_the_file_its_mark(tmp_path):

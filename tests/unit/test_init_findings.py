@@ -190,6 +190,25 @@ def test_unit_tests_leave_out_end_to_end_ones(project_with):
 
 
 @pytest.mark.parametrize(
+    ("files", "python", "env"),
+    [
+        (
+            {"pyproject.toml": "project.dependencies = []\ndependency-groups.dev = ['pytest']"},
+            None,
+            {"PYTHONPATH": "src"},
+        ),
+        ({"pyproject.toml": "project.dependencies = []", "requirements-dev.txt": "pytest-mock"}, "python", {}),
+        ({"pyproject.toml": "project.optional-dependencies.test = ['pytest>=8']"}, "python", {}),
+        ({"pyproject.toml": "project.dependencies = ['torch_npu']"}, "python", {}),
+        ({"pyproject.toml": "[tool.poetry]"}, "python", {}),
+    ],
+)
+def test_unit_tests_get_a_python_that_can_import_the_project(project_with, files, python, env):
+    table = unit_table(project_with("tests", files={"src/pkg/__init__.py": "", **files}), ())
+    assert (table.get("python"), table["env"]) == (python, env)
+
+
+@pytest.mark.parametrize(
     ("written", "url"),
     [
         ("https://git.example/a/cardlane", "git+https://git.example/a/cardlane"),

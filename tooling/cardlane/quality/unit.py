@@ -51,10 +51,10 @@ def unit(project: Project, named: Sequence[str], since: str | None, pytest_optio
             python = python_with_dependencies(project, "unit", [pytest, COVERAGE])
         coverage = [str(python), "-m", "coverage"]
         # Pieces that an interrupted run left would be counted as this run's.
-        subprocess.run([*coverage, "combine"], cwd=project.root, env=env, capture_output=True, check=False)
-        call(project, [*coverage, "erase"], env)
+        _erase(project, coverage, env)
         status = _pytest(project, python, [*settings.tool.args, *pytest_options], named, Path(scratch), env)
         if status in (Status.USAGE, Status.NOTHING_RAN):
+            _erase(project, coverage, env)
             print("unit: no test ran")
             return status
         is_whole = not named and not any(word.startswith(SELECTING_OPTIONS) for word in pytest_options)
@@ -66,6 +66,11 @@ def unit(project: Project, named: Sequence[str], since: str | None, pytest_optio
     remarks = [verdict, None if is_whole else "a part of the tests isn't held to the floor"]
     print("; ".join([f"unit: tests {'failed' if status else 'passed'}", *filter(None, remarks)]))
     return Status.FAILED if status or verdict else Status.PASSED
+
+
+def _erase(project: Project, coverage: Sequence[str], env: dict[str, str]) -> None:
+    subprocess.run([*coverage, "combine"], cwd=project.root, env=env, capture_output=True, check=False)
+    call(project, [*coverage, "erase"], env)
 
 
 def _pytest(

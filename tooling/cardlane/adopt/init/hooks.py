@@ -11,7 +11,7 @@ import yaml
 
 from cardlane.adopt.init.edits import template, with_paragraph
 from cardlane.config import Project
-from cardlane.errors import UsageError
+from cardlane.errors import UsageError, tell
 from cardlane.quality.declarations import hook_repositories
 
 
@@ -19,6 +19,10 @@ def missing_hooks(project: Project) -> list[str]:
     """None where the project has chosen among ours already. Ours that run ruff would be second to its own."""
     hooks = [hook for repo in hook_repositories(project) for hook in repo["hooks"]]
     if any(str(hook.get("id")).startswith("cardlane-") for hook in hooks):
+        return []
+    top = next((folder for folder in (project.root, *project.root.parents) if (folder / ".git").exists()), project.root)
+    if top != project.root:
+        tell(f"Warning: no hooks are added, because pre-commit runs them in {top}, above this project.")
         return []
     has_ruff = any(re.search(r"\bruff\b", f"{hook.get('id')} {hook.get('entry')}") for hook in hooks)
     return ["check"] if has_ruff else ["format", "lint", "check"]

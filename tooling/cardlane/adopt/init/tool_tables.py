@@ -8,6 +8,7 @@ from cardlane.adopt.init.inventory import TEST_FOLDERS, Inventory
 from cardlane.adopt.init.mypy_calls import MODULE_OPTIONS, mypy_calls
 from cardlane.config import Project
 from cardlane.errors import tell
+from cardlane.quality.pins import requirements_named
 
 AUTOLOAD = "TORCH_DEVICE_BACKEND_AUTOLOAD"
 
@@ -41,16 +42,29 @@ def unit_table(inventory: Inventory, in_lanes: Collection[str]) -> dict[str, Any
         table = {"paths": _folders_named(TEST_FOLDERS, usual), "args": ignored}
     # Without it, a torch_npu that finds no CANN keeps torch from importing.
     is_off_in_ci = any(str(it.get(AUTOLOAD)) == "0" for _, it in inventory.ci_tables)
-    return {**table, "env": {AUTOLOAD: "0"} if is_off_in_ci else {}, **_python(inventory.project)}
+    env = {AUTOLOAD: "0"} if is_off_in_ci else {}
+    # An environment of cardlane's holds the project's dependencies, and not the project.
+    if not (python := _python(inventory.project)) and any(it.startswith("src/") for it in _packages(inventory)):
+        env["PYTHONPATH"] = "src"
+    if not rest:
+        tell("No unit test was found. Until there is one, `unit` fails, and so does a bare `nox`.")
+    return {**table, "env": env, **python}
 
 
 def _python(project: Project) -> dict[str, str]:
-    """cardlane builds an environment only from what pyproject.toml declares, and can't build the vendor's stack."""
+    """cardlane builds an environment only from `dependencies` and the `dev` group, and never the vendor's stack."""
     metadata = project.pyproject.get("project", {})
-    is_elsewhere = any((project.root / name).is_file() for name in ("setup.py", "requirements.txt"))
+    other_lists = ("setup.py", "setup.cfg", "requirements.txt", "poetry.lock", "environment.yml")
+    has_other_list = any((project.root / name).is_file() for name in other_lists) or "poetry" in project.pyproject.get(
+        "tool", {}
+    )
+    has_test_tools = any(requirements_named(project, r"pytest[\w.-]*"))
+    is_elsewhere = (has_other_list and "dependencies" not in metadata) or (
+        has_test_tools and "dev" not in project.pyproject.get("dependency-groups", {})
+    )
     declared = " ".join(map(str, metadata.get("dependencies", ()))).lower().replace("_", "-")
     needs_vendor = "torch-npu" in declared or "vllm-ascend" in declared
-    return {"python": "python"} if needs_vendor or (is_elsewhere and "dependencies" not in metadata) else {}
+    return {"python": "python"} if needs_vendor or is_elsewhere else {}
 
 
 def _folders_named(names: Collection[str], files: Iterable[str]) -> list[str]:
