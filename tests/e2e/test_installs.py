@@ -1,5 +1,7 @@
 """This repository's noxfile under each way to get nox, and a new project with cardlane from a wheel or a git URL."""
 
+import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -27,18 +29,22 @@ def test_the_noxfile_runs_a_lane_with_nox_alone(space, venv_with, package, launc
     assert Path(space.seen()[0]["python"]).parent == Path(sys.executable).parent
 
 
-def adopt(repo, scripts, source):
-    """What a new user does, with a cardlane that is installed outside their project."""
+def follow_the_guide(repo, source, recorded):
+    """The guide's commands, as a new user who has neither nox nor cardlane. It gives the folder of their scripts."""
     repo.host()
+    repo.program("python3", f'#!/bin/sh\nexec {shlex.quote(sys.executable)} "$@"')
+    repo.env["PATH"] = f"{repo.bin}:{os.path.dirname(shutil.which('git'))}:/usr/bin:/bin"
     repo.commit(files={"tests/e2e/2-cards/test_a.py": WITNESS})
-    repo.cardlane("init", command=[scripts / "cardlane"]).expect(0, "a local path that your teammates")
+    commands = (REPOSITORY / "docs/adopting.md").read_text().split("```sh")[1].split("```")[0]
+    outcome = repo.cardlane("-ec", commands, command=["bash"], timeout=600, SOURCE=source)
+    outcome.expect(0, "a local path that your teammates", "doctor: errors 0", "1 passed")
     for name in ("noxfile.py", ".pre-commit-config.yaml"):
-        assert f'"cardlane @ {source}"' in repo.read(name)
-    repo.cardlane("-s", "e2e-2cards", command=[scripts / "nox"], timeout=600).expect(0, "1 passed")
+        assert f'"cardlane @ {recorded}"' in repo.read(name)
     assert repo.leased_ids() == ["0,1"]
+    return repo.root.parent / "cardlane-env/bin"
 
 
-def test_from_a_git_url_to_a_lane_and_its_hooks(repo, venv_with, tmp_path):
+def test_from_a_git_url_to_a_lane_and_its_hooks(repo, tmp_path):
     origin = tmp_path / "origin"
     shutil.copytree(REPOSITORY / "tooling", origin / "tooling", ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md"):
@@ -46,7 +52,7 @@ def test_from_a_git_url_to_a_lane_and_its_hooks(repo, venv_with, tmp_path):
     for words in (["init"], ["add", "--all"], ["-c", "user.name=a", "-c", "user.email=a@localhost", "commit", "-ma"]):
         repo.git(*words, cwd=origin)
     url = f"git+{origin.as_uri()}"
-    adopt(repo, venv_with(url), f"{url}@{repo.git('rev-parse', 'HEAD', cwd=origin)}")
+    follow_the_guide(repo, url, f"{url}@{repo.git('rev-parse', 'HEAD', cwd=origin)}")
     repo.env["PRE_COMMIT_HOME"] = str(tmp_path / "pre-commit")
     repo.write("tests/e2e/2-cards/test_b.py", "from vllm import LLM\ndef test_it(): LLM('m', tensor_parallel_size=4)")
     repo.git("add", "--all")
@@ -54,15 +60,19 @@ def test_from_a_git_url_to_a_lane_and_its_hooks(repo, venv_with, tmp_path):
     outcome.expect(1, "files were modified by this hook", "too-many-cards")
 
 
-def test_the_wheel_holds_everything_and_its_plugin_loads_once(repo, space, venv_with, tmp_path):
+def test_the_wheel_holds_everything_and_its_plugin_loads_once(repo, space, tmp_path):
     subprocess.run([sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, REPOSITORY], check=True)
-    scripts = venv_with(wheel := next(tmp_path.glob("*.whl")), "pytest")
+    wheel = next(tmp_path.glob("*.whl"))
+    scripts = follow_the_guide(repo, str(wheel), wheel.as_uri())
 
     def files(package):
         return {path.relative_to(package) for path in package.rglob("*.*") if "__pycache__" not in path.parts}
 
     assert files(next(scripts.parent.glob("lib/*/site-packages/cardlane"))) == files(REPOSITORY / "tooling/cardlane")
-    adopt(repo, scripts, wheel.as_uri())
+    # The guide's way for a host that can't reach the source.
+    wheel.unlink()
+    repo.cardlane("--list", command=[scripts / "nox"], NOX_SCRIPT_MODE="none").expect(0, "e2e-2cards")
+    subprocess.run([scripts / "pip", "install", "--quiet", "pytest"], check=True)
     space.lane(python=str(scripts / "python"))
     space.write("tests/test_a.py", "import pytest\n@pytest.mark.cards(2)\ndef test_port(free_port): assert free_port")
     del space.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"]

@@ -70,6 +70,18 @@ def test_a_sound_host_with_no_config(space, site, tmp_path):
     space.cardlane("doctor").expect(0, "25.0.0", "9.1.0", "2.10.0.post4", "910B3 (a2), free", report["lease_folder"])
 
 
+def test_the_guide_shows_the_shape_of_the_json(space, site):
+    def shape(value):
+        if isinstance(value, dict):
+            return {key: shape(item) for key, item in value.items()}
+        return [shape(value[0])] if isinstance(value, list) else None
+
+    space.write(site / "vllm-0.dist-info/METADATA", "Name: vllm\nVersion: 0.22.1")
+    example = json.loads((REPOSITORY / "docs/adopting.md").read_text().split("```json")[1].split("```")[0])
+    report = doctor(space, 3)
+    assert (shape(example), example["problems"]) == (shape(report), report["problems"])
+
+
 def test_every_problem_is_told_at_once(space, site):
     space.host("dcmi model initialized failed, because the device is used. ret is -8020")
     space.write(space.bin / "status", "172")

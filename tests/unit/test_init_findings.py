@@ -109,7 +109,7 @@ def test_durations_skips_and_runners_in_each_shape(project_with, capsys):
           - {{name: {d}, is_skipped: false}}
           - {{tests: [{a}], skip_tests: [{c}, tests/test_gone.py]}}
     """
-    runners = {"small": {"chip": "a3", "npu_num": 2}, "large": {"chip": "a3", "npu_num": 4}}
+    runners = {"small": {"chip": "a3", "npu_num": 2.0}, "large": {"chip": "a3", "npu_num": 4}}
     files = {".ci/a.yml": listing, ".ci/b.json": json.dumps(runners), ".ci/broken.yaml": "a: [", b: "", c: "", d: ""}
     inventory = project_with("tests/a3_2", files=files)
     durations = ci_data.durations(inventory)

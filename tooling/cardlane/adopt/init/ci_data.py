@@ -62,7 +62,9 @@ def runner_label(inventory: Inventory, chip: str | None, cards: int) -> str | No
         for _, table in inventory.ci_tables
         for label, about in table.items()
         if chip and isinstance(about, dict) and CHIP_BY_WORD.get(str(about.get("chip")).lower()) == chip
-        if any(_CARDS_KEY.fullmatch(key) and str(value) == str(cards) for key, value in about.items())
+        if any(
+            _CARDS_KEY.fullmatch(key) and re.fullmatch(rf"{cards}(\.0*)?", str(value)) for key, value in about.items()
+        )
     }
     return labels.pop() if len(labels) == 1 else None
 
