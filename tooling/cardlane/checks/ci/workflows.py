@@ -69,20 +69,20 @@ class Workflows:
         if self._budget < 0:
             self.tree.refuse(Place(path, 1), f"expands past the limit of {MOST_STEPS:,} steps", "Shrink its matrices")
 
-    def texts(self, path: str) -> Iterator[Text]:
-        """Those that may name a file, apart from scripts, prose and the paths that only trigger a run."""
+    def texts(self, path: str) -> Iterator[tuple[str, Text]]:
+        """With their keys, those that may name a file: no scripts, prose or paths that only trigger a run."""
         document = self._document(path)
         for part in within([document.get(key) for key in ("env", "jobs", "on")]):
             for key, value in mapping(part).items():
                 if isinstance(value, Text) and key not in ("run", "filters", "name", "description"):
-                    yield value
+                    yield key, value
 
     def _document(self, path: str) -> dict[str, Any]:
         return mapping(next(iter(self.documents.load(path)), None))
 
     def _workflow(self, path: str, given: dict[str, Any], callers: tuple[str, ...]) -> Iterator[Step]:
         self.opened[path] = None
-        document, inputs = self._document(path), {}
+        document, inputs = self._document(path), dict[str, Any]()
         for trigger in mapping(document.get("on")).values():
             inputs |= _defaults(mapping(trigger))
         for job in map(mapping, mapping(document.get("jobs")).values()):
@@ -161,7 +161,8 @@ def _rows(matrix: Any, names: dict[str, Any]) -> list[Any]:
     rows = [row for row in rows if not any(_agrees(it, row) and it.keys() <= row.keys() for it in gone)]
     alone = [it for it in extra if not any(_agrees(it, row) for row in rows)]
     added = [row | {key: value for it in extra if _agrees(it, row) for key, value in it.items()} for row in rows]
-    return [*added, *alone][:MOST_ROWS] or [None]
+    known: list[Any] = [*added, *alone][:MOST_ROWS]
+    return known or [None]
 
 
 def _agrees(part: dict[str, Any], row: dict[str, Any]) -> bool:
@@ -189,7 +190,7 @@ def _filled(text: Any, names: dict[str, Any], origins: list[Text]) -> str:
     parts = _EXPRESSION.split(text)
     parts[1::2] = values = [_evaluated(expression, names) or BLANK for expression in parts[1::2]]
     origins += (value for value in values if isinstance(value, Text))
-    return like(text, "".join(parts)) if sum(map(len, parts)) <= len(text) + LONGEST_TEXT else HOLE  # type: ignore[no-any-return]
+    return like(text, "".join(parts)) if sum(map(len, parts)) <= len(text) + LONGEST_TEXT else HOLE
 
 
 def _evaluated(expression: str, names: dict[str, Any]) -> str:
