@@ -34,6 +34,8 @@ def follow_the_guide(repo, source, recorded):
     repo.host()
     repo.program("python3", f'#!/bin/sh\nexec {shlex.quote(sys.executable)} "$@"')
     repo.env["PATH"] = f"{repo.bin}:{os.path.dirname(shutil.which('git'))}:/usr/bin:/bin"
+    # Most of an install's time would go into bytecode that is never loaded.
+    repo.env["PIP_COMPILE"] = "false"
     repo.commit(files={"tests/e2e/2-cards/test_a.py": WITNESS})
     commands = (REPOSITORY / "docs/adopting.md").read_text().split("```sh")[1].split("```")[0]
     outcome = repo.cardlane("-ec", commands, command=["bash"], timeout=600, SOURCE=source)

@@ -47,6 +47,12 @@ def test_what_is_missing_is_named(space, keys, status):
     space.cardlane("typecheck").expect(status, "gone', which doesn't exist")
 
 
+def test_settings_that_mypy_would_pass_over_are_refused(space):
+    space.write("a.py", "def untyped(): pass")
+    space.write("pyproject.toml", "\ufeff[tool.mypy]\nstrict = true\n")
+    space.cardlane("typecheck", "a.py").expect(2, "BOM")
+
+
 def test_a_bare_python_is_the_users_and_not_the_one_that_nox_made_for_itself(space, tmp_path):
     for name in ("for-nox", "own"):
         subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / name], check=True)

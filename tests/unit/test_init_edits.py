@@ -93,9 +93,8 @@ def test_a_noxfile_keeps_its_first_lines_and_its_own_script_block():
 
 
 @pytest.mark.parametrize("saved", [b"", b"import nox", b"# coding: utf-8\r\nimport nox\r\n"])
-@pytest.mark.parametrize("mark", [b"", codecs.BOM_UTF8])
-def test_nox_finds_the_source_however_the_noxfile_was_saved(tmp_path, mark, saved):
-    (file := tmp_path / "noxfile.py").write_bytes(mark + saved)
+def test_nox_finds_the_source_however_the_noxfile_was_saved(tmp_path, saved):
+    (file := tmp_path / "noxfile.py").write_bytes(saved)
     with applied(edit_text(file, functools.partial(with_sessions, file, requirement=SOURCE))):
         assert nox.project.load_toml(file)["dependencies"] == ["nox", SOURCE]
 

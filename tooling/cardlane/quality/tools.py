@@ -40,7 +40,7 @@ def configured_python(project: Project, settings: ToolSettings, section: str) ->
 
 def _serves_only_nox(folder: str) -> bool:
     """nox's script mode, pipx and uvx put such an environment ahead of the user's own on PATH."""
-    has_nox, *has_more = (shutil.which(program, path=folder) for program in ("nox", "pytest", "torchrun"))
+    has_nox, *has_more = (shutil.which(program, path=folder) for program in ("nox", "pytest", "mypy", "torchrun"))
     return bool(has_nox) and not any(has_more) and Path(folder, "../pyvenv.cfg").exists()
 
 

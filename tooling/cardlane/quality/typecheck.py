@@ -3,6 +3,7 @@
 One merged run would be another check: with `--follow-imports skip`, what mypy sees depends on the files it is given.
 """
 
+import codecs
 import os
 from collections.abc import Sequence
 
@@ -30,6 +31,12 @@ def typecheck(project: Project, named: Sequence[str], mypy_options: Sequence[str
             raise UsageError(
                 f"{project.config_file}: tool.cardlane.typecheck.targets names {target!r}, which doesn't exist."
             )
+    # mypy would go on without its settings, and might pass.
+    if "mypy" in project.pyproject.get("tool", {}) and project.config_file.read_bytes().startswith(codecs.BOM_UTF8):
+        raise UsageError(
+            f"{project.config_file} begins with a byte order mark (BOM), so mypy can't read its settings.",
+            "Save it as UTF-8 without a BOM.",
+        )
     mypy = wanted_requirement(project, "mypy")
     if packages_from := configured_python(project, settings.tool, "typecheck"):
         command = [python_with("mypy", [mypy]), "-m", "mypy", f"--python-executable={packages_from}"]

@@ -1,5 +1,6 @@
 """Work out what a project lacks, as edits. Each part is added only where it is missing, so a second run adds none."""
 
+import codecs
 import functools
 import json
 from collections.abc import Callable
@@ -39,7 +40,11 @@ def planned_edits(project: Project, source: str | None) -> list[Edit]:
         changes[hooks_file] = [lambda text: with_hooks(hooks_file, text, commands, requirement())]
     if durations and not (project.root / DURATIONS_FILE).exists():
         changes[project.root / DURATIONS_FILE] = [lambda _: json.dumps(durations, indent=4) + "\n"]
-    return [edit for file, steps in changes.items() for edit in edit_text(file, *steps)]
+    edits = [edit for file, steps in changes.items() for edit in edit_text(file, *steps)]
+    refusers = {noxfile: "nox", project.config_file: "pytest and mypy"}
+    for file in (edit.file for edit in edits if edit.file in refusers and edit.after.startswith(codecs.BOM_UTF8)):
+        tell(f"Warning: {refusers[file]} can't read {file} until you save it without its byte order mark (BOM).")
+    return edits
 
 
 def _requirement(source: str | None) -> str:

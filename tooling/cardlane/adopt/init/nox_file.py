@@ -24,7 +24,6 @@ def has_sessions(text: str) -> bool:
 
 
 def with_sessions(file: Path, text: str, requirement: str) -> str:
-    # It opens with a comment, because nox overlooks a block that follows a BOM on the first line.
     block = string.Template(template("script_block.txt")).substitute(requirement=json.dumps(requirement))
     if not text.strip():
         return f"{block}\n{template('noxfile.txt')}"
