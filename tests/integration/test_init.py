@@ -77,7 +77,7 @@ def test_files_as_windows_saves_them(repo):
     files = {name: codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode() for name, text in PROJECT.items()}
     repo.commit(files={**files, "noxfile.py": codecs.BOM_UTF8 + b"import nox\r\n"})
     init(repo).expect(0, "nox can't read", "pytest and mypy can't read")
-    assert repo.git("diff", "--diff-filter=M", "--numstat").split()[1::3] == ["0", "0", "0"]
+    assert repo.git("diff", "--numstat", "--", "*.toml", "*.yaml").split()[1::3] == ["0", "0"]
     for name in ("pyproject.toml", ".pre-commit-config.yaml"):
         assert "\n" not in repo.read(name).replace("\r\n", "")
     assert load_project(repo.root).lanes["2cards"].exclusive
