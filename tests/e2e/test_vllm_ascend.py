@@ -51,7 +51,7 @@ def activate(repo, scripts, lender, without):
     """Put a venv first on PATH, with the packages of a virtual backend's environment behind its own."""
     (borrowed := repo.root.parent / "borrowed").mkdir()
     for package in site_packages(lender.parent).iterdir():
-        if not package.name.startswith(without):
+        if not re.fullmatch(without, package.name):
             (borrowed / package.name).symlink_to(package)
     (site_packages(scripts) / "borrowed.pth").write_text(str(borrowed))
     repo.env["PATH"] = f"{scripts}:{repo.env['PATH']}"
@@ -84,7 +84,7 @@ def test_its_lanes_checks_and_plan(repo):
 
 def test_typecheck_reports_what_its_own_script_does(repo, venv_with):
     python = virtual_python(adopt(repo, COMMIT))
-    activate(repo, venv_with("--requirement", repo.root / "requirements-lint.txt"), python, without="vllm")
+    activate(repo, venv_with("--requirement", repo.root / "requirements-lint.txt"), python, without="vllm.*")
     (repo.root / "vllm-empty").mkdir()
     (repo.root / "vllm-empty/vllm").symlink_to(site_packages(python.parent) / "vllm")
 
@@ -95,16 +95,16 @@ def test_typecheck_reports_what_its_own_script_does(repo, venv_with):
     # With 0 its script goes on after a failure.
     loop = 'for version in 3.10 3.11 3.12; do PYTHONPATH="$PWD/vllm-empty" tools/mypy.sh 0 $version; done'
     theirs = repo.cardlane("-c", loop, command=["bash"], timeout=HOUR, MYPY_CACHE_DIR="../their-cache")
-    print(ours.text, theirs.text)
+    print(re.findall("^(?:typecheck|Found|Success).*", ours.stdout, re.MULTILINE))
     assert errors(ours.expect(1, "of 9 runs passed").stdout) == errors(theirs.stdout) != {}
 
 
 def test_unit_counts_what_plain_pytest_does(repo, venv_with):
     project = adopt(repo, "v0.23.0")
-    versions = {"torch": "2.10.0", "torchvision": "0.25.0"}
-    repo.configure("virtual", **versions)
+    repo.configure("virtual", torch="2.10.0", torchvision="0.25.0")
     python = virtual_python(load_project(project.root))
-    activate(repo, venv_with(*UNIT_NEEDS), python, without=("triton", "vllm_ascend", "pytest", "_pytest"))
+    # The metadata of vllm-ascend stays, as after `pip install -e .`, because vLLM finds its platform there.
+    activate(repo, venv_with(*UNIT_NEEDS), python, without="triton.*|_?pytest.*|vllm_ascend")
     repo.write("vllm_ascend/_build_info.py", "__device_type__ = 'A2'")
     del repo.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"]
 
@@ -118,7 +118,7 @@ def test_unit_counts_what_plain_pytest_does(repo, venv_with):
     # Once with a network and no test, which builds the environment that lends coverage.
     nox(repo, "unit", "--version")
     ours = nox(repo, "unit", LEFT_OUT, before=[LOOPBACK_ONLY])
-    print(counts(plain.stdout), ours.text)
+    print(counts(plain.stdout), re.findall("TOTAL.*", ours.stdout))
     assert counts(ours.expect(0).stdout) == counts(plain.expect(0).stdout)
     measured = ElementTree.parse(repo.root / "coverage.xml").iter("class")
     assert any(it.get("filename").endswith("acl_graph.py") and float(it.get("line-rate")) for it in measured)
