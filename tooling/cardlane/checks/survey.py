@@ -10,9 +10,11 @@ from cardlane.checks.documents import Documents
 from cardlane.checks.layout import Layout
 from cardlane.checks.tree import Tree, folders_above, joined
 from cardlane.config import Project
+from cardlane.lanes.patterns import covers_file
 
 if TYPE_CHECKING:
     from cardlane.checks.ci.reading import Reader
+    from cardlane.checks.code.launches import Launch
     from cardlane.checks.code.objects import Trace
     from cardlane.checks.code.world import World
 
@@ -25,11 +27,15 @@ class Survey:
         patterns = self.layout.setting("python_functions", "test"), self.layout.setting("python_classes", "Test")
         self.collector = Collector(*patterns)
         self.files = sorted(filter(self.covers, self.tree.files))
+        self._launches: dict[Trace, list[Launch]] = {}
         # Told even without --verbose.
         self.cautions: list[str] = []
 
     def covers(self, path: str) -> bool:
         return path in self.paths or not self.paths.isdisjoint(folders_above(path))
+
+    def is_turned_off(self, rule: str, path: str) -> bool:
+        return any(rule in rules and covers_file(pattern, path) for pattern, rules in self.project.check.ignore.items())
 
     @functools.cached_property
     def tests(self) -> dict[Module, list[Test]]:
@@ -48,6 +54,13 @@ class Survey:
     def traces(self) -> list["Trace"]:
         """Each case of a test, each helper that no test of its module calls, and each test module's import."""
         return list(self._traces()) if self.tests else []
+
+    def launches(self, trace: "Trace") -> list["Launch"]:
+        from cardlane.checks.code.launches import launches
+
+        if trace not in self._launches:
+            self._launches[trace] = launches(trace, self.project.check.launchers)
+        return self._launches[trace]
 
     @functools.cached_property
     def ci(self) -> "Reader":

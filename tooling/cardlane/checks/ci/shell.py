@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from cardlane.checks.values import HOLE
 
 DEEPEST_SUBSTITUTION = 32
+LONGEST_WORD = 50_000
 _PIECE = re.compile(
     r"""(?P<gap>(?:[ \t]|\\\n)+)
       | (?P<here><<-?[ \t]*['"\\]?(?P<marker>[A-Za-z_]\w*)['"]?)
@@ -14,11 +15,15 @@ _PIECE = re.compile(
       | (?P<end>[\n;&|()])
       | (?P<double>")
       | '(?P<single>[^']*)'?
-      | (?P<plain>\$\{[^}\n]*\}|[^\s;&|()<>"'`$\\]+|\\?.)""",
+      | (?P<plain>\$\{[^}\n]{0,200}\}|[^\s;&|()<>"'`$\\]+|\\?.)""",
     re.VERBOSE | re.DOTALL,
 )
 _QUOTED_PIECE = re.compile(r'(?P<open>\$\(|`)|(?P<double>")|\\\n|\\?(?P<plain>[^"`$\\]+|.)', re.DOTALL)
 _READS_A_SCRIPT = ("bash", "sh", "ssh")
+
+
+class PastLimitError(RecursionError):
+    pass
 
 
 @dataclass
@@ -27,6 +32,7 @@ class Word:
     line: int  # Counted from 0.
     is_quoted: bool = False
     is_redirected: bool = False
+    is_input: bool = False
 
 
 @dataclass
@@ -36,13 +42,16 @@ class _Level:
     word: Word | None = None
     in_quotes: bool = False
     in_array: bool = False
-    redirects: bool = False
+    redirect: str = ""
     brackets: int = 0
 
     def add(self, text: str, line: int, *, is_quoted: bool = False) -> None:
         if not self.word:
-            self.word, self.redirects = Word("", line, is_redirected=self.redirects), False
+            self.word = Word("", line, is_redirected=bool(self.redirect), is_input=self.redirect == "<")
+            self.redirect = ""
             self.words.append(self.word)
+        if len(self.word.text) > LONGEST_WORD:
+            raise PastLimitError(f"has a word longer than the limit of {LONGEST_WORD:,} characters")
         self.word.text += text
         self.word.is_quoted |= is_quoted
 
@@ -95,7 +104,7 @@ def commands(script: str) -> list[Command]:
             found.append(levels.pop().words)
         elif kind == "open":
             if len(levels) > DEEPEST_SUBSTITUTION:
-                raise RecursionError
+                raise PastLimitError(f"nests commands deeper than the limit of {DEEPEST_SUBSTITUTION} levels")
             level.add(HOLE, line)
             levels.append(_Level("`" if text == "`" else ")"))
         elif kind == "double":
@@ -117,9 +126,9 @@ def commands(script: str) -> list[Command]:
             if text == "\n" and marker:
                 closing = re.compile(rf"^[ \t]*{marker}$", re.MULTILINE).search(script, end)
                 end, marker = closing.end() if closing else len(script), ""
-            level.words, level.word, level.in_array, level.redirects = [], None, False, False
+            level.words, level.word, level.in_array, level.redirect = [], None, False, ""
         elif kind:
-            level.word, level.redirects = None, level.redirects or kind == "redirect"
+            level.word, level.redirect = None, text if kind == "redirect" else level.redirect
             if kind == "here" and not any(word.text in _READS_A_SCRIPT for word in level.words):
                 marker = piece["marker"]
         line += script.count("\n", at, end)

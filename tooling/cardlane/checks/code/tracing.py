@@ -2,6 +2,7 @@
 
 import ast
 import dataclasses
+import functools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from cardlane.checks.code.collection import Test, is_fixture
 from cardlane.checks.code.interpreter import Interpreter
 from cardlane.checks.code.modules import Definition, Module, last_name
 from cardlane.checks.code.objects import Class, Function, Instance, Result, Scope, Trace
-from cardlane.checks.code.operations import counts_cards
+from cardlane.checks.code.operations import as_text, counts_cards
 from cardlane.checks.code.relevance import ITSELF
 from cardlane.checks.code.world import World
 from cardlane.checks.values import REST, UNKNOWN, Opaque, copied
@@ -36,12 +37,17 @@ class Tracer:
     def __init__(self, world: World) -> None:
         self.world = world
         self._fixtures: dict[Scope, dict[str, _Fixture]] = {}
+        self._fixture_names = functools.cache(_fixture_names)
 
     def trace(self, module: Module, tests: list[Test]) -> Iterator[Trace]:
         relevance = self.world.in_lanes if module.path in self.world.layout.jobs else self.world.elsewhere
         own, conftests = relevance.names(module), self.world.modules.conftests(module.path)
-        names = own.union(*(relevance.names(it) & _fixture_names(it) for it in conftests if tests))
-        names |= {name.removeprefix(".") for name in own & {f".{it}" for it in _fixture_names(module)}}
+        names = own.union(*(relevance.names(it) & self._fixture_names(it) for it in conftests if tests))
+        names |= (
+            {name.removeprefix(".") for name in own & {f".{it}" for it in self._fixture_names(module)}}
+            if own
+            else set()
+        )
         entered: set[str] = set()
         if not names:
             return
@@ -115,7 +121,7 @@ class Tracer:
                     with self.world.reading(scope.module.place(it.node)) as interpreter:
                         for value in interpreter.values(it.node.decorator_list, it.scope):
                             options |= value.call.keywords if isinstance(value, Result) else {}
-                    found[str(options.get("name", name))] = _Fixture(it, options)
+                    found[as_text(options.get("name", name))] = _Fixture(it, options)
         return self._fixtures[scope]
 
 
