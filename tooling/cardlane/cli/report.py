@@ -23,6 +23,9 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
 
 def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]) -> int:
     folders = list(dict.fromkeys(folder.resolve() for folder in options.folders))
+    if len(folders) > 1 and options.out and not (options.out / EVENTS_FILE).exists():
+        # As in `report runs/* --out runs/all`, the second time.
+        folders = [folder for folder in folders if folder != options.out.resolve()]
     with contextlib.ExitStack() as locks:
         for folder in folders:
             if not folder.is_dir():
@@ -33,5 +36,7 @@ def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]
         out = options.out.resolve() if options.out else folders[0] if len(folders) == 1 else new_folder(project.root)
         if out not in folders:
             locks.enter_context(locked(out))
+            if (out / EVENTS_FILE).exists():
+                raise UsageError(f"{out} holds another run, whose reports would be lost.", "Choose another --out.")
             require_no_foreign_reports(out)
         return conclude(verdict, out, Lines())

@@ -7,10 +7,13 @@ command's whole tree is gone.
 
 import contextlib
 import dataclasses
+import fcntl
 import json
 import math
 import os
+import re
 import select
+import shlex
 import shutil
 import signal
 import socket
@@ -23,6 +26,7 @@ from typing import Literal
 
 import psutil
 
+from cardlane.errors import tell
 from cardlane.runner.prctl import adopt_orphans
 from cardlane.runner.process_tree import end_descendants, wait_for_descendants
 from cardlane.runner.stacks import dump_stacks
@@ -32,6 +36,8 @@ POLL_SECONDS = 0.05
 LINGER_SECONDS = 1
 TEARDOWN_SECONDS = 10
 LAST_COMMAND_SECONDS = 120
+# What Docker and Podman say where `--rm` was first.
+ALREADY_GONE = re.compile(r"no such container|no container with|already in progress", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -42,7 +48,9 @@ class Order:
     # Without a log, the command has the runner's own input and output.
     log: str | None
     timeout: float = math.inf
+    # The lease's, and others that the command is to have.
     descriptors: list[int] = field(default_factory=list)
+    inherited: list[int] = field(default_factory=list)
     # Where the command's processes write their stacks after a timeout.
     stacks: str | None = None
     # The process group for a command that shares the runner's terminal.
@@ -85,20 +93,29 @@ def supervise(order: Order, runner: socket.socket) -> Answer:
     finally:
         end_descendants()
         run_last_command(order)
+        # The runner has these descriptors too, and may be suspended, as with Ctrl-Z.
+        for descriptor in order.descriptors:
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
 
 
 def run_last_command(order: Order) -> None:
-    if order.last_command:
-        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
-            subprocess.run(
-                order.last_command,
-                env=order.env,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=LAST_COMMAND_SECONDS,
-                start_new_session=True,
-                check=False,
-            )
+    if not order.last_command:
+        return
+    try:
+        subprocess.run(
+            order.last_command,
+            env=order.env,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=LAST_COMMAND_SECONDS,
+            start_new_session=True,
+            check=True,
+        )
+    except (OSError, subprocess.SubprocessError) as error:
+        said = os.fsdecode(getattr(error, "stderr", None) or str(error)).strip()
+        if not ALREADY_GONE.search(said):
+            with contextlib.suppress(OSError):
+                tell(f"Warning: `{shlex.join(order.last_command)}` failed, so the cards may still be in use: {said}")
 
 
 def _start(order: Order) -> subprocess.Popen[bytes]:
@@ -111,7 +128,7 @@ def _start(order: Order) -> subprocess.Popen[bytes]:
             stdin=subprocess.DEVNULL if log else None,
             stdout=log,
             stderr=log,
-            pass_fds=order.descriptors,
+            pass_fds=(*order.descriptors, *order.inherited),
             # Never in our group, so that a test which signals its whole group doesn't reach us.
             start_new_session=group is None,
             preexec_fn=None if group is None else lambda: os.setpgid(0, group),
