@@ -11,7 +11,9 @@ import pytest
 
 from cardlane.config import load_project
 from cardlane.environments import module_command
+from cardlane.runner.backends.virtual import declare
 from cardlane.runner.backends.virtual_environment import virtual_python
+from cardlane.runner.vllm_ascend_checkout import checkout_of
 from support.workspace import REPOSITORY
 
 pytestmark = [
@@ -103,8 +105,9 @@ def test_unit_counts_what_plain_pytest_does(repo, venv_with):
     project = adopt(repo, "v0.23.0")
     repo.configure("virtual", torch="2.10.0", torchvision="0.25.0")
     python = virtual_python(load_project(project.root))
-    # The metadata of vllm-ascend stays, as after `pip install -e .`, because vLLM finds its platform there.
-    activate(repo, venv_with(*UNIT_NEEDS), python, without="triton.*|_?pytest.*|vllm_ascend")
+    activate(repo, scripts := venv_with(*UNIT_NEEDS), python, without="triton.*|_?pytest.*")
+    # What `pip install -e .` would leave, which needs CANN. vLLM finds its platform through the entry points.
+    declare(site_packages(scripts), "vllm_ascend", "0.23.0", checkout_of(project).entry_points())
     repo.write("vllm_ascend/_build_info.py", "__device_type__ = 'A2'")
     del repo.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"]
 
