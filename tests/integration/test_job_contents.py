@@ -42,6 +42,14 @@ def test_nor_where_a_conftest_changes_the_path(space, module):
     space.run(PYTHONPATH=f"src:{image}").expect(0)
 
 
+def test_a_module_under_pytests_root_may_lie_outside_the_project(space):
+    space.write("../beside/helper/__init__.py", "")
+    space.write("tests/test_a.py", "import helper\ndef test_a(): pass")
+    space.lane()
+    above = space.root.parent
+    space.run("--", f"--rootdir={above}", PYTHONPATH=str(above / "beside")).expect(0, "1 passed")
+
+
 def test_a_path_in_addopts_brings_no_other_lanes_tests(space):
     space.write("big/test_b.py", WITNESS)
     space.write("pytest.ini", "[pytest]\naddopts = big")

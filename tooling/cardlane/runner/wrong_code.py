@@ -54,6 +54,9 @@ class CodeCopies:
 
     def _is_product(self, name: str, file: Path) -> bool:
         """Of the loose modules, only the one that bears the project's name is known to be installed."""
+        # pytest's root may lie elsewhere, as that of a shipped suite does.
+        if not file.is_relative_to(self.root):
+            return False
         is_loose = "." not in name and file.name != "__init__.py"
         folders = set(file.parent.relative_to(self.root).parts)
         return folders.isdisjoint(NOT_THE_PRODUCT | INSTALLED) and (not is_loose or name == self.project_name)
