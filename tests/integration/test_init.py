@@ -75,9 +75,9 @@ def test_a_dry_run_shows_the_diff_and_writes_nothing(repo):
 
 def test_files_as_windows_saves_them(repo):
     files = {name: codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode() for name, text in PROJECT.items()}
-    repo.commit(files=files)
-    init(repo).expect(0)
-    assert repo.git("diff", "--diff-filter=M", "--numstat").split()[1::3] == ["0", "0"]
+    repo.commit(files={**files, "noxfile.py": codecs.BOM_UTF8 + b"import nox\r\n"})
+    init(repo).expect(0, "nox can't read", "pytest and mypy can't read")
+    assert repo.git("diff", "--numstat", "--", "*.toml", "*.yaml").split()[1::3] == ["0", "0"]
     for name in ("pyproject.toml", ".pre-commit-config.yaml"):
         assert "\n" not in repo.read(name).replace("\r\n", "")
     assert load_project(repo.root).lanes["2cards"].exclusive
@@ -92,6 +92,12 @@ def test_a_bare_folder_gets_ruffs_hooks_and_a_plain_ruff_spares_the_imports(spac
     assert hook_ids(space) == ["cardlane-format", "cardlane-lint", "cardlane-check"]
     space.cardlane("check", "--fix", "--select=F401", command=["ruff"]).expect(0)
     assert space.read("a.py") == "import torch_npu\nimport vllm_ascend.patch.worker\n"
+
+
+def test_a_project_below_the_repositorys_top_gets_no_hooks_that_would_never_run(repo):
+    repo.commit(files={"python/pyproject.toml": "", "python/tests/two_card/test_a.py": ""})
+    init(repo, cwd=repo.root / "python").expect(0, "lane 2cards: tests/two_card", "no hooks are added", "No unit test")
+    assert not list(repo.root.rglob(".pre-commit-config.yaml"))
 
 
 def test_what_the_project_has_set_stays(repo):

@@ -109,7 +109,7 @@ def test_durations_skips_and_runners_in_each_shape(project_with, capsys):
           - {{name: {d}, is_skipped: false}}
           - {{tests: [{a}], skip_tests: [{c}, tests/test_gone.py]}}
     """
-    runners = {"small": {"chip": "a3", "npu_num": 2}, "large": {"chip": "a3", "npu_num": 4}}
+    runners = {"small": {"chip": "a3", "npu_num": 2.0}, "large": {"chip": "a3", "npu_num": 4}}
     files = {".ci/a.yml": listing, ".ci/b.json": json.dumps(runners), ".ci/broken.yaml": "a: [", b: "", c: "", d: ""}
     inventory = project_with("tests/a3_2", files=files)
     durations = ci_data.durations(inventory)
@@ -187,6 +187,25 @@ def test_unit_tests_leave_out_end_to_end_ones(project_with):
         "paths": ["tests/ut"],
         "env": {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"},
     }
+
+
+@pytest.mark.parametrize(
+    ("files", "python", "env"),
+    [
+        (
+            {"pyproject.toml": "project.dependencies = []\ndependency-groups.dev = ['pytest']"},
+            None,
+            {"PYTHONPATH": "src"},
+        ),
+        ({"pyproject.toml": "project.dependencies = []", "requirements-dev.txt": "pytest-mock"}, "python", {}),
+        ({"pyproject.toml": "project.optional-dependencies.test = ['pytest>=8']"}, "python", {}),
+        ({"pyproject.toml": "project.dependencies = ['torch_npu']"}, "python", {}),
+        ({"pyproject.toml": "[tool.poetry]"}, "python", {}),
+    ],
+)
+def test_unit_tests_get_a_python_that_can_import_the_project(project_with, files, python, env):
+    table = unit_table(project_with("tests", files={"src/pkg/__init__.py": "", **files}), ())
+    assert (table.get("python"), table["env"]) == (python, env)
 
 
 @pytest.mark.parametrize(
