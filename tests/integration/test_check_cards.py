@@ -359,3 +359,19 @@ def test_declared_launchers(repo):
     first, second = found(repo, RULE)
     assert f"rows 2 {TIMES} columns 2 = 4" in first.message
     assert "argument 1 3 = 3" in second.message
+
+
+def test_the_harnesss_own_settings(repo):
+    sample = """
+        from cardlane.testing import engine_settings, vllm_server
+        from vllm import LLM
+
+        def test_engine():
+            LLM("m", **engine_settings(tensor_parallel_size=4))  # <- tp 4
+        def test_server():
+            with vllm_server("m", settings=engine_settings(data_parallel_size=4)):  # <- dp 4
+                pass
+        def test_fits():
+            LLM("m", **engine_settings(tensor_parallel_size=2))
+    """
+    assert_marked(repo, RULE, {"tests/test_a.py": sample})

@@ -10,7 +10,7 @@ from collections import defaultdict
 from cardlane.checks.tree import Tree, folders_above
 from cardlane.config import Project
 from cardlane.lanes import Job, jobs_of
-from cardlane.lanes.discovery import DEFAULT_FILE_NAMES, DEFAULT_PASSED_OVER, TestFiles, _pytest_settings
+from cardlane.lanes.discovery import DEFAULT_FILE_NAMES, DEFAULT_PASSED_OVER, TestFiles, pytest_settings
 from cardlane.lanes.patterns import covers_node
 
 TEST_FOLDERS = ("tests", "test")
@@ -20,7 +20,7 @@ class Layout:
     def __init__(self, project: Project, tree: Tree) -> None:
         self.project, self.tree, self.finder = project, tree, TestFiles(project.root)
         self.serves_tests = functools.cache(self._serves_tests)
-        _, self._settings = _pytest_settings(project.root)
+        _, self._settings = pytest_settings(project.root)
 
     def setting(self, name: str, *default: str) -> list[str]:
         """One of pytest's."""

@@ -37,7 +37,7 @@ class TestFiles:
         return sorted(file for file in files if covers_file(pattern, file))
 
     def _walk(self, start: Path) -> Iterator[Path]:
-        _, settings = _pytest_settings(start)
+        _, settings = pytest_settings(start)
         file_names = _words(settings.get("python_files", DEFAULT_FILE_NAMES))
         passed_over = _words(settings.get("norecursedirs", DEFAULT_PASSED_OVER))
         seen = set()
@@ -55,13 +55,13 @@ class TestFiles:
 def holds_tests(path: Path) -> bool:
     if path.is_dir():
         return bool(TestFiles(path).under("."))
-    return _matches(path, _words(_pytest_settings(path.parent)[1].get("python_files", DEFAULT_FILE_NAMES)))
+    return _matches(path, _words(pytest_settings(path.parent)[1].get("python_files", DEFAULT_FILE_NAMES)))
 
 
 def import_folders(root: Path, lane: Lane) -> list[Path]:
     """Those that lead the path of the lane's pytest, and that its children don't inherit."""
     starts = dict.fromkeys(root / literal_prefix(entry.partition("::")[0]) for entry in lane.paths)
-    found = dict(map(_pytest_settings, starts))
+    found = dict(map(pytest_settings, starts))
     return [
         *(base / entry for base, settings in found.items() for entry in _words(settings.get("pythonpath", ()))),
         root,
@@ -81,7 +81,7 @@ def require_settings_that_pytest_reads(starts: Iterable[Path], pytest_args: Sequ
                 )
 
 
-def _pytest_settings(start: Path) -> tuple[Path, Mapping[str, Any]]:
+def pytest_settings(start: Path) -> tuple[Path, Mapping[str, Any]]:
     """With the folder of their file."""
     found = ((file.parent, section) for file, section in _files_that_pytest_reads(start) if section is not None)
     return next(found, (start, {}))

@@ -121,6 +121,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "shlex.split": lambda place, command: words_of(command) if isinstance(command, str) else UNKNOWN,
     "shlex.join": lambda place, words: words,
     "os.environ.copy": lambda place: {REST: UNKNOWN},
+    "cardlane.testing.engine_settings": lambda place, **yours: {REST: UNKNOWN, **yours},
     "pathlib.Path": lambda place, *parts: file_path(list(parts), place),
     "os.path.join": lambda place, *parts: placed(file_path(list(parts), place), place),
     "os.path.dirname": lambda place, path: placed(posixpath.dirname(path), place) if is_text(path) else UNKNOWN,
