@@ -33,6 +33,7 @@ def test_every_key(load):
         health = ["OK", "Warning"]
         idle-memory-mb = { A2 = 7000 }
         npu-smi-timeout = 2.5
+        drain-timeout = 9
         set-env = "/opt/cann/set_env.sh"
         [tool.cardlane.virtual]
         vllm-ascend = "v0.23.0"
@@ -51,7 +52,7 @@ def test_every_key(load):
         exclusive=("**/test_latency.py",),
         skip={"tests/test_x.py": "the reason"},
     )
-    assert project.ascend == AscendSettings(("ok", "warning"), {"a2": 7000}, 2.5, ("/opt/cann/set_env.sh",))
+    assert project.ascend == AscendSettings(("ok", "warning"), {"a2": 7000}, 2.5, 9, ("/opt/cann/set_env.sh",))
     assert project.virtual_versions == {"vllm-ascend": "0.23.0"}
 
 
