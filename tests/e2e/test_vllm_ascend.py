@@ -11,8 +11,8 @@ import pytest
 
 from cardlane.config import load_project
 from cardlane.environments import module_command
-from cardlane.runner.backends.virtual import declare
 from cardlane.runner.backends.virtual_environment import virtual_python
+from cardlane.runner.metadata import declare
 from cardlane.runner.vllm_ascend_checkout import checkout_of
 from support.workspace import REPOSITORY
 

@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 from typing import Literal
 
-from cardlane.text import plain
+from cardlane.text import one_line, plain
 
 FORMATS = ("text", "json", "github")
 
@@ -31,16 +31,6 @@ def print_findings(findings: Sequence[Finding], form: str | None = None) -> None
         return
     for finding in ordered:
         print(_annotation(finding) if form == "github" else _line(finding))
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
-
-
-def one_line(text: str) -> str:
-    """It can't start another line, nor be a command to GitHub Actions."""
-    flat = plain(text).replace("\n", " ").replace("##[", "## [")
-    return f"./{flat.lstrip()}" if flat.lstrip().startswith("::") else flat
 
 
 def _line(finding: Finding) -> str:

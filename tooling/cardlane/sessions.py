@@ -28,7 +28,7 @@ def register() -> None:
     except CardlaneError as error:
         # nox prints a traceback for any other exception.
         raise SystemExit(f"cardlane: {error}") from None
-    _add("lint", "Run ruff's checks and its format check.", project.root, ["lint"], default=True)
+    _add("lint", "Run ruff's checks, its format check and `cardlane check`.", project.root, ["lint"], default=True)
     _add("format", "Apply ruff's safe fixes and format.", project.root, ["format"], default=False)
     _add("typecheck", "Run mypy.", project.root, ["typecheck"], default=True)
     _add("unit", "Run the unit tests under coverage.", project.root, ["unit"], default=True)

@@ -15,9 +15,10 @@ from cardlane.batches.conversion import Backlog, Conversion
 from cardlane.batches.excludes import FILE_FINDING_KEYS
 from cardlane.config import Project
 from cardlane.errors import HostError, Status, UsageError
-from cardlane.findings import one_line, print_findings
+from cardlane.findings import print_findings
 from cardlane.git import Repository
 from cardlane.lanes.patterns import covers_file
+from cardlane.text import one_line
 
 Changes = dict[tuple[str, ...], dict[str, list[str]]]
 

@@ -16,11 +16,12 @@ from cardlane.batches.excludes import ExcludeList, exclude_lists
 from cardlane.batches.parallel import in_parallel
 from cardlane.config import Project, load_project
 from cardlane.errors import HostError, Status, UsageError
-from cardlane.findings import one_line, print_findings
+from cardlane.findings import print_findings
 from cardlane.git import PLAIN_FILE_MODES, Change, Entry, Repository
 from cardlane.quality.declarations import ruff_config
 from cardlane.quality.ruff import CHECKED_SUFFIXES, UnusableFileError
 from cardlane.quality.tidier import Tidier
+from cardlane.text import one_line
 
 UNDEFINED_NAME = "F821"
 GIT_SETTINGS = ("rebase.missingCommitsCheck=ignore", "rebase.updateRefs=false", "rebase.autoSquash=false")

@@ -8,6 +8,7 @@ from typing import Any
 
 from cardlane.config import Project
 from cardlane.errors import UsageError
+from cardlane.files import replace_file
 from cardlane.findings import Finding
 
 FORMAT_VERSION = 1
@@ -24,7 +25,7 @@ def write_baseline(project: Project, findings: Iterable[Finding]) -> None:
     for (path, rule, subject), count in sorted(Counter(map(_key, findings)).items()):
         files.setdefault(path, {}).setdefault(rule, {})[subject] = count
     text = json.dumps({"version": FORMAT_VERSION, "findings": files}, indent=2)
-    baseline_path(project).write_text(f"{text}\n", encoding="utf-8", newline="\n")
+    replace_file(baseline_path(project), f"{text}\n".encode())
 
 
 def unknown_to_baseline(project: Project, findings: Sequence[Finding]) -> list[Finding]:

@@ -1,7 +1,6 @@
 """Which files are tests or serve them, and which lanes own them."""
 
 import dataclasses
-import fnmatch
 import functools
 import itertools
 import posixpath
@@ -11,7 +10,7 @@ from cardlane.checks.tree import Tree, folders_above
 from cardlane.config import Project
 from cardlane.lanes import Job, jobs_of
 from cardlane.lanes.discovery import DEFAULT_FILE_NAMES, DEFAULT_PASSED_OVER, TestFiles, pytest_settings
-from cardlane.lanes.patterns import covers_node
+from cardlane.lanes.patterns import covers_node, fits_name_patterns
 
 TEST_FOLDERS = ("tests", "test")
 
@@ -54,8 +53,8 @@ class Layout:
             return path in self.jobs
         inner = itertools.takewhile(lambda folder: folder not in self.areas, folders_above(path))
         passed_over = self.setting("norecursedirs", *DEFAULT_PASSED_OVER)
-        is_named = _matches(path, self.setting("python_files", *DEFAULT_FILE_NAMES))
-        return is_named and not any(_matches(folder, passed_over) for folder in inner)
+        is_named = fits_name_patterns(path, self.setting("python_files", *DEFAULT_FILE_NAMES))
+        return is_named and not any(fits_name_patterns(folder, passed_over) for folder in inner)
 
     @functools.cached_property
     def jobs(self) -> dict[str, list[Job]]:
@@ -87,10 +86,3 @@ class Layout:
 
 def overlap(one: str, other: str) -> bool:
     return covers_node(one, other) or covers_node(other, one)
-
-
-def _matches(path: str, patterns: list[str]) -> bool:
-    name = posixpath.basename(path)
-    return any(
-        fnmatch.fnmatchcase(f"/{path}", f"*/{it}") if "/" in it else fnmatch.fnmatchcase(name, it) for it in patterns
-    )

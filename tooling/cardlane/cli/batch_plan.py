@@ -11,7 +11,8 @@ from typing import Any
 from cardlane.batches.plan import Batch, plan
 from cardlane.config import Project
 from cardlane.errors import Status, UsageError
-from cardlane.findings import one_line, print_findings
+from cardlane.findings import print_findings
+from cardlane.text import one_line
 
 ARGUMENTS: dict[str, dict[str, Any]] = {
     "--size": {"type": int, "default": 2000, "metavar": "LINES", "help": "the most changed lines in a batch; 2000"},

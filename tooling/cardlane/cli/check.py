@@ -9,7 +9,8 @@ from typing import Any
 from cardlane.checks import baseline_path, check, write_baseline
 from cardlane.config import Project
 from cardlane.errors import Status, UsageError, tell
-from cardlane.findings import FORMATS, counted, one_line, print_findings
+from cardlane.findings import FORMATS, print_findings
+from cardlane.text import counted, one_line
 
 ARGUMENTS: dict[str, dict[str, Any]] = {
     "paths": {"nargs": "*", "metavar": "PATH", "help": "without one, the whole project"},

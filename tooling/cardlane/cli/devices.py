@@ -3,13 +3,13 @@
 import argparse
 import json
 import os
-import sys
 from collections.abc import Sequence
 from typing import Any
 
 from cardlane.config import Project
-from cardlane.devices.cards import Card, why_not_free
+from cardlane.devices.cards import Card
 from cardlane.devices.npu_smi import detect_cards
+from cardlane.devices.occupancy import why_busy
 from cardlane.devices.visibility import VISIBLE_DEVICES, visible_cards
 from cardlane.errors import Status
 
@@ -21,7 +21,7 @@ HEADINGS = ("id", "npu", "chip", "name", "family", "health", "memory (MB)", "sta
 
 def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]) -> int:
     cards = detect_cards(project.ascend, os.environ)
-    busy = {card: _lease_on(card) or why_not_free(card, project.ascend) for card in cards}
+    busy = {card: why_busy(card, project.ascend, os.environ) for card in cards}
     if options.json:
         devices = [{name: getattr(card, name) for name in JSON_FIELDS} | {"free": not busy[card]} for card in cards]
         print(json.dumps({"devices": devices}, indent=2))
@@ -31,15 +31,6 @@ def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]
     else:
         print("No cards: this host has no Ascend NPU. `cardlane run --backend virtual` runs lanes on the CPU.")
     return Status.PASSED
-
-
-def _lease_on(card: Card) -> str | None:
-    if sys.platform != "linux":
-        return None
-    from cardlane.devices.locks import CardLocks
-
-    holder = CardLocks(os.environ).holder(card)
-    return holder and f"leased by {holder}"
 
 
 def _row(card: Card, busy: str | None, is_visible: bool) -> Sequence[str]:

@@ -46,11 +46,7 @@ def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]
 
 def _write_baseline(project: Project) -> None:
     findings = checks.find(project)
-    try:
-        checks.write_baseline(project, findings)
-    except BaseException:
-        checks.baseline_path(project).unlink(missing_ok=True)
-        raise
+    checks.write_baseline(project, findings)
     print(f"baseline: {len(findings)} findings, which `cardlane check` now lets pass")
 
 

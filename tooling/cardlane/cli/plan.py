@@ -11,14 +11,13 @@ from cardlane.config import CHIPS, AscendSettings, Project
 from cardlane.config.sections import MOST_CARDS
 from cardlane.devices.cards import Card
 from cardlane.errors import Status, UsageError, tell
-from cardlane.findings import one_line
 from cardlane.lanes import Job
 from cardlane.lanes.durations import estimates, read_durations
 from cardlane.lanes.selection import Selection
 from cardlane.report.history import read_history
-from cardlane.report.page import clock
-from cardlane.runner.needs import Host, Need, cards_in_words, ids_in_words, lanes_left_out, misfit, need_of
+from cardlane.runner.needs import Host, Need, ids_in_words, lanes_left_out, misfit, need_of
 from cardlane.runner.schedule import Slot, Task, schedule
+from cardlane.text import clock, counted, one_line
 
 ARGUMENTS: dict[str, dict[str, Any]] = {
     **TESTS,
@@ -130,4 +129,4 @@ def _print_text(slots: Sequence[Slot], jobs: Sequence[Job], cards: int) -> None:
     busy = sum(slot.task.seconds * len(slot.cards) for slot in slots) / (length * cards or 1)
     serial = clock(sum(slot.task.seconds for slot in slots))
     taking = "1 job takes" if len(slots) == 1 else f"{len(slots)} jobs take"
-    print(f"{taking} {clock(length)} on {cards_in_words(cards)}, {busy:.0%} busy; one at a time, {serial}.")
+    print(f"{taking} {clock(length)} on {counted(cards, 'card')}, {busy:.0%} busy; one at a time, {serial}.")

@@ -2,7 +2,6 @@
 
 import codecs
 import configparser
-import fnmatch
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any
 
 from cardlane.config import Lane, read_toml
 from cardlane.errors import UsageError
-from cardlane.lanes.patterns import covers_file, is_glob, literal_prefix
+from cardlane.lanes.patterns import covers_file, fits_name_patterns, is_glob, literal_prefix
 
 DEFAULT_FILE_NAMES = ("test_*.py", "*_test.py")
 DEFAULT_PASSED_OVER = ("*.egg", ".*", "_darcs", "build", "CVS", "dist", "node_modules", "venv", "{arch}")
@@ -47,15 +46,17 @@ class TestFiles:
                 subfolders.clear()
                 continue
             seen.add(real)
-            subfolders[:] = sorted(name for name in subfolders if not _matches(Path(folder, name), passed_over))
-            candidates = (Path(folder, name) for name in files if name.endswith(".py"))
-            yield from (file for file in candidates if _matches(file, file_names))
+            here = Path(folder).as_posix()
+            subfolders[:] = sorted(name for name in subfolders if not fits_name_patterns(f"{here}/{name}", passed_over))
+            candidates = (f"{here}/{name}" for name in files if name.endswith(".py"))
+            yield from (Path(file) for file in candidates if fits_name_patterns(file, file_names))
 
 
 def holds_tests(path: Path) -> bool:
     if path.is_dir():
         return bool(TestFiles(path).under("."))
-    return _matches(path, _words(pytest_settings(path.parent)[1].get("python_files", DEFAULT_FILE_NAMES)))
+    _, settings = pytest_settings(path.parent)
+    return fits_name_patterns(path.as_posix(), _words(settings.get("python_files", DEFAULT_FILE_NAMES)))
 
 
 def import_folders(root: Path, lane: Lane) -> list[Path]:
@@ -104,16 +105,6 @@ def _reraise(error: OSError) -> None:
 
 def _words(setting: str | Sequence[str]) -> Sequence[str]:
     return setting.split() if isinstance(setting, str) else setting
-
-
-def _matches(path: Path, patterns: Sequence[str]) -> bool:
-    """As in pytest, a pattern with a slash is held against the path's end, and any other against its name."""
-    return any(
-        fnmatch.fnmatchcase(path.as_posix(), f"*/{pattern}")
-        if "/" in pattern
-        else fnmatch.fnmatchcase(path.name, pattern)
-        for pattern in patterns
-    )
 
 
 def _section(file: Path) -> Mapping[str, Any] | None:

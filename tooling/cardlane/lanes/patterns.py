@@ -3,6 +3,7 @@
 import fnmatch
 import itertools
 import re
+from collections.abc import Iterable
 
 
 def is_glob(pattern: str) -> bool:
@@ -32,6 +33,14 @@ def covers_file(pattern: str, file: str) -> bool:
 def covers_node(outer: str, inner: str) -> bool:
     """Whether one node id holds another. `test_a` holds `test_a[1]`, but not `test_ab`."""
     return inner == outer or inner.startswith((f"{outer}::", f"{outer}["))
+
+
+def fits_name_patterns(path: str, patterns: Iterable[str]) -> bool:
+    """As in pytest, a pattern with a slash is held against the path's end, and any other against its name."""
+    name = path.rpartition("/")[2]
+    return any(
+        fnmatch.fnmatchcase(f"/{path}", f"*/{it}") if "/" in it else fnmatch.fnmatchcase(name, it) for it in patterns
+    )
 
 
 def _matches(name: str, wanted: str) -> bool:

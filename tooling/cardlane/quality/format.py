@@ -1,13 +1,10 @@
 """ruff's safe fixes and its formatting, until nothing changes."""
 
-import os
-import shutil
-import tempfile
 from collections.abc import Sequence
-from pathlib import Path
 
 from cardlane.config import Project
 from cardlane.errors import Status, UsageError
+from cardlane.files import replace_file
 from cardlane.findings import Finding, print_findings
 from cardlane.quality.ruff import UnusableFileError
 from cardlane.quality.scope import chosen_paths
@@ -38,21 +35,8 @@ def _fix(tidier: Tidier, paths: Sequence[str]) -> tuple[bool, list[Finding]]:
         source = (tidier.ruff.root / path).read_bytes()
         try:
             if (result := tidier.fixed(path, source)) != source:
-                _replace(tidier.ruff.root / path, result)
+                replace_file(tidier.ruff.root / path, result)
                 has_changed = True
         except UnusableFileError as error:
             failures.append(error.finding)
     return has_changed, failures
-
-
-def _replace(file: Path, content: bytes) -> None:
-    """In one step, so that an interrupt or a full disk never leaves half a file."""
-    file = file.resolve()
-    descriptor, draft = tempfile.mkstemp(dir=file.parent, prefix=".cardlane-")
-    try:
-        with open(descriptor, "wb") as stream:
-            stream.write(content)
-        shutil.copymode(file, draft)
-        os.replace(draft, file)
-    finally:
-        Path(draft).unlink(missing_ok=True)

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from cardlane.config import Project
 from cardlane.errors import Status, tell
-from cardlane.findings import Finding, counted, print_findings
+from cardlane.findings import Finding, print_findings
 from cardlane.git import Repository
 from cardlane.quality.other_hooks import is_check_left_to_its_hook, other_hooks, run_other_hooks
 from cardlane.quality.scope import chosen_paths
 from cardlane.quality.tidier import Tidier
+from cardlane.text import counted
 
 
 def lint(project: Project, named: Sequence[str], since: str | None, ruff_options: Sequence[str]) -> Status:

@@ -10,9 +10,8 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from cardlane import events
-from cardlane.findings import one_line
-from cardlane.report.page import clock
 from cardlane.report.results import Results
+from cardlane.text import clock, one_line
 
 
 @dataclass(frozen=True)

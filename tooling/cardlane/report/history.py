@@ -4,12 +4,12 @@ import contextlib
 import hashlib
 import json
 import os
-import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from cardlane.environments import cache_folder
+from cardlane.files import replace_file
 from cardlane.lanes import Job
 from cardlane.lanes.durations import FILE_NAME, read_durations
 from cardlane.report.job_result import BAD, RAN, JobResult
@@ -52,7 +52,9 @@ def learn(root: Path, results: Results, jobs: Sequence[Job]) -> None:
             files = history.failed.setdefault(job.lane.name, {})
             if failing := _still_failing(files.pop(job.file, []), job, result, results.run.selective):
                 files[job.file] = failing
-    _replace(_file(root, results.run.backend), json.dumps(vars(history)))
+    file = _file(root, results.run.backend)
+    file.parent.mkdir(parents=True, exist_ok=True)
+    replace_file(file, json.dumps(vars(history)).encode())
 
 
 def store_durations(root: Path, results: Results, jobs: Sequence[Job]) -> int:
@@ -63,7 +65,7 @@ def store_durations(root: Path, results: Results, jobs: Sequence[Job]) -> int:
         if not job.only:
             durations[job.file] = round(result.seconds, 3)
     if measured:
-        _replace(root / FILE_NAME, json.dumps(durations, indent=4, sort_keys=True) + "\n")
+        replace_file(root / FILE_NAME, json.dumps(durations, indent=4, sort_keys=True).encode() + b"\n")
     return len(measured)
 
 
@@ -90,12 +92,3 @@ def _still_failing(before: Sequence[str], job: Job, result: JobResult, is_filter
 
 def _file(root: Path, backend: str) -> Path:
     return cache_folder() / "history" / f"{hashlib.sha256(os.fsencode(root.resolve())).hexdigest()[:16]}-{backend}.json"
-
-
-def _replace(file: Path, text: str) -> None:
-    """Whole or not at all, since another run may be reading it."""
-    file = file.resolve()
-    file.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=file.parent, prefix=".cardlane-") as folder:
-        (draft := Path(folder, "draft")).write_text(text, encoding="utf-8")
-        draft.replace(file)

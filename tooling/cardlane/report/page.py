@@ -8,7 +8,7 @@ from urllib.parse import quote
 from cardlane.report.job_result import JobResult, Try
 from cardlane.report.results import Results
 from cardlane.report.verdict import LABELS, Verdict, cause_in_words, counts_of, repeat_command
-from cardlane.text import plain
+from cardlane.text import clock, plain
 
 TICK_SECONDS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 86400)
 MOST_TICKS = 10
@@ -68,11 +68,6 @@ def write_page(verdict: Verdict, path: Path) -> None:
     )
     with open(path, "w", encoding="utf-8") as file:
         file.writelines(stream)
-
-
-def clock(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}" if minutes >= 60 else f"{minutes}:{rest:02}"
 
 
 def label_of(job: JobResult) -> str:

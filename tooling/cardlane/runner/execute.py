@@ -16,6 +16,7 @@ from cardlane.runner.backends import BACKENDS, Backend
 from cardlane.runner.container import Container
 from cardlane.runner.interrupts import Interrupted, Interrupts
 from cardlane.runner.leases import Lease
+from cardlane.runner.metadata import declare
 from cardlane.runner.needs import Need, ids_in_words
 from cardlane.runner.patience import Patience
 from cardlane.runner.pool import Pool
@@ -82,9 +83,7 @@ def _show(event: events.Event) -> None:
 def _environment(backend: Backend, lane: Lane, root: Path, scratch: Path) -> dict[str, str]:
     """A pytest in it has the harness and its plugin, as in a job."""
     bridge = build_bridge(scratch / "bridge", backend)
-    (metadata := bridge / "cardlane_harness-0.dist-info").mkdir()
-    (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: cardlane-harness\nVersion: 0\n")
-    (metadata / "entry_points.txt").write_text("[pytest11]\ncardlane.testing.plugin = cardlane.testing.plugin\n")
+    declare(bridge, "cardlane_harness", "0", {"pytest11": ["cardlane.testing.plugin = cardlane.testing.plugin"]})
     if backend.locks is None:
         return dict(target_for(lane, None, backend, root, bridge).job_env)
     env = backend.environment(lane)

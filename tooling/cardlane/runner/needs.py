@@ -11,6 +11,7 @@ from cardlane.errors import HostError
 from cardlane.events import LaneLeftOut
 from cardlane.lanes import Job
 from cardlane.runner.ports import ports_set_in
+from cardlane.text import counted
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ def choose(need: Need, available: Sequence[Card], host: Host) -> tuple[Card, ...
 
 def misfit(need: Need, host: Host, settings: AscendSettings, max_cards: int | None) -> str | None:
     """Why the need couldn't be met even if the host were idle, with the cure."""
-    needs = f"needs {cards_in_words(need.cards)}"
+    needs = f"needs {counted(need.cards, 'card')}"
     if max_cards is not None and need.cards > max_cards:
         return f"{needs}, and --max-cards allows {max_cards}."
     if len(host.cards) < need.cards:
@@ -77,10 +78,6 @@ def lanes_left_out(misfits: Mapping[str, str], lanes: Sequence[Lane], are_named:
     if misfits and (are_named or len(misfits) == len(lanes)):
         raise HostError("\n".join(f"Lane {lane} {reason}" for lane, reason in misfits.items()))
     return [LaneLeftOut(lane, f"It {reason}") for lane, reason in misfits.items()]
-
-
-def cards_in_words(count: int) -> str:
-    return f"{count} card" if count == 1 else f"{count} cards"
 
 
 def ids_in_words(cards: Sequence[Card]) -> str:

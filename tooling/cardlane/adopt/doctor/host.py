@@ -13,7 +13,8 @@ from pathlib import Path
 
 from cardlane.adopt.doctor.report import CardState, Problem
 from cardlane.config import AscendSettings
-from cardlane.devices.cards import Card, is_healthy, why_not_free
+from cardlane.devices.cards import Card, is_healthy
+from cardlane.devices.occupancy import why_busy
 from cardlane.devices.visibility import VISIBLE_DEVICES, visible_cards
 from cardlane.runner import cann
 from cardlane.text import plain
@@ -45,7 +46,7 @@ def cann_version(home: str) -> str | None:
 def card_states(cards: list[Card], settings: AscendSettings, env: Mapping[str, str]) -> list[CardState]:
     visible = visible_cards(cards, env)
     return [
-        CardState(card.id, card.name, card.family, card.health, card in visible, _why_busy(card, settings, env))
+        CardState(card.id, card.name, card.family, card.health, card in visible, why_busy(card, settings, env))
         for card in cards
     ]
 
@@ -88,15 +89,6 @@ def lease_problems(folder: Path) -> Iterator[Problem]:
             if lock.is_symlink() or not lock.is_file() or not os.access(lock, os.R_OK | os.W_OK):
                 remove = "Have its owner remove it while no run is active."
                 yield Problem("error", "lease folder", f"{lock} is not a plain file that you may write to.", remove)
-
-
-def _why_busy(card: Card, settings: AscendSettings, env: Mapping[str, str]) -> str | None:
-    if sys.platform == "linux":
-        from cardlane.devices.locks import CardLocks
-
-        if holder := CardLocks(env).holder(card):
-            return f"leased by {holder}"
-    return why_not_free(card, settings)
 
 
 def _version_in(file: Path) -> str | None:

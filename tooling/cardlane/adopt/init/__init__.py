@@ -17,11 +17,10 @@ from cardlane.adopt.init.source import is_local, source_url
 from cardlane.adopt.init.toml_edit import with_table
 from cardlane.config import Project
 from cardlane.errors import tell
+from cardlane.lanes.durations import FILE_NAME as DURATIONS_FILE
 from cardlane.quality.declarations import HOOKS_FILE, ruff_config
 
 __all__ = ["applied", "planned_edits"]
-
-DURATIONS_FILE = ".test_durations"
 
 
 def planned_edits(project: Project, source: str | None) -> list[Edit]:

@@ -5,13 +5,13 @@ import contextlib
 import difflib
 import functools
 import os
-import shutil
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from cardlane.config import read_text
 from cardlane.errors import HostError, UsageError
+from cardlane.files import replace_file
 
 TEMPLATES = Path(__file__).parent / "templates"
 
@@ -21,6 +21,12 @@ class Edit:
     file: Path
     before: bytes | None
     after: bytes
+
+    def take_back(self) -> None:
+        if self.before is None:
+            self.file.unlink()
+        else:
+            replace_file(self.file, self.before)
 
     def diff(self, name: str) -> str:
         old, new = (it.decode("utf-8-sig").splitlines() for it in (self.before or b"", self.after))
@@ -65,23 +71,7 @@ def applied(edits: Sequence[Edit]) -> Iterator[None]:
             raise HostError(f"{edit.file} is read-only, so nothing was changed.", "Make it writable.")
     with contextlib.ExitStack() as undo:
         for edit in edits:
-            _replace(edit.file, edit.after)
-            undo.callback(_replace, edit.file, edit.before)
+            replace_file(edit.file, edit.after)
+            undo.callback(edit.take_back)
         yield
         undo.pop_all()
-
-
-def _replace(file: Path, content: bytes | None) -> None:
-    # A link stays a link, and a full disk leaves the old file whole.
-    real = file.resolve()
-    if content is None:
-        real.unlink()
-        return
-    draft = real.with_name(f".{real.name}.cardlane-{os.getpid()}")
-    try:
-        draft.write_bytes(content)
-        if real.exists():
-            shutil.copymode(real, draft)
-        draft.replace(real)
-    finally:
-        draft.unlink(missing_ok=True)

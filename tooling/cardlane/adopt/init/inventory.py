@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from cardlane.checks.documents import SUFFIXES, Documents
+from cardlane.checks.layout import TEST_FOLDERS
 from cardlane.checks.tree import Tree
 from cardlane.config import Project
 from cardlane.errors import tell
 from cardlane.lanes.discovery import TestFiles
 
 CI_FOLDERS = ("ci", "scripts", "tools")
-TEST_FOLDERS = ("tests", "test")
 
 
 class Inventory:

@@ -4,8 +4,9 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from cardlane.adopt.init.folder_names import E2E_FOLDER, UNIT_FOLDERS
-from cardlane.adopt.init.inventory import TEST_FOLDERS, Inventory
+from cardlane.adopt.init.inventory import Inventory
 from cardlane.adopt.init.mypy_calls import MODULE_OPTIONS, mypy_calls
+from cardlane.checks.layout import TEST_FOLDERS
 from cardlane.config import Project
 from cardlane.errors import tell
 from cardlane.quality.pins import requirements_named

@@ -41,13 +41,9 @@ def launches(trace: Trace, declared: Mapping[str, object]) -> list[Launch]:
     # Inner calls come last, and tell more than the helpers around them.
     explained: set[Call] = set()
     for call in reversed(trace.calls):
-        kind = (
-            "declared"
-            if call.verb in declared
-            else None
-            if call in explained
-            else _kind(call.name, call.parameters is None)
-        )
+        kind = None if call in explained else _kind(call.name, call.parameters is None)
+        if call.verb in declared:
+            kind = "declared"
         if kind and not is_mocked(call, trace):
             found.append(_launch(kind, call))
             explained.update(helpers_around(call))

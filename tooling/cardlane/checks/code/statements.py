@@ -10,7 +10,7 @@ from cardlane.checks.code import operations
 from cardlane.checks.code.effects import ENVIRONMENT, Recorder
 from cardlane.checks.code.expressions import Expressions
 from cardlane.checks.code.modules import Definition, imported
-from cardlane.checks.code.objects import Class, Context, Function, HaltError, Imported, Instance, Scope
+from cardlane.checks.code.objects import Class, Context, FilePath, Function, HaltError, Imported, Instance, Scope
 from cardlane.checks.code.operations import either, items_of, key_of, truth
 from cardlane.checks.values import REST, UNKNOWN, Placed, is_whole, like
 
@@ -44,7 +44,7 @@ class Statements(Expressions):
             return value
 
         def marked(item: Any) -> Any:
-            if isinstance(item, Placed) and type(item).__name__ != "FilePath":
+            if isinstance(item, Placed) and not isinstance(item, FilePath):
                 item = like(item, item)
                 item.branch = branches[-1]
             return item

@@ -137,11 +137,8 @@ def _uses_cards(survey: Survey, launch: Launch) -> bool:
         first = [word for word in launch.words[:3] if isinstance(word, str)]
         is_vllm = any(re.match(r"(vllm|torchrun)\b", word) for word in first)
         is_own_script = any(word.endswith(".py") and survey.tree.namesakes(word) for word in first)
-        return (
-            is_vllm
-            or is_own_script
-            or any(re.search(r"parallel_size|^[tdp]p(_size)?$", str(name)) for name in launch.words and launch.settings)
-        )
+        has_a_size = any(re.search(r"parallel_size|^[tdp]p(_size)?$", str(name)) for name in launch.settings)
+        return is_vllm or is_own_script or bool(launch.words and has_a_size)
     return launch.kind in ("engine", "declared") or "RANK" in launch.env
 
 

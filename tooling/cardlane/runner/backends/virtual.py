@@ -12,6 +12,7 @@ from cardlane.environments import PACKAGE_FOLDER, cache_folder
 from cardlane.events import Emit, Notice
 from cardlane.runner.backends.virtual_environment import virtual_python
 from cardlane.runner.interpreters import Interpreter, named_interpreter
+from cardlane.runner.metadata import declare
 from cardlane.runner.needs import Host
 from cardlane.runner.vllm_ascend_checkout import checkout_of
 
@@ -88,12 +89,3 @@ class Virtual:
             version = self.checkout.version()
             declare(folder, "vllm_ascend", version, self.checkout.entry_points())
             self.emit(Notice(f"vllm-ascend is the checkout in {self.project.root}, unbuilt, as version {version}."))
-
-
-def declare(folder: Path, name: str, version: str, entry_points: Mapping[str, list[str]]) -> None:
-    """The metadata that an install would leave. Ahead on the path, it hides that of any installed copy."""
-    metadata = folder / f"{name}-{version}.dist-info"
-    metadata.mkdir()
-    (metadata / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
-    lines = [line for group, points in entry_points.items() for line in (f"[{group}]", *points)]
-    (metadata / "entry_points.txt").write_text("\n".join(lines) + "\n", encoding="utf-8")

@@ -9,9 +9,10 @@ from cardlane.runner.cluster.errand import Errand, fingerprint
 from cardlane.runner.cluster.link import Link, Node
 from cardlane.runner.folder import RunFolder
 from cardlane.runner.interrupts import Interrupts
-from cardlane.runner.needs import cards_in_words, lanes_left_out
+from cardlane.runner.needs import lanes_left_out
 from cardlane.runner.request import Request
 from cardlane.runner.supervisor import POLL_SECONDS
+from cardlane.text import counted
 
 # Why each host can't run a lane.
 Refusals = dict[str, dict[Node, str]]
@@ -26,7 +27,7 @@ def ready_hosts(
     lanes = {job.lane.name: job.lane for job in request.jobs if job.skip_reason is None}
     refusals: Refusals = {
         name: {
-            node: f"It needs {cards_in_words(lane.cards)}, and Ray counts {node.npus}."
+            node: f"It needs {counted(lane.cards, 'card')}, and Ray counts {node.npus}."
             for node in nodes
             if node.npus < lane.cards
         }
