@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from cardlane.config import load_project
+from cardlane.quality.ruff import find_ruff
 from support.workspace import REPOSITORY
 
 SOURCE = "git+https://git.example/cardlane@v1"
@@ -90,7 +91,8 @@ def test_a_bare_folder_gets_ruffs_hooks_and_a_plain_ruff_spares_the_imports(spac
     space.write("a.py", "import os\nimport torch_npu\nimport vllm_ascend.patch.worker\n")
     space.cardlane("init").expect(0, "No folder of tests", f"from {REPOSITORY.as_uri()}, a local path")
     assert hook_ids(space) == ["cardlane-format", "cardlane-lint", "cardlane-check"]
-    space.cardlane("check", "--fix", "--select=F401", command=["ruff"]).expect(0)
+    ruff = find_ruff(load_project(space.root))
+    space.cardlane("check", "--fix", "--select=F401", command=[ruff]).expect(0)
     assert space.read("a.py") == "import torch_npu\nimport vllm_ascend.patch.worker\n"
 
 

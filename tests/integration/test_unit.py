@@ -94,3 +94,7 @@ def test_the_projects_python_gets_nothing_installed(repo, tmp_path):
     before = sorted(site.iterdir())
     repo.cardlane("unit").expect(0, "2 passed", "100%")
     assert sorted(site.iterdir()) == before
+    # Tests start its own programs, though another environment comes first on PATH.
+    asking = "subprocess.check_output(['python', '-c', 'import sys; print(sys.prefix)'], text=True)"
+    repo.write("tests/test_which.py", f"import subprocess\ndef test_it(): assert {asking}.endswith('/own\\n')")
+    repo.cardlane("unit").expect(0, "3 passed")

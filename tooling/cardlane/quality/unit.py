@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cardlane.config import Project
-from cardlane.environments import environment_with, python_with
+from cardlane.environments import activated, environment_with, python_with
 from cardlane.errors import HostError, Status, UsageError
 from cardlane.git import Repository
 from cardlane.lanes import owned_by_lanes
@@ -49,6 +49,7 @@ def unit(project: Project, named: Sequence[str], since: str | None, pytest_optio
         else:
             pytest = next((line for line, _ in requirements_named(project, "pytest")), "pytest")
             python = python_with_dependencies(project, "unit", [pytest, COVERAGE])
+        env = activated(python, python.parent.parent, env)
         coverage = [str(python), "-m", "coverage"]
         # Pieces that an interrupted run left would be counted as this run's.
         _erase(project, coverage, env)

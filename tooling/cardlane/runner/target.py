@@ -1,15 +1,13 @@
 """How a lane's processes reach the target Python, and how it reaches cardlane without an install."""
 
 import os
-import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from cardlane.config import Lane
-from cardlane.environments import PACKAGE_FOLDER
+from cardlane.environments import PACKAGE_FOLDER, activated
 from cardlane.runner.backends import Backend
-from cardlane.runner.interpreters import Interpreter
 
 
 @dataclass(frozen=True)
@@ -35,7 +33,7 @@ def target_for(lane: Lane, named: str | None, backend: Backend, root: Path, brid
     # Absolute, so that a child which starts in another folder imports what pytest does.
     inherited = [str(root / entry) for entry in env.get("PYTHONPATH", "").split(os.pathsep) if entry]
     env |= {"PYTHONPATH": os.pathsep.join([str(bridge), *inherited]), "PYTHONUNBUFFERED": "1"}
-    env = _activated(python, env)
+    env = activated(Path(python.path), Path(python.prefix), env)
     return Target(python.path, env, backend.for_jobs(env), bridge)
 
 
@@ -52,17 +50,3 @@ def own_folders(env: Mapping[str, str], scratch: Path, logs: Path | None = None)
     inherited = env.get("CARDLANE_OWN_FOLDERS", "").split("\n")
     given = {name: str(folder) for name, folder in ours.items() if folder and env.get(name, "") in ("", *inherited)}
     return {**given, "CARDLANE_OWN_FOLDERS": "\n".join(given.values())}
-
-
-def _activated(python: Interpreter, env: dict[str, str]) -> dict[str, str]:
-    """`python` and `vllm` in a test must be the target's, but pipx, uvx and nox put their own folder first on PATH."""
-    folders = os.get_exec_path(env)
-    tool_env = env.get("VIRTUAL_ENV")
-    if tool_env and os.path.realpath(tool_env) != os.path.realpath(python.prefix):
-        del env["VIRTUAL_ENV"]
-        folders = [folder for folder in folders if Path(folder) != Path(tool_env, "bin")]
-    # Ahead of every other Python, and no further: what the user put before all of those still comes first.
-    has_python = (any(shutil.which(name, path=folder) for name in ("python", "python3")) for folder in folders)
-    first = next((at for at, found in enumerate(has_python) if found), len(folders))
-    folders.insert(first, os.path.dirname(python.path))
-    return env | {"PATH": os.pathsep.join(dict.fromkeys(folders))}
