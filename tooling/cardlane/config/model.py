@@ -41,6 +41,8 @@ class Lane:
     skip: Mapping[str, str] = field(default_factory=dict)
     runner: tuple[str, ...] = ()
     image: str | None = None
+    # The reasons by glob or node id, for tests that the virtual backend can't judge.
+    needs_card: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,16 @@ class AscendSettings:
     npu_smi_timeout: float = 20
     drain_timeout: float = 60
     set_env: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class VirtualSettings:
+    # Requirements, as pip takes them.
+    packages: tuple[str, ...] = ()
+    tiny_models: bool = False
+    # Files and folders, counted from the root.
+    recipes: tuple[str, ...] = ()
+    warm_start: bool = True
 
 
 @dataclass(frozen=True)
@@ -102,6 +114,7 @@ class Project:
     typecheck: TypecheckSettings = TypecheckSettings()
     unit: UnitSettings = UnitSettings()
     pyproject: Mapping[str, Any] = field(default_factory=dict)
+    virtual: VirtualSettings = VirtualSettings()
 
     @property
     def config_file(self) -> Path:

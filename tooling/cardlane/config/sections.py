@@ -16,6 +16,7 @@ from cardlane.config.model import (
     ToolSettings,
     TypecheckSettings,
     UnitSettings,
+    VirtualSettings,
 )
 from cardlane.config.table import Table
 
@@ -24,7 +25,8 @@ MOST_MEMORY_MB = 1 << 30
 MOST_SKIP_DAYS = 3650
 HEALTH_STATES = ("ok", "warning", "alarm", "critical", "unknown")
 VIRTUAL_PACKAGES = ("vllm-ascend", "vllm", "torch", "torchvision", "transformers", "triton")
-LANE_KEYS = tuple(field.name for field in dataclasses.fields(Lane) if field.name != "name")
+VIRTUAL_KEYS = ("packages", "tiny-models", "recipes", "warm-start")
+LANE_KEYS = tuple(field.name.replace("_", "-") for field in dataclasses.fields(Lane) if field.name != "name")
 TOOL_KEYS = ("python", "env", "args")
 
 
@@ -37,6 +39,7 @@ def project_from(document: Table) -> Project:
         lanes={name: _lane(lanes, name) for name in lanes.values},
         ascend=_ascend(table.table("ascend")),
         virtual_versions=_virtual_versions(table.table("virtual")),
+        virtual=_virtual(table.table("virtual")),
         lint=_lint(table.table("lint")),
         check=_check(table.table("check")),
         typecheck=_typecheck(table.table("typecheck")),
@@ -66,6 +69,7 @@ def _lane(lanes: Table, name: str) -> Lane:
         skip={table.path("skip", pattern): skip.text(pattern) for pattern in skip.values},
         runner=table.texts("runner"),
         image=table.text("image") if "image" in table.values else None,
+        needs_card=_needs_card(table),
     )
     if "ASCEND_RT_VISIBLE_DEVICES" in lane.env:
         cure = "To limit a run to some cards, export it instead."
@@ -75,6 +79,18 @@ def _lane(lanes: Table, name: str) -> Lane:
             needs = f"needs {SUITE_CARDS[suite]} cards; the lane has {lane.cards}"
             raise table.error("suites", f"holds {suite!r}, which {needs}.", "Move the suite to a larger lane.")
     return lane
+
+
+def _needs_card(lane: Table) -> dict[str, str]:
+    """Read the reason for each glob or node id."""
+    table = lane.table("needs-card")
+    reasons = {}
+    for pattern in table.values:
+        reason = table.text(pattern).strip()
+        if not reason:
+            raise table.error(pattern, "has no reason.", "Say why the virtual device can't run it.")
+        reasons[lane.path("needs-card", pattern)] = reason
+    return reasons
 
 
 def _chip(table: Table) -> str | None:
@@ -122,12 +138,34 @@ def _idle_ceilings(table: Table, key: str) -> dict[str, int]:
 
 
 def _virtual_versions(table: Table) -> dict[str, str]:
-    table.allow_only(VIRTUAL_PACKAGES)
-    versions = {package: table.text(package).strip().removeprefix("v") for package in table.values}
+    table.allow_only((*VIRTUAL_PACKAGES, *VIRTUAL_KEYS))
+    pinned = [package for package in table.values if package in VIRTUAL_PACKAGES]
+    versions = {package: table.text(package).strip().removeprefix("v") for package in pinned}
     for package, version in versions.items():
         if not re.fullmatch(r"[0-9][0-9A-Za-z.+]*", version):
             raise table.error(package, f"must be one exact version, such as '0.23.0', not {version!r}.")
     return versions
+
+
+def _virtual(table: Table) -> VirtualSettings:
+    return VirtualSettings(
+        packages=tuple(_requirement(table, written) for written in table.texts("packages")),
+        tiny_models=table.flag("tiny-models", VirtualSettings.tiny_models),
+        recipes=table.paths("recipes"),
+        warm_start=table.flag("warm-start", VirtualSettings.warm_start),
+    )
+
+
+def _requirement(table: Table, written: str) -> str:
+    """Check one entry of `packages`. pip would take any other word as an option or a path."""
+    # Imported late, because hooks must start fast.
+    from packaging.requirements import InvalidRequirement, Requirement
+
+    try:
+        return str(Requirement(written.strip()))
+    except InvalidRequirement:
+        problem = f"holds {written!r:.80}, which is no requirement such as 'numba' or 'numba>=0.60'."
+        raise table.error("packages", problem) from None
 
 
 def _lint(table: Table) -> LintSettings:

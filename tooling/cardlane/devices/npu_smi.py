@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import os
 import shutil
 import subprocess
 import tempfile
@@ -20,6 +21,8 @@ from cardlane.text import plain
 LARGEST_OUTPUT_BYTES = 1 << 20
 LONGEST_LINE = 4096
 DEVICE_FOLDER = Path("/dev")
+# The name of the folder in which a virtual lane's processes find an npu-smi that only poses as one.
+VIRTUAL_PROGRAMS = "cardlane-virtual-programs"
 
 _HELD_ELSEWHERE = "Stop the container that holds the card, or start this one with other /dev/davinciN nodes."
 _CURE_BY_SIGNATURE = {
@@ -67,7 +70,8 @@ def detect_cards(settings: AscendSettings, env: Mapping[str, str]) -> list[Card]
 
 
 def _find(env: Mapping[str, str]) -> str | None:
-    return shutil.which("npu-smi", path=env.get("PATH"))
+    folders = [folder for folder in os.get_exec_path(env) if Path(folder).name != VIRTUAL_PROGRAMS]
+    return shutil.which("npu-smi", path=os.pathsep.join(folders))
 
 
 def _call(command: list[str], env: Mapping[str, str], timeout: float) -> tuple[int | None, str]:

@@ -60,7 +60,7 @@ class Attempt:
             scratch=str(self._own),
         )
         ids, ports = tuple(card.id for card in lease.cards), (lease.ports.first, lease.ports.last)
-        chips = lease.cards[0].family, work.job.lane.chip
+        chips = place.pool.backend.posed_chip(work.job.lane) or lease.cards[0].family, work.job.lane.chip
         place.emit(events.JobStarted(work.index, ids, *chips, ports, target.python, exclusive=work.need.alone))
         self._supervised = place.supervisors.start(order)
         self._answer: Answer | None = None

@@ -18,11 +18,12 @@ from cardlane.runner.target import Target, build_bridge, target_for
 def preflight(place: Workplace, interrupts: Interrupts) -> tuple[list[Work], dict[str, Target]]:
     """The jobs that can run, and each lane's target."""
     request, pool = place.request, place.pool
-    works = [
-        Work(index, job, need_of(job, os.environ, any_chip=request.any_chip), seconds, request.retries)
-        for index, (job, seconds) in enumerate(zip(request.jobs, request.seconds, strict=True))
-        if job.skip_reason is None
-    ]
+    works = []
+    for index, (job, seconds) in enumerate(zip(request.jobs, request.seconds, strict=True)):
+        if job.skip_reason is None:
+            is_posed = pool.backend.posed_chip(job.lane) == job.lane.chip
+            need = need_of(job, os.environ, any_chip=request.any_chip or is_posed)
+            works.append(Work(index, job, need, seconds, request.retries))
     with interrupts.allowed():
         pool.survey()
         kinds = dict.fromkeys((work.job.lane.name, work.need) for work in works)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cardlane.config import Lane
+from cardlane.devices.npu_smi import VIRTUAL_PROGRAMS
 from cardlane.environments import PACKAGE_FOLDER, activated
 from cardlane.runner.backends import Backend
 
@@ -34,7 +35,9 @@ def target_for(lane: Lane, named: str | None, backend: Backend, root: Path, brid
     inherited = [str(root / entry) for entry in env.get("PYTHONPATH", "").split(os.pathsep) if entry]
     env |= {"PYTHONPATH": os.pathsep.join([str(bridge), *inherited]), "PYTHONUNBUFFERED": "1"}
     env = activated(Path(python.path), Path(python.prefix), env)
-    return Target(python.path, env, backend.for_jobs(env), bridge)
+    if (bridge / VIRTUAL_PROGRAMS).is_dir():
+        env["PATH"] = os.pathsep.join([str(bridge / VIRTUAL_PROGRAMS), env["PATH"]])
+    return Target(python.path, env, backend.for_jobs(env, Path(python.path)), bridge)
 
 
 def own_folders(env: Mapping[str, str], scratch: Path, logs: Path | None = None) -> dict[str, str]:

@@ -20,10 +20,13 @@ class Backend(Protocol):
 
     def survey(self) -> Host: ...
 
+    def posed_chip(self, lane: Lane) -> str | None:
+        """Return the chip that the cards pose as for this lane, or None where the cards are real."""
+
     def environment(self, lane: Lane) -> dict[str, str]:
         """What the lane's processes start from, before any lease."""
 
-    def for_jobs(self, env: Mapping[str, str]) -> dict[str, str]:
+    def for_jobs(self, env: Mapping[str, str], python: Path) -> dict[str, str]:
         """With what holds for tests, but not for a `prepare` command, which is there to fetch things."""
 
     def target_python(self, named: str | None, env: Mapping[str, str]) -> Interpreter: ...

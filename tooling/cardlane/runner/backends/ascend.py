@@ -34,10 +34,13 @@ class Ascend:
         cards = detect_cards(self.project.ascend, self.env)
         return Host(cards, visible_cards(cards, self.env))
 
+    def posed_chip(self, lane: Lane) -> str | None:
+        return None
+
     def environment(self, lane: Lane) -> dict[str, str]:
         return {**self.env, **lane.env}
 
-    def for_jobs(self, env: Mapping[str, str]) -> dict[str, str]:
+    def for_jobs(self, env: Mapping[str, str], python: Path) -> dict[str, str]:
         return dict(env)
 
     def target_python(self, named: str | None, env: Mapping[str, str]) -> Interpreter:

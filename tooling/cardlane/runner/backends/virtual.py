@@ -2,12 +2,14 @@
 
 import json
 import os
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
 from cardlane.config import Lane, Project
 from cardlane.devices.cards import Card
 from cardlane.devices.locks import CardLocks
+from cardlane.devices.npu_smi import VIRTUAL_PROGRAMS
 from cardlane.environments import PACKAGE_FOLDER, cache_folder
 from cardlane.events import Emit, Notice
 from cardlane.runner.backends.virtual_environment import virtual_python
@@ -17,6 +19,8 @@ from cardlane.runner.needs import Host
 from cardlane.runner.vllm_ascend_checkout import checkout_of
 
 CARDS = 16
+# The chips that the stand-in can pose as. The first is for a lane that names neither.
+CHIPS = ("a2", "a3")
 
 # vLLM probes an outside address to learn its own, and sends usage statistics.
 LOOPBACK_ONLY = {
@@ -43,6 +47,10 @@ ENGINE_SETTINGS = {
         "ascend_compilation_config": {"enable_npugraph_ex": False, "fuse_norm_quant": False},
     }
 }
+ENTRY_POINTS = {
+    "torch.backends": ["torch_npu = torch_npu:_autoload"],
+    "torch_dynamo_backends": ["npugraph_ex = torch_npu.compiler:backend"],
+}
 
 
 class Virtual:
@@ -53,9 +61,13 @@ class Virtual:
         self.checkout = checkout_of(project)
 
     def survey(self) -> Host:
-        # The stand-in tells vllm-ascend that it was built for A2.
-        cards = [Card(number, number, 0, "virtual", "a2", "OK", 0, 0) for number in range(CARDS)]
+        cards = [Card(number, number, 0, "virtual", CHIPS[0], "OK", 0, 0) for number in range(CARDS)]
         return Host(cards, cards)
+
+    def posed_chip(self, lane: Lane) -> str:
+        if lane.chip in CHIPS:
+            return lane.chip
+        return CHIPS[0]
 
     def environment(self, lane: Lane) -> dict[str, str]:
         env = {
@@ -65,7 +77,9 @@ class Virtual:
             "CARDLANE_ENGINE_SETTINGS": json.dumps(ENGINE_SETTINGS),
             "TORCH_DEVICE_BACKEND_AUTOLOAD": "1",
             "CUDA_VISIBLE_DEVICES": "",
+            "TRITON_INTERPRET": "1",
             **lane.env,
+            "CARDLANE_VIRTUAL_CHIP": self.posed_chip(lane),
             **LOOPBACK_ONLY,
         }
         if self.checkout:
@@ -73,9 +87,16 @@ class Virtual:
             env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(self.project.root), env.get("PYTHONPATH")]))
         return env
 
-    def for_jobs(self, env: Mapping[str, str]) -> dict[str, str]:
+    def for_jobs(self, env: Mapping[str, str], python: Path) -> dict[str, str]:
+        job_env = dict(env)
         wants_downloads = env.get("HF_HUB_OFFLINE", "").lower() in ("0", "false", "no", "off")
-        return dict(env) if wants_downloads else {**env, **OFFLINE}
+        if not wants_downloads:
+            job_env |= OFFLINE
+        if self.project.virtual.tiny_models:
+            from cardlane.runner.backends.virtual_models import tiny_model_variables
+
+            job_env |= tiny_model_variables(self.project, python, job_env)
+        return job_env
 
     def target_python(self, named: str | None, env: Mapping[str, str]) -> Interpreter:
         python = named or str(virtual_python(self.project, env))
@@ -84,8 +105,22 @@ class Virtual:
     def furnish(self, folder: Path) -> None:
         """The stand-in, under the name and the entry point by which torch loads the real one."""
         (folder / "torch_npu").symlink_to(PACKAGE_FOLDER / "virtual")
-        declare(folder, "torch_npu", "2.13.0+virtual", {"torch.backends": ["torch_npu = torch_npu:_autoload"]})
+        declare(folder, "torch_npu", "2.13.0+virtual", ENTRY_POINTS)
+        _add_programs(folder / VIRTUAL_PROGRAMS)
         if self.checkout:
             version = self.checkout.version()
             declare(folder, "vllm_ascend", version, self.checkout.entry_points())
             self.emit(Notice(f"vllm-ascend is the checkout in {self.project.root}, unbuilt, as version {version}."))
+
+
+def _add_programs(folder: Path) -> None:
+    """Fill a new folder with the stand-in's programs, such as npu-smi."""
+    folder.mkdir()
+    for program in filter(Path.is_file, PACKAGE_FOLDER.glob("virtual/bin/*")):
+        if os.access(program, os.X_OK):
+            # A link also works where the temporary folder is mounted `noexec`.
+            (folder / program.name).symlink_to(program)
+        else:
+            # Some installers and archives drop the permission.
+            shutil.copyfile(program, folder / program.name)
+            (folder / program.name).chmod(0o755)
