@@ -1,6 +1,7 @@
 """Mixture-of-experts routing and matrix products."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -99,3 +100,24 @@ def token_unpermute(permuted_tokens: Tensor, sorted_indices: Tensor, probs: Tens
     if probs is None:
         return rows
     return (rows.view(*probs.shape, -1).float() * probs[..., None]).sum(1).to(rows.dtype)
+
+
+@fused(
+    "_C_ascend::moe_gating_top_k(Tensor x, int k, int k_group, int group_count, int group_select_mode, int renorm, "
+    "int norm_type, bool out_flag, float routed_scaling_factor, float eps, Tensor? bias_opt=None)"
+    " -> (Tensor y, Tensor expert_idx, Tensor out)",
+    only=GATING_VALUES,
+    like=gating_top_k,
+)
+def custom_gating_top_k(**arguments: Any) -> tuple[Tensor, ...]:
+    return gating_top_k(**arguments)
+
+
+@fused(
+    f"_C_ascend::npu_moe_init_routing_custom({ROUTING_ARGUMENTS.format(quant_mode=0)})"
+    " -> (Tensor, Tensor, Tensor, Tensor)",
+    only=ROUTING_VALUES,
+    like=init_routing,
+)
+def custom_init_routing(**arguments: Any) -> tuple[Tensor, ...]:
+    return init_routing(**arguments)
