@@ -1,5 +1,6 @@
 """torch's own ops on `npu` tensors. One fallback runs each op's CPU kernel, so no compiler is needed."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from .storage import CPU, CPU_KEYS, as_host, is_npu, tensors_in
 
 # Their second argument, the indices, may stay on the host.
 INDEXING_OPS = {"index", "index_put", "index_put_", "_index_put_impl_"}
+MATRIX_PRODUCTS = {"mm", "addmm", "bmm"}
 
 # A registration ends with its Library object.
 _all_namespaces = torch.library.Library("_", "IMPL")
@@ -23,7 +25,6 @@ def install() -> None:
     _aten.impl("empty_strided", _empty_strided, "PrivateUse1")
     _aten.impl("_copy_from", _copy_from, "PrivateUse1")
     _aten.impl("resize_", resize, "PrivateUse1")
-    _aten.impl("record_stream", lambda tensor, stream: None, "PrivateUse1")
 
 
 def _fallback(op: Any, *args: Any, **kwargs: Any) -> Any:
@@ -31,10 +32,42 @@ def _fallback(op: Any, *args: Any, **kwargs: Any) -> Any:
     if op.is_view or name == "set_":
         # These only rewrite sizes and strides, which the CPU kernel does for a tensor of any device.
         return op.redispatch(CPU_KEYS, *args, **kwargs)
+    args = _with_numbers_as_tensors(op, args)
     require_one_device(op, (args[:1], args[2:], kwargs) if name in INDEXING_OPS else (args, kwargs))
     if capture.is_capturing() and _reads_values(op, args, kwargs):
         raise capture.refusal_to_wait(f"Reading a value ({op})")
+    if name in MATRIX_PRODUCTS and args[0].dtype in (torch.bfloat16, torch.float16):
+        return execute(functools.partial(_multiply_in_float32, op), op, args, kwargs)
     return execute(op, op, args, kwargs)
+
+
+def _multiply_in_float32(op: Any, *args: torch.Tensor, out: torch.Tensor | None = None, **kwargs: Any) -> torch.Tensor:
+    """Sum in float32, as a card does. On a CPU without 16-bit instructions this is also much faster."""
+    dtype = args[0].dtype
+    if any(tensor.dtype != dtype for tensor in args):
+        raise RuntimeError(f"{op} expects tensors of one dtype, but got {[tensor.dtype for tensor in args]}")
+    product = op.overloadpacket(*(tensor.float() for tensor in args), **kwargs)
+    if out is None:
+        return product.to(dtype)
+    return out.resize_(product.shape).copy_(product)
+
+
+@functools.cache
+def _strict_tensor_places(op: Any) -> list[int]:
+    """Return the places of the arguments at which Python can't pass a number for a tensor."""
+    if torch._C._should_allow_numbers_as_tensors(op._opname):
+        return []
+    return [place for place, argument in enumerate(op._schema.arguments) if str(argument.type) == "Tensor"]
+
+
+def _with_numbers_as_tensors(op: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Wrap numbers again. In `tensor % 32` torch wraps the number in a tensor, and unwraps it for Python."""
+    for place in _strict_tensor_places(op):
+        if place < len(args) and isinstance(args[place], int | float):
+            dtype = torch.result_type(next(tensors_in(args)), args[place])
+            wrapped = torch.tensor(args[place], dtype=dtype, device=CPU)
+            args = (*args[:place], wrapped, *args[place + 1 :])
+    return args
 
 
 def _reads_values(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:

@@ -1,4 +1,4 @@
-"""Modules that only have to import. Calling anything in one is an error that names it."""
+"""The vendor's other modules. They import, and a call of anything without a stand-in is an error that names it."""
 
 import importlib
 import importlib.metadata
@@ -10,6 +10,9 @@ from typing import Any, NoReturn
 
 import torch
 
+from . import compiler
+from .chips import current_chip
+from .npu import memory
 from .process_group import ProcessGroupHCCL
 
 VENDOR_PACKAGES = ("torch_npu", "torchair", "npugraph_ex", "acl", "fla_npu")
@@ -17,6 +20,28 @@ VENDOR_PACKAGES = ("torch_npu", "torchair", "npugraph_ex", "acl", "fla_npu")
 COMPILED_EXTENSION = "vllm_ascend.vllm_ascend_C"
 # A build writes it, to name its chip. A checkout has none, or one for another chip than the stand-in's.
 BUILD_INFO = "vllm_ascend._build_info"
+
+# What does have a stand-in in these modules.
+MEMBERS: dict[str, dict[str, object]] = {
+    COMPILED_EXTENSION: {
+        "init_module": memory.init_module,
+        "python_create_and_map": memory.python_create_and_map,
+        "python_unmap_and_release": memory.python_unmap_and_release,
+    },
+    "acl.rt": {"memcpy": memory.memcpy},
+    "npugraph_ex": {
+        "CompilerConfig": compiler.CompilerConfig,
+        "get_npu_backend": compiler.get_npu_backend,
+        "register_replacement": compiler.register_replacement,
+    },
+    "npugraph_ex.configs.compiler_config": {"_process_kwargs_options": compiler.process_options},
+    "npugraph_ex.npu_fx_compiler": {"_NpuFxCompiler": compiler.FxCompiler, "_optimize_fx": compiler.optimize_fx},
+    # A graph's steps keep their tensors alive here, so a strong reference serves for a weak one.
+    "torch_npu._C": {"_weak_ref_tensor": lambda tensor: tensor},
+    "torch_npu._C._distributed_c10d": {"ProcessGroupHCCL": ProcessGroupHCCL},
+    "torch_npu.op_plugin.atb._atb_ops": {"_register_atb_extensions": lambda: None},
+    "torch_npu.profiler": {},
+}
 
 
 def refusal(name: str) -> Callable[..., NoReturn]:
@@ -44,25 +69,18 @@ class _Finder:
         return Placeholder(spec.name)
 
     def exec_module(self, module: ModuleType) -> None:
+        vars(module).update(MEMBERS.get(module.__name__, {}))
         if module.__name__ == BUILD_INFO:
-            vars(module)["__device_type__"] = "A2"
+            vars(module)["__device_type__"] = current_chip().device_type
 
 
 def install() -> None:
     sys.meta_path.insert(0, _Finder(lambda name: name in (COMPILED_EXTENSION, BUILD_INFO)))
     sys.meta_path.append(_Finder(lambda name: name.partition(".")[0] in VENDOR_PACKAGES))
-    _provide("torch_npu.profiler")
-    _provide("torch_npu.op_plugin.atb._atb_ops", _register_atb_extensions=lambda: None)
-    # A graph's steps keep their tensors alive here, so a strong reference serves for a weak one.
-    _provide("torch_npu._C", _weak_ref_tensor=lambda tensor: tensor)
-    _provide("torch_npu._C._distributed_c10d", ProcessGroupHCCL=ProcessGroupHCCL)
-    # vllm-ascend registers its fusion patterns even where the backend that would use them is off.
-    _provide("npugraph_ex", register_replacement=lambda **pattern: None)
+    for name in MEMBERS:
+        if name != COMPILED_EXTENSION:
+            importlib.import_module(name)
     _let_torchvision_import()
-
-
-def _provide(module: str, **members: object) -> None:
-    vars(importlib.import_module(module)).update(members)
 
 
 def _let_torchvision_import() -> None:

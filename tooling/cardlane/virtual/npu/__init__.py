@@ -4,6 +4,7 @@ import types
 from typing import Any
 
 from ..devices import current_device, device_count, set_device
+from . import memory
 from .graphs import (
     ExternalEvent,
     NPUGraph,
@@ -68,6 +69,7 @@ __all__ = [
     "max_memory_allocated",
     "max_memory_reserved",
     "mem_get_info",
+    "memory",
     "memory_allocated",
     "memory_reserved",
     "memory_stats",
@@ -82,7 +84,6 @@ __all__ = [
 # Switches for kernels and allocators, of which there are none here.
 config = types.SimpleNamespace()
 matmul = types.SimpleNamespace()
-memory = types.SimpleNamespace(NPUPluggableAllocator=type, MemPool=type)
 
 
 def _no_effect(*args: Any, **kwargs: Any) -> None:

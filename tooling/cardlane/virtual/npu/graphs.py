@@ -77,6 +77,9 @@ class NPUGraph:
         _queue.extend(self._tape.steps)
         _drain()
 
+    def update(self, cpu_update_input: object) -> None:
+        raise NotImplementedError("NPUGraph.update has no stand-in on the virtual device")
+
     def reset(self) -> None:
         self._tape = None
 
@@ -93,10 +96,7 @@ class graph:
         auto_dispatch_capture: bool = False,
         capture_error_mode: str = "global",
     ) -> None:
-        if auto_dispatch_capture:
-            raise NotImplementedError(
-                "torch.npu.graph with auto_dispatch_capture=True has no stand-in on the virtual device"
-            )
+        # `auto_dispatch_capture` only prepares for `NPUGraph.update`, which is refused.
         self.npu_graph, self.pool = npu_graph, pool
 
     def __enter__(self) -> None:

@@ -1,4 +1,4 @@
-"""What the device says of itself. It poses as a small 910B4 that this process has to itself."""
+"""What the device says of itself. It poses as a small card that this process has to itself."""
 
 import types
 from typing import Any
@@ -6,10 +6,9 @@ from typing import Any
 import torch
 
 from .. import devices
+from ..chips import current_chip
 from ..usage import usage
 
-NAME = "Ascend910B4"
-SOC_VERSION = 224
 MEMORY_BYTES = 2 << 30
 
 
@@ -44,7 +43,7 @@ def get_amp_supported_dtype() -> list[torch.dtype]:
 
 
 def get_soc_version() -> int:
-    return SOC_VERSION
+    return current_chip().soc_version
 
 
 def get_device_name(device: Any = None) -> str:
@@ -54,7 +53,7 @@ def get_device_name(device: Any = None) -> str:
 def get_device_properties(device: Any = None) -> types.SimpleNamespace:
     cores = {"cube_core_num": 20, "vector_core_num": 40, "multi_processor_count": 40}
     return types.SimpleNamespace(
-        name=NAME, total_memory=MEMORY_BYTES, uuid=f"virtual-{devices.index_of(device)}", **cores
+        name=current_chip().name, total_memory=MEMORY_BYTES, uuid=f"virtual-{devices.index_of(device)}", **cores
     )
 
 
