@@ -32,7 +32,15 @@ def as_host(tensor: torch.Tensor) -> torch.Tensor:
     if not is_npu(tensor):
         return tensor
     host = _EMPTY_ON_CPU.call_boxed(CPU_KEYS, [0], dtype=tensor.dtype)
-    return host.set_(tensor.untyped_storage().host_bytes, tensor.storage_offset(), tensor.shape, tensor.stride())
+    return host.set_(_host_bytes_of(tensor.untyped_storage()), tensor.storage_offset(), tensor.shape, tensor.stride())
+
+
+def _host_bytes_of(storage: Any) -> Any:
+    try:
+        return storage.host_bytes
+    except AttributeError:
+        # torch made this storage over an address, as it does to pickle a tensor. Its maker keeps the bytes alive.
+        return torch._C._construct_storage_from_data_pointer(storage.data_ptr(), CPU, storage.nbytes())
 
 
 def is_npu(tensor: torch.Tensor) -> bool:
