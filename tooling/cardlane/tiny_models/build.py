@@ -1,0 +1,68 @@
+"""Build the files of one tiny model from its recipe."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from cardlane.tiny_models.checkpoint import Checkpoint, write_json
+from cardlane.tiny_models.configs import config_fields, find_model_class, make_config
+from cardlane.tiny_models.drafts import add_mtp_layer, convert_to_eagle3
+from cardlane.tiny_models.quantization import quantise
+from cardlane.tiny_models.recipe import Recipe, RecipeError, merge_tables
+from cardlane.tiny_models.tokenizer import make_tokenizer
+
+MOST_PARAMETERS = 100_000_000
+POOLING_MODES = {"cls": "cls_token", "last": "lasttoken", "mean": "mean_tokens"}
+
+
+def build_model(recipe: Recipe, folder: Path) -> None:
+    """Write the model into `folder`. The same recipe and the same packages always give the same files."""
+    tokenizer = make_tokenizer(recipe.tokens)
+    model_class = find_model_class(recipe.architecture)
+    fields = config_fields(recipe, tokenizer)
+    _check_size(model_class, fields)
+
+    torch.manual_seed(0)
+    network = model_class(make_config(model_class, fields))
+    network.to(torch.bfloat16).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+
+    # transformers renames and splits weights when it saves them, so the remaining steps work on what it saved.
+    checkpoint = Checkpoint.read(folder)
+    # It also drops or renames fields that real files have and that vLLM reads.
+    checkpoint.config = merge_tables(checkpoint.config, fields)
+    if recipe.pooling:
+        _write_pooling_files(folder, recipe.pooling, checkpoint.text_config["hidden_size"])
+    if recipe.draft == "mtp":
+        add_mtp_layer(checkpoint)
+    if recipe.draft == "eagle3":
+        convert_to_eagle3(checkpoint)
+    if recipe.quantization:
+        checkpoint.weights, description = quantise(checkpoint.weights)
+        write_json(folder / "quant_model_description.json", description)
+    checkpoint.write(folder)
+    for name, content in recipe.files.items():
+        write_json(folder / name, content)
+
+
+def _check_size(model_class: Any, fields: dict[str, Any]) -> None:
+    """Refuse a model that isn't tiny before it takes any memory. A size that a recipe omits has its real default."""
+    with torch.device("meta"):
+        parameters = model_class(make_config(model_class, fields)).num_parameters()
+    if parameters > MOST_PARAMETERS:
+        raise RecipeError(
+            f"it would have {parameters:,} parameters, and the limit is {MOST_PARAMETERS:,}. "
+            "Set smaller sizes in its config."
+        )
+
+
+def _write_pooling_files(folder: Path, pooling: str, hidden_size: int) -> None:
+    """Write the files from which sentence-transformers and vLLM learn how to make one vector of a text."""
+    steps = {"Transformer": "", "Pooling": "1_Pooling", "Normalize": "2_Normalize"}
+    modules = []
+    for index, (step, path) in enumerate(steps.items()):
+        modules.append({"idx": index, "name": str(index), "path": path, "type": f"sentence_transformers.models.{step}"})
+    write_json(folder / "modules.json", modules)
+    modes = {f"pooling_mode_{mode}": name == pooling for name, mode in POOLING_MODES.items()}
+    write_json(folder / "1_Pooling/config.json", {"word_embedding_dimension": hidden_size, **modes})
