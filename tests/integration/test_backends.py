@@ -9,6 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from cardlane.config import Lane, Project
+from cardlane.devices.npu_smi import has_ascend_hardware
+from cardlane.runner.backends import virtual
+from cardlane.runner.target import build_bridge, target_for
 from support.workspace import WITNESS
 
 
@@ -84,6 +88,37 @@ class TestChoice:
         space.lane()
         space.configure("virtual", vllm_ascend="0.1.0")
         space.run().expect(2, "tool.cardlane.virtual.vllm")
+
+
+class TestVirtualChip:
+    def test_one_run_poses_as_each_lanes_chip(self, space):
+        space.lane("old", chip="a2")
+        space.lane("new", chip="a3")
+        space.lane("any")
+        space.lane("edge", chip="310p")
+        outcome = space.run("--python", sys.executable).expect(0)
+        assert outcome.last_line.endswith(" s; left out: edge")
+        assert sorted(job["CARDLANE_VIRTUAL_CHIP"] for job in space.seen()) == ["a2", "a2", "a3"]
+        chips = {event["lane_chip"]: event["chip"] for event in space.events("job-started")}
+        assert chips == {"a2": "a2", "a3": "a3", None: "a2"}
+
+    def test_another_chip_needs_any_chip(self, space):
+        space.lane(chip="310p")
+        space.run("--python", sys.executable).expect(3, "--any-chip")
+        space.run("--python", sys.executable, "--any-chip").expect(0, "ran on a2, not 310p")
+
+    def test_its_npu_smi_comes_first_and_is_not_taken_for_hardware(self, space, tmp_path, monkeypatch):
+        # As an installer that drops permissions would leave it.
+        space.write(tmp_path / "package/virtual/bin/npu-smi", "#!/bin/sh\necho posing")
+        monkeypatch.setattr(virtual, "PACKAGE_FOLDER", tmp_path / "package")
+        backend = virtual.Virtual(Project(space.root), space.env, print)
+        bridge = build_bridge(tmp_path / "bridge", backend)
+        env = target_for(Lane("main", 1), sys.executable, backend, space.root, bridge).job_env
+        assert subprocess.check_output(["npu-smi"], env=env) == b"posing\n"
+        assert not has_ascend_hardware(env)
+        space.host()
+        assert subprocess.check_output(["npu-smi"], env=env) == b"posing\n"
+        assert has_ascend_hardware(env)
 
 
 class TestTargetPython:

@@ -1,6 +1,6 @@
 import pytest
 
-from cardlane.config import AscendSettings, Lane, load_project
+from cardlane.config import AscendSettings, Lane, VirtualSettings, load_project
 from cardlane.errors import UsageError
 
 LANE = "[tool.cardlane.lanes.x]\ncards = 2\n"
@@ -29,6 +29,7 @@ def test_every_key(load):
         prepare = "python 'my tools/fetch.py'"
         exclusive = ["**/test_latency.py"]
         skip = { "./tests/test_x.py" = "the reason" }
+        needs-card = { './tests\\test_y.py::test_z[a/b]' = "real weights" }
         [tool.cardlane.ascend]
         health = ["OK", "Warning"]
         idle-memory-mb = { A2 = 7000 }
@@ -37,6 +38,10 @@ def test_every_key(load):
         set-env = "/opt/cann/set_env.sh"
         [tool.cardlane.virtual]
         vllm-ascend = "v0.23.0"
+        packages = ["numba", " pytest >= 8, <9 "]
+        tiny-models = true
+        recipes = "./tools/recipes/"
+        warm-start = false
     """)
     assert project.lanes["2cards"] == Lane(
         name="2cards",
@@ -51,9 +56,11 @@ def test_every_key(load):
         prepare=("python", "my tools/fetch.py"),
         exclusive=("**/test_latency.py",),
         skip={"tests/test_x.py": "the reason"},
+        needs_card={"tests/test_y.py::test_z[a/b]": "real weights"},
     )
     assert project.ascend == AscendSettings(("ok", "warning"), {"a2": 7000}, 2.5, 9, ("/opt/cann/set_env.sh",))
     assert project.virtual_versions == {"vllm-ascend": "0.23.0"}
+    assert project.virtual == VirtualSettings(("numba", "pytest<9,>=8"), True, ("tools/recipes",), False)
 
 
 def test_one_ceiling_holds_for_every_family(load):
@@ -97,6 +104,11 @@ def test_a_config_as_people_write_it(load, text):
         (LANE + 'env = { "A=" = "b" }', "no name for an environment variable"),
         (LANE + 'env = { ASCEND_RT_VISIBLE_DEVICES = "0,1" }', "would override the lease"),
         (LANE + 'prepare = "echo \'a"', "can't be split"),
+        (LANE + "needs_card = {}", "Did you mean 'needs-card'?"),
+        (LANE + 'needs-card = ["a.py"]', "needs-card must be a table"),
+        (LANE + 'needs-card = { "a.py" = " " }', "has no reason"),
+        ('[tool.cardlane.virtual]\npackages = ["--index-url=x"]', "no requirement"),
+        ("[tool.cardlane.virtual]\ntiny_models = true", "Did you mean 'tiny-models'?"),
         ("[tool.cardlane.ascend]\nhealth = []", "no card could be used"),
         ('[tool.cardlane.virtual]\nvllm = ">=0.2"', "one exact version"),
         ('[tool.cardlane.lint]\nprotected-imports = ["a/b.py"]', "no module name"),

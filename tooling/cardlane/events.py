@@ -16,9 +16,9 @@ FORMAT_VERSION = 1
 EVENTS_FILE, JUNIT_FILE, HTML_FILE = "events.jsonl", "junit.xml", "report.html"
 LONGEST_LINE_BYTES = 1 << 26
 
-Outcome = Literal["passed", "failed", "error", "skipped", "xfailed"]
+Outcome = Literal["passed", "failed", "error", "skipped", "xfailed", "needs-card"]
 Ending = Literal["finished", "broken", "bad-usage", "interrupted", "stopped"]
-Cause = Literal["test", "hardware", "ports", "environment"]
+Cause = Literal["test", "hardware", "ports", "environment", "missing-op", "missing-model"]
 Requeue = Literal["exclusive", "hardware", "lost", "rest", "retry"]
 # After these a job starts afresh, and only its new try is reported.
 FRESH_STARTS = ("exclusive", "hardware", "lost")
@@ -48,6 +48,12 @@ class PlannedJob:
     # The command that runs the job again, up to where a test is named, and its file as that command spells it.
     repeat: tuple[str, ...] = ()
     path: str | None = None
+    # The reasons by file or node id, where all of the job needs a card and so no process starts.
+    needs_card: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def starts_process(self) -> bool:
+        return self.skip is None and not self.needs_card
 
 
 @dataclass(frozen=True)
@@ -160,12 +166,23 @@ class Fault:
     output: str = ""
     # A shared fixture is torn down with whichever test comes last, so that test alone may not show the failure again.
     in_teardown: bool = False
+    # What to put into the config, where the virtual device lacks what the test needs.
+    cure: str = ""
 
 
 @dataclass(frozen=True)
 class VersionsSeen(Event):
     job: int
     versions: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Substituted(Event):
+    """A job used something in place of the real thing. Today's kinds are `tiny-model` and `twin`."""
+
+    job: int
+    kind: str
+    name: str
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from typing import Any
 from cardlane.config import Lane, Project
 from cardlane.errors import HostError, UsageError, tell
 from cardlane.events import Shard
-from cardlane.lanes import Job, choose_lanes, jobs_of, narrow, unmatched_entries
+from cardlane.lanes import Job, choose_lanes, jobs_of, narrow, set_aside_what_needs_a_card, unmatched_entries
 from cardlane.lanes.durations import read_durations
 from cardlane.lanes.lists import read_list
 from cardlane.lanes.selection import Selection, unclaimed
@@ -103,9 +103,16 @@ def choose(project: Project, options: argparse.Namespace, selection: Selection, 
         _require_lanes_for(unclaimed(listed, every_job), project, options.tests_from)
         ours = tuple(set(listed) - set(unclaimed(listed, jobs)))
         jobs = narrow(jobs, Selection(tuple(sorted(ours)))) if ours else []
-    choice = choice.with_only(jobs)
+    return choice.with_only(jobs)
+
+
+def share_of(choice: Choice, project: Project, options: argparse.Namespace, backend: str) -> Choice:
+    """Fit the chosen jobs to the backend, and keep those of the shard that was asked for."""
+    if backend == "virtual":
+        choice = choice.with_only(set_aside_what_needs_a_card(choice.jobs))
     if options.shard is None:
         return choice
+    jobs = choice.jobs
     index, parts = options.shard
     shards, split = cut(jobs, read_durations(project.root), parts)
     share = [job for job, number in zip(jobs, shards, strict=True) if number == index]

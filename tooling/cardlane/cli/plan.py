@@ -3,16 +3,17 @@
 import argparse
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from cardlane.cli.choice import MOST_SHARDS, TESTS, Choice, card_count, choose
+from cardlane.cli.choice import MOST_SHARDS, TESTS, Choice, card_count, choose, share_of
 from cardlane.config import CHIPS, AscendSettings, Project
 from cardlane.config.sections import MOST_CARDS
 from cardlane.devices.cards import Card
 from cardlane.errors import Status, UsageError, tell
 from cardlane.lanes import Job
 from cardlane.lanes.durations import estimates, read_durations
+from cardlane.lanes.patterns import covers_node
 from cardlane.lanes.selection import Selection
 from cardlane.report.history import read_history
 from cardlane.runner.needs import Host, Need, ids_in_words, lanes_left_out, misfit, need_of
@@ -23,6 +24,11 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     **TESTS,
     "--cards": {"metavar": "N", "type": card_count, "help": "the host's cards"},
     "--chip": {"choices": CHIPS, "type": str.lower, "help": "the host's chip; without it, chips are ignored"},
+    "--backend": {
+        "choices": ("ascend", "virtual"),
+        "default": "ascend",
+        "help": "`virtual` sets aside the tests that need a card",
+    },
     "--json": {"action": "store_true", "help": "the same as --format json"},
     "--format": {"choices": ("text", "json", "github"), "help": "`github` is a job matrix, and needs no --cards"},
     "--shards": {"metavar": "N", "type": int, "default": 1, "help": "in a matrix, cut each lane into up to N jobs"},
@@ -32,7 +38,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
 def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]) -> int:
     form = options.format or ("json" if options.json else "text")
     _check(options, form)
-    choice = choose(project, options, Selection())
+    choice = share_of(choose(project, options, Selection()), project, options, options.backend)
     needs = [need_of(job, os.environ, any_chip=options.chip is None) for job in choice.jobs]
     host = _host(options.cards or 0, options.chip)
     left_out = _left_out(choice, needs, host) if options.cards else set()
@@ -40,13 +46,16 @@ def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]
     if form == "github":
         print(json.dumps({"include": _matrix(choice.with_only([choice.jobs[at] for at in kept]), options.shards)}))
         return Status.PASSED
-    measured = read_history(project.root, "ascend").measured(project.root)
+    measured = read_history(project.root, options.backend).measured(project.root)
     seconds = estimates(choice.jobs, read_durations(project.root), measured)
-    tasks = [Task(at, needs[at], seconds[at]) for at in kept if choice.jobs[at].skip_reason is None]
+    tasks = [Task(at, needs[at], seconds[at]) for at in kept if choice.jobs[at].starts_process]
     slots = schedule(tasks, host, None)
+    set_aside = _needing_a_card([choice.jobs[at] for at in kept])
     if form == "json":
-        _print_json(slots, choice.jobs)
+        _print_json(slots, choice.jobs, set_aside)
     else:
+        for entry in set_aside:
+            print(one_line(f"needs-card: {entry['test']} [{entry['lane']}]: {entry['reason']}"))
         _print_text(slots, choice.jobs, options.cards)
     return Status.PASSED
 
@@ -71,9 +80,7 @@ def _host(count: int, chip: str | None) -> Host:
 
 
 def _left_out(choice: Choice, needs: Sequence[Need], host: Host) -> set[str]:
-    kinds = {
-        (job.lane.name, need): None for job, need in zip(choice.jobs, needs, strict=True) if job.skip_reason is None
-    }
+    kinds = {(job.lane.name, need): None for job, need in zip(choice.jobs, needs, strict=True) if job.starts_process}
     misfits = {lane: why for lane, need in kinds if (why := misfit(need, host, AscendSettings(), None))}
     for event in lanes_left_out(misfits, choice.lanes, choice.lanes_are_named):
         tell(f"Leaving out lane {event.lane}. {event.reason}")
@@ -83,7 +90,7 @@ def _left_out(choice: Choice, needs: Sequence[Need], host: Host) -> set[str]:
 def _matrix(choice: Choice, most_shards: int) -> list[dict[str, object]]:
     entries: list[dict[str, object]] = []
     for lane in choice.lanes:
-        parts = max(1, min(most_shards, sum(job.lane is lane and job.skip_reason is None for job in choice.jobs)))
+        parts = max(1, min(most_shards, sum(job.lane is lane and job.starts_process for job in choice.jobs)))
         runner = list(lane.runner) if len(lane.runner) > 1 else (*lane.runner, "self-hosted")[0]
         shared = {
             "lane": lane.name,
@@ -102,7 +109,18 @@ def _target(job: Job) -> str:
     return job.only[0] if len(job.only) == 1 else job.file
 
 
-def _print_json(slots: Sequence[Slot], jobs: Sequence[Job]) -> None:
+def _needing_a_card(jobs: Sequence[Job]) -> list[dict[str, str]]:
+    """List the files and node ids that a run would set aside, each with its lane and its reason."""
+    return [
+        {"lane": job.lane.name, "test": test, "reason": reason}
+        for job in jobs
+        if job.skip_reason is None
+        for test, reason in (job.all_needs_card or job.needs_card).items()
+        if not job.only or any(covers_node(node, test) for node in job.only)
+    ]
+
+
+def _print_json(slots: Sequence[Slot], jobs: Sequence[Job], set_aside: Sequence[Mapping[str, str]]) -> None:
     listed = [
         {
             "lane": jobs[slot.task.key].lane.name,
@@ -115,7 +133,10 @@ def _print_json(slots: Sequence[Slot], jobs: Sequence[Job]) -> None:
         }
         for slot in slots
     ]
-    print(json.dumps({"seconds": max((slot.end for slot in slots), default=0), "jobs": listed}, indent=2))
+    plan: dict[str, object] = {"seconds": max((slot.end for slot in slots), default=0), "jobs": listed}
+    if set_aside:
+        plan["needs_card"] = set_aside
+    print(json.dumps(plan, indent=2))
 
 
 def _print_text(slots: Sequence[Slot], jobs: Sequence[Job], cards: int) -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from cardlane import events
-from cardlane.cli.choice import TESTS, WAIT, Choice, card_count, choose, count, require_linux, seconds_to_wait
+from cardlane.cli.choice import TESTS, WAIT, Choice, card_count, choose, count, require_linux, seconds_to_wait, share_of
 from cardlane.config import Project
 from cardlane.lanes import Job, require_settings_that_pytest_reads, split_pytest_args
 from cardlane.lanes.durations import estimates, read_durations
@@ -60,6 +60,7 @@ def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]
         require_settings_that_pytest_reads((project.root / start for start in starts), pytest_args)
         pythons = (options.python or lane.python for lane in choice.lanes)
         backend = options.backend or ("ascend" if options.ray else default_backend(project, os.environ, pythons))
+        choice = share_of(choice, project, options, backend)
         history, lines = read_history(project.root, backend), Lines()
         for word in filter(WIDENS_COLLECTION.match, pytest_args):
             lines.say(f"Warning: {word} adds no file to a lane. Name such files in the lane's `paths`.")
@@ -156,5 +157,5 @@ def _planned(job: Job, seconds: float, request: Request) -> events.PlannedJob:
     words += ["--any-chip"] * request.any_chip + ["--", *request.pytest_args]
     path = None if job.is_suite else os.path.relpath(root / job.file)
     return events.PlannedJob(
-        lane.name, job.file, lane.cards, log_name(job), job.skip_reason, seconds, tuple(words), path
+        lane.name, job.file, lane.cards, log_name(job), job.skip_reason, seconds, tuple(words), path, job.all_needs_card
     )

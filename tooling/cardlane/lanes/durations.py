@@ -66,7 +66,7 @@ def _recorded(job: Job, entries: Mapping[str, float]) -> float | None:
         for key, seconds in entries.items()
         if key != job.file
         and any(covers_node(node, key) for node in job.only or (job.file,))
-        and not any(covers_node(node, key) for node in (*job.without, *job.skips))
+        and not any(covers_node(node, key) for node in (*job.without, *job.skips, *job.needs_card))
     ]
     # A file's own figure holds its start-up too, which the tests' figures lack.
     if not tests or (job.file in entries and not job.only):

@@ -24,6 +24,7 @@ class Job:
     without: tuple[str, ...] = ()  # Node ids that another lane names more exactly.
     skips: Mapping[str, str] = field(default_factory=dict)  # Reasons by node id, which may be the file's own.
     keep: tuple[str, ...] = ()  # The only tests to run again. Unlike those of `only`, they may be gone.
+    needs_card: Mapping[str, str] = field(default_factory=dict)  # As `skips`, and only on the virtual backend.
 
     @property
     def key(self) -> str:
@@ -38,6 +39,23 @@ class Job:
     def skip_reason(self) -> str | None:
         """Set where the whole file is skipped, so that it needs no card."""
         return self.skips.get(self.file)
+
+    @property
+    def all_needs_card(self) -> dict[str, str]:
+        """The reasons by file or node id where every test of the job needs a card, else nothing."""
+        if self.skip_reason is not None:
+            return {}
+        reasons = {}
+        for wanted in self.only or (self.file,):
+            covering = [reason for node, reason in self.needs_card.items() if covers_node(node, wanted)]
+            if not covering:
+                return {}
+            reasons[wanted] = covering[0]
+        return reasons
+
+    @property
+    def starts_process(self) -> bool:
+        return self.skip_reason is None and not self.all_needs_card
 
 
 def choose_lanes(project: Project, names: Sequence[str], suites: Sequence[str]) -> list[Lane]:
@@ -69,14 +87,19 @@ def jobs_of(project: Project, lanes: Sequence[Lane]) -> list[Job]:
     for lane in lanes:
         jobs += [Job(lane, f"cardlane/suites/test_{suite}.py", is_suite=True) for suite in lane.suites]
         jobs += claims.jobs(lane) if lane.paths else ()
-    return [dataclasses.replace(job, skips=dict(_skips(job))) for job in jobs]
+    return [dataclasses.replace(job, skips=_reasons_for(job, job.lane.skip)) for job in jobs]
+
+
+def set_aside_what_needs_a_card(jobs: Sequence[Job]) -> list[Job]:
+    """Give each job its lane's `needs-card` entries. Only the virtual backend asks for this."""
+    return [dataclasses.replace(job, needs_card=_reasons_for(job, job.lane.needs_card)) for job in jobs]
 
 
 def unmatched_entries(lanes: Sequence[Lane], jobs: Sequence[Job]) -> Iterator[str]:
-    """A warning for each `skip` and `exclusive` entry that names no file of its lane, and so does nothing."""
+    """A warning for each `skip`, `needs-card` and `exclusive` entry that names no file of its lane."""
     for lane in lanes:
         files = [job.file for job in jobs if job.lane == lane]
-        for key, entries in (("skip", lane.skip), ("exclusive", lane.exclusive)):
+        for key, entries in (("skip", lane.skip), ("needs-card", lane.needs_card), ("exclusive", lane.exclusive)):
             for entry in entries if lane.paths else ():
                 if not any(covers_file(entry.partition("::")[0], file) for file in files):
                     yield f"Warning: lane {lane.name}'s {key} entry {entry!r} names none of its files."
@@ -89,11 +112,14 @@ def _with_only(lane: Lane, suites: tuple[str, ...]) -> Lane:
     return dataclasses.replace(lane, suites=suites, paths=())
 
 
-def _skips(job: Job) -> Iterator[tuple[str, str]]:
-    for pattern, reason in job.lane.skip.items():
+def _reasons_for(job: Job, reason_by_pattern: Mapping[str, str]) -> dict[str, str]:
+    """Pick the entries that name the job's file, and spell each as a node id of that file."""
+    reasons = {}
+    for pattern, reason in reason_by_pattern.items():
         path, mark, node = pattern.partition("::")
         if covers_file(path, job.file):
-            yield job.file + mark + node, reason
+            reasons[job.file + mark + node] = reason
+    return reasons
 
 
 class _Claims:

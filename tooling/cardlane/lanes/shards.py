@@ -14,8 +14,8 @@ def cut(jobs: Sequence[Job], durations: Mapping[str, float], count: int) -> tupl
     weights = [seconds * job.lane.cards for job, seconds in zip(jobs, estimates(jobs, durations, {}), strict=True)]
     loads = [(0.0, shard) for shard in range(1, count + 1)]
     shards, first_of_lane = [0] * len(jobs), dict[str, int]()
-    for at in sorted(range(len(jobs)), key=lambda at: (jobs[at].skip_reason is not None, -weights[at], jobs[at].key)):
-        if jobs[at].skip_reason is None:
+    for at in sorted(range(len(jobs)), key=lambda at: (not jobs[at].starts_process, -weights[at], jobs[at].key)):
+        if jobs[at].starts_process:
             load, shards[at] = loads[0]
             heapq.heapreplace(loads, (load + weights[at], shards[at]))
             first_of_lane.setdefault(jobs[at].lane.name, shards[at])

@@ -48,7 +48,7 @@ class Board:
                 return
         is_virtual = self.results.run.backend == "virtual"
         cards = [card for card in sorted(self.results.cards) if card in self._jobs or not is_virtual]
-        total = sum(job.plan.skip is None for job in self.results.jobs)
+        total = sum(job.plan.starts_process for job in self.results.jobs)
         self._rows = [*map(self._row, cards), _Row("run", "jobs", len(self._finished), total, self._expected_end)]
         if isinstance(event, events.JobStarted):
             # Not before: building an environment writes to the terminal from other processes.

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from cardlane.findings import Finding
 from cardlane.report.job_result import Case, JobResult
+from cardlane.report.substitutions import name_substitutions
 from cardlane.report.verdict import Verdict, cause_in_words, counts_of, repeat_command
 from cardlane.text import plain
 
@@ -43,7 +44,10 @@ def append_summary(verdict: Verdict, file: Path) -> None:
 
 def _headline(job: JobResult, case: Case) -> str:
     cause = f" ({cause_in_words(case)})" if case.fault else ""
-    return f"{case.test} [{job.plan.lane}]{cause}: {case.message}"[:LONGEST_TEXT]
+    headline = f"{case.test} [{job.plan.lane}]{cause}: {case.message}"[:LONGEST_TEXT]
+    if case.fault and case.fault.cure:
+        return f"{headline}\n{case.fault.cure}"
+    return headline
 
 
 def _text(text: str) -> str:
@@ -55,14 +59,20 @@ def _blocks(verdict: Verdict) -> Iterator[str]:
     yield f"<h3>cardlane: {_text(verdict.line)}</h3>"
     for run in verdict.runs:
         yield from (f"<pre>{_text(note)}</pre>" for note in (*run.card_notes, run.error) if note)
+    yield from (f"<pre>{_text(sentence)}</pre>" for sentence in name_substitutions(verdict.jobs))
     yield from (_failure(job, case) for _, job, case in verdict.failures())
     headings = "".join(f"<th>{heading}</th>" for heading in ("lane", "file", "cards", "seconds", "result"))
     yield f"<table><tr>{headings}</tr>{''.join(map(_row, verdict.jobs))}</table>"
+    set_aside = verdict.needing_a_card()
+    if set_aside:
+        rows = "".join(_cells(job.plan.lane, case.test, case.message) for job, case in set_aside)
+        yield f"<table><tr><th>lane</th><th>needs a card</th><th>reason</th></tr>{rows}</table>"
 
 
 def _failure(job: JobResult, case: Case) -> str:
     evidence = case.fault.evidence if case.fault else ""
-    parts = (case.message, evidence, case.details[-LONGEST_TEXT:], repeat_command(job, case))
+    cure = case.fault and case.fault.cure
+    parts = (case.message, evidence, cure, case.details[-LONGEST_TEXT:], repeat_command(job, case))
     body = "".join(f"<pre>{_text(part)}</pre>" for part in parts if part)
     title = f"<code>{_text(case.test)}</code> [{_text(job.plan.lane)}] {_text(cause_in_words(case))}"
     return f"<details><summary>{case.outcome.upper()} {title}</summary>{body}</details>"
@@ -71,5 +81,8 @@ def _failure(job: JobResult, case: Case) -> str:
 def _row(job: JobResult) -> str:
     cards = ",".join(map(str, job.start.cards)) if job.start else ""
     result = " ".join([f"{counts_of(job)}.", *job.notes])
-    cells = (job.plan.lane, job.plan.target, cards, f"{job.seconds:.0f}", result)
+    return _cells(job.plan.lane, job.plan.target, cards, f"{job.seconds:.0f}", result)
+
+
+def _cells(*cells: str) -> str:
     return "<tr>" + "".join(f"<td><code>{_text(cell)}</code></td>" if cell else "<td></td>" for cell in cells) + "</tr>"

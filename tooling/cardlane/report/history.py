@@ -12,6 +12,7 @@ from cardlane.environments import cache_folder
 from cardlane.files import replace_file
 from cardlane.lanes import Job
 from cardlane.lanes.durations import FILE_NAME, read_durations
+from cardlane.lanes.patterns import covers_node
 from cardlane.report.job_result import BAD, RAN, JobResult
 from cardlane.report.results import Results
 
@@ -82,6 +83,8 @@ def _still_failing(before: Sequence[str], job: Job, result: JobResult, is_filter
     bad = [case for case in result.cases if case.outcome in BAD]
     now = [job.file if case.fault and case.fault.in_teardown else case.test for case in bad]
     decided = {case.test for case in result.cases if case.was_tried}
+    set_aside = [case.test for case in result.cases if case.outcome == "needs-card"]
+    decided.update(test for test in before if any(covers_node(node, test) for node in set_aside))
     unfinished = {case.test for case in result.cases if not case.was_tried}
     ran_all = result.end and result.end.ending == "finished" and not job.only and not is_filtered
     kept = [test for test in before if test not in decided and (not ran_all or test in unfinished)]

@@ -79,6 +79,8 @@ class JobResult:
     # Of the tries that have ended.
     cases: list[Case] = field(default_factory=list)
     blocked: str | None = None
+    # The kind and the name of each thing that stood in for a real one.
+    substitutions: set[tuple[str, str]] = field(default_factory=set)
 
     @property
     def start(self) -> events.JobStarted | None:
@@ -120,6 +122,8 @@ class JobResult:
                 self.blocked = event.reason
             case events.VersionsSeen():
                 self.versions.update(event.versions)
+            case events.Substituted():
+                self.substitutions.add((event.kind, event.name))
             case events.TestsCollected():
                 self.tries[-1].collected, self.tries[-1].waiting = frozenset(event.tests), dict.fromkeys(event.tests)
             case events.TestStarted():

@@ -7,6 +7,7 @@ import junitparser.xunit2
 
 from cardlane.report.job_result import Case, JobResult
 from cardlane.report.results import Results
+from cardlane.report.substitutions import names_by_kind
 from cardlane.report.verdict import Verdict, cause_in_words
 from cardlane.text import plain
 
@@ -15,7 +16,10 @@ _RESULT_BY_OUTCOME = {
     "error": junitparser.Error,
     "skipped": junitparser.Skipped,
     "xfailed": junitparser.Skipped,
+    # JUnit has no other element for a test that neither passed nor failed.
+    "needs-card": junitparser.Skipped,
 }
+_TYPE_BY_OUTCOME = {"xfailed": "xfail", "needs-card": "needs-card"}
 
 
 def write_junit(verdict: Verdict, path: Path) -> None:
@@ -41,6 +45,8 @@ def _suite(job: JobResult, results: Results) -> junitparser.TestSuite:
     }
     for name, value in (properties | {name: value for name, value in optional.items() if value}).items():
         suite.add_property(name, plain(str(value)))
+    for kind, names in names_by_kind([job]).items():
+        suite.add_property(plain(f"{kind}s"), plain(",".join(names)))
     suite.add_testcases([_case(case) for case in job.cases])
     return suite
 
@@ -51,7 +57,11 @@ def _case(case: Case) -> junitparser.TestCase:
     classname = ".".join([file.removesuffix(".py").replace("/", "."), *names[:-1]])
     element = junitparser.TestCase((names or [file])[-1] + bracket + parameters, classname, round(case.seconds, 3))
     if kind := _RESULT_BY_OUTCOME.get(case.outcome):
-        result = kind(plain(case.message), "xfail" if case.outcome == "xfailed" else _cause(case))
+        message = case.message
+        if case.outcome == "needs-card":
+            # Most viewers show the message and not the type.
+            message = f"needs a card: {message}"
+        result = kind(plain(message), _TYPE_BY_OUTCOME.get(case.outcome) or _cause(case))
         result.text = plain(_story(case))
         element.result = [result]
     for earlier in case.earlier_failures:
@@ -69,5 +79,6 @@ def _cause(case: Case) -> str | None:
 
 def _story(case: Case) -> str:
     if case.fault and (case.fault.meaning or case.fault.evidence):
-        return f"{case.details}\n\nCause: {cause_in_words(case)}\n{case.fault.evidence}"
+        story = f"{case.details}\n\nCause: {cause_in_words(case)}\n{case.fault.evidence}"
+        return "\n".join(filter(None, (story, case.fault.cure)))
     return case.details

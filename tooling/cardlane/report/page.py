@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from cardlane.report.job_result import JobResult, Try
 from cardlane.report.results import Results
+from cardlane.report.substitutions import name_substitutions
 from cardlane.report.verdict import LABELS, Verdict, cause_in_words, counts_of, repeat_command
 from cardlane.text import clock, plain
 
@@ -60,6 +61,7 @@ def write_page(verdict: Verdict, path: Path) -> None:
         labels=LABELS,
         label_of=label_of,
         counts_of=counts_of,
+        name_substitutions=name_substitutions,
         cause_in_words=cause_in_words,
         repeat_command=repeat_command,
         log_link=lambda run, job: (
@@ -72,7 +74,7 @@ def write_page(verdict: Verdict, path: Path) -> None:
 
 def label_of(job: JobResult) -> str:
     found = {case.label for case in job.cases}
-    return next((label for label in ("failed", "error", "flaky", "passed") if label in found), "skipped")
+    return next((label for label in ("failed", "error", "flaky", "passed", "needs-card") if label in found), "skipped")
 
 
 def _rows(run: Results, number: int, is_one_of_several: bool) -> list[Row]:

@@ -72,6 +72,8 @@ class Results:
                 job.add(events.JobFinished(index, ending, seconds, f"not finished: {reason}", time=self.last_time))
             elif job.plan.skip is not None:
                 job.cases.append(Case(job.plan.target, "skipped", message=job.plan.skip))
+            elif job.plan.needs_card:
+                job.cases += [Case(test, "needs-card", message=why) for test, why in job.plan.needs_card.items()]
             elif job.blocked and job.tries and (last := job.tries[-1]).requeue and last.requeue.reason == "hardware":
                 # No cards were left for the second try, so the first one stands.
                 job.reinstate_last_try()

@@ -70,7 +70,7 @@ def _restore_left_out(shards: Sequence[Results]) -> None:
     for shard in shards:
         for lane in taken & shard.left_out.keys():
             shard.blocked[lane] = reason = shard.left_out.pop(lane)
-            for job in (job for job in shard.all_jobs if job.plan.lane == lane and job.plan.skip is None):
+            for job in (job for job in shard.all_jobs if job.plan.lane == lane and job.plan.starts_process):
                 job.cases = [Case(job.plan.target, "error", 0, f"not run: {reason}", was_tried=False, counts=False)]
 
 

@@ -15,9 +15,11 @@ from cardlane.report.junit import write_junit
 from cardlane.report.lines import Lines
 from cardlane.report.page import write_page
 from cardlane.report.results import Results
+from cardlane.report.substitutions import name_substitutions
 from cardlane.report.verdict import Verdict, cause_in_words, repeat_command
 
 MOST_LISTED = 50
+MOST_NEEDING_A_CARD = 200
 LONGEST_LINE = 300
 # pytest ends a usage error with its cause, its settings file and its root.
 USAGE_LINES = 3
@@ -30,10 +32,16 @@ def conclude(verdict: Verdict, folder: Path, lines: Lines) -> int:
     if default_format() == "github":
         with contextlib.suppress(OSError):
             print_findings(annotations(verdict))
+    for sentence in (*_needing_a_card(verdict), *name_substitutions(verdict.jobs)):
+        lines.say(sentence)
     # Those that the run's own error kept from starting are told by that error.
     failures = [(run, job, case) for run, job, case in verdict.failures() if job.tries or case.counts or job.blocked]
     for run, job, case in failures[:MOST_LISTED]:
         lines.say(_failure_in_words(run, job, case))
+        if case.fault and case.fault.cure:
+            advice, _, config_line = case.fault.cure.partition("\n")
+            lines.say(advice)
+            lines.command(config_line)
     if len(failures) > MOST_LISTED:
         lines.say(f"And {len(failures) - MOST_LISTED} more.")
     for note in itertools.islice(_notes(verdict), MOST_LISTED):
@@ -68,6 +76,14 @@ def _write_files(verdict: Verdict, folder: Path) -> Iterator[str]:
             append_summary(verdict, Path(summary))
         except OSError as error:
             Lines().say(f"Warning: the step summary could not be written: {error}", to_stderr=True)
+
+
+def _needing_a_card(verdict: Verdict) -> Iterator[str]:
+    set_aside = verdict.needing_a_card()
+    for job, case in set_aside[:MOST_NEEDING_A_CARD]:
+        yield f"NEEDS-CARD {case.test} [{job.plan.lane}]: {case.message}"
+    if len(set_aside) > MOST_NEEDING_A_CARD:
+        yield f"And {len(set_aside) - MOST_NEEDING_A_CARD} more that need a card. {HTML_FILE} lists them all."
 
 
 def _failure_in_words(run: Results, job: JobResult, case: Case) -> str:

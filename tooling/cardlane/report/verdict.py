@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from cardlane.errors import Status
 from cardlane.report.job_result import BAD, RAN, Case, JobResult
 from cardlane.report.results import Results
+from cardlane.report.substitutions import count_substitutions
 
-LABELS = ("passed", "flaky", "failed", "error", "skipped", "xfailed")
+LABELS = ("passed", "flaky", "failed", "error", "skipped", "xfailed", "needs-card")
 
 _WORDS = {
     Status.PASSED: "PASSED",
@@ -45,7 +46,7 @@ class Verdict:
     def empty_lanes(self) -> list[str]:
         """Those that ran no test. One that the user's selection emptied is fine while some test ran."""
         ran = {job.plan.lane for job in self.jobs if any(case.outcome in RAN for case in job.cases)}
-        have_cases = {job.plan.lane for job in self.jobs if job.cases and job.plan.skip is None}
+        have_cases = {job.plan.lane for job in self.jobs if job.cases and job.plan.starts_process}
         filtered = {job.plan.lane for run in self.runs if run.run.selective for job in run.jobs if job.end}
         excused = ran | set(self.left_out) | (filtered - have_cases if ran else set())
         if len(self.runs) == 1 and (shard := self.runs[0].run.shard):
@@ -79,10 +80,25 @@ class Verdict:
         if len(self.runs) == 1 and (shard := self.runs[0].run.shard):
             remarks.append(f"shard {shard.index}/{shard.count}")
         if self.status == Status.NOTHING_RAN:
-            remarks += [f"lane {lane} ran no test" for lane in self.empty_lanes]
+            remarks += [self._why_empty(lane) for lane in self.empty_lanes]
+        substitutions = count_substitutions(self.jobs)
+        if substitutions:
+            remarks.append(f"used {substitutions}")
         remarks += [f"left out: {', '.join(self.left_out)}"] if self.left_out else []
         totals = f"{_counts_in_words(self.counts)} in {max(run.seconds for run in self.runs):.0f} s"
         return "; ".join([f"{self.word} ({self.backends} backend{virtual}): {totals}", *dict.fromkeys(remarks)])
+
+    def _why_empty(self, lane: str) -> str:
+        outcomes = {case.outcome for job in self.jobs if job.plan.lane == lane for case in job.cases}
+        if outcomes == {"needs-card"}:
+            return f"lane {lane} ran no test: each one that was chosen needs a card"
+        if "needs-card" in outcomes:
+            return f"lane {lane} ran no test: each one that was chosen needs a card or is skipped"
+        return f"lane {lane} ran no test"
+
+    def needing_a_card(self) -> list[tuple[JobResult, Case]]:
+        """List the files and tests that the virtual backend set aside. A case's message is its reason."""
+        return [(job, case) for job in self.jobs for case in job.cases if case.outcome == "needs-card"]
 
     def failures(self) -> Iterator[tuple[Results, JobResult, Case]]:
         """The tests that failed come before those that never ran."""

@@ -1,5 +1,6 @@
 """One try of a job: a pytest process on its lease."""
 
+import functools
 import json
 import os
 import shutil
@@ -11,12 +12,14 @@ from pathlib import Path
 from cardlane import events
 from cardlane.runner import logs
 from cardlane.runner.folder import RunFolder, require_space
+from cardlane.runner.gaps import cure_for
 from cardlane.runner.job_coverage import JobCoverage
 from cardlane.runner.leases import Lease
 from cardlane.runner.messages import Messages
 from cardlane.runner.pool import Pool
 from cardlane.runner.request import Request
 from cardlane.runner.requeue import Tried, Work
+from cardlane.runner.substitutions import read_substitutions
 from cardlane.runner.supervised import Supervisors, answer_in_words
 from cardlane.runner.supervisor import Answer, Order
 from cardlane.runner.target import Target, own_folders
@@ -48,7 +51,10 @@ class Attempt:
         self._own = Path(tempfile.mkdtemp(prefix="job-", dir=place.scratch))
         self._stopped_as: events.Ending | None = None
         self._output = logs.LiveOutput(self._log, work.index, place.emit)
-        self.messages = Messages(self._own / "messages", self._log, work.index, work.fault, place.emit)
+        gap_cure = None
+        if place.request.backend == "virtual":
+            gap_cure = functools.partial(cure_for, place.request.project, work.job)
+        self.messages = Messages(self._own / "messages", self._log, work.index, work.fault, place.emit, gap_cure)
         order = Order(
             command=self._command(),
             env=self._environment(),
@@ -105,6 +111,8 @@ class Attempt:
                 log.write(f"\nStacks at the timeout:\n{stacks}")
         if answer.leftovers:
             self.place.emit(events.Notice(f"{file} left processes behind, now ended: {', '.join(answer.leftovers)}."))
+        for kind, name in read_substitutions(self._own):
+            self.place.emit(events.Substituted(index, kind, name))
         seconds = time.monotonic() - self.began
         self.place.emit(
             events.JobFinished(index, ending, seconds, problem, tail, fault, stacks, tuple(answer.leftovers))
@@ -159,6 +167,7 @@ class Attempt:
             "file": None if job.is_suite else str(root / job.file),
             "without": job.without,
             "skips": dict(job.skips),
+            "needs_card": dict(job.needs_card),
             "keep": self.work.tests or job.keep,
         }
         (self._own / "brief.json").write_text(json.dumps(brief))

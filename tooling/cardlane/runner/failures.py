@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from cardlane.events import Cause
+from cardlane.runner.gaps import find_gap
 from cardlane.text import plain
 
 MOST_LINES = 30
@@ -89,6 +90,14 @@ def diagnose(output: str, ruled_out: str | None = None) -> Diagnosis:
     if signature.meaning == ruled_out:
         return Diagnosis("test", f"{ruled_out} on other cards as well", _lines_of_rank(text, at))
     return Diagnosis(signature.cause, signature.meaning, _lines_of_rank(text, at))
+
+
+def diagnose_gap(error: str, output: str) -> Diagnosis | None:
+    """On the virtual backend this outranks `diagnose`: what else the output shows only follows from the gap."""
+    gap = find_gap(plain(error), plain(output))
+    if gap is None:
+        return None
+    return Diagnosis(gap.cause, gap.meaning, gap.line.strip()[:LONGEST_LINE])
 
 
 def _lines_of_rank(text: str, at: int) -> str:

@@ -1,20 +1,33 @@
 """What a job's pytest says through `cardlane.testing.job_plugin`, as events."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from cardlane import events
 from cardlane.runner import logs
-from cardlane.runner.failures import diagnose
+from cardlane.runner.failures import diagnose, diagnose_gap
 from cardlane.runner.folder import require_space
 
 SEARCHED_BYTES = 1 << 22
 
+# From a test and a reason, it makes the advice that sets the test aside.
+GapCure = Callable[[str, str], str]
+
 
 class Messages:
-    def __init__(self, inbox: Path, log: Path, job: int, ruled_out: str | None, emit: events.Emit) -> None:
+    def __init__(
+        self,
+        inbox: Path,
+        log: Path,
+        job: int,
+        ruled_out: str | None,
+        emit: events.Emit,
+        gap_cure: GapCure | None = None,
+    ) -> None:
+        """Only a job on the virtual backend has a `gap_cure`."""
+        self.gap_cure = gap_cure
         self.inbox, self.log, self.job, self.ruled_out, self.emit = inbox, log, job, ruled_out, emit
         self.kinds: set[str] = set()
         self.collected: set[str] = set()
@@ -78,5 +91,11 @@ class Messages:
 
     def _fault(self, test: str, error: str, start: int, end: int, in_teardown: bool = False) -> events.Fault:
         output = logs.both_ends(self.log, start, end, SEARCHED_BYTES).replace(f"{test} ", "")
+        tail = logs.tail(self.log, start, end)
+        if self.gap_cure:
+            gap = diagnose_gap(error, output)
+            if gap:
+                cure = self.gap_cure(test, gap.meaning)
+                return events.Fault(gap.cause, gap.meaning, gap.evidence, tail, in_teardown, cure)
         found = diagnose(f"{output}\n{error}", self.ruled_out)
-        return events.Fault(found.cause, found.meaning, found.evidence, logs.tail(self.log, start, end), in_teardown)
+        return events.Fault(found.cause, found.meaning, found.evidence, tail, in_teardown)

@@ -20,7 +20,7 @@ def preflight(place: Workplace, interrupts: Interrupts) -> tuple[list[Work], dic
     request, pool = place.request, place.pool
     works = []
     for index, (job, seconds) in enumerate(zip(request.jobs, request.seconds, strict=True)):
-        if job.skip_reason is None:
+        if job.starts_process:
             is_posed = pool.backend.posed_chip(job.lane) == job.lane.chip
             need = need_of(job, os.environ, any_chip=request.any_chip or is_posed)
             works.append(Work(index, job, need, seconds, request.retries))

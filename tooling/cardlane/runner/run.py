@@ -13,7 +13,7 @@ def run(request: Request, folder: RunFolder, emit: events.Emit, interrupts: Inte
     failure = stopped = None
     try:
         folder.check()
-        if any(job.skip_reason is None for job in request.jobs):
+        if any(job.starts_process for job in request.jobs):
             stopped = (run_on_cluster if request.ray else run_here)(request, folder, emit, interrupts)
         folder.check()
     except HostError as error:

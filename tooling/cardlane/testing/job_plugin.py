@@ -14,6 +14,7 @@ import pytest
 
 LONGEST_TEXT = 1 << 16
 PACKAGES = ("vllm-ascend", "vllm", "torch", "torch-npu")
+NEEDS_CARD = "needs a card: "
 
 Report = pytest.TestReport | pytest.CollectReport
 
@@ -35,10 +36,13 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
     brief = _brief(config.getoption("cardlane_job"))
-    config.pluginmanager.register(_LaneFilter(brief["file"], brief["without"], brief["skips"], brief["keep"]))
+    # To pytest, a test that needs a card is a skipped one. The messenger tells them apart by the reason.
+    set_aside = {node: NEEDS_CARD + reason for node, reason in brief["needs_card"].items()}
+    skips = [*brief["skips"].items(), *set_aside.items()]
+    config.pluginmanager.register(_LaneFilter(brief["file"], brief["without"], skips, brief["keep"]))
     # An xdist worker's reports reach its controller, which sends them.
     if not hasattr(config, "workerinput"):
-        config.pluginmanager.register(_Messenger(brief["messages"], brief["log"]))
+        config.pluginmanager.register(_Messenger(brief["messages"], brief["log"], set(set_aside.values())))
         if base := getattr(config.option, "basetemp", None):
             # pytest empties this folder as it starts, and other jobs are using it.
             os.makedirs(base, exist_ok=True)
@@ -57,7 +61,9 @@ def _send(inbox: str, kind: str, **fields: object) -> None:
 class _LaneFilter:
     """Not pytest's `--deselect`, which goes by prefix and would take `test_ab` along with `test_a`."""
 
-    def __init__(self, file: str | None, without: Sequence[str], skips: dict[str, str], keep: Sequence[str]) -> None:
+    def __init__(
+        self, file: str | None, without: Sequence[str], skips: Sequence[tuple[str, str]], keep: Sequence[str]
+    ) -> None:
         self.file, self.without, self.skips, self.keep = file, without, skips, set(keep)
 
     @pytest.hookimpl(tryfirst=True)
@@ -73,7 +79,7 @@ class _LaneFilter:
         if self.keep:
             items[:] = [item for item in items if item.nodeid in self.keep]
         for item in items:
-            for node, reason in self.skips.items():
+            for node, reason in self.skips:
                 if self._holds(node, item):
                     item.add_marker(pytest.mark.skip(reason=reason))
 
@@ -83,8 +89,9 @@ class _LaneFilter:
 
 
 class _Messenger:
-    def __init__(self, inbox: str, log: str) -> None:
+    def __init__(self, inbox: str, log: str, needs_card_messages: set[str]) -> None:
         self.inbox, self.log = inbox, log
+        self.needs_card_messages = needs_card_messages
         self.has_collected = False
         self.phases: dict[str, list[Report]] = defaultdict(list)
 
@@ -129,6 +136,9 @@ class _Messenger:
 
     def _finish(self, test: str, reports: Sequence[Report]) -> None:
         outcome, message = _verdict(reports)
+        if outcome == "skipped" and message in self.needs_card_messages:
+            outcome = "needs-card"
+            message = message.removeprefix(NEEDS_CARD)
         _send(
             self.inbox,
             "finished",

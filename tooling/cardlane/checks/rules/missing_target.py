@@ -68,7 +68,10 @@ def _finding(place: Place, target: str, cause: str, nearest: list[str]) -> Findi
 
 def _in_config(survey: Survey) -> Iterator[tuple[Place, str]]:
     project = survey.project
-    tables = {f"lanes.{name}": (*lane.paths, *lane.exclusive, *lane.skip) for name, lane in project.lanes.items()}
+    tables = {
+        f"lanes.{name}": (*lane.paths, *lane.exclusive, *lane.skip, *lane.needs_card)
+        for name, lane in project.lanes.items()
+    }
     for table, entries in (tables | {"unit": project.unit.paths, "check": project.check.lists}).items():
         yield from ((config_place(survey, table, entry), entry) for entry in entries)
 

@@ -24,7 +24,7 @@ def ready_hosts(
     """Only the lanes that some host can run."""
     errand = Errand(dataclasses.replace(request, lanes_are_named=False), fingerprint(request))
     links = [Link(node, errand, 0, folder.path) for node in nodes]
-    lanes = {job.lane.name: job.lane for job in request.jobs if job.skip_reason is None}
+    lanes = {job.lane.name: job.lane for job in request.jobs if job.starts_process}
     refusals: Refusals = {
         name: {
             node: f"It needs {counted(lane.cards, 'card')}, and Ray counts {node.npus}."

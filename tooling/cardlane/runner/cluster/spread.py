@@ -61,7 +61,7 @@ class _Spread:
         jobs = [
             _Job(index, job.lane.name, job.lane.cards, job.exclusive, dict(refusals[job.lane.name]))
             for index, job in enumerate(request.jobs)
-            if job.skip_reason is None and job.lane.name in refusals
+            if job.starts_process and job.lane.name in refusals
         ]
         self.waiting = sorted(jobs, key=lambda job: -job.cards * request.seconds[job.index])
         self.sent: list[_Job] = []
