@@ -32,7 +32,7 @@ POINT_TO_POINT = ("send", "recv_")
 
 _c10d = torch.library.Library("c10d", "IMPL")
 # C++ holds only the gloo half of a backend, so its Python half would be collected.
-_backends: list["ProcessGroupHCCL"] = []
+_backends: dict[str, "ProcessGroupHCCL"] = {}
 
 
 class ProcessGroupHCCL(dist.ProcessGroupGloo):  # type: ignore[misc]
@@ -44,10 +44,25 @@ class ProcessGroupHCCL(dist.ProcessGroupGloo):  # type: ignore[misc]
         # The user's group takes `npu` tensors only, as a real one does. This twin takes their host views.
         self.host_group = dist.ProcessGroup(store, rank, size)
         self.host_group._register_backend(CPU, dist.ProcessGroup.BackendType.GLOO, self)
-        _backends.append(self)
+        self.comm_name = f"virtual-group-{len(_backends)}"
+        _backends[self.comm_name] = self
 
     def get_hccl_comm_name(self, rank: int, init_comm: bool = True) -> str:
-        return f"virtual-{id(self):x}-{rank}"
+        """Return the name by which ops that communicate find this group."""
+        return self.comm_name
+
+    def exchange_rows(self, rows: torch.Tensor, send_counts: list[int], receive_counts: list[int]) -> torch.Tensor:
+        """Send each rank its run of a host tensor's rows, and return those that the ranks sent here, in their order."""
+        received = rows.new_empty((sum(receive_counts), *rows.shape[1:]))
+        self.host_group.alltoall_base(received, rows.contiguous(), receive_counts, send_counts).wait()
+        return received
+
+
+def find_group(comm_name: str) -> ProcessGroupHCCL:
+    """Return the group that `get_hccl_comm_name` gave this name."""
+    if comm_name not in _backends:
+        raise RuntimeError(f"No HCCL group of this process has the name {comm_name!r}")
+    return _backends[comm_name]
 
 
 def install() -> None:
