@@ -3,7 +3,6 @@
 import pytest
 import torch
 import torch_npu
-from test_ops_quant import int8s, pack, run_and_replay
 from torch.testing import assert_close
 
 COUNTS = [2, 0, 3]
@@ -14,6 +13,14 @@ ONE_OUTPUT = {"group_type": 0, "split_item": 2}
 @pytest.fixture(autouse=True)
 def _seeded():
     torch.manual_seed(0)
+
+
+def int8s(*shape, limit=128):
+    return torch.randint(-limit, limit, shape, dtype=torch.int8)
+
+
+def pack(values):
+    return torch_npu.npu_convert_weight_to_int4pack(values.int().npu())
 
 
 def multiply_rows(x, matrices):
@@ -28,7 +35,7 @@ def assert_quantizes(results, expected):
 
 
 @pytest.mark.parametrize(("group_select_mode", "chosen"), [(0, [0, 1]), (1, [3, 2])])
-def test_gating_chooses_in_the_best_group_and_the_bias_sways_only_the_choice(group_select_mode, chosen):
+def test_gating_chooses_in_the_best_group_and_the_bias_sways_only_the_choice(run_and_replay, group_select_mode, chosen):
     scores = torch.tensor([[0.9, 0.1, 0.6, 0.4]])
     logits = scores.logit().npu()
     bias = torch.tensor([0, 0, 0, 0.3]).npu()
@@ -40,7 +47,7 @@ def test_gating_chooses_in_the_best_group_and_the_bias_sways_only_the_choice(gro
     assert_close(own, expected)
 
 
-def test_softmax_gating_prefers_the_first_of_equal_experts():
+def test_softmax_gating_prefers_the_first_of_equal_experts(run_and_replay):
     logits = torch.tensor([[0.2, 0.6, 0.2], [0.5, 0.1, 0.4]]).log().npu()
     weights, experts, places = run_and_replay(lambda: torch_npu.npu_moe_gating_top_k_softmax(logits, None, 2))
     assert_close(weights, torch.tensor([[0.6, 0.2], [0.5, 0.4]]))
@@ -50,7 +57,7 @@ def test_softmax_gating_prefers_the_first_of_equal_experts():
 
 @pytest.mark.parametrize(("count_type", "counts"), [(0, [1, 3]), (1, [1, 2])])
 @pytest.mark.parametrize("op", ["npu.npu_moe_init_routing_v2", "_C_ascend.npu_moe_init_routing_custom"])
-def test_routing_sorts_and_quantises_this_ranks_rows(op, count_type, counts):
+def test_routing_sorts_and_quantises_this_ranks_rows(run_and_replay, op, count_type, counts):
     namespace, name = op.split(".")
     route = getattr(getattr(torch.ops, namespace), name)
     x = torch.randn(3, 4)
@@ -62,7 +69,7 @@ def test_routing_sorts_and_quantises_this_ranks_rows(op, count_type, counts):
     assert_quantizes((rows[:3], scales[:3]), x[[1, 0, 2]])
 
 
-def test_unpermute_undoes_permute():
+def test_unpermute_undoes_permute(run_and_replay):
     x = torch.randn(3, 4)
     weights = torch.rand(3, 2)
     inputs = (x.npu(), torch.tensor([[2, 0], [3, 1], [0, 2]]).npu())
@@ -83,7 +90,7 @@ def test_a_rank_may_get_no_rows():
 
 
 @pytest.mark.parametrize("split", [lambda stack: [stack.npu()], lambda stack: list(stack.npu())], ids=["stack", "list"])
-def test_grouped_matmul_in_floats_as_w8a8_and_as_w4a16(split):
+def test_grouped_matmul_in_floats_as_w8a8_and_as_w4a16(run_and_replay, split):
     def multiply(x, weight, **options):
         inputs = ([x.npu()], split(weight))
         options |= {"group_list": torch.tensor(COUNTS).npu(), "group_list_type": 1, **ONE_OUTPUT}
@@ -107,7 +114,7 @@ def test_grouped_matmul_in_floats_as_w8a8_and_as_w4a16(split):
 
 
 @pytest.mark.parametrize("limit", [0.0, 0.5])
-def test_the_fused_swiglu_ops_agree_with_their_parts(limit):
+def test_the_fused_swiglu_ops_agree_with_their_parts(run_and_replay, limit):
     ops = torch.ops._C_ascend
     x = int8s(5, 4)
     weight = int8s(3, 4, 16, limit=8)

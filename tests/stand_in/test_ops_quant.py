@@ -24,23 +24,8 @@ def unpack(words):
     return torch.where(nibbles > 7, nibbles - 16, nibbles).flatten(-2)
 
 
-def run_and_replay(call):
-    """Return the call's results on the host, once a graph is seen to give the same ones."""
-    graph = torch.npu.NPUGraph()
-    with torch.npu.graph(graph):
-        replayed = call()
-    graph.replay()
-    eager = call()
-    if isinstance(eager, torch.Tensor):
-        assert_close(replayed.cpu(), eager.cpu(), rtol=0, atol=0)
-        return eager.cpu()
-    results = [tensor.cpu() for tensor in eager]
-    assert_close([tensor.cpu() for tensor in replayed], results, rtol=0, atol=0)
-    return results
-
-
 @pytest.mark.parametrize(("scale", "div_mode"), [(0.5, True), (2.0, False)])
-def test_quantize_rounds_half_to_even_and_saturates(scale, div_mode):
+def test_quantize_rounds_half_to_even_and_saturates(run_and_replay, scale, div_mode):
     x = torch.tensor([[0.25, 0.75, -0.8, 100, -100]]).npu()
     scales = torch.full([5], scale).npu()
     zero_points = torch.full([5], 2.0).npu()
@@ -48,7 +33,7 @@ def test_quantize_rounds_half_to_even_and_saturates(scale, div_mode):
     assert_close(result, torch.tensor([[2, 4, 0, 127, -128]], dtype=torch.int8))
 
 
-def test_int4_has_its_first_value_in_the_lowest_bits():
+def test_int4_has_its_first_value_in_the_lowest_bits(run_and_replay):
     values = torch.tensor([[1, 2, 3, 7, -8, -1, 0, 5]])
     assert pack(values).tolist() == [[0x50F87321]]
     too_wide = torch.tensor([[1.0, 2, 3, 70, -80, -1, 0, 5]]).npu()
@@ -57,7 +42,7 @@ def test_int4_has_its_first_value_in_the_lowest_bits():
     assert packed.tolist() == [[0x50F87321]]
 
 
-def test_dynamic_quant_scales_each_token_and_keeps_a_row_of_zeros():
+def test_dynamic_quant_scales_each_token_and_keeps_a_row_of_zeros(run_and_replay):
     x = torch.tensor([[127.0, -50, 0.7, 0], [0, 0, 0, 0]]).npu()
     smooth = torch.tensor([2.0, 1, 4, 1]).npu()
     quantized, scales = run_and_replay(lambda: torch_npu.npu_dynamic_quant(x, smooth_scales=smooth))
@@ -65,7 +50,7 @@ def test_dynamic_quant_scales_each_token_and_keeps_a_row_of_zeros():
     assert scales.tolist() == [2, 0]
 
 
-def test_dynamic_quant_to_int4():
+def test_dynamic_quant_to_int4(run_and_replay):
     x = torch.tensor([[-14.0, 2, 4, 6.4, 0, 0, 12, -3.2]]).npu()
     quantized, scales = run_and_replay(lambda: torch_npu.npu_dynamic_quant(x, dst_type=torch.quint4x2))
     assert unpack(quantized).tolist() == [[-7, 1, 2, 3, 0, 0, 6, -2]]
@@ -82,7 +67,7 @@ def test_kronecker_quant_multiplies_from_both_sides_and_clips():
     assert_close(unpack(quantized).flatten(1), (expected / scales.cpu()[:, None]).round().clamp(-8, 7).long())
 
 
-def test_quantising_norms():
+def test_quantising_norms(run_and_replay):
     x, residual = torch.randn(2, 3, 8)
     gamma, beta, scales, zero_points = torch.rand(4, 8) + 0.1
     normed = torch.nn.functional.rms_norm(x + residual, (8,), gamma, 0.1) + beta
@@ -117,7 +102,7 @@ def test_an_int32_product_is_exact_beyond_what_float32_holds():
 
 @pytest.mark.parametrize("bias_dtype", [torch.int32, torch.float32])
 @pytest.mark.parametrize("scale_dtype", [torch.float32, torch.int64])
-def test_quant_matmul_adds_an_integer_bias_before_the_scales_and_a_float_after(bias_dtype, scale_dtype):
+def test_quant_matmul_adds_an_integer_bias_before_the_scales_and_a_float_after(run_and_replay, bias_dtype, scale_dtype):
     x = int8s(3, 16)
     weight = int8s(16, 4)
     scale = torch.rand(4) / 100
@@ -136,7 +121,7 @@ def test_quant_matmul_adds_an_integer_bias_before_the_scales_and_a_float_after(b
 
 
 @pytest.mark.parametrize("pack_weight", [pack, lambda weight: pack(weight.T.contiguous()).T], ids=["rows", "columns"])
-def test_quant_matmul_of_int4(pack_weight):
+def test_quant_matmul_of_int4(run_and_replay, pack_weight):
     x = int8s(3, 16, limit=8)
     weight = int8s(16, 24, limit=8)
     inputs = (pack(x), pack_weight(weight), torch.full([1], 0.5).npu())
@@ -146,7 +131,7 @@ def test_quant_matmul_of_int4(pack_weight):
 
 @pytest.mark.parametrize(("group_size", "scale_shape"), [(0, (8,)), (0, (1, 8)), (4, (3, 8))])
 @pytest.mark.parametrize("store", [torch.Tensor.npu, pack], ids=["int8", "int4"])
-def test_weight_quant_matmul(group_size, scale_shape, store):
+def test_weight_quant_matmul(run_and_replay, group_size, scale_shape, store):
     x = torch.randn(2, 12)
     weight = int8s(12, 8, limit=8)
     scale, offset = torch.rand(2, *scale_shape)
