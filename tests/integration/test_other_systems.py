@@ -11,7 +11,7 @@ AS_ON_A_MAC = f"""
 import sys, psutil, subprocess, shutil
 sys.path.insert(0, {str(REPOSITORY / "tooling")!r})
 sys.platform = "darwin"
-sys.modules["fcntl"] = sys.modules["pwd"] = sys.modules["cardlane.runner.prctl"] = None
+sys.modules["fcntl"] = sys.modules["pwd"] = sys.modules["cardlane.prctl"] = None
 from cardlane.cli import load_command, main
 """
 

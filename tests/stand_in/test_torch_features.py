@@ -49,7 +49,8 @@ def test_a_module_can_be_copied_deeply():
 @pytest.mark.parametrize("dtype", [torch.int32, torch.int64, torch.bfloat16, torch.float32])
 @pytest.mark.parametrize("number", [3, 2.5])
 @pytest.mark.parametrize(
-    "operation", [operator.mod, operator.floordiv, operator.pow, operator.gt, torch.fmod, lambda a, b: b % a, torch.xlogy]
+    "operation",
+    [operator.mod, operator.floordiv, operator.pow, operator.gt, torch.fmod, lambda a, b: b % a, torch.xlogy],
 )
 def test_a_number_as_an_operand_gives_the_hosts_result(operation, number, dtype):
     host = torch.tensor([1, 7, 40], dtype=dtype)

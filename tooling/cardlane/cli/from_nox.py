@@ -30,7 +30,7 @@ def sort_words(words: Sequence[str], arguments: Mapping[str, Mapping[str, Any]])
 def enter(argv: Sequence[str]) -> int:
     (nox_pid, root, *command), words = split_at_dashes(argv)
     if sys.platform == "linux":
-        from cardlane.runner.prctl import signal_when_parent_dies
+        from cardlane.prctl import signal_when_parent_dies
 
         # nox doesn't pass SIGTERM on to its child.
         signal_when_parent_dies(signal.SIGTERM)

@@ -23,6 +23,7 @@ from cardlane.runner.substitutions import read_substitutions
 from cardlane.runner.supervised import Supervisors, answer_in_words
 from cardlane.runner.supervisor import Answer, Order
 from cardlane.runner.target import Target, own_folders
+from cardlane.runner.warm_start import WarmServers
 from cardlane.runner.wrong_code import CodeCopies
 
 PYTEST_OK, PYTEST_TESTS_FAILED, PYTEST_INTERRUPTED, PYTEST_USAGE, PYTEST_NO_TESTS = 0, 1, 2, 4, 5
@@ -38,6 +39,7 @@ class Workplace:
     scratch: Path
     pool: Pool
     supervisors: Supervisors
+    warm_servers: WarmServers
     coverage: JobCoverage
     copies: CodeCopies
     emit: events.Emit
@@ -68,7 +70,7 @@ class Attempt:
         ids, ports = tuple(card.id for card in lease.cards), (lease.ports.first, lease.ports.last)
         chips = place.pool.backend.posed_chip(work.job.lane) or lease.cards[0].family, work.job.lane.chip
         place.emit(events.JobStarted(work.index, ids, *chips, ports, target.python, exclusive=work.need.alone))
-        self._supervised = place.supervisors.start(order)
+        self._supervised = place.supervisors.start(order, place.warm_servers.for_job(target, work.job.file))
         self._answer: Answer | None = None
         self._trespass: str | None = None
 

@@ -24,6 +24,7 @@ from cardlane.runner.schedule import Slot, Task
 from cardlane.runner.supervised import Supervisors
 from cardlane.runner.supervisor import POLL_SECONDS
 from cardlane.runner.target import Target
+from cardlane.runner.warm_start import WarmServers
 from cardlane.runner.wrong_code import CodeCopies
 
 SURVEY_TRIES = 3
@@ -37,7 +38,9 @@ def workplace(request: Request, folder: RunFolder, emit: events.Emit, interrupts
             backend = BACKENDS[request.backend](project, os.environ, emit)
         pool = Pool(backend, project.ascend, os.environ, scratch := Path(name), emit)
         coverage, copies = JobCoverage(project.root, scratch), CodeCopies(project, scratch)
-        yield Workplace(request, folder, scratch, pool, Supervisors(), coverage, copies, emit)
+        with contextlib.closing(WarmServers(project.root, scratch, emit)) as warm_servers:
+            supervisors = Supervisors(warm_servers)
+            yield Workplace(request, folder, scratch, pool, supervisors, warm_servers, coverage, copies, emit)
 
 
 def run_here(request: Request, folder: RunFolder, emit: events.Emit, interrupts: Interrupts) -> str | None:

@@ -40,6 +40,8 @@ def preflight(place: Workplace, interrupts: Interrupts) -> tuple[list[Work], dic
         # After `prepare`, which may be what installs the checkout.
         for name in sorted(ready):
             place.copies.check_ahead(lanes[name], targets[name])
+            if request.backend == "virtual" and request.project.virtual.warm_start:
+                place.warm_servers.start(targets[name])
     return [work for work in works if work.job.lane.name in ready], targets
 
 

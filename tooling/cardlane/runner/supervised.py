@@ -13,28 +13,28 @@ import sys
 import psutil
 
 from cardlane.environments import module_command
-from cardlane.runner.prctl import adopt_orphans
+from cardlane.prctl import adopt_orphans
 from cardlane.runner.process_tree import end_descendants
 from cardlane.runner.supervisor import Answer, Order, run_last_command
+from cardlane.runner.warm_start import WarmServers, WarmStart
+
+SUPERVISOR = "cardlane.runner.supervisor"
 
 
 class Supervised:
-    def __init__(self, order: Order, family: "Supervisors") -> None:
+    def __init__(self, order: Order, family: "Supervisors", warm_start: WarmStart | None) -> None:
         self.order, self._family = order, family
         self._is_stopped = False
         self.channel, theirs = socket.socketpair()
-        streams = subprocess.DEVNULL if order.log else None
+        self._popen: subprocess.Popen[bytes] | None = None
         with theirs:
-            self._popen = subprocess.Popen(
-                [*module_command(sys.executable, "cardlane.runner.supervisor"), str(theirs.fileno())],
-                stdin=streams,
-                stdout=streams,
-                pass_fds=(theirs.fileno(), *order.descriptors, *order.inherited),
-                # A terminal belongs to one session, so there the supervisor only leaves our process group.
-                start_new_session=order.group is None,
-                preexec_fn=None if order.group is None else os.setpgrp,
-            )
-        self.process = psutil.Process(self._popen.pid)
+            pid = None
+            if warm_start:
+                pid = _start_warm(order, theirs.fileno(), warm_start)
+            if pid is None:
+                self._popen = _start_cold(order, theirs.fileno())
+                pid = self._popen.pid
+        self.process = psutil.Process(pid)
         self._send(json.dumps(dataclasses.asdict(order)).encode() + b"\n")
 
     def stop(self, signal_number: int = signal.SIGINT) -> None:
@@ -46,7 +46,7 @@ class Supervised:
         """None as long as any process of the command is left."""
         if not select.select([self.channel], [], [], 0)[0]:
             return None
-        returncode = self._popen.wait()
+        returncode = self._wait()
         self._family.running.remove(self)
         with self.channel, self.channel.makefile("rb") as stream:
             if returncode == 0:
@@ -55,19 +55,47 @@ class Supervised:
         run_last_command(self.order)
         return Answer("lost", error=f"lost its supervisor, which {exit_in_words(returncode)}")
 
+    def _wait(self) -> int:
+        if self._popen:
+            return self._popen.wait()
+        return os.waitstatus_to_exitcode(os.waitpid(self.process.pid, 0)[1])
+
     def _send(self, data: bytes) -> None:
         with contextlib.suppress(ConnectionError):
             self.channel.sendall(data)
 
 
+def _start_cold(order: Order, channel: int) -> subprocess.Popen[bytes]:
+    streams = subprocess.DEVNULL if order.log else None
+    return subprocess.Popen(
+        [*module_command(sys.executable, SUPERVISOR), str(channel)],
+        stdin=streams,
+        stdout=streams,
+        pass_fds=(channel, *order.descriptors, *order.inherited),
+        # A terminal belongs to one session, so there the supervisor only leaves our process group.
+        start_new_session=order.group is None,
+        preexec_fn=None if order.group is None else os.setpgrp,
+    )
+
+
+def _start_warm(order: Order, channel: int, warm_start: WarmStart) -> int | None:
+    """The supervisor is the warm one, and not only pytest, so that the job's processes stay beneath it."""
+    with open(os.devnull, "r+b") as nowhere:
+        descriptors = {0: nowhere.fileno(), 1: nowhere.fileno(), 2: 2}
+        descriptors |= {number: number for number in (channel, *order.descriptors, *order.inherited)}
+        return warm_start.start_module(SUPERVISOR, [str(channel)], descriptors)
+
+
 class Supervisors:
-    def __init__(self) -> None:
+    def __init__(self, warm_servers: WarmServers | None = None) -> None:
         adopt_orphans()
         self.running: list[Supervised] = []
         self._strangers = psutil.Process().children()
+        self._warm_servers = warm_servers
 
-    def start(self, order: Order) -> Supervised:
-        self.running.append(supervised := Supervised(order, self))
+    def start(self, order: Order, warm_start: WarmStart | None = None) -> Supervised:
+        supervised = Supervised(order, self, warm_start)
+        self.running.append(supervised)
         return supervised
 
     def wait(self, seconds: float) -> None:
@@ -76,7 +104,10 @@ class Supervisors:
 
     def end_orphans(self) -> None:
         """What a killed supervisor had below it has become ours."""
-        end_descendants(spared=[*self._strangers, *(supervised.process for supervised in self.running)])
+        spared = [*self._strangers, *(supervised.process for supervised in self.running)]
+        if self._warm_servers:
+            spared += self._warm_servers.processes()
+        end_descendants(spared)
 
 
 def answer_in_words(answer: Answer, order: Order) -> str:

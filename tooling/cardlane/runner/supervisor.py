@@ -27,7 +27,7 @@ from typing import Literal
 import psutil
 
 from cardlane.errors import tell
-from cardlane.runner.prctl import adopt_orphans
+from cardlane.prctl import adopt_orphans
 from cardlane.runner.process_tree import end_descendants, wait_for_descendants
 from cardlane.runner.stacks import dump_stacks
 
@@ -78,6 +78,9 @@ def supervise(order: Order, runner: socket.socket) -> Answer:
         child = _start(order)
     except OSError as error:
         return Answer("lost", error=f"could not be started: {error}")
+    # A supervisor that started warm has a spare server, which would count as left over by the command.
+    if "cardlane.warm.interception" in sys.modules:
+        sys.modules["cardlane.warm.interception"].dismiss_spare()
     try:
         deadline = time.monotonic() + order.timeout
         while (returncode := _reap(child.pid)) is None:
@@ -179,3 +182,5 @@ def main(runner: socket.socket) -> None:
 
 if __name__ == "__main__":
     main(socket.socket(fileno=int(sys.argv[1])))
+    # The runner waits for this exit, and a warm process would take a second to tidy its modules away.
+    os._exit(0)

@@ -1,4 +1,6 @@
-"""What every Python process of a job does as it starts: a guard on the lease, a way to ask for its stack, coverage.
+"""What every Python process of a job does as it starts.
+
+It sets up a guard on the lease, a way to ask for its stack, a note of the tiny models that it uses, and coverage.
 
 The runner puts this file on the job's `PYTHONPATH` as `sitecustomize`. So it imports nothing of cardlane's, and little
 else, and it has to load in whichever Python a test starts.
@@ -82,6 +84,24 @@ def _text(value: object) -> str:
     return os.fsdecode(value) if isinstance(value, bytes) else str(value)
 
 
+def _note_tiny_models(folder: str, models: str) -> None:
+    """Tell the runner of each tiny model whose config is opened, in the form of `cardlane.virtual.substitutions`."""
+    import json
+
+    cache = os.path.join(os.path.realpath(models), "hf", "models--")
+
+    def hook(event: str, arguments: tuple[object, ...]) -> None:
+        if event != "open" or not _text(arguments[0]).endswith("config.json"):
+            return
+        path = os.path.realpath(_text(arguments[0]))
+        if path.startswith(cache):
+            name = path[len(cache) :].partition(os.sep)[0].replace("--", "/")
+            with open(os.path.join(folder, "substitutions"), "a", encoding="utf-8") as file:
+                file.write(json.dumps({"kind": "tiny-model", "name": name}) + "\n")
+
+    sys.addaudithook(hook)
+
+
 def _offer_stack(folder: str) -> None:
     """faulthandler answers even while C code holds the GIL. A file of its own, since stderr may be a parent's pipe."""
     import faulthandler
@@ -127,6 +147,8 @@ def _deploy(bridge: str, folder: str) -> None:
             guard = Guard(folder, os.environ["CARDLANE_FOREIGN_CARDS"])
             guard.check_start()
             guard.watch()
+        if os.environ.get("CARDLANE_TINY_MODELS"):
+            _note_tiny_models(folder, os.environ["CARDLANE_TINY_MODELS"])
         if os.environ.get("CARDLANE_COVERAGE_ROOT"):
             _measure(os.path.join(folder, "coverage"), os.environ["CARDLANE_COVERAGE_ROOT"])
 

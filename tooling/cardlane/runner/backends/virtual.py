@@ -39,14 +39,11 @@ DEFAULTS = {
     # The cache's key doesn't cover the stand-in, and older vLLM can't save an ahead-of-time graph from newer torch.
     "VLLM_DISABLE_COMPILE_CACHE": "1",
     "VLLM_USE_AOT_COMPILE": "0",
+    # vLLM sets this before it imports torch. A warm process has imported torch already.
+    "TORCHINDUCTOR_COMPILE_THREADS": "1",
 }
-# What the stand-in can't do. `cardlane.testing.engine_settings` hands these to tests.
-ENGINE_SETTINGS = {
-    "additional_config": {
-        "enable_cpu_binding": False,
-        "ascend_compilation_config": {"enable_npugraph_ex": False, "fuse_norm_quant": False},
-    }
-}
+# `cardlane.testing.engine_settings` hands these to tests. CPU binding asks npu-smi for a topology, and there is none.
+ENGINE_SETTINGS = {"additional_config": {"enable_cpu_binding": False}}
 ENTRY_POINTS = {
     "torch.backends": ["torch_npu = torch_npu:_autoload"],
     "torch_dynamo_backends": ["npugraph_ex = torch_npu.compiler:backend"],

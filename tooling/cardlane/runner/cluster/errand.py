@@ -13,10 +13,10 @@ from pathlib import Path
 from cardlane import events
 from cardlane.devices.visibility import VISIBLE_DEVICES
 from cardlane.errors import CardlaneError, HostError
+from cardlane.prctl import signal_when_parent_dies
 from cardlane.runner.folder import RunFolder
 from cardlane.runner.interrupts import Interrupted, Interrupts
 from cardlane.runner.loop import run_here, workplace
-from cardlane.runner.prctl import signal_when_parent_dies
 from cardlane.runner.preflight import preflight
 from cardlane.runner.request import Request
 
