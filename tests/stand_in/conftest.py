@@ -22,3 +22,13 @@ def run_and_replay():
         return results
 
     return run
+
+
+@pytest.fixture(scope="session")
+def extension():
+    """Register our ops for vllm-ascend's extension under their own schemas, because no release declares them all."""
+    import torch
+    from torch_npu.ops.extension import list_own_schemas, register_declared
+
+    register_declared(list_own_schemas(), "_C_ascend")
+    return torch.ops._C_ascend

@@ -5,6 +5,7 @@ import importlib.metadata
 import sys
 from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
+from pathlib import Path
 from types import ModuleType
 from typing import Any, NoReturn
 
@@ -13,6 +14,7 @@ import torch
 from . import compiler
 from .chips import current_chip
 from .npu import memory
+from .ops import extension
 from .process_group import ProcessGroupHCCL
 
 VENDOR_PACKAGES = ("torch_npu", "torchair", "npugraph_ex", "acl", "fla_npu")
@@ -70,6 +72,8 @@ class _Finder:
 
     def exec_module(self, module: ModuleType) -> None:
         vars(module).update(MEMBERS.get(module.__name__, {}))
+        if module.__name__ == COMPILED_EXTENSION:
+            extension.load(Path(sys.modules["vllm_ascend"].__path__[0]))
         if module.__name__ == BUILD_INFO:
             vars(module)["__device_type__"] = current_chip().device_type
 

@@ -1,4 +1,4 @@
-"""Norms."""
+"""Root-mean-square norms. Each also returns the inverse of the root, which a backward pass would read."""
 
 import torch
 from torch import Tensor
@@ -8,13 +8,15 @@ from .registry import fused
 
 @fused("npu::npu_rms_norm(Tensor input, Tensor gamma, float epsilon=1e-06) -> (Tensor, Tensor)")
 def rms_norm(input: Tensor, gamma: Tensor, epsilon: float) -> tuple[Tensor, Tensor]:
+    """Normalise over the dimensions that `gamma` has, and scale by it."""
     wide = input.float()
-    inverse = torch.rsqrt(wide.square().mean(list(range(-gamma.dim(), 0)), keepdim=True) + epsilon)
+    inverse = wide.square().mean(list(range(-gamma.dim(), 0)), keepdim=True).add_(epsilon).rsqrt_()
     return (wide * inverse * gamma).to(input.dtype), inverse
 
 
 @fused("npu::npu_add_rms_norm(Tensor x1, Tensor x2, Tensor gamma, float epsilon=1e-06) -> (Tensor, Tensor, Tensor)")
 def add_rms_norm(x1: Tensor, x2: Tensor, gamma: Tensor, epsilon: float) -> tuple[Tensor, Tensor, Tensor]:
+    """Normalise the sum of two tensors, and return that sum too."""
     total = x1 + x2
     return *rms_norm(total, gamma, epsilon), total
 
@@ -24,5 +26,14 @@ def add_rms_norm(x1: Tensor, x2: Tensor, gamma: Tensor, epsilon: float) -> tuple
     " -> (Tensor y, Tensor rstd, Tensor x)"
 )
 def add_rms_norm_bias(x1: Tensor, x2: Tensor, gamma: Tensor, beta: Tensor | None, epsilon: float) -> tuple[Tensor, ...]:
+    """Normalise the sum of two tensors and add a bias."""
     normed, inverse, total = add_rms_norm(x1, x2, gamma, epsilon)
-    return normed if beta is None else normed + beta, inverse, total
+    if beta is not None:
+        normed = normed + beta
+    return normed, inverse, total
+
+
+@fused("_C_ascend::npu_gemma_rms_norm(Tensor x, Tensor gamma, float epsilon=1e-6) -> (Tensor y, Tensor rstd)")
+def gemma_rms_norm(x: Tensor, gamma: Tensor, epsilon: float) -> tuple[Tensor, Tensor]:
+    """Normalise, and scale by one plus `gamma`."""
+    return rms_norm(x, 1 + gamma.float(), epsilon)
