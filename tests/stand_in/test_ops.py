@@ -7,6 +7,8 @@ import torch
 import torch_npu
 from torch.testing import assert_close
 
+pytestmark = pytest.mark.usefixtures("extension")
+
 
 @pytest.fixture(autouse=True)
 def _seeded():
@@ -41,7 +43,7 @@ def test_paged_attention_reads_what_was_written_to_the_cache():
     torch_npu.npu_scatter_pa_kv_cache(*padded, *caches, slots.npu(), cache_mode="Norm")
     assert caches[0][-1].abs().sum().item() == 0
     arguments = {
-        "atten_mask": torch.ones(8, 8).triu(1).bool().npu(),
+        "atten_mask": torch.ones(2048, 2048).triu(1).bool().npu(),
         "block_table": torch.tensor([[3, 1]]).npu(),
         "actual_seq_lengths": [2],
         "actual_seq_lengths_kv": [length],
@@ -95,16 +97,13 @@ def test_lora_ops_add_each_tokens_own_adapter_to_a_slice():
 @pytest.mark.parametrize(
     ("call", "named"),
     [
-        (lambda x: torch_npu.npu_dynamic_quant(x), "npu_dynamic_quant"),
-        (lambda x: torch_npu.npu_moe_gating_top_k(x, 1, norm_type=1), "npu_moe_gating_top_k with norm_type=1"),
-        (lambda x: torch_npu.npu_moe_gating_top_k(x, 1, bias=x[0]), "npu_moe_gating_top_k with bias="),
-        (lambda x: torch_npu.npu_fused_infer_attention_score(x, x, x), "input_layout='BSH'"),
-        (
-            lambda x: torch_npu.npu_fused_infer_attention_score(x, x, x, input_layout="TND", pre_tokens=4),
-            "pre_tokens=4",
-        ),
+        (lambda x: torch_npu.npu_ffn(x), "torch_npu.npu_ffn has no stand-in on the virtual device"),
+        (lambda x: torch.ops.npu.npu_ffn(x), "torch.ops.npu.npu_ffn has no stand-in on the virtual device"),
+        (lambda x: torch_npu.npu_fused_infer_attention_score(x, x, x, input_layout="NTD"), "input_layout='NTD'"),
+        (lambda x: torch_npu.npu_fused_infer_attention_score(x, x, x, pse_shift=x), "pse_shift=<a tensor>"),
+        (lambda x: torch_npu.npu_fused_infer_attention_score_v2(x, x, x, sparse_mode=9), "sparse_mode=9"),
+        (lambda x: torch_npu.npu_fusion_attention(x, x, x, 1, "TND", keep_prob=0.5), "keep_prob=0.5"),
         (lambda x: torch_npu.npu_scatter_pa_kv_cache(x, x, x, x, x), "cache_mode='PA_NZ'"),
-        (lambda x: torch_npu.npu_grouped_matmul([x], [x], bias=[x], split_item=2, group_type=0), "with bias="),
         (lambda x: torch_npu.npu_moe_token_unpermute(x, x, None, True), "padded_mode=True"),
         (lambda x: torch_npu.npu_format_cast(x, 29, customize_dtype=torch.int8), "customize_dtype"),
         (lambda x: importlib.import_module("torchair").get_npu_backend(), "torchair.get_npu_backend"),

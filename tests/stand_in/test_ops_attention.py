@@ -179,7 +179,9 @@ def test_batched_layouts_agree_with_torch(layout, sparse_mode):
     def arrange(tensor):
         if layout == "BNSD":
             return tensor
-        return tensor.transpose(1, 2).flatten(2, len(layout) - 6)
+        if layout == "BSND":
+            return tensor.transpose(1, 2)
+        return tensor.transpose(1, 2).flatten(2)
 
     tensors = [arrange(tensor).npu() for tensor in (query, key, value)]
     options = {"input_layout": layout, "scale": SCALE, "atten_mask": mask, "sparse_mode": sparse_mode}

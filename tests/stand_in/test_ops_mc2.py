@@ -5,6 +5,7 @@ import torch
 import torch.distributed as dist
 import torch_npu
 from torch.testing import assert_close
+from torch_npu.ops.extension import list_own_schemas, register_declared
 
 from cardlane.testing import run_ranks
 
@@ -176,6 +177,7 @@ def check_mistakes_are_errors(rank):
 
 
 def run_checks(rank):
+    register_declared(list_own_schemas(), "_C_ascend")
     torch.npu.set_device(rank.index)
     dist.init_process_group("hccl")
     check_dispatch_and_combine(rank.index)

@@ -5,6 +5,8 @@ import torch
 import torch_npu
 from torch.testing import assert_close
 
+pytestmark = pytest.mark.usefixtures("extension")
+
 COUNTS = [2, 0, 3]
 EXPERT_OF_ROW = [0, 0, 2, 2, 2]
 ONE_OUTPUT = {"group_type": 0, "split_item": 2}

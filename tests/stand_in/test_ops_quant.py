@@ -5,6 +5,8 @@ import torch
 import torch_npu
 from torch.testing import assert_close
 
+pytestmark = pytest.mark.usefixtures("extension")
+
 
 @pytest.fixture(autouse=True)
 def _seeded():

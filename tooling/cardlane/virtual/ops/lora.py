@@ -30,7 +30,9 @@ def shrink_by_token(x: Tensor, weight: Tensor, indices: Tensor, y: Tensor, scale
     " -> Tensor",
     shapes=lambda y, **_: torch.empty_like(y),
 )
-def expand_by_token(x: Tensor, weight: Tensor, indices: Tensor, y: Tensor, slice_offset: int, slice_size: int) -> Tensor:
+def expand_by_token(
+    x: Tensor, weight: Tensor, indices: Tensor, y: Tensor, slice_offset: int, slice_size: int
+) -> Tensor:
     """Add each token's product with its adapter to a slice of `y`. Some releases also return `y`."""
     columns = y[:, slice_offset : slice_offset + slice_size]
     for rows, product in _products(x, weight, indices):

@@ -16,7 +16,11 @@ def matmul_add_fp32(x: Tensor, weight: Tensor, C: Tensor) -> None:
 @fused(
     "npu::npu_transpose_batchmatmul(Tensor input, Tensor weight, *, Tensor? bias=None, Tensor? scale=None, "
     "int[]? perm_x1=None, int[]? perm_x2=None, int[]? perm_y=None, int? batch_split_factor=1) -> Tensor",
-    only={"perm_x1": [None, [0, 1, 2], [1, 0, 2]], "perm_x2": [None, [0, 1, 2], [0, 2, 1]], "perm_y": [None, [1, 0, 2]]},
+    only={
+        "perm_x1": [None, [0, 1, 2], [1, 0, 2]],
+        "perm_x2": [None, [0, 1, 2], [0, 2, 1]],
+        "perm_y": [None, [1, 0, 2]],
+    },
 )
 def transpose_batchmatmul(
     input: Tensor, weight: Tensor, perm_x1: Sequence[int] | None, perm_x2: Sequence[int] | None

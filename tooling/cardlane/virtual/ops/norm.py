@@ -1,6 +1,5 @@
 """Root-mean-square norms. Each also returns the inverse of the root, which a backward pass would read."""
 
-import torch
 from torch import Tensor
 
 from .registry import fused
