@@ -1,18 +1,22 @@
 """Build the files of one tiny model from its recipe."""
 
+import json
 from pathlib import Path
 from typing import Any
 
 import torch
+from PIL import Image
 
 from cardlane.tiny_models.checkpoint import Checkpoint, write_json
 from cardlane.tiny_models.configs import config_fields, find_model_class, make_config
 from cardlane.tiny_models.drafts import add_mtp_layer, convert_to_eagle3
 from cardlane.tiny_models.quantization import quantise
-from cardlane.tiny_models.recipe import Recipe, RecipeError, merge_tables
+from cardlane.tiny_models.recipe import IMAGE_FOLDER, Recipe, RecipeError, merge_tables
+from cardlane.tiny_models.ties import RESERVED_CHANNELS, avoid_ties
 from cardlane.tiny_models.tokenizer import make_tokenizer
 
 MOST_PARAMETERS = 100_000_000
+IMAGE_SIZE = (224, 160)
 POOLING_MODES = {"cls": "cls_token", "last": "lasttoken", "mean": "mean_tokens"}
 
 
@@ -20,11 +24,12 @@ def build_model(recipe: Recipe, folder: Path) -> None:
     """Write the model into `folder`. The same recipe and the same packages always give the same files."""
     tokenizer = make_tokenizer(recipe.tokens)
     model_class = find_model_class(recipe.architecture)
-    fields = config_fields(recipe, tokenizer)
+    fields = config_fields(recipe, model_class, tokenizer)
     _check_size(model_class, fields)
 
     torch.manual_seed(0)
     network = model_class(make_config(model_class, fields))
+    _vary_constant_weights(network)
     network.to(torch.bfloat16).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
 
@@ -32,6 +37,7 @@ def build_model(recipe: Recipe, folder: Path) -> None:
     checkpoint = Checkpoint.read(folder)
     # It also drops or renames fields that real files have and that vLLM reads.
     checkpoint.config = merge_tables(checkpoint.config, fields)
+    avoid_ties(checkpoint, tokenizer.get_vocab())
     if recipe.pooling:
         _write_pooling_files(folder, recipe.pooling, checkpoint.text_config["hidden_size"])
     if recipe.draft == "mtp":
@@ -39,11 +45,12 @@ def build_model(recipe: Recipe, folder: Path) -> None:
     if recipe.draft == "eagle3":
         convert_to_eagle3(checkpoint)
     if recipe.quantization:
-        checkpoint.weights, description = quantise(checkpoint.weights)
-        write_json(folder / "quant_model_description.json", description)
+        write_json(folder / "quant_model_description.json", quantise(checkpoint))
     checkpoint.write(folder)
-    for name, content in recipe.files.items():
-        write_json(folder / name, content)
+    for name, fields in recipe.files.items():
+        _add_fields(folder / name, fields)
+    for name in recipe.images:
+        _draw_image(folder / IMAGE_FOLDER / name)
 
 
 def _check_size(model_class: Any, fields: dict[str, Any]) -> None:
@@ -55,6 +62,32 @@ def _check_size(model_class: Any, fields: dict[str, Any]) -> None:
             f"it would have {parameters:,} parameters, and the limit is {MOST_PARAMETERS:,}. "
             "Set smaller sizes in its config."
         )
+
+
+def _vary_constant_weights(network: Any) -> None:
+    """Add noise to norms and biases. They start as ones and zeros, so code that ignored them would look right."""
+    for name, parameter in network.named_parameters():
+        if parameter.ndim != 1 or "router" in name:
+            continue
+        if name.endswith(".bias"):
+            parameter.data += 0.02 * torch.randn_like(parameter)
+        elif "norm" in name.lower():
+            varied = parameter.data[RESERVED_CHANNELS:]
+            varied += 0.1 * torch.randn_like(varied)
+
+
+def _add_fields(file: Path, fields: dict[str, Any]) -> None:
+    content = {}
+    if file.exists():
+        content = json.loads(file.read_text(encoding="utf-8"))
+    write_json(file, merge_tables(content, fields))
+
+
+def _draw_image(file: Path) -> None:
+    """Write a small picture of coloured patches, in which no two parts are alike."""
+    colours = torch.randint(256, (8 * 8 * 3,)).tolist()
+    file.parent.mkdir(exist_ok=True)
+    Image.frombytes("RGB", (8, 8), bytes(colours)).resize(IMAGE_SIZE).save(file)
 
 
 def _write_pooling_files(folder: Path, pooling: str, hidden_size: int) -> None:

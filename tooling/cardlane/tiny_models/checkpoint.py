@@ -1,12 +1,15 @@
 """A model as its files store it."""
 
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from safetensors.torch import load_file, save_file
 from torch import Tensor
+
+ENCODER_WEIGHT = re.compile(r"visual|vision|audio|\bvit\b")
 
 
 @dataclass
@@ -32,6 +35,10 @@ class Checkpoint:
         """The fields of the language model, which a multimodal model keeps in a table of their own."""
         fields: dict[str, Any] = self.config.get("text_config", self.config)
         return fields
+
+    def text_weights(self) -> dict[str, Tensor]:
+        """Return the weights of the language model, without those of an encoder for images or sound."""
+        return {name: weight for name, weight in self.weights.items() if not ENCODER_WEIGHT.search(name)}
 
 
 def write_json(file: Path, content: object) -> None:

@@ -1,11 +1,13 @@
 """Turn a recipe into the config of its model."""
 
 import copy
+import json
 from typing import Any
 
 import transformers
 
 from cardlane.tiny_models.recipe import Recipe, RecipeError, merge_tables
+from cardlane.tiny_models.shrinking import shrink_config
 from cardlane.tiny_models.tokenizer import END, PAD, VOCABULARY_SIZE
 
 
@@ -20,9 +22,11 @@ def find_model_class(architecture: str) -> Any:
     return model_class
 
 
-def config_fields(recipe: Recipe, tokenizer: Any) -> dict[str, Any]:
+def config_fields(recipe: Recipe, model_class: Any, tokenizer: Any) -> dict[str, Any]:
     """Return the fields of config.json that the recipe decides. transformers adds its defaults for the others."""
     fields = _resolve_tokens(recipe.config, tokenizer.get_vocab())
+    if recipe.real_config is not None:
+        fields = merge_tables(_shrunk_fields(model_class, recipe.real_config), fields)
     text_fields = {
         "vocab_size": VOCABULARY_SIZE,
         "bos_token_id": tokenizer.convert_tokens_to_ids(PAD),
@@ -38,6 +42,12 @@ def make_config(model_class: Any, fields: dict[str, Any]) -> Any:
     """Return the config object for `fields`, which stay as they are."""
     # Config classes change the tables that they are given.
     return model_class.config_class(**copy.deepcopy(fields))
+
+
+def _shrunk_fields(model_class: Any, real_config: dict[str, Any]) -> dict[str, Any]:
+    # A file may leave out the sizes that have their default values, and those must shrink too.
+    complete = json.loads(make_config(model_class, real_config).to_json_string())
+    return shrink_config(merge_tables(real_config, complete))
 
 
 def _resolve_tokens(fields: dict[str, Any], vocabulary: dict[str, int]) -> dict[str, Any]:

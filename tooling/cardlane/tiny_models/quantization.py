@@ -5,22 +5,25 @@ import re
 import torch
 from torch import Tensor
 
+from cardlane.tiny_models.checkpoint import Checkpoint
+
 QUANTISED_WEIGHT = re.compile(r"_proj(_with_mqa)?\.weight$")
-# vllm-ascend folds kv_b_proj into other matrices, and ModelSlim leaves the other two as they are.
-FLOAT_PARTS = ("kv_b_proj", "eh_proj", "linear_attn")
+# vllm-ascend reads these layers as floats.
+FLOAT_WEIGHT = re.compile(r"kv_b_proj|eh_proj|linear_attn")
 # Inputs of a layer are normalised, so few lie beyond 127 steps of this size.
 INPUT_SCALE = 1 / 32
 
 
-def quantise(weights: dict[str, Tensor]) -> tuple[dict[str, Tensor], dict[str, str]]:
-    """Return the new weights, and the content of quant_model_description.json.
+def quantise(checkpoint: Checkpoint) -> dict[str, str]:
+    """Quantise the language model's weights, and return the content of quant_model_description.json.
 
     Attention gets a fixed scale for its inputs. The other layers find a scale for each token when they run.
     """
     quantised = {}
     description = {"model_quant_type": "W8A8"}
-    for name, weight in weights.items():
-        if not QUANTISED_WEIGHT.search(name) or any(part in name for part in FLOAT_PARTS):
+    text_weights = checkpoint.text_weights()
+    for name, weight in checkpoint.weights.items():
+        if name not in text_weights or not QUANTISED_WEIGHT.search(name) or FLOAT_WEIGHT.search(name):
             quantised[name] = weight
             description[name] = "FLOAT"
             continue
@@ -33,7 +36,8 @@ def quantise(weights: dict[str, Tensor]) -> tuple[dict[str, Tensor], dict[str, s
         for part, tensor in parts.items():
             quantised[f"{layer}.{part}"] = tensor
             description[f"{layer}.{part}"] = kind
-    return quantised, description
+    checkpoint.weights = quantised
+    return description
 
 
 def _quantise_weight(weight: Tensor) -> dict[str, Tensor]:

@@ -18,6 +18,8 @@ FORMAT_VERSION = 1
 SHIPPED_RECIPES = Path(__file__).resolve().parent / "recipes"
 LARGEST_FILE_BYTES = 1024 * 1024
 LONGEST_NAME = 200
+# Where a built model keeps the pictures of `images`.
+IMAGE_FOLDER = "made-up-images"
 
 # The keys that describe a model. At the top of a file they apply to each model in it.
 KEY_TYPES = {
@@ -30,6 +32,7 @@ KEY_TYPES = {
     "draft": str,
     "tokens": list,
     "files": dict,
+    "images": list,
 }
 TYPE_NAMES = {str: "a string", dict: "a table", list: "a list of strings"}
 CHOICES = {
@@ -41,6 +44,7 @@ CHOICES = {
 NAME_PART = r"[A-Za-z0-9_](?:[A-Za-z0-9_]|-(?!-)|\.(?!\.))*"
 MODEL_NAME = re.compile(rf"(?:{NAME_PART}/)?{NAME_PART}")
 JSON_FILE_NAME = re.compile(r"[A-Za-z0-9_]+\.json")
+IMAGE_FILE_NAME = re.compile(r"[A-Za-z0-9_-]+\.(jpg|png)")
 
 
 class RecipeError(Exception):
@@ -61,6 +65,7 @@ class Recipe:
     draft: str | None = None
     tokens: list[str] = field(default_factory=list)
     files: dict[str, dict[str, Any]] = field(default_factory=dict)
+    images: list[str] = field(default_factory=list)
 
 
 def read_recipes(paths: Iterable[Path]) -> dict[str, Recipe]:
@@ -155,6 +160,9 @@ def _check_keys(table: dict[str, Any], prefix: str, also_known: Collection[str] 
     for name, content in table.get("files", {}).items():
         if not JSON_FILE_NAME.fullmatch(name) or not isinstance(content, dict):
             raise RecipeError(f'{prefix}files has {name!r}, but takes only tables such as files."NAME.json".')
+    for name in table.get("images", []):
+        if not IMAGE_FILE_NAME.fullmatch(name):
+            raise RecipeError(f"{prefix}images has {name!r}, but takes only names such as NAME.jpg and NAME.png.")
 
 
 def _has_type(value: object, wanted: type) -> bool:
@@ -189,6 +197,7 @@ def _make_recipe(name: str, file: Path, values: dict[str, Any]) -> Recipe:
         draft=values.get("draft"),
         tokens=values.get("tokens", []),
         files=values.get("files", {}),
+        images=values.get("images", []),
     )
 
 

@@ -7,6 +7,7 @@ It reads nothing of the project, so a prompt has the same tokens on every host a
 
 import functools
 import itertools
+import json
 import string
 from pathlib import Path
 from typing import Any
@@ -15,8 +16,9 @@ import transformers
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from cardlane.tiny_models.recipe import RecipeError
+from cardlane.tiny_models.stages import STAGES, stage_tokens
 
-VOCABULARY_SIZE = 2048
+VOCABULARY_SIZE = 2560
 # The last ids are for a recipe's own tokens, such as the mark of an image.
 RECIPE_TOKENS = 32
 
@@ -33,11 +35,10 @@ CHAT_TEMPLATE = (
     "{% if message.content is string %}{{ message.content }}"
     "{% else %}{% for part in message.content %}"
     "{% if part.type == 'text' %}{{ part.text }}"
-    "{% elif 'image' in part.type %}{{ image_mark }}{% endif %}"
+    "{% elif 'image' in part.type %}<|vision_start|><|image_pad|><|vision_end|>{% endif %}"
     "{% endfor %}{% endif %}<|im_end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
-IMAGE_MARK = "<|vision_start|><|image_pad|><|vision_end|>"
 
 
 def make_tokenizer(own_tokens: list[str]) -> Any:
@@ -52,12 +53,14 @@ def make_tokenizer(own_tokens: list[str]) -> Any:
         tokenizer_object=tokenizer,
         eos_token=END,
         pad_token=PAD,
-        chat_template=CHAT_TEMPLATE.replace("{{ image_mark }}", IMAGE_MARK),
+        chat_template=CHAT_TEMPLATE,
     )
 
 
 @functools.cache
 def _learn_tokens() -> str:
+    """Return the tokenizer that all models share, as JSON."""
+    output_tokens = [token for stage in range(STAGES) for token in stage_tokens(stage)]
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
         [
@@ -67,13 +70,19 @@ def _learn_tokens() -> str:
     )
     tokenizer.decoder = decoders.ByteLevel()
     trainer = trainers.BpeTrainer(
-        vocab_size=VOCABULARY_SIZE - RECIPE_TOKENS,
+        vocab_size=VOCABULARY_SIZE - RECIPE_TOKENS - len(output_tokens),
         special_tokens=list(COMMON_TOKENS),
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
         show_progress=False,
     )
     tokenizer.train_from_iterator(_sample_pieces(), trainer)
-    return str(tokenizer.to_str())
+
+    # No merge leads to these, so no prompt has them.
+    content = json.loads(tokenizer.to_str())
+    vocabulary = content["model"]["vocab"]
+    for token in output_tokens:
+        vocabulary[token] = len(vocabulary)
+    return json.dumps(content)
 
 
 def _sample_pieces() -> list[str]:
@@ -84,7 +93,7 @@ def _sample_pieces() -> list[str]:
         pieces += [f" {word}"] * 4
         pieces.append(word)
     for word in words[:100]:
-        pieces += [word, word.capitalize()] * 4
+        pieces += [word, word.capitalize(), f" {word.capitalize()}"] * 4
 
     others = [f"{number:02}" for number in range(100)]
     others += [f" {character}" for character in string.ascii_letters + string.digits + string.punctuation]

@@ -21,7 +21,7 @@ import filelock
 from cardlane.config import Project
 from cardlane.environments import PACKAGE_FOLDER, cache_folder, module_command
 from cardlane.errors import HostError, UsageError, tell
-from cardlane.tiny_models.recipe import SHIPPED_RECIPES, Recipe, RecipeError, read_recipes
+from cardlane.tiny_models.recipe import IMAGE_FOLDER, SHIPPED_RECIPES, Recipe, RecipeError, read_recipes
 
 LAYOUT_VERSION = 1
 PRINT_VERSIONS = """
@@ -59,6 +59,7 @@ def _hub_variables(hub: Path) -> dict[str, str]:
         "SENTENCE_TRANSFORMERS_HOME": str(hub / "hf"),
         "HF_MODULES_CACHE": str(hub / "hf-modules"),
         "MODELSCOPE_CACHE": str(hub / "modelscope"),
+        "VLLM_ASSETS_CACHE": str(hub / "vllm-assets"),
         # Online, the hubs' clients would download the real model over the tiny one.
         "HF_HUB_OFFLINE": "1",
     }
@@ -148,7 +149,15 @@ def _assemble_hub(models: Mapping[str, str], store: Path, hub: Path) -> None:
         (repository / "refs").mkdir()
         (repository / "refs/main").write_text(key, encoding="utf-8")
         _add_to_modelscope(name, snapshot, draft / "modelscope/models")
+        _add_images(snapshot, draft / "vllm-assets/vllm_public_assets")
     draft.rename(hub)
+
+
+def _add_images(snapshot: Path, cache: Path) -> None:
+    """Put the model's made-up pictures where vLLM's `ImageAsset` looks before it downloads one."""
+    cache.mkdir(parents=True, exist_ok=True)
+    for image in snapshot.glob(f"{IMAGE_FOLDER}/*"):
+        shutil.copy(image, cache)
 
 
 def _link_or_copy(source: str, destination: str) -> None:
