@@ -56,6 +56,7 @@ def _describe(project: Project) -> None:
             lane.chip and f"chip {lane.chip}",
             lane.exclusive and f"{len(lane.exclusive)} exclusive",
             lane.skip and f"{len(lane.skip)} skipped",
+            lane.needs_card and f"{len(lane.needs_card)} in needs-card",
             not lane.default and "not default",
         ]
         print(
@@ -63,6 +64,8 @@ def _describe(project: Project) -> None:
                 "; ".join([f"lane {lane.name}: {', '.join(lane.paths or lane.suites)}", *map(str, filter(None, facts))])
             )
         )
+    if project.virtual.tiny_models:
+        print("virtual: tiny models with random weights stand in for real ones")
     print(plain(f"unit: {', '.join(project.unit.paths) or 'where the config of pytest says'}"))
     print(plain(f"typecheck: {', '.join(project.typecheck.targets) or 'what the config of mypy names'}"))
     print(f"tools: {', '.join(wanted_requirement(project, tool) for tool in OUR_VERSIONS)}")

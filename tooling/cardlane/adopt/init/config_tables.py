@@ -10,11 +10,14 @@ from cardlane.adopt.init.folder_names import E2E_FOLDER
 from cardlane.adopt.init.inventory import Inventory
 from cardlane.adopt.init.lanes import FoundLane, find_lanes
 from cardlane.adopt.init.tool_tables import typecheck_table, unit_table
+from cardlane.adopt.init.virtual_tables import entries_of, known_needs_card, names_a_tiny_model
 from cardlane.checks import files_needing_the_host
 from cardlane.checks.layout import Layout
 from cardlane.config import Lane
 from cardlane.config.table import LONGEST_SECONDS
 from cardlane.errors import tell
+from cardlane.lanes import Job
+from cardlane.runner.vllm_ascend_checkout import checkout_of
 
 TIMEOUT_MARGIN = 2
 TIMEOUT_STEP_SECONDS = 600
@@ -26,13 +29,20 @@ def missing_tables(inventory: Inventory, durations: Mapping[str, float]) -> Tabl
     project = inventory.project
     present = project.pyproject.get("tool", {}).get("cardlane", {})
     tables: Tables = {}
+    wants_tiny_models = checkout_of(project) is not None
     if "lanes" in present:
-        in_lanes = set(Layout(project, inventory.tree).jobs)
+        jobs_by_file = Layout(project, inventory.tree).jobs
+        in_lanes = set(jobs_by_file)
+        tables |= _missing_needs_card(inventory, jobs_by_file, present["lanes"])
     else:
         found = find_lanes(inventory)
         in_lanes = {file for lane in found for file in lane.files}
         tables |= _lane_tables(inventory, found, durations)
         _tell_of_gaps(inventory, found, in_lanes)
+        # Only now, at the first set-up. Later, tiny models could displace real ones that the lanes already use.
+        wants_tiny_models = wants_tiny_models or names_a_tiny_model(inventory, in_lanes)
+    if wants_tiny_models and "tiny-models" not in present.get("virtual", {}):
+        tables["virtual",] = {"tiny-models": True}
     if "typecheck" not in present:
         tables["typecheck",] = typecheck_table(inventory)
     if "unit" not in present:
@@ -44,6 +54,7 @@ def _lane_tables(inventory: Inventory, found: Sequence[FoundLane], durations: Ma
     lanes = {lane.name: Lane(lane.name, lane.cards, tuple(lane.paths)) for lane in found}
     exclusive = files_needing_the_host(dataclasses.replace(inventory.project, lanes=lanes))
     skips = ci_data.skips(inventory)
+    needs_card = known_needs_card(inventory)
     tables: Tables = {}
     for lane in found:
         tables["lanes", lane.name] = {
@@ -56,8 +67,24 @@ def _lane_tables(inventory: Inventory, found: Sequence[FoundLane], durations: Ma
             "exclusive": [file for file in lane.files if file in exclusive],
         }
         # A table of its own gives each skip a line, by which `stale-skip` ages it.
-        if own := {test: reason for test, reason in skips.items() if test.partition("::")[0] in lane.files}:
-            tables["lanes", lane.name, "skip"] = own
+        for key, reasons in (("skip", skips), ("needs-card", needs_card)):
+            own = entries_of(reasons, lane.files)
+            if own:
+                tables["lanes", lane.name, key] = own
+    return tables
+
+
+def _missing_needs_card(
+    inventory: Inventory, jobs_by_file: Mapping[str, Sequence[Job]], lane_tables: Mapping[str, Any]
+) -> Tables:
+    """Return a `needs-card` table for each lane that exists already and has no such key."""
+    needs_card = known_needs_card(inventory)
+    tables: Tables = {}
+    for name, written in lane_tables.items():
+        files = {file for file, jobs in jobs_by_file.items() if any(job.lane.name == name for job in jobs)}
+        own = entries_of(needs_card, files)
+        if own and "needs-card" not in written:
+            tables["lanes", name, "needs-card"] = own
     return tables
 
 

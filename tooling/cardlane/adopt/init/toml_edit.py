@@ -11,6 +11,7 @@ import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
 from cardlane.adopt.init.edits import with_paragraph
+from cardlane.config import parse_toml
 from cardlane.errors import UsageError
 
 LONGEST_VALUE = 90
@@ -18,13 +19,14 @@ LONGEST_VALUE = 90
 
 def with_table(file: Path, text: str, path: Sequence[str], values: Mapping[str, Any]) -> str:
     """The table gains these keys, and a list that it has gains these entries."""
-    expected = tomlkit.parse(text).unwrap()
+    expected = parse_toml(text)
     _merge(_table_at(expected, path), values)
     with contextlib.suppress(TOMLKitError):
         for candidate in _candidates(text, path, values):
-            with contextlib.suppress(TOMLKitError):
+            # Not read with tomlkit, which lets some tables be declared twice.
+            with contextlib.suppress(ValueError):
                 # As text, so that a NaN equals itself.
-                if _canonical(tomlkit.parse(candidate).unwrap()) == _canonical(expected):
+                if _canonical(parse_toml(candidate)) == _canonical(expected):
                     return candidate
     raise UsageError(
         f"{'.'.join(path)} can't be added to {file} without changing what it says.",
