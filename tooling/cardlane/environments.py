@@ -75,8 +75,9 @@ def environment_with(name: str, requirements: Sequence[str], base: Path | None =
 
 
 class CachedEnvironment:
-    def __init__(self, name: str, contents: Sequence[str], base: Path) -> None:
+    def __init__(self, name: str, contents: Sequence[str], base: Path, *, has_pip: bool = True) -> None:
         self._base = base
+        self._has_pip = has_pip
         self._identity = {"contents": list(contents), "machine": platform.machine(), "python": _identify(base)}
         key = hashlib.sha256(json.dumps(self._identity).encode()).hexdigest()[:12]
         self.folder = cache_folder() / "environments" / f"{name}-{key}"
@@ -104,6 +105,8 @@ class CachedEnvironment:
                 tell(f"{announcement}\nThe environment goes into {folder}.")
                 shutil.rmtree(folder, ignore_errors=True)
                 creation = ["--quiet", "--no-periodic-update", "--python", str(self._base), str(folder)]
+                if not self._has_pip:
+                    creation.append("--no-seed")
                 _run_step([sys.executable, "-m", "virtualenv", *creation], f"virtualenv could not create {folder}.")
                 fill(self.python)
                 mark = json.dumps({"version": FORMAT_VERSION, **self._identity})
@@ -122,12 +125,17 @@ def pip_install(python: Path, *arguments: str) -> None:
     )
 
 
-def _run_step(command: Sequence[str], failure: str, cure: str = "") -> None:
+def pip_environment() -> dict[str, str]:
+    """Return the variables for pip and virtualenv."""
     # pip would count a package on the user's PYTHONPATH as installed, and leave it out of the environment.
     env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     if uv_mirror := env.get("UV_DEFAULT_INDEX") or env.get("UV_INDEX_URL"):
         env.setdefault("PIP_INDEX_URL", uv_mirror)
-    if subprocess.run(command, env=env, stdin=subprocess.DEVNULL, check=False).returncode:
+    return env
+
+
+def _run_step(command: Sequence[str], failure: str, cure: str = "") -> None:
+    if subprocess.run(command, env=pip_environment(), stdin=subprocess.DEVNULL, check=False).returncode:
         raise HostError(failure, cure)
 
 

@@ -111,7 +111,7 @@ def _form_of_list(project: Project, lane: str) -> str:
     try:
         table = tomlkit.parse(read_text(project.config_file))
         for key in ("tool", "cardlane", "lanes", lane):
-            table = table[key]  # type: ignore[assignment]
+            table = table[key]
         listed = table["needs-card"]
     except (OSError, ValueError, KeyError):
         # It has none, or the file has changed during the run.

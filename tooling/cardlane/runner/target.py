@@ -30,7 +30,7 @@ def build_bridge(folder: Path, backend: Backend) -> Path:
 
 def target_for(lane: Lane, named: str | None, backend: Backend, root: Path, bridge: Path) -> Target:
     env = backend.environment(lane)
-    python = backend.target_python(named or lane.python, env)
+    python = backend.target_python(lane, named or lane.python, env)
     # Absolute, so that a child which starts in another folder imports what pytest does.
     inherited = [str(root / entry) for entry in env.get("PYTHONPATH", "").split(os.pathsep) if entry]
     env |= {"PYTHONPATH": os.pathsep.join([str(bridge), *inherited]), "PYTHONUNBUFFERED": "1"}

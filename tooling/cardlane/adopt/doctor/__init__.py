@@ -96,8 +96,8 @@ class _Examination:
     def _target(self, backend: str | None, name: str | None, cann_version: str | None, cards: int) -> Target | None:
         target = None
         with self._noting("target Python"):
-            if isinstance(python := targets.target_python(self.project, backend, name, self.env), Problem):
-                self.problems.append(python)
+            python = targets.target_python(self.project, backend, name, self.env, self.problems)
+            if python is None:
                 return None
             with self._noting("target Python"):
                 python.fit_for_tests()

@@ -13,20 +13,44 @@ from cardlane.runner.vllm_ascend_checkout import checkout_of
 
 
 def target_python(
-    project: Project, backend: str | None, named: str | None, env: Mapping[str, str]
-) -> Interpreter | Problem:
+    project: Project, backend: str | None, named: str | None, env: Mapping[str, str], problems: list[Problem]
+) -> Interpreter | None:
+    """Return the Python that a run would use, if it exists yet, and add what it lacks to `problems`."""
     if named:
         return named_interpreter(named, project.root, env)
     if backend != "virtual":
         return likeliest_target(project.root, env)
     # Late, because the backends need Linux.
     from cardlane.runner.backends.virtual_environment import in_words, virtual_environment, virtual_pins
+    from cardlane.runner.backends.virtual_packages import requested_packages
 
+    requested_packages(project)
     pins = virtual_pins(project, env)
-    if (environment := virtual_environment(project, pins)).is_whole():
-        return named_interpreter(str(environment.python), project.root, env)
+    environment = virtual_environment(project, pins)
+    if environment.is_whole():
+        return named_interpreter(str(_with_test_packages(project, environment.python, problems)), project.root, env)
     cause = f"The virtual backend's environment, with {in_words(pins)}, isn't built yet."
-    return Problem("warning", "target Python", cause, "The first run builds it, which needs a package index.")
+    problems.append(Problem("warning", "target Python", cause, "The first run builds it, which needs a package index."))
+    return None
+
+
+def _with_test_packages(project: Project, base_python: Path, problems: list[Problem]) -> Path:
+    """Return the Python that has the packages of the project's tests, or the base's until a run has built that."""
+    from cardlane.runner.backends.virtual_packages import describe_left_out, find_layer
+
+    def warn(cause: str, cure: str = "Correct that file.") -> None:
+        problems.append(Problem("warning", "test packages", cause.removeprefix("Warning: "), cure))
+
+    layer = find_layer(project, base_python, warn)
+    if layer is None:
+        return base_python
+    if not layer.environment.is_whole():
+        cause = f"The packages that the project's tests need aren't installed yet: {', '.join(layer.requirements)}."
+        warn(cause, "The first run installs them, which needs a package index.")
+        return base_python
+    for cause, cure in describe_left_out(layer):
+        warn(cause, cure)
+    return layer.environment.python
 
 
 def ascend_problems(

@@ -29,7 +29,7 @@ class Backend(Protocol):
     def for_jobs(self, env: Mapping[str, str], python: Path) -> dict[str, str]:
         """With what holds for tests, but not for a `prepare` command, which is there to fetch things."""
 
-    def target_python(self, named: str | None, env: Mapping[str, str]) -> Interpreter: ...
+    def target_python(self, lane: Lane, named: str | None, env: Mapping[str, str]) -> Interpreter: ...
 
     def furnish(self, folder: Path) -> None:
         """Add what the backend needs on the target to a folder that leads its `PYTHONPATH`."""

@@ -43,7 +43,7 @@ class Ascend:
     def for_jobs(self, env: Mapping[str, str], python: Path) -> dict[str, str]:
         return dict(env)
 
-    def target_python(self, named: str | None, env: Mapping[str, str]) -> Interpreter:
+    def target_python(self, lane: Lane, named: str | None, env: Mapping[str, str]) -> Interpreter:
         root = self.project.root
         python = (named_interpreter(named, root, env) if named else likeliest_target(root, env)).fit_for_tests()
         if not python.has_torch_npu and python.path not in self._warned:

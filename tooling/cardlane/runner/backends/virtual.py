@@ -13,6 +13,8 @@ from cardlane.devices.npu_smi import VIRTUAL_PROGRAMS
 from cardlane.environments import PACKAGE_FOLDER, cache_folder
 from cardlane.events import Emit, Notice
 from cardlane.runner.backends.virtual_environment import virtual_python
+from cardlane.runner.backends.virtual_models import tiny_model_variables
+from cardlane.runner.backends.virtual_packages import python_for_tests, requested_packages
 from cardlane.runner.interpreters import Interpreter, named_interpreter
 from cardlane.runner.metadata import declare
 from cardlane.runner.needs import Host
@@ -56,6 +58,7 @@ class Virtual:
     def __init__(self, project: Project, env: Mapping[str, str], emit: Emit) -> None:
         self.project, self.env, self.emit = project, env, emit
         self.checkout = checkout_of(project)
+        self._python_by_base: dict[Path, Path] = {}
 
     def survey(self) -> Host:
         cards = [Card(number, number, 0, "virtual", CHIPS[0], "OK", 0, 0) for number in range(CARDS)]
@@ -90,14 +93,24 @@ class Virtual:
         if not wants_downloads:
             job_env |= OFFLINE
         if self.project.virtual.tiny_models:
-            from cardlane.runner.backends.virtual_models import tiny_model_variables
-
             job_env |= tiny_model_variables(self.project, python, job_env)
         return job_env
 
-    def target_python(self, named: str | None, env: Mapping[str, str]) -> Interpreter:
-        python = named or str(virtual_python(self.project, env))
+    def target_python(self, lane: Lane, named: str | None, env: Mapping[str, str]) -> Interpreter:
+        python = named or str(self._own_python(lane, env))
         return named_interpreter(python, self.project.root, env).fit_for_tests()
+
+    def _own_python(self, lane: Lane, env: Mapping[str, str]) -> Path:
+        """Build the environment that the lane needs, unless an earlier run has, and return its Python."""
+        # First, so that a mistake in `packages` is told before minutes of building.
+        requested = requested_packages(self.project)
+        base = virtual_python(self.project, env)
+        if lane.suites and not lane.paths and not requested:
+            # The shipped suites import nothing of the project's tests.
+            return base
+        if base not in self._python_by_base:
+            self._python_by_base[base] = python_for_tests(self.project, base, lambda text: self.emit(Notice(text)))
+        return self._python_by_base[base]
 
     def furnish(self, folder: Path) -> None:
         """The stand-in, under the name and the entry point by which torch loads the real one."""
