@@ -211,3 +211,11 @@ class TestTriton:
         assert values.tolist() == [1, 1]
         graph.replay()
         assert values.tolist() == [2, 2]
+
+
+def test_a_convolution_gives_what_it_gives_on_the_host():
+    image = torch.randn(2, 3, 8, 8)
+    kernel = torch.randn(4, 3, 2, 2)
+    result = torch.nn.functional.conv2d(image.npu(), kernel.npu(), stride=2)
+    assert result.device.type == "npu"
+    torch.testing.assert_close(result.cpu(), torch.nn.functional.conv2d(image, kernel, stride=2))

@@ -25,6 +25,9 @@ def install() -> None:
     _aten.impl("empty_strided", _empty_strided, "PrivateUse1")
     _aten.impl("_copy_from", _copy_from, "PrivateUse1")
     _aten.impl("resize_", resize, "PrivateUse1")
+    # torch sends a new device's convolutions to this op, which has the arguments of the usual one but no CPU kernel.
+    convolve = functools.partial(_fallback, torch.ops.aten.convolution.default)
+    _aten.impl("convolution_overrideable", convolve, "PrivateUse1")
 
 
 def _fallback(op: Any, *args: Any, **kwargs: Any) -> Any:
