@@ -24,6 +24,109 @@ def test_norms():
     assert_close(biased.cpu(), expected + beta)
 
 
+def test_norms_with_an_offset_and_with_a_cast(extension):
+    x = torch.randn(3, 8)
+    gamma = torch.randn(8)
+    normed, inverse = extension.npu_gemma_rms_norm(x.npu(), gamma.npu(), 1e-3)
+    assert_close(normed.cpu(), torch.nn.functional.rms_norm(x, (8,), 1 + gamma, 1e-3))
+    assert_close(x * inverse.cpu(), torch.nn.functional.rms_norm(x, (8,), eps=1e-3))
+    rounded, wide = extension.npu_rms_norm_cast(x.half().npu(), gamma.half().npu(), 1e-3)
+    assert_close(rounded.cpu(), torch.nn.functional.rms_norm(x.half(), (8,), gamma.half(), 1e-3))
+    assert torch.equal(wide.cpu(), rounded.cpu().float())
+
+
+def test_activations():
+    x = 4 * torch.randn(3, 8)
+    assert_close(torch_npu.npu_swiglu(x.npu()).cpu(), torch.nn.functional.silu(x[:, :4]) * x[:, 4:])
+    assert_close(torch_npu.npu_fast_gelu(x.npu()).cpu(), x / (1 + torch.exp(-1.702 * x)))
+    for interleaved, gate, up in ((True, x[:, ::2], x[:, 1::2]), (False, x[:, :4], x[:, 4:])):
+        found = torch_npu.npu_clipped_swiglu(x.T.npu(), dim=0, alpha=1, limit=2, bias=0.5, interleaved=interleaved)
+        assert_close(found.cpu().T, torch.nn.functional.silu(gate.clamp(max=2)) * (up.clamp(-2, 2) + 0.5))
+
+
+def rotate_as_complex(x, angles, mode):
+    """Take each pair of values as a complex number, and turn it."""
+    if mode == "half":
+        turned = torch.complex(*x.chunk(2, -1)) * (1j * angles).exp()
+        return torch.cat((turned.real, turned.imag), -1)
+    return torch.view_as_real(torch.complex(x[..., ::2], x[..., 1::2]) * (1j * angles).exp()).flatten(-2)
+
+
+@pytest.mark.parametrize("mode", ["half", "interleave"])
+def test_rotary_embeddings(extension, mode):
+    x = torch.randn(3, 2, 8)
+    angles = torch.randn(3, 1, 3)
+    spread = {"half": angles.tile(2), "interleave": angles.repeat_interleave(2, -1)}[mode].npu()
+    expected = rotate_as_complex(x[..., 2:], angles, mode)
+    assert_close(torch_npu.npu_rotary_mul(x[..., 2:].npu(), spread.cos(), spread.sin(), mode).cpu(), expected)
+    in_place = x.npu()
+    extension.inplace_partial_rotary_mul(in_place, spread.cos(), spread.sin(), mode, [2, 8])
+    assert_close(in_place.cpu(), torch.cat((x[..., :2], expected), -1))
+    extension.inplace_partial_rotary_mul(in_place, spread.cos(), spread.sin(), mode, [2, 8], True)
+    assert_close(in_place.cpu(), x)
+
+
+@pytest.mark.parametrize("mode", ["half", "interleave"])
+@pytest.mark.parametrize("sections", [[0, 0, 0], [1, 1, 2]])
+def test_mrope_turns_each_section_by_its_own_position(mode, sections):
+    query = torch.randn(2, 3, 10)
+    frequencies = torch.rand(4)
+    table = torch.arange(6)[:, None] * frequencies
+    positions = torch.tensor([5, 2])
+    angles = table[positions]
+    if any(sections):
+        positions = torch.tensor([[5, 2], [1, 3], [0, 4]])
+        angles = positions[[0, 1, 2, 2]].T * frequencies
+    inputs = (positions, query.flatten(1), query[:, 0], torch.cat((table.cos(), table.sin()), -1))
+    found = torch_npu.npu_mrope(*(tensor.npu() for tensor in inputs), 10, mrope_section=sections, rotary_mode=mode)
+    expected = torch.cat((rotate_as_complex(query[..., :8], angles[:, None], mode), query[..., 8:]), -1)
+    assert_close([tensor.cpu() for tensor in found], [expected.flatten(1), expected[:, 0]])
+
+
+def test_matrix_products(extension):
+    x = torch.randn(5, 2, 3)
+    weight = torch.randn(2, 3, 4)
+    expected = torch.einsum("thk,hkn->thn", x, weight)
+    assert_close(torch_npu.npu_transpose_batchmatmul(x.npu(), weight.npu(), perm_x1=(1, 0, 2)).cpu(), expected)
+    turned = (x.transpose(0, 1).npu(), weight.mT.npu())
+    assert_close(torch_npu.npu_transpose_batchmatmul(*turned, perm_x2=(0, 2, 1), perm_y=(1, 0, 2)).cpu(), expected)
+    out = torch.empty(5, 2, 4).npu()
+    extension.batch_matmul_transpose(x.npu(), weight.npu(), out)
+    assert_close(out.cpu(), expected)
+    total = torch.ones(5, 4).npu()
+    torch_npu._npu_matmul_add_fp32(x[:, 0].T.npu(), weight[0].npu(), total)
+    assert_close(total.cpu(), 1 + expected[:, 0])
+
+
+@pytest.mark.parametrize(
+    ("shift", "ids", "positions", "rejected", "masked", "new_rows"),
+    [
+        (False, [10, 11, 90, 7, 0, 20, 91, 7], [4, 5, 6, 7, 0, 8, 9, 10], [4], [3, 7], [2, 3, 6, 7]),
+        (True, [11, 90, 7, 0, 91, 7], [4, 5, 6, 0, 8, 9], [3], [2, 5], [1, 2, 4, 5]),
+    ],
+)
+def test_eagle_inputs_get_room_for_drafts(extension, shift, ids, positions, rejected, masked, new_rows):
+    values = ([10, 11, 12, 20], [4, 5, 6, 8], [90, 91], [0, 3, 4], [1, 3])
+    inputs = [torch.tensor(value, dtype=torch.int32).npu() for value in values]
+    found = [tensor.cpu() for tensor in extension.npu_copy_and_expand_eagle_inputs(*inputs, 0, 7, 2, shift, len(ids))]
+    marked = [mask.nonzero().flatten().tolist() for mask in found[2:4]]
+    assert [found[0].tolist(), found[1].tolist(), *marked] == [ids, positions, rejected, masked]
+    assert found[4].tolist() == new_rows
+    if shift:
+        assert found[5].tolist() == [0, 1, 2, 4]
+
+
+def test_printing_happens_at_each_replay(extension, capsys):
+    tensor = torch.tensor([7]).npu()
+    graph = torch.npu.NPUGraph()
+    with torch.npu.graph(graph):
+        extension.device_print("text")
+        extension.device_print_tensor(tensor)
+    assert capsys.readouterr().out == ""
+    graph.replay()
+    assert capsys.readouterr().out == "text\ntensor([7])\n"
+
+
 def test_top_k_and_top_p_keep_the_best_tokens():
     logits = torch.tensor([[0.1, 0.5, 0.3, 0.1]] * 3).log().npu()
     kept = torch_npu.npu_top_k_top_p(logits, p=torch.tensor([1.0, 0.6, 0.0]).npu(), k=torch.tensor([1, 4, 4]).npu())

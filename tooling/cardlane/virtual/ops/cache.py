@@ -137,3 +137,40 @@ def transpose_blocks(
     for cache in (*kCache[:layerNum], *vCache[:layerNum]):
         parts = cache[blocks].view(len(blocks), splitNum, blockSize, headNum * headDim // splitNum)
         cache[blocks] = parts.transpose(1, 2).reshape(len(blocks), *cache.shape[1:])
+
+
+@fused(
+    "_C_ascend::store_kv_block_metadata(Tensor slot_mapping_npu, Tensor group_len, Tensor group_key_idx, "
+    "Tensor group_key_cache_idx, int block_size=0) -> ()",
+    shapes=no_results,
+)
+def find_runs(
+    slot_mapping_npu: Tensor, group_len: Tensor, group_key_idx: Tensor, group_key_cache_idx: Tensor, block_size: int
+) -> None:
+    """Write the length, first token and first slot of each run of neighbouring slots in one block, and then zeros."""
+    if block_size <= 0:
+        raise reject("store_kv_block_metadata", f"block_size must be positive, but it is {block_size}")
+    slots = slot_mapping_npu.long()
+    is_real = slots >= 0
+    starts_run = is_real & ((slots.diff(prepend=slots[:1]) != 1) | (slots % block_size == 0))
+    firsts = starts_run.nonzero().flatten()
+    lengths = (starts_run.cumsum(0)[is_real] - 1).bincount()
+    for target, values in ((group_len, lengths), (group_key_idx, firsts), (group_key_cache_idx, slots[firsts])):
+        target.zero_()[: len(values)] = values
+
+
+@fused(
+    "_C_ascend::store_kv_block(Tensor key_in, Tensor key_cache_in, Tensor group_len, Tensor group_key_idx, "
+    "Tensor group_key_cache_idx, int block_size=0) -> ()",
+    shapes=no_results,
+    without_effect=["block_size"],
+)
+def write_runs(
+    key_in: Tensor, key_cache_in: Tensor, group_len: Tensor, group_key_idx: Tensor, group_key_cache_idx: Tensor
+) -> None:
+    """Write the runs of tokens that `find_runs` listed into a cache."""
+    tokens = key_in.reshape(len(key_in), -1)
+    cache = key_cache_in.view(-1, tokens.shape[1])
+    for length, token, slot in torch.stack((group_len, group_key_idx, group_key_cache_idx), 1).tolist():
+        if length > 0 and token >= 0 and slot >= 0:
+            cache[slot : slot + length] = tokens[token : token + length]

@@ -23,6 +23,7 @@ def scatter_update(input: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
     return input
 
 
+@fused("_C_ascend::npu_scatter_nd_update_sk(Tensor(a!) var, Tensor indices, Tensor update) -> ()", shapes=no_results)
 @fused("_C_ascend::npu_scatter_nd_update_v2(Tensor(a!) var, Tensor indices, Tensor update) -> ()", shapes=no_results)
 def scatter_update_v2(var: Tensor, indices: Tensor, update: Tensor) -> None:
     """Scatter as the vendor's op does."""
@@ -30,9 +31,10 @@ def scatter_update_v2(var: Tensor, indices: Tensor, update: Tensor) -> None:
 
 
 @fused(
-    "_C_ascend::swap_blocks_batch(Tensor x, Tensor y, Tensor z, int direction) -> ()",
+    "_C_ascend::swap_blocks_batch(Tensor x, Tensor y, Tensor z, int direction, bool prefer_small_async=False) -> ()",
     shapes=no_results,
     only={"direction": _DIRECTIONS},
+    without_effect=["prefer_small_async"],
     on_host=["x", "y", "z"],
 )
 def copy_blocks(x: Tensor, y: Tensor, z: Tensor) -> None:

@@ -1,5 +1,6 @@
-"""Root-mean-square norms. Each also returns the inverse of the root, which a backward pass would read."""
+"""Root-mean-square norms. Most also return the inverse of the root, which a backward pass would read."""
 
+import torch
 from torch import Tensor
 
 from .registry import fused
@@ -36,3 +37,10 @@ def add_rms_norm_bias(x1: Tensor, x2: Tensor, gamma: Tensor, beta: Tensor | None
 def gemma_rms_norm(x: Tensor, gamma: Tensor, epsilon: float) -> tuple[Tensor, Tensor]:
     """Normalise, and scale by one plus `gamma`."""
     return rms_norm(x, 1 + gamma.float(), epsilon)
+
+
+@fused("_C_ascend::npu_rms_norm_cast(Tensor x, Tensor gamma, float epsilon=1e-6) -> (Tensor y, Tensor y_fp32)")
+def rms_norm_cast(x: Tensor, gamma: Tensor, epsilon: float) -> tuple[Tensor, Tensor]:
+    """Normalise, and return the rounded result in float32 too."""
+    normed = rms_norm(x, gamma, epsilon)[0]
+    return normed, normed.to(torch.float32, copy=True)

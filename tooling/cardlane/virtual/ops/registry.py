@@ -56,7 +56,7 @@ class FusedOp:
         return [parameter.name for parameter in parameters if parameter.kind != parameter.VAR_KEYWORD]
 
 
-class _Kernel:
+class Kernel:
     """An op under the schema with which it is declared. In another release, that may differ from the op's own."""
 
     def __init__(self, op: FusedOp, declared: Any) -> None:
@@ -150,7 +150,7 @@ def register(schema: str, op: FusedOp | None) -> None:
         library.impl(name, make_refusal(f"torch.ops.{namespace}.{name}"), "CompositeExplicitAutograd")
         return
     declared = torch._C.parse_schema(schema)
-    kernel = _Kernel(op, declared)
+    kernel = Kernel(op, declared)
     library.impl(name, kernel.sketch, "Meta")
     if any("Tensor" in str(argument.type) and argument.name not in op.on_host for argument in declared.arguments):
         library.impl(name, kernel.run, "PrivateUse1")

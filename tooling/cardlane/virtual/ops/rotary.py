@@ -33,14 +33,18 @@ def interleave_rope(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
 
 
 @fused(
-    "_C_ascend::inplace_partial_rotary_mul(Tensor(a!) x, Tensor r1, Tensor r2, str rotary_mode, int[] partial_slice)"
-    " -> ()",
+    "_C_ascend::inplace_partial_rotary_mul(Tensor(a!) x, Tensor r1, Tensor r2, str rotary_mode, int[] partial_slice, "
+    "bool negate_sin=False) -> ()",
     shapes=no_results,
     only={"rotary_mode": _MODES},
 )
-def rotate_part(x: Tensor, r1: Tensor, r2: Tensor, rotary_mode: str, partial_slice: Sequence[int]) -> None:
+def rotate_part(
+    x: Tensor, r1: Tensor, r2: Tensor, rotary_mode: str, partial_slice: Sequence[int], negate_sin: bool
+) -> None:
     """Rotate a range of each head's values in place."""
     start, end = partial_slice
+    if negate_sin:
+        r2 = -r2
     x[..., start:end] = rotary_mul(x[..., start:end], r1, r2, rotary_mode)
 
 
