@@ -175,3 +175,17 @@ def test_a_group_list_that_does_not_fit_is_an_error(group_list, complaint):
 def test_what_is_not_implemented_is_an_error_that_names_it(call, named):
     with pytest.raises(NotImplementedError, match=named):
         call(torch.ones(2, 2, device="npu"))
+
+
+def test_histc_counts_integer_expert_ids():
+    counts = torch.histc(torch.tensor([[2, 0], [2, 3]], dtype=torch.int32).npu(), bins=4, min=0, max=4)
+    assert_close(counts.cpu(), torch.tensor([1, 0, 2, 1], dtype=torch.int32))
+
+
+def test_rows_that_were_sent_can_be_freed_and_then_not_read():
+    rows = torch.ones(256, 256, device="npu")
+    allocated = torch.npu.memory_allocated()
+    rows.untyped_storage().resize_(0)
+    assert torch.npu.memory_allocated() <= allocated - rows.numel() * 4
+    with pytest.raises(RuntimeError, match="not resizable"):
+        rows.sum()

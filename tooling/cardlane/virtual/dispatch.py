@@ -8,7 +8,7 @@ import torch
 
 from . import capture
 from .execution import allocate, execute, index_for, require_one_device, resize
-from .storage import CPU, CPU_KEYS, as_host, is_npu, tensors_in
+from .storage import CPU, CPU_KEYS, as_host, is_npu, resize_storage, tensors_in
 
 # Their second argument, the indices, may stay on the host.
 INDEXING_OPS = {"index", "index_put", "index_put_", "_index_put_impl_"}
@@ -25,6 +25,8 @@ def install() -> None:
     _aten.impl("empty_strided", _empty_strided, "PrivateUse1")
     _aten.impl("_copy_from", _copy_from, "PrivateUse1")
     _aten.impl("resize_", resize, "PrivateUse1")
+    _aten.impl("histc", _histc, "PrivateUse1")
+    torch.UntypedStorage.resize_ = resize_storage
     # torch sends a new device's convolutions to this op, which has the arguments of the usual one but no CPU kernel.
     convolve = functools.partial(_fallback, torch.ops.aten.convolution.default)
     _aten.impl("convolution_overrideable", convolve, "PrivateUse1")
@@ -53,6 +55,11 @@ def _multiply_in_float32(op: Any, *args: torch.Tensor, out: torch.Tensor | None 
     if out is None:
         return product.to(dtype)
     return out.resize_(product.shape).copy_(product)
+
+
+def _histc(values: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+    """Count integers too, as a card does and the CPU's kernel doesn't."""
+    return _fallback(torch.ops.aten.histc.default, values.double(), *args, **kwargs).to(values.dtype)
 
 
 @functools.cache

@@ -58,6 +58,18 @@ def rebind(tensor: torch.Tensor, host: torch.Tensor) -> torch.Tensor:
     return tensor
 
 
+def resize_storage(storage: Any, size: int) -> Any:
+    """Stand in for `UntypedStorage.resize_`, with which callers free a tensor's bytes while it still has users."""
+    if storage.device.type != "npu":
+        return torch._C.StorageBase.resize_(storage, size)
+    if size:
+        raise NotImplementedError(f"Resizing a storage to {size} bytes has no stand-in on the virtual device")
+    storage._swap_data_ptr_(torch._C._construct_storage_from_data_pointer(0, storage.device, 0))
+    # This one can't grow, so a later use of the tensor is an error.
+    storage.host_bytes = torch._C._construct_storage_from_data_pointer(0, CPU, 0)
+    return storage
+
+
 def map_leaves(convert: Callable[[Any], Any], value: Any) -> Any:
     """Through an op's arguments or results. torch's pytree would cost more than most of the ops do."""
     kind = type(value)

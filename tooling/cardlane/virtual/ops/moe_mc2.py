@@ -237,6 +237,7 @@ def distribute_combine_v2(
     "Tensor! expert_token_nums, Tensor? x_active_mask=None, float swiglu_limit=1000000.0)"
     " -> (Tensor out, Tensor expert_token_nums)",
     shapes=lambda out, expert_token_nums, **_: (out, expert_token_nums),
+    empty_if_unused=["scale1", "scale2", "bias1", "bias2"],
 )
 def dispatch_ffn_combine(
     x: Tensor,

@@ -32,6 +32,7 @@ class FusedOp:
     without_effect: Collection[str]
     like: Function | None
     on_host: Collection[str] = ()
+    empty_if_unused: Collection[str] = ()
 
     @property
     def namespace(self) -> str:
@@ -93,6 +94,8 @@ class Kernel:
                 capture.wait_for_device(f"Reading {name} for {self.op.name}")
             # The host reads these values at the launch, so a replay doesn't see later changes.
             arguments[name] = device_arguments.pop(name).to("cpu", copy=True)
+        for name in self.op.empty_if_unused:
+            device_arguments[name] = [tensor for tensor in arguments[name] if tensor.numel()]
         require_one_device(self.op.parsed.name, device_arguments)
         return self._fit(execute(self.op.function, self.op.shapes or self.op.function, (), arguments))
 
@@ -167,17 +170,19 @@ def fused(
     without_effect: Collection[str] = (),
     like: Function | None = None,
     on_host: Collection[str] = (),
+    empty_if_unused: Collection[str] = (),
 ) -> Callable[[Implementation], Implementation]:
     """Register a function under the vendor's schema. It takes, by name, those arguments that it implements.
 
     Any other argument must keep its default, unless it is `without_effect` on the result. `only` lists the values
     that an argument may have. `shapes` stands in for the function on meta tensors, where that reads tensors' values.
     A function that is `like` another gets that one's arguments too, through its `**` parameter. `on_host` names the
-    tensors that the host reads when the op is launched.
+    tensors that the host reads when the op is launched. `empty_if_unused` names the lists in which an empty
+    tensor, on any device, stands for none.
     """
 
     def note(function: Implementation) -> Implementation:
-        OPS.append(FusedOp(schema, function, shapes, only or {}, without_effect, like, on_host))
+        OPS.append(FusedOp(schema, function, shapes, only or {}, without_effect, like, on_host, empty_if_unused))
         return function
 
     return note
