@@ -1,0 +1,56 @@
+"""The operations that triton-ascend adds in `triton.language.extra.cann.extension`."""
+
+import operator
+from typing import Any
+
+from .shortcuts import count_in_tensors
+from .values import Shape, get_form, wrap
+
+
+def get_element(src: Any, indice: Any) -> Any:
+    """Return one element of a block, as a scalar."""
+    position = _read_numbers(indice)
+    window = _make_window(src, position, [1] * len(position), [1] * len(position))
+    return wrap(src.handle.data[window].reshape(1), get_form(src.dtype))
+
+
+def extract_slice(ful: Any, offsets: Any, sizes: Any, strides: Any) -> Any:
+    """Return a part of a block."""
+    data = ful.handle.data[_make_window(ful, offsets, sizes, strides)]
+    return wrap(data, get_form(ful.dtype, data.shape))
+
+
+def insert_slice(ful: Any, sub: Any, offsets: Any, sizes: Any, strides: Any) -> Any:
+    """Return a block with one part replaced."""
+    if sub.form.sizes != _read_numbers(sizes):
+        raise ValueError(f"insert_slice got a block of shape {sub.form.sizes} for the sizes {_read_numbers(sizes)}")
+    data = ful.handle.data.copy()
+    data[_make_window(ful, offsets, sizes, strides)] = sub.to(ful.dtype).handle.data
+    return wrap(data, ful.form)
+
+
+def _drop_hint(*args: Any, **kwargs: Any) -> None:
+    """Do nothing, because a hint to the compiler changes no result."""
+
+
+TENSOR_METHODS = {"get_element": get_element, "extract_slice": extract_slice, "insert_slice": insert_slice}
+FUNCTIONS = {**TENSOR_METHODS, "parallel": count_in_tensors, "compile_hint": _drop_hint, "multibuffer": _drop_hint}
+
+
+def _read_numbers(values: Any) -> Shape:
+    return tuple(map(operator.index, values))
+
+
+def _make_window(block: Any, offsets: Any, sizes: Any, strides: Any) -> tuple[slice, ...]:
+    lengths = block.form.sizes
+    if not len(lengths) == len(offsets) == len(sizes) == len(strides):
+        raise ValueError(f"A block of shape {lengths} needs {len(lengths)} offsets, sizes and strides")
+    window = []
+    parts = zip(lengths, _read_numbers(offsets), _read_numbers(sizes), _read_numbers(strides), strict=True)
+    for length, offset, size, stride in parts:
+        last = offset + (size - 1) * stride
+        # numpy would cut the slice short, or count from the end.
+        if not 0 <= offset <= last < length:
+            raise IndexError(f"Elements {offset} to {last} are not all in an axis of length {length}")
+        window.append(slice(offset, last + 1, stride))
+    return tuple(window)

@@ -1,0 +1,9 @@
+"""Plain torch in place of the slowest kernels of an engine's step. `launch` asks here before it interprets a kernel.
+
+`registry` ties each twin to the source of its kernel. The other modules hold the twins, by topic.
+"""
+
+from . import rope
+from .registry import prepare
+
+__all__ = ["prepare", "rope"]
