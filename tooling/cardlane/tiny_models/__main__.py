@@ -4,10 +4,13 @@ The model of each key goes into FOLDER/KEY, which appears in one step and only w
 be built, the cause goes into FOLDER/KEY.error, and the others are still built.
 """
 
+import fcntl
 import json
 import shutil
 import sys
 from pathlib import Path
+
+from safetensors import SafetensorError
 
 from cardlane.tiny_models.recipe import Recipe, RecipeError
 
@@ -17,29 +20,34 @@ UNWANTED_PACKAGES = ("scipy", "sklearn", "torch_npu", "torchvision", "triton")
 
 
 def main() -> None:
-    for package in UNWANTED_PACKAGES:
-        sys.modules[package] = None  # type: ignore[assignment]
-    import transformers
-
-    from cardlane.tiny_models.build import build_model
-
     store = Path(sys.argv[1])
     recipes = json.load(sys.stdin)
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    for key, values in recipes.items():
-        draft = store / f"{key}.draft"
+    for package in UNWANTED_PACKAGES:
+        sys.modules[package] = None  # type: ignore[assignment]
+    # The runner has a lock too, but this process goes on building when its runner is killed.
+    with open(store / "builder.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        for key, values in recipes.items():
+            if not (store / key).exists():
+                _store_model(Recipe(**values), store / key)
+
+
+def _store_model(recipe: Recipe, folder: Path) -> None:
+    # Imported late, because it imports transformers.
+    from cardlane.tiny_models.build import build_model
+
+    draft = folder.with_suffix(".draft")
+    shutil.rmtree(draft, ignore_errors=True)
+    try:
+        build_model(recipe, draft)
+    except (OSError, SafetensorError, ImportError, MemoryError):
+        # A full disk or a broken environment says nothing about the recipe, and the next run must try again.
+        raise
+    except Exception as error:
         shutil.rmtree(draft, ignore_errors=True)
-        try:
-            build_model(Recipe(**values), draft)
-        except (OSError, ImportError, MemoryError):
-            # A full disk or a broken environment says nothing about the recipe, and the next run must try again.
-            raise
-        except Exception as error:
-            shutil.rmtree(draft, ignore_errors=True)
-            (store / f"{key}.error").write_text(_describe(error), encoding="utf-8")
-        else:
-            draft.rename(store / key)
+        folder.with_suffix(".error").write_text(_describe(error), encoding="utf-8")
+    else:
+        draft.rename(folder)
 
 
 def _describe(error: Exception) -> str:

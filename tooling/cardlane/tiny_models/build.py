@@ -37,6 +37,8 @@ def build_model(recipe: Recipe, folder: Path) -> None:
     checkpoint = Checkpoint.read(folder)
     # It also drops or renames fields that real files have and that vLLM reads.
     checkpoint.config = merge_tables(checkpoint.config, fields)
+    if checkpoint.text_config["vocab_size"] < len(tokenizer):
+        raise RecipeError(f"vocab_size is less than the tokenizer's {len(tokenizer)} tokens. Leave it out.")
     avoid_ties(checkpoint, tokenizer.get_vocab())
     if recipe.pooling:
         _write_pooling_files(folder, recipe.pooling, checkpoint.text_config["hidden_size"])

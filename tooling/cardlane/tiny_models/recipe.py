@@ -124,8 +124,10 @@ def _read_file(file: Path) -> list[Recipe]:
     version = shared.get("version")
     if version is None:
         raise RecipeError(f"{file}: version is missing. Start the file with version = {FORMAT_VERSION}.")
-    if type(version) is not int or version != FORMAT_VERSION:
-        raise RecipeError(f"{file}: version is {version!r}, but this cardlane reads only version {FORMAT_VERSION}.")
+    if type(version) is not int:
+        raise RecipeError(f"{file}: version must be a whole number with no quotes, not {version!r:.80}.")
+    if version != FORMAT_VERSION:
+        raise RecipeError(f"{file}: version is {version}, but this cardlane reads only version {FORMAT_VERSION}.")
     _check_keys(shared, f"{file}: ", also_known=("version", "models"))
 
     models = shared.get("models")
