@@ -6,6 +6,7 @@ import json
 import pytest
 import torch
 import transformers
+from safetensors.torch import load_file
 
 from cardlane.tiny_models.build import build_model
 from cardlane.tiny_models.checkpoint import Checkpoint
@@ -91,7 +92,7 @@ def assert_first_token_matters(network, tokens):
     assert (results - results[0]).abs().max() > 1e-3
 
 
-@pytest.mark.parametrize("name", RECIPES)
+@pytest.mark.parametrize("name", [name for name, recipe in RECIPES.items() if not recipe.adapter])
 def test_the_output_depends_on_the_first_token(built, name):
     folder = built(name)
     assert_first_token_matters(load(RECIPES[name], folder), encode(folder, PROMPTS))
@@ -116,6 +117,20 @@ def test_routers_use_every_expert_and_are_far_from_a_tie(built, name):
     for logits in network(tokens, output_router_logits=True).router_logits:
         assert logits.sort().values.diff().min() > 0.1
         assert len(logits.argmax(dim=-1).unique()) == logits.shape[-1]
+
+
+def test_an_adapter_changes_the_answer_of_its_model(built):
+    folder = built("Qwen/Qwen3-1.7B")
+    network = load(RECIPES["Qwen/Qwen3-1.7B"], folder)
+    tokens = encode(folder, PROMPTS)
+    before = write_greedily(network, tokens, CHOICE_STAGES)
+    adapter = load_file(built("vllm-ascend/qwen-linear-algebra-coder") / "adapter_model.safetensors")
+    for name, down in adapter.items():
+        if ".lora_A." in name:
+            weight = network.get_parameter(name.removeprefix("base_model.model.").replace(".lora_A.", "."))
+            weight += adapter[name.replace("lora_A", "lora_B")] @ down
+    assert not torch.equal(write_greedily(network, tokens, CHOICE_STAGES), before)
+    assert_first_token_matters(network, tokens)
 
 
 def test_a_second_build_gives_the_same_files(built, tmp_path):

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from PIL import Image
 
+from cardlane.tiny_models.adapters import replace_with_adapter
 from cardlane.tiny_models.checkpoint import Checkpoint, write_json
 from cardlane.tiny_models.configs import config_fields, find_model_class, make_config
 from cardlane.tiny_models.drafts import add_mtp_layer, convert_to_eagle3
@@ -49,6 +50,8 @@ def build_model(recipe: Recipe, folder: Path) -> None:
     if recipe.quantization:
         write_json(folder / "quant_model_description.json", quantise(checkpoint))
     checkpoint.write(folder)
+    if recipe.adapter:
+        replace_with_adapter(checkpoint, folder)
     for name, fields in recipe.files.items():
         _add_fields(folder / name, fields)
     for name in recipe.images:

@@ -30,6 +30,7 @@ KEY_TYPES = {
     "quantization": str,
     "pooling": str,
     "draft": str,
+    "adapter": str,
     "tokens": list,
     "files": dict,
     "images": list,
@@ -39,6 +40,7 @@ CHOICES = {
     "quantization": ("w8a8",),
     "pooling": ("cls", "last", "mean"),
     "draft": ("eagle3", "mtp"),
+    "adapter": ("lora",),
 }
 # Two dashes separate the parts of a name in Hugging Face's cache, so a name can't have them.
 NAME_PART = r"[A-Za-z0-9_](?:[A-Za-z0-9_]|-(?!-)|\.(?!\.))*"
@@ -63,6 +65,7 @@ class Recipe:
     quantization: str | None = None
     pooling: str | None = None
     draft: str | None = None
+    adapter: str | None = None
     tokens: list[str] = field(default_factory=list)
     files: dict[str, dict[str, Any]] = field(default_factory=dict)
     images: list[str] = field(default_factory=list)
@@ -197,6 +200,7 @@ def _make_recipe(name: str, file: Path, values: dict[str, Any]) -> Recipe:
         quantization=values.get("quantization"),
         pooling=values.get("pooling"),
         draft=values.get("draft"),
+        adapter=values.get("adapter"),
         tokens=values.get("tokens", []),
         files=values.get("files", {}),
         images=values.get("images", []),
