@@ -52,7 +52,7 @@ def _shrunk_fields(model_class: Any, real_config: dict[str, Any]) -> dict[str, A
 
 def _resolve_tokens(fields: dict[str, Any], vocabulary: dict[str, int]) -> dict[str, Any]:
     """Replace a token's text by its id, in fields such as `image_token_id`."""
-    resolved = {}
+    resolved: dict[str, Any] = {}
     for key, value in fields.items():
         if isinstance(value, dict):
             resolved[key] = _resolve_tokens(value, vocabulary)
