@@ -4,8 +4,10 @@ import copy
 import ctypes
 import io
 import operator
+import os
 import pickle
 import subprocess
+import time
 
 import pytest
 import torch
@@ -141,3 +143,13 @@ class TestCompiler:
         compiled = torch.compile(lambda x: x + 1, backend="npugraph_ex", options={"static_kernel_compile": True})
         with pytest.raises(Exception, match="static_kernel_compile=True has no stand-in"):
             compiled(torch.ones(2, device="npu"))
+
+
+def test_a_waiting_rank_sleeps_longer_and_longer_up_to_a_limit(monkeypatch):
+    pauses = []
+    monkeypatch.setattr(time, "sleep", pauses.append)
+    monkeypatch.setattr(time, "thread_time", lambda: 1e9)
+    for _ in range(500):
+        os.sched_yield()
+    assert pauses == sorted(pauses)
+    assert 0 < pauses[0] < 0.001 < pauses[-1] <= 0.005

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
-from . import accelerator, dispatch, libhccl, npu, ops, placeholders, process_group, triton_interpreter
+from . import accelerator, dispatch, idling, libhccl, npu, ops, placeholders, process_group, triton_interpreter
 
 __version__ = "2.13.0+virtual"
 
@@ -25,6 +25,7 @@ with warnings.catch_warnings():
     dispatch.install()
     accelerator.install()
     process_group.install()
+idling.install()
 libhccl.install()
 placeholders.install()
 triton_interpreter.install()

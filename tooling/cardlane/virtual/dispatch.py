@@ -13,6 +13,14 @@ from .storage import CPU, CPU_KEYS, as_host, is_npu, resize_storage, tensors_in
 # Their second argument, the indices, may stay on the host.
 INDEXING_OPS = {"index", "index_put", "index_put_", "_index_put_impl_"}
 MATRIX_PRODUCTS = {"mm", "addmm", "bmm"}
+# By itself torch runs each of these in two steps, an allocation and the op's `out` form, and each step costs a call of
+# Python. These are the ones that an engine's step uses most.
+ONE_STEP_OPS = (
+    *("add.Tensor", "sub.Tensor", "mul.Tensor", "div.Tensor", "div.Tensor_mode", "neg", "clamp", "sigmoid", "silu"),
+    *("eq.Scalar", "ne.Scalar", "lt.Scalar", "le.Scalar", "gt.Scalar", "ge.Scalar", "eq.Tensor", "lt.Tensor"),
+    *("mm", "addmm", "bmm", "cat", "index.Tensor", "gather", "argmax", "cumsum", "sum.dim_IntList", "topk"),
+    *("_softmax", "_log_softmax", "clone"),
+)
 
 # A registration ends with its Library object.
 _all_namespaces = torch.library.Library("_", "IMPL")
@@ -30,6 +38,10 @@ def install() -> None:
     # torch sends a new device's convolutions to this op, which has the arguments of the usual one but no CPU kernel.
     convolve = functools.partial(_fallback, torch.ops.aten.convolution.default)
     _aten.impl("convolution_overrideable", convolve, "PrivateUse1")
+    for name in ONE_STEP_OPS:
+        packet, _, overload = name.partition(".")
+        op = getattr(getattr(torch.ops.aten, packet), overload or "default")
+        _aten.impl(name, functools.partial(_fallback, op), "PrivateUse1")
 
 
 def _fallback(op: Any, *args: Any, **kwargs: Any) -> Any:

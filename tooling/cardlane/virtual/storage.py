@@ -13,8 +13,7 @@ CPU = torch.device("cpu")
 CPU_KEYS = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
 
 _SET_STORAGE = torch.ops.aten.set_.source_Storage_storage_offset
-_VIEW = torch.ops.aten.view.default
-_EMPTY_ON_CPU = torch.library.get_kernel("aten::empty.memory_format", "CPU")
+_ALIAS = torch.ops.aten.alias.default
 
 # In a DLTensor the data pointer comes first, then the device as two 32-bit numbers: its type and its index.
 _DLPACK_DEVICE_OFFSET = ctypes.sizeof(ctypes.c_void_p)
@@ -25,13 +24,14 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 
 
 def as_npu(host: torch.Tensor, index: int) -> torch.Tensor:
-    return rebind(_VIEW.redispatch(CPU_KEYS, _seed(host.dtype, index), [1]), host)
+    return rebind(_ALIAS.redispatch(CPU_KEYS, _seed(host.dtype, index)), host)
 
 
 def as_host(tensor: torch.Tensor) -> torch.Tensor:
     if not is_npu(tensor):
         return tensor
-    host = _EMPTY_ON_CPU.call_boxed(CPU_KEYS, [0], dtype=tensor.dtype)
+    # The quickest way to a new tensor: `torch.empty` goes through Python here, to accept `pin_memory`.
+    host = torch.cat(_no_values(tensor.dtype))
     return host.set_(_host_bytes_of(tensor.untyped_storage()), tensor.storage_offset(), tensor.shape, tensor.stride())
 
 
@@ -44,7 +44,8 @@ def _host_bytes_of(storage: Any) -> Any:
 
 
 def is_npu(tensor: torch.Tensor) -> bool:
-    return bool(tensor.device.type == "npu")
+    # Quicker than a look at `tensor.device`, and there are no other devices here.
+    return not (tensor.is_cpu or tensor.is_meta)
 
 
 def rebind(tensor: torch.Tensor, host: torch.Tensor) -> torch.Tensor:
@@ -86,6 +87,11 @@ def tensors_in(value: Any) -> Iterator[torch.Tensor]:
     elif isinstance(value, tuple | list | dict):
         for item in value.values() if isinstance(value, dict) else value:
             yield from tensors_in(item)
+
+
+@functools.cache
+def _no_values(dtype: torch.dtype) -> list[torch.Tensor]:
+    return [torch.empty(0, dtype=dtype, device=CPU)]
 
 
 @functools.cache

@@ -1,6 +1,5 @@
 """How many bytes this process's `npu` tensors hold. vLLM sizes its cache by how that changes."""
 
-import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -13,18 +12,30 @@ class Usage:
 
     def track(self, host_bytes: Any) -> None:
         """Count a host storage as device memory for as long as it lives."""
-        if hasattr(host_bytes, "is_tracked"):
+        if hasattr(host_bytes, "share_of_usage"):
             return
-        host_bytes.is_tracked = True
-        size = host_bytes.nbytes()
-        self.add(size)
-        weakref.finalize(host_bytes, self.add, -size).atexit = False
+        host_bytes.share_of_usage = _Share(self, host_bytes.nbytes())
         if self.on_allocation:
             self.on_allocation(host_bytes)
 
     def add(self, size: int) -> None:
         self.current += size
-        self.peak = max(self.peak, self.current)
+        if self.current > self.peak:
+            self.peak = self.current
+
+
+class _Share:
+    """Bytes that count for as long as this object lives. `weakref.finalize` would cost more than most ops."""
+
+    __slots__ = ("size", "usage")
+
+    def __init__(self, usage: Usage, size: int) -> None:
+        self.usage = usage
+        self.size = size
+        usage.add(size)
+
+    def __del__(self) -> None:
+        self.usage.current -= self.size
 
 
 usage = Usage()
