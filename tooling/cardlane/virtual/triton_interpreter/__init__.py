@@ -8,6 +8,7 @@ A launch goes this way:
 - `language` makes `triton.language` callable. Triton's own rules of types and shapes decide each operation, and
   `builder` computes it with numpy. `operators`, `shortcuts` and `reductions` are quicker ways to the same results.
 - `values`, `narrow_floats` and `memory` say how a value is kept, and how it is read and written.
+- Inside `torch.compile`, `tracing` first turns the launch into an op of the graph.
 
 `vendor`, `extension` and `libdevice` add what triton-ascend has and Triton lacks.
 """

@@ -7,6 +7,7 @@ import operator
 from typing import Any
 
 import numpy as np
+import torch
 import triton.language as tl
 from triton._utils import canonicalize_dtype, type_canonicalisation_dict
 from triton.runtime.errors import InterpreterError
@@ -14,7 +15,7 @@ from triton.runtime.interpreter import InterpretedFunction
 from triton.runtime.jit import JITFunction, _normalize_ty
 
 from .. import capture
-from . import engine, syntax, twins
+from . import engine, syntax, tracing, twins
 from .builder import program
 from .values import make_scalar, to_tensor, unwrap
 from .vendor import LAUNCH_OPTIONS
@@ -86,6 +87,9 @@ _get_parameters = functools.cache(_Parameters)
 
 def _launch(kernel: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> None:
     if warmup:
+        return
+    if torch.compiler.is_dynamo_compiling():
+        tracing.record_launch(kernel, grid, args, kwargs)
         return
     parameters = _get_parameters(kernel.fn)
     arguments = parameters.bind(args, kwargs)
