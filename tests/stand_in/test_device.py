@@ -219,3 +219,17 @@ def test_a_convolution_gives_what_it_gives_on_the_host():
     result = torch.nn.functional.conv2d(image.npu(), kernel.npu(), stride=2)
     assert result.device.type == "npu"
     torch.testing.assert_close(result.cpu(), torch.nn.functional.conv2d(image, kernel, stride=2))
+
+
+def test_many_zeros_take_no_host_memory_until_they_are_written():
+    def count_resident_pages():
+        with open("/proc/self/statm") as statm:
+            return int(statm.read().split()[1])
+
+    before = count_resident_pages()
+    allocated = torch.npu.memory_allocated()
+    cache = torch.zeros(2**10, 2**18, dtype=torch.int8, device="npu")
+    cache[5, 1] = 7
+    assert cache[5, :3].tolist() == [0, 7, 0]
+    assert torch.npu.memory_allocated() - allocated >= 2**28
+    assert count_resident_pages() - before < 2**14

@@ -1,6 +1,8 @@
 """torch's own ops on `npu` tensors. One fallback runs each op's CPU kernel, so no compiler is needed."""
 
 import functools
+import math
+import mmap
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,6 +23,8 @@ ONE_STEP_OPS = (
     *("mm", "addmm", "bmm", "cat", "index.Tensor", "gather", "argmax", "cumsum", "sum.dim_IntList", "topk"),
     *("_softmax", "_log_softmax", "clone"),
 )
+# From this many values on, zeros come from fresh pages.
+MANY_ZEROS = 2**20
 
 # A registration ends with its Library object.
 _all_namespaces = torch.library.Library("_", "IMPL")
@@ -31,6 +35,7 @@ def install() -> None:
     _all_namespaces.fallback(_fallback, "PrivateUse1")
     _aten.impl("empty.memory_format", _empty, "PrivateUse1")
     _aten.impl("empty_strided", _empty_strided, "PrivateUse1")
+    _aten.impl("zeros", _zeros, "PrivateUse1")
     _aten.impl("_copy_from", _copy_from, "PrivateUse1")
     _aten.impl("resize_", resize, "PrivateUse1")
     _aten.impl("histc", _histc, "PrivateUse1")
@@ -103,6 +108,16 @@ def _reads_values(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
 
 def _empty(size: Sequence[int], *, dtype: Any = None, device: Any = None, memory_format: Any = None, **_: Any) -> Any:
     return allocate(torch.empty(size, dtype=dtype, device=CPU, memory_format=memory_format), index_for(device))
+
+
+def _zeros(size: Sequence[int], *, dtype: Any = None, device: Any = None, **_: Any) -> Any:
+    """Take many zeros from pages that cost no memory or time until they are written, as most of a KV cache never is."""
+    dtype = dtype or torch.get_default_dtype()
+    count = math.prod(size)
+    if count < MANY_ZEROS or capture.is_capturing():
+        return _empty(size, dtype=dtype, device=device).zero_()
+    pages = mmap.mmap(-1, count * dtype.itemsize, flags=mmap.MAP_PRIVATE)
+    return allocate(torch.frombuffer(pages, dtype=dtype).view(size), index_for(device))
 
 
 def _empty_strided(
