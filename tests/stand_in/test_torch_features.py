@@ -9,6 +9,7 @@ import pickle
 import subprocess
 import time
 
+import psutil
 import pytest
 import torch
 
@@ -153,3 +154,23 @@ def test_a_waiting_rank_sleeps_longer_and_longer_up_to_a_limit(monkeypatch):
         os.sched_yield()
     assert pauses == sorted(pauses)
     assert 0 < pauses[0] < 0.001 < pauses[-1] <= 0.005
+
+
+def test_a_large_block_of_zeros_counts_as_device_memory_and_takes_no_host_memory():
+    resident = psutil.Process().memory_info().rss
+    allocated = torch.npu.memory_allocated()
+    cache = torch.zeros(512, 1 << 19, dtype=torch.bfloat16, device="npu")
+    cache[3, :2] = 1
+    assert cache[3, :3].tolist() == [1, 1, 0]
+    assert torch.npu.memory_allocated() - allocated >= 512 << 20
+    assert psutil.Process().memory_info().rss - resident < 64 << 20
+
+
+def test_a_capture_tells_equal_numbers_of_two_types_apart():
+    counts = torch.ones(2, dtype=torch.int32, device="npu")
+    graph = torch.npu.NPUGraph()
+    with torch.npu.graph(graph):
+        results = [counts * 2, counts * 2.0, counts * 2]
+    graph.replay()
+    assert [result.dtype for result in results] == [torch.int32, torch.float32, torch.int32]
+    assert len({result.data_ptr() for result in results}) == 3

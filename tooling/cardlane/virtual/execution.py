@@ -1,6 +1,6 @@
 """Run a CPU function on `npu` tensors' bytes, or record it for a graph's replays."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import torch
@@ -9,8 +9,11 @@ from . import capture, devices
 from .storage import CPU, as_host, as_npu, is_npu, map_leaves, rebind, tensors_in
 
 META = torch.device("meta")
+MOST_SKETCHES = 4096
 
 Function = Callable[..., Any]
+
+_sketches: dict[Hashable, tuple[Any, list[torch.Tensor]]] = {}
 
 
 def require_one_device(name: object, arguments: Any) -> None:
@@ -25,7 +28,7 @@ def execute(function: Function, shapes: Function, args: Sequence[Any], kwargs: d
     if not capture.is_capturing():
         result, originals = _call(function, args, kwargs, CPU, as_host)
         return map_leaves(lambda value: _result_on_npu(value, originals, index), result)
-    sketch, originals = _call(shapes, args, kwargs, META, _as_meta)
+    sketch, originals = _sketch(shapes, args, kwargs)
     result = map_leaves(lambda value: _room_on_npu(value, originals, index), sketch)
     given = {id(original) for _, original in originals.values()}
     fresh = [(at, as_host(tensor)) for at, tensor in enumerate(tensors_in(result)) if id(tensor) not in given]
@@ -83,6 +86,31 @@ def _call(
 
     args, kwargs = map_leaves(lambda value: _lowered(value, device, noting), (args, kwargs))
     return function(*args, **kwargs), originals
+
+
+def _sketch(shapes: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, Originals]:
+    """Call `shapes` on meta tensors, as `_call` does. That is slow, and a model's layers all ask the same."""
+    key = (shapes, torch.get_default_dtype(), _describe((args, kwargs)))
+    if key not in _sketches:
+        if len(_sketches) >= MOST_SKETCHES:
+            _sketches.clear()
+        sketch, originals = _call(shapes, args, kwargs, META, _as_meta)
+        _sketches[key] = (sketch, [meta for meta, _ in originals.values()])
+    sketch, metas = _sketches[key]
+    pairs = zip(metas, tensors_in((args, kwargs)), strict=True)
+    return sketch, {id(meta): (meta, tensor) for meta, tensor in pairs}
+
+
+def _describe(value: Any) -> Hashable:
+    """Return all that the shapes of an op's results can depend on."""
+    if isinstance(value, torch.Tensor):
+        return value.shape, value.stride(), value.dtype
+    if isinstance(value, dict):
+        return tuple((name, _describe(item)) for name, item in value.items())
+    if isinstance(value, list | tuple):
+        return tuple(map(_describe, value))
+    # With its type, because 1 and 1.0 are equal and give results of different dtypes.
+    return type(value), value
 
 
 def _lowered(value: Any, device: torch.device, convert: Function) -> Any:

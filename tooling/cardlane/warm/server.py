@@ -3,6 +3,7 @@
 Its first message says whether it can serve. It ends when its channel is closed.
 """
 
+import ctypes
 import gc
 import importlib.util
 import os
@@ -38,8 +39,7 @@ def main(channel: socket.socket) -> None:
         return
     gc.disable()
     preloaded = preload()
-    # Each collection would walk all these objects, and copy the pages that they are on.
-    gc.freeze()
+    _hide_objects_from_the_collector()
     gc.enable()
     send(channel, True)
 
@@ -64,6 +64,21 @@ def _is_worth_starting() -> bool:
     if sys.version_info[:2] not in interception.KNOWN_PYTHONS:
         return False
     return all(importlib.util.find_spec(name) for name in NEEDED_MODULES)
+
+
+def _hide_objects_from_the_collector() -> None:
+    """Keep every object that exists now for good, and out of all later collections.
+
+    A full collection would walk a million of them, and copy each page that they are on. `gc.freeze` isn't enough,
+    because vLLM undoes it. The extra reference is what makes this safe: CPython can't free an untracked object.
+    """
+    untrack = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("PyObject_GC_UnTrack", ctypes.pythonapi))
+    gc.collect()
+    objects = gc.get_objects()
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(objects))
+    untrack(objects)
+    for item in objects:
+        untrack(item)
 
 
 def _serve(channel: socket.socket, preloaded: Preloaded) -> Launch:
