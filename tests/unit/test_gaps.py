@@ -35,6 +35,7 @@ def test_a_missing_op_is_named_from_another_processes_traceback(line):
     [
         "huggingface_hub.errors.LocalEntryNotFoundError: Cannot find an appropriate cached snapshot folder for the",
         "huggingface_hub.errors.LocalEntryNotFoundError: Cannot find the requested files in the disk cache and",
+        "huggingface_hub.errors.LocalEntryNotFoundError: and we cannot find the requested files in the local cache.",
         f"huggingface_hub.errors.OfflineModeIsEnabled: {OFFLINE}",
         "OSError: We couldn't connect to 'hub' to load the files, and couldn't find them in the cached files.",
         "ValueError: Cannot find the requested files in the cached path and outgoing traffic has been disabled.",

@@ -141,6 +141,11 @@ def test_a_file_that_cannot_be_read_is_named_and_the_rest_counts(missing, warnin
     assert "gone.txt" in warnings[0]
 
 
+def test_a_line_that_is_no_requirement_is_named(missing, warnings):
+    assert missing("import a, b", {"requirements.txt": "a=1.0\nb"}) == ["b"]
+    assert warnings == ["Warning: 'a=1.0' in requirements.txt is no requirement, and is passed over."]
+
+
 def test_the_setting_adds_packages_and_outranks_the_projects_version(missing):
     config = '[tool.cardlane.virtual]\npackages = ["a==2", "ray", "fastapi>=0.100"]'
     assert missing("import a", {"requirements.txt": "a==1"}, config) == ["a==2", "ray"]

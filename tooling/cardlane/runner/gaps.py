@@ -15,6 +15,7 @@ NO_STAND_IN = "has no stand-in on the virtual device"
 MISSING_MODEL_WORDS = (
     # huggingface_hub
     "Cannot find the requested files in the disk cache",
+    "cannot find the requested files in the local cache",
     "Cannot find an appropriate cached snapshot folder",
     "offline mode is enabled. To disable it",
     "Re-run the download with network access",

@@ -17,6 +17,8 @@ PREFERRED_WORDS = ("test", "dev")
 
 _INCLUDE = re.compile(r"(?P<option>-r|--requirement|-c|--constraint)[\s=]*(?P<file>.+)")
 _COMMENT_OR_OPTIONS = re.compile(r"(?:^|\s)#|\s--")
+# An empty line, an option, a path, a bare URL or an archive.
+_NAMES_NO_PACKAGE = re.compile(r"^$|^[-.]|[/\\]|\.(?:whl|zip|gz)\b")
 
 Warn = Callable[[str], None]
 # A requirement's text, and whether it declares the package. A constraint only limits its version.
@@ -33,7 +35,7 @@ def declared_packages(
             lists[file.relative_to(project.root).as_posix()] = list(_lines_of(file, set(), warn))
     declared: dict[str, Requirement] = {}
     for place in sorted(lists, key=_rank):
-        for name, requirement in _requirements(lists[place], markers).items():
+        for name, requirement in _requirements(place, lists[place], markers, warn).items():
             earlier = declared.setdefault(name, requirement)
             if not earlier.specifier and not earlier.url:
                 requirement.extras |= earlier.extras
@@ -61,7 +63,7 @@ def _lists_in_pyproject(project: Project) -> dict[str, list[Line]]:
     }
 
 
-def _requirements(lines: Iterable[Line], markers: Mapping[str, str]) -> dict[str, Requirement]:
+def _requirements(place: str, lines: Iterable[Line], markers: Mapping[str, str], warn: Warn) -> dict[str, Requirement]:
     """Join the lines of one list that name the same package, as pip does."""
     joined: dict[str, Requirement] = {}
     declared = set()
@@ -69,7 +71,8 @@ def _requirements(lines: Iterable[Line], markers: Mapping[str, str]) -> dict[str
         try:
             requirement = Requirement(text)
         except InvalidRequirement:
-            # An option, a path or a bare URL, none of which names a package.
+            if not _NAMES_NO_PACKAGE.search(text):
+                warn(f"Warning: {text!r:.80} in {place} is no requirement, and is passed over.")
             continue
         if requirement.marker and not requirement.marker.evaluate({**markers, "extra": ""}):
             continue
