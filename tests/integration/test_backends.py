@@ -51,7 +51,7 @@ class TestChoice:
             "1",
         )
         settings = json.loads(job["CARDLANE_ENGINE_SETTINGS"])
-        assert settings["additional_config"]["ascend_compilation_config"]["enable_npugraph_ex"] is False
+        assert settings == virtual.ENGINE_SETTINGS
         assert not Path(space.env["CARDLANE_LOCK_DIR"]).exists()
 
     def test_only_prepare_and_those_who_ask_may_download(self, space):
