@@ -153,6 +153,29 @@ class TestLaunch:
         assert run(tuned, 3, grid=lambda meta: (meta["step"],)) == [0, 3, 6]
 
 
+@pytest.mark.parametrize("backend", ["eager", "aot_eager"])
+def test_torch_compile_traces_a_launch_for_any_size(backend):
+    @triton.autotune([triton.Config({"block": 4}), triton.Config({"block": 8})], key=["size"])
+    @triton.heuristics({"has_bias": lambda arguments: arguments["bias"] is not None})
+    @triton.jit
+    def kernel(source, out, bias, size, factor, dtype: tl.constexpr, has_bias: tl.constexpr, block: tl.constexpr):
+        at = tl.program_id(0) * block + tl.arange(0, block)
+        target = out + at
+        if not has_bias:
+            tl.store(target, (tl.load(source + at, mask=at < size) * factor).to(dtype), mask=at < size)
+
+    @torch.compile(backend=backend, fullgraph=True, dynamic=True)
+    def model(source):
+        out = torch.empty_like(source)
+        size = source.shape[0]
+        kernel[lambda meta: (triton.cdiv(size, meta["block"]),)](source, out, None, size, 1.5, tl.int32)
+        return out + 1
+
+    for size in (3, 9):
+        source = torch.arange(size, dtype=torch.float32)
+        assert torch.equal(model(source.npu()).cpu(), (source * 1.5).floor() + 1)
+
+
 def test_triton_may_be_imported_before_torch_and_its_gluon_shadowed(tmp_path):
     """`import vllm_ascend` does both."""
     script = tmp_path / "early.py"

@@ -9,6 +9,7 @@ import torch
 from torch_npu import substitutions
 from torch_npu.triton_interpreter.twins import registry
 from vllm_ascend.ops.triton import rope, triton_utils
+from vllm_ascend.ops.triton.batch_invariant import matmul
 from vllm_ascend.ops.triton.linearnorm import split_qkv_rmsnorm_rope
 
 TOKENS = 5
@@ -96,6 +97,35 @@ def test_split_qkv_rmsnorm_rope(read_twins_used, has_bias, rope_size):
     from_kernel, from_twin = run_kernel_and_twin("split_qkv_rmsnorm_rope_kernel", work, read_twins_used)
     # The order of a sum's terms differs, which now and then moves a value to the next bfloat16.
     torch.testing.assert_close(from_kernel, from_twin)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+class TestMatmul:
+    @pytest.mark.parametrize("has_bias", [False, True])
+    def test_product_with_bias(self, read_twins_used, dtype, has_bias):
+        def work():
+            operands = [draw(130, 70, dtype=dtype), draw(70, 140, dtype=dtype)]
+            if has_bias:
+                operands.append(draw(280, dtype=dtype)[::2])
+            return matmul.matmul_persistent(*operands)
+
+        torch.testing.assert_close(*run_kernel_and_twin("matmul_bias_persistent_kernel", work, read_twins_used))
+
+    def test_linear(self, read_twins_used, dtype):
+        def work():
+            return matmul.linear_persistent(draw(9, 600, dtype=dtype)[:, ::2], draw(300, 40, dtype=dtype).T)
+
+        torch.testing.assert_close(*run_kernel_and_twin("linear_persistent_kernel", work, read_twins_used))
+
+    def test_a_rows_result_does_not_depend_on_the_other_rows(self, read_twins_used, dtype):
+        rows = draw(40, 300, dtype=dtype)
+        weight = draw(200, 300, dtype=dtype)
+
+        def compare():
+            assert torch.equal(matmul.linear_persistent(rows[:1], weight), matmul.linear_persistent(rows, weight)[:1])
+
+        compare()
+        in_step(compare)
 
 
 KERNEL = """

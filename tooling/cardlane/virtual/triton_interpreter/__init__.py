@@ -3,7 +3,8 @@
 A launch goes this way:
 
 - `launch` binds the arguments, and hands the work to `capture` like any other work on the device. It asks `engine`
-  whether the launch can be left out, and `twins` whether plain torch can do it.
+  whether the launch can be left out, and `twins` whether plain torch can do it. Under `torch.compile`,
+  `tracing` turns the launch into an op.
 - `syntax` makes Python read the kernel's source as the compiler does.
 - `language` makes `triton.language` callable. Triton's own rules of types and shapes decide each operation, and
   `builder` computes it with numpy. `operators`, `shortcuts` and `reductions` are quicker ways to the same results.

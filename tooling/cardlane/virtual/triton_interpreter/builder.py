@@ -84,11 +84,8 @@ class Builder(interpreter.InterpreterBuilder):  # type: ignore[misc]
         return _convert_to(x.data.astype(np.float64) * y.data + z.data, z.dtype)
 
     def create_dot(self, a: Handle, b: Handle, d: Handle, input_precision: Any, max_num_imprecise_acc: Any) -> Handle:
-        # numpy multiplies quickly in these two types alone. float64 is exact for the sums of 8-bit integers.
-        work_type: Any = np.float32
-        if d.dtype.is_int() or d.dtype.is_fp64():
-            work_type = np.float64
-        product = np.matmul(a.data.astype(work_type, copy=False), b.data.astype(work_type, copy=False))
+        # In float64 the order of a sum doesn't show. numpy chooses it by the shapes, which would undo batch invariance.
+        product = np.matmul(a.data.astype(np.float64), b.data.astype(np.float64))
         return _convert_to(product + d.data, d.dtype)
 
     def create_reshape(self, arg: Handle, shape: Any, allow_reorder: bool) -> Handle:

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 import triton.language as tl
 from triton._utils import canonicalize_dtype, type_canonicalisation_dict
+from triton.runtime.autotuner import Autotuner
 from triton.runtime.errors import InterpreterError
 from triton.runtime.interpreter import InterpretedFunction
 from triton.runtime.jit import JITFunction, _normalize_ty
@@ -29,6 +30,7 @@ def install() -> None:
     for kernel_class in (InterpretedFunction, JITFunction):
         kernel_class.run = _launch
         kernel_class.__call__ = _call_helper
+    Autotuner.run = _launch_tuned
     for name, member in list(vars(tl.tensor).items()):
         if isinstance(member, JITFunction):
             setattr(tl.tensor, name, functools.partialmethod(syntax.rewrite(member.fn)))
@@ -91,19 +93,37 @@ def _launch(kernel: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> 
     if torch.compiler.is_dynamo_compiling():
         tracing.record_launch(kernel, grid, args, kwargs)
         return
-    parameters = _get_parameters(kernel.fn)
-    arguments = parameters.bind(args, kwargs)
     for hook in kernel.pre_run_hooks:
         hook(*args, **kwargs)
+    _launch_function(kernel.fn, grid, args, kwargs)
+
+
+def _launch_tuned(tuner: Any, *args: Any, **kwargs: Any) -> None:
+    """Run `triton.autotune` with its first configuration. Timings on a CPU would say nothing about a card."""
+    arguments = dict(zip(tuner.arg_names, args, strict=False))
+    configs = tuner.configs
+    if tuner.early_config_prune and len(configs) > 1:
+        configs = tuner.early_config_prune(configs, arguments, **kwargs)
+    config = configs[0]
+    if not torch.compiler.is_dynamo_compiling():
+        tuner.best_config = config
+    if config.pre_hook is not None:
+        config.pre_hook({**arguments, **kwargs, **config.all_kwargs()})
+    tuner.fn.run(*args, **kwargs, **config.all_kwargs())
+
+
+def _launch_function(function: Any, grid: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    parameters = _get_parameters(function)
+    arguments = parameters.bind(args, kwargs)
     sizes = _resolve_grid(grid, arguments)
     phase = engine.find_phase()
     if phase is engine.Phase.WARM_UP and not capture.is_capturing():
         return
     step = None
     if phase is engine.Phase.STEP:
-        step = twins.prepare(kernel.fn, sizes, arguments)
+        step = twins.prepare(function, sizes, arguments)
     if step is None:
-        step = functools.partial(_run_grid, kernel.fn, sizes, parameters.convert(arguments), arguments)
+        step = functools.partial(_run_grid, function, sizes, parameters.convert(arguments), arguments)
     capture.launch(step)
 
 

@@ -37,7 +37,8 @@ def rewrite(function: Any) -> Function:
     cells.update(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
     # Inside a function that takes these names, the kernel finds them in its closure, and its module stays unchanged.
     module: Any = ast.parse(f"def enclosing({', '.join(cells)}): pass")
-    definition.name = "kernel body"
+    # Under its own name, it would hide a global of that name from itself.
+    definition.name = f"<{definition.name}>"
     module.body[0].body = [definition]
     code = compile(ast.fix_missing_locations(module), function.__code__.co_filename, "exec")
     code = _find_code(_find_code(code, "enclosing"), definition.name).replace(co_name=function.__name__)

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import torch
 
+from .writes import find_written_names
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -36,6 +38,11 @@ def _list_parameters(function: Any) -> tuple[str, ...]:
 
 
 @_run_once_while_tracing
+def _list_written(function: Any) -> tuple[str, ...]:
+    return tuple(sorted(find_written_names(function)))
+
+
+@_run_once_while_tracing
 def _add_site(kernel: Any, tensor_names: Sequence[str], integer_names: Sequence[str], constants: dict[str, Any]) -> int:
     _sites.append(_Site(kernel, tensor_names, integer_names, constants))
     return len(_sites) - 1
@@ -46,28 +53,40 @@ def record_launch(kernel: Any, grid: Any, args: tuple[Any, ...], kwargs: dict[st
     arguments = {**dict(zip(_list_parameters(kernel.fn), args, strict=False)), **kwargs}
     if callable(grid):
         grid = grid(arguments)
-    tensors = {}
+    written_names = _list_written(kernel.fn)
+    read = {}
+    written = {}
     integers = {}
     constants = {}
     for name, value in arguments.items():
-        if isinstance(value, torch.Tensor):
-            tensors[name] = value
+        if isinstance(value, torch.Tensor) and name in written_names:
+            written[name] = value
+        elif isinstance(value, torch.Tensor):
+            read[name] = value
         elif isinstance(value, (int, torch.SymInt)) and not isinstance(value, bool):
             integers[name] = value
         else:
             constants[name] = value
-    site = _add_site(kernel, tuple(tensors), tuple(integers), constants)
-    torch.ops.virtual_device.launch_kernel(site, list(grid), list(tensors.values()), list(integers.values()))
+    site = _add_site(kernel, (*read, *written), tuple(integers), constants)
+    torch.ops.virtual_device.launch_kernel(
+        site, list(grid), list(read.values()), list(written.values()), list(integers.values())
+    )
 
 
-def _launch_site(site: int, grid: Sequence[int], tensors: Sequence[torch.Tensor], integers: Sequence[int]) -> None:
+def _launch_site(
+    site: int,
+    grid: Sequence[int],
+    read: Sequence[torch.Tensor],
+    written: Sequence[torch.Tensor],
+    integers: Sequence[int],
+) -> None:
     kernel, tensor_names, integer_names, constants = _sites[site]
-    changing = dict(zip((*tensor_names, *integer_names), (*tensors, *integers), strict=True))
+    changing = dict(zip((*tensor_names, *integer_names), (*read, *written, *integers), strict=True))
     kernel[tuple(grid)](**changing, **constants)
 
 
 _library = torch.library.Library("virtual_device", "FRAGMENT")
-# Only the kernel's code shows which tensors it writes, so all of them count as written.
-_library.define("launch_kernel(int site, SymInt[] grid, Tensor(a!)[] tensors, SymInt[] integers) -> ()")
+# The compiler copies each tensor that an op may write, so those that are only read are kept apart.
+_library.define("launch_kernel(int site, SymInt[] grid, Tensor[] read, Tensor(a!)[] written, SymInt[] integers) -> ()")
 _library.impl("launch_kernel", _launch_site, "PrivateUse1")
 _library.impl("launch_kernel", lambda *arguments: None, "Meta")

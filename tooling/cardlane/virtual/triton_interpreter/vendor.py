@@ -11,9 +11,9 @@ from .. import devices
 from ..placeholders import Placeholder
 from . import extension, libdevice
 
-# Kernels size their grids by these, and a grid's programs run one by one. So they are small, but with two vector
-# cores a kernel still has to divide its work correctly.
-DEVICE_PROPERTIES = {"num_aicore": 1, "num_vectorcore": 2}
+# Kernels size their grids by these, and a grid's programs run one by one. So they are the fewest that work:
+# vllm-ascend's `linear_persistent` divides by an eighth of the vector cores.
+DEVICE_PROPERTIES = {"num_aicore": 4, "num_vectorcore": 8}
 
 # What a launch may name beside the kernel's parameters. They tune the compiler and change no result.
 LAUNCH_OPTIONS = frozenset(
@@ -46,8 +46,6 @@ def install() -> None:
         setattr(tl.tensor, name, method)
     # triton-ascend allows block sizes that aren't powers of two.
     triton._utils.is_power_of_two = lambda size: True
-    # Timings on a CPU say nothing about a card. With equal ones, `triton.autotune` takes its first configuration.
-    triton.runtime.autotuner.Autotuner._bench = lambda self, *args, **kwargs: [0.0, 0.0, 0.0]
 
 
 def _add_driver() -> None:
