@@ -1,71 +1,41 @@
-"""Time and peak memory of a lane on the virtual backend, beside the same suites under plain pytest.
+"""Time and peak memory of one of cardlane's own lanes on the virtual backend, beside an earlier commit's.
 
-    .ci/loopback-only .venv/bin/python benchmarks/virtual_lane.py [LANE]
+    .ci/loopback-only .venv/bin/python benchmarks/virtual_lane.py [COMMIT [LANE]]
 
-The Python needs cardlane installed (`pip install -e .`), and the lane must have run once before.
+The Python needs cardlane installed (`pip install -e .`). The lane must have run once before, with a network.
 """
 
-import contextlib
-import os
-import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import psutil
+from clones import copy_of
+from process_memory import Measurement, measure
 
-from cardlane.config import load_project
-from cardlane.runner.backends.virtual import Virtual
-from cardlane.runner.target import build_bridge, target_for
-
-SAMPLE_SECONDS = 2
+REPOSITORY = Path(__file__).resolve().parents[1]
+FIRST_RELEASE = "3d2bc46"
 
 
-def tree_bytes(root: psutil.Process) -> int:
-    """Proportional set size, which counts a page that forked workers share once."""
-    total = 0
-    with contextlib.suppress(psutil.Error):
-        for process in (root, *root.children(recursive=True)):
-            with contextlib.suppress(psutil.Error):
-                total += process.memory_full_info().pss
-    return total
-
-
-def measure(command: Sequence[str], env: Mapping[str, str]) -> tuple[float, float]:
-    """Seconds and peak gigabytes."""
-    began, peak = time.monotonic(), 0
-    with tempfile.TemporaryFile("w+") as log, subprocess.Popen(command, env=env, stdout=log, stderr=log) as process:
-        root = psutil.Process(process.pid)
-        while process.poll() is None:
-            peak = max(peak, tree_bytes(root))
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(SAMPLE_SECONDS)
-        if process.returncode:
-            log.seek(0)
-            sys.exit(f"{log.read()}\nThe run failed, so its figures would mean nothing.")
-    return time.monotonic() - began, peak / 1e9
-
-
-def main(name: str = "2cards") -> None:
-    project = load_project(Path.cwd())
-    lane, backend = project.lanes[name], Virtual(project, os.environ, emit=print)
+def measure_lane(checkout: Path, lane: str) -> Measurement:
+    """Run the lane with that checkout's own cardlane and suites."""
+    cardlane = [sys.executable, str(checkout / "tooling/cardlane/launch.py"), "cardlane"]
     with tempfile.TemporaryDirectory() as scratch:
-        ours = measure(
-            [sys.executable, "-m", "cardlane", "run", name, "--backend=virtual", f"--out={scratch}"], os.environ
-        )
-        target = target_for(lane, None, backend, project.root, build_bridge(Path(scratch, "bridge"), backend))
-        suites = target.bridge / "cardlane/suites"
-        pytest = [target.python, "-m", "pytest", "-p", "cardlane.testing.plugin", "-p", "no:cacheprovider"]
-        peer = measure(
-            [*pytest, "-c", str(suites / "pytest.ini"), *(str(suites / f"test_{suite}.py") for suite in lane.suites)],
-            {**target.job_env, "ASCEND_RT_VISIBLE_DEVICES": ",".join(map(str, range(lane.cards)))},
-        )
+        log = Path(scratch, "log")
+        measured = measure([*cardlane, "run", lane, "--backend=virtual", f"--out={scratch}/out"], checkout, log)
+        if measured.status:
+            sys.exit(f"{log.read_text()}\nThe run failed, so its figures would mean nothing.")
+    return measured
+
+
+def main(commit: str = FIRST_RELEASE, lane: str = "2cards") -> None:
+    ours = measure_lane(REPOSITORY, lane)
+    with copy_of(str(REPOSITORY)) as copy:
+        copy.start_at(commit)
+        earlier = measure_lane(copy.folder, lane)
     print(f"{'':14}{'seconds':>8}{'peak GB':>9}")
-    print(f"{'cardlane run':14}{ours[0]:8.0f}{ours[1]:9.1f}")
-    print(f"{'plain pytest':14}{peer[0]:8.0f}{peer[1]:9.1f}")
-    print(f"{'ratio':14}{ours[0] / peer[0]:8.2f}{ours[1] / peer[1]:9.2f}")
+    print(f"{'this checkout':14}{ours.seconds:8.0f}{ours.gigabytes:9.1f}")
+    print(f"{commit:14}{earlier.seconds:8.0f}{earlier.gigabytes:9.1f}")
+    print(f"{'ratio':14}{ours.seconds / earlier.seconds:8.2f}{ours.gigabytes / earlier.gigabytes:9.2f}")
 
 
 if __name__ == "__main__":
