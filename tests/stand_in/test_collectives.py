@@ -48,6 +48,40 @@ def test_collectives_cross_processes():
     assert [spies.calls(rank)["replays"] for rank in range(2)] == [1, 1]
 
 
+def exchange_many_sizes(rank):
+    torch.npu.set_device(rank.index)
+    dist.init_process_group("hccl")
+    for size in (0, 1, 20_000, 500_000):
+        values = torch.arange(size).float()
+        own = (values + rank.index).npu()
+        gathered = own.new_empty(2, size)
+        dist.all_gather_into_tensor(gathered, own)
+        assert torch.equal(gathered.cpu(), torch.stack([values, values + 1]))
+        largest = own.clone()
+        dist.all_reduce(largest, dist.ReduceOp.MAX)
+        assert torch.equal(largest.cpu(), values + 1)
+        dist.all_reduce(own)
+        assert torch.equal(own.cpu(), 2 * values + 1)
+
+    with pytest.raises(RuntimeError, match=r"sent \d bytes where rank \d expected"):
+        dist.all_reduce(torch.ones(1 + rank.index, device="npu"))
+
+    group = dist.new_group([0, 1])
+    own = torch.ones(1, device="npu")
+    dist.all_reduce(own, group=group)
+    if rank.index == 1:
+        # The end of a process does the same, but the harness keeps each rank until all have returned.
+        group._get_backend(torch.device("npu")).mesh.peers[0].close()
+    else:
+        with pytest.raises(RuntimeError, match="HCCL collective failed on rank 0"):
+            dist.all_reduce(own, group=group)
+
+
+@pytest.mark.cards(2)
+def test_collectives_carry_any_size_and_notice_a_peer_that_differs_or_is_gone():
+    run_ranks(exchange_many_sizes, 2, timeout=60)
+
+
 def test_the_memory_wait_fails_where_torch_sees_no_card(monkeypatch):
     monkeypatch.setenv("ASCEND_RT_VISIBLE_DEVICES", "")
     with pytest.raises(RuntimeError, match="sees no NPU"):

@@ -1,4 +1,4 @@
-"""torch.distributed's `hccl` backend, over gloo between the real processes."""
+"""torch.distributed's `hccl` backend, between the real processes: over gloo, and over `mesh` where that is quicker."""
 
 import datetime
 import functools
@@ -9,6 +9,7 @@ import torch.distributed as dist
 
 from . import capture
 from .execution import require_one_device
+from .mesh import Mesh
 from .storage import CPU, as_host, map_leaves
 
 COLLECTIVES = (
@@ -29,6 +30,8 @@ COLLECTIVES = (
 )
 # These return before their peer has answered, or two ranks that both send first would deadlock.
 POINT_TO_POINT = ("send", "recv_")
+# On the mesh every rank gets every tensor of a sum, which is the quicker way only for small ones.
+SMALL_SUM_BYTES = 2**18
 
 _c10d = torch.library.Library("c10d", "IMPL")
 # C++ holds only the gloo half of a backend, so its Python half would be collected.
@@ -44,6 +47,7 @@ class ProcessGroupHCCL(dist.ProcessGroupGloo):  # type: ignore[misc]
         # The user's group takes `npu` tensors only, as a real one does. This twin takes their host views.
         self.host_group = dist.ProcessGroup(store, rank, size)
         self.host_group._register_backend(CPU, dist.ProcessGroup.BackendType.GLOO, self)
+        self.timeout_seconds = timeout.total_seconds()
         self.comm_name = f"virtual-group-{len(_backends)}"
         _backends[self.comm_name] = self
 
@@ -51,11 +55,30 @@ class ProcessGroupHCCL(dist.ProcessGroupGloo):  # type: ignore[misc]
         """Return the name by which ops that communicate find this group."""
         return self.comm_name
 
+    @functools.cached_property
+    def mesh(self) -> Mesh:
+        """Connect at the first use, because most groups never have one."""
+        return Mesh(self.host_group, self.timeout_seconds)
+
     def exchange_rows(self, rows: torch.Tensor, send_counts: list[int], receive_counts: list[int]) -> torch.Tensor:
         """Send each rank its run of a host tensor's rows, and return those that the ranks sent here, in their order."""
         received = rows.new_empty((sum(receive_counts), *rows.shape[1:]))
-        self.host_group.alltoall_base(received, rows.contiguous(), receive_counts, send_counts).wait()
+        self.mesh.exchange(rows.split_with_sizes(send_counts), received.split_with_sizes(receive_counts))
         return received
+
+    def gather_into(self, output: torch.Tensor, own: torch.Tensor) -> None:
+        """Fill a contiguous host tensor with the tensors of all ranks, in their order."""
+        if output.dtype != own.dtype or output.numel() != self.size() * own.numel():
+            raise RuntimeError(
+                f"{self.size()} tensors of {own.numel()} {own.dtype} don't fill one of {output.numel()} {output.dtype}"
+            )
+        self.mesh.exchange([own] * self.size(), output.view(self.size(), *own.shape).unbind())
+
+    def sum_in_place(self, own: torch.Tensor) -> None:
+        """Replace a host tensor by the sum over all ranks. Each adds in the same order, so all get the same bits."""
+        gathered = own.new_empty((self.size(), *own.shape))
+        self.gather_into(gathered, own)
+        own.copy_(gathered.sum(0))
 
 
 def find_group(comm_name: str) -> ProcessGroupHCCL:
@@ -70,23 +93,34 @@ def install() -> None:
     dist.Backend.register_backend("hccl", ProcessGroupHCCL, devices=["npu"])
     for name in (*COLLECTIVES, *POINT_TO_POINT):
         op = getattr(torch.ops.c10d, name).default
-        _c10d.impl(name, functools.partial(_communicate, op), "PrivateUse1", allow_override=True)
+        group_place = [argument.name for argument in op._schema.arguments].index("process_group")
+        _c10d.impl(name, functools.partial(_communicate, op, group_place), "PrivateUse1", allow_override=True)
 
 
-def _communicate(op: Any, *args: Any, **kwargs: Any) -> Any:
+def _communicate(op: Any, group_place: int, *args: Any, **kwargs: Any) -> Any:
     require_one_device(op, args)
-    at = next(at for at, argument in enumerate(op._schema.arguments) if argument.name == "process_group")
     host_args = map_leaves(lambda value: as_host(value) if isinstance(value, torch.Tensor) else value, list(args))
-    host_args[at] = dist.ProcessGroup.unbox(args[at])._get_backend(torch.device("npu")).host_group.boxed()
+    group = dist.ProcessGroup.unbox(args[group_place])._get_backend(torch.device("npu"))
 
     def start() -> Any:
+        host_args[group_place] = group.host_group.boxed()
         result = op(*host_args, **kwargs)
         return result[-1] if isinstance(result, tuple) else result
 
     if op._opname in POINT_TO_POINT and not capture.is_capturing():
         return start()
-    capture.launch(lambda: dist.Work.unbox(start()).wait())
+    if op._opname == "allreduce_" and _is_small_sum(host_args[0], host_args[2]):
+        capture.launch(lambda: group.sum_in_place(host_args[0][0]))
+    elif op._opname == "_allgather_base_" and host_args[0].is_contiguous():
+        capture.launch(lambda: group.gather_into(host_args[0], host_args[1]))
+    else:
+        capture.launch(lambda: dist.Work.unbox(start()).wait())
     done = torch.futures.Future()
     done.set_result(args[0])
     work = torch._C._distributed_c10d._create_work_from_future(done).boxed()
     return (args[0], work) if len(op._schema.returns) == 2 else work
+
+
+def _is_small_sum(tensors: list[torch.Tensor], reduction: Any) -> bool:
+    is_sum: bool = reduction.op() == int(dist.ReduceOp.SUM)
+    return is_sum and len(tensors) == 1 and tensors[0].nbytes <= SMALL_SUM_BYTES
