@@ -174,3 +174,14 @@ def test_a_capture_tells_equal_numbers_of_two_types_apart():
     graph.replay()
     assert [result.dtype for result in results] == [torch.int32, torch.float32, torch.int32]
     assert len({result.data_ptr() for result in results}) == 3
+
+
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
+def test_a_parameters_data_can_move_to_the_host_and_back(mode):
+    with mode():
+        weight = torch.nn.Parameter(torch.ones(2, device="npu"), requires_grad=False)
+        weight.data = weight.data.cpu() + 1
+        assert weight.device.type == "cpu"
+        weight.data = weight.data.npu()
+        assert (weight + 1).device.type == "npu"
+        assert weight.tolist() == [2, 2]

@@ -48,6 +48,8 @@ def install() -> None:
     _allocate_storages_through_tensors()
     _keep_generators_on_the_host()
     _name_the_dispatch_key()
+    for key in ("PrivateUse1", "AutogradPrivateUse1"):
+        _aten.impl("_has_compatible_shallow_copy_type", _can_take_the_place_of, key)
 
 
 def _forwarder(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -57,6 +59,13 @@ def _forwarder(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _unpinned(kernel: Any, keys: Any, *args: Any, pin_memory: bool | None = None, **kwargs: Any) -> Any:
     return kernel.call_boxed(keys, *args, **kwargs)
+
+
+def _can_take_the_place_of(tensor: torch.Tensor, data: torch.Tensor) -> bool:
+    """Allow `parameter.data = data` between the host and the device, which is how weights are offloaded."""
+    if torch._C._dispatch_isTensorSubclassLike(tensor) != torch._C._dispatch_isTensorSubclassLike(data):
+        return False
+    return all(it.device.type in ("cpu", "npu") and it.layout == torch.strided for it in (tensor, data))
 
 
 def _allocate_storages_through_tensors() -> None:
