@@ -13,6 +13,7 @@ from triton.language.extra.cann import extension
 from triton.runtime.errors import InterpreterError
 
 exponential = tl.exp
+TEN = tl.constexpr(10)
 
 
 def run(kernel, size, *args, dtype=torch.int64, grid=(1,), **kwargs):
@@ -59,6 +60,14 @@ class TestSyntax:
 
         assert run(kernel, 4) == [-1, -1, 0, 0]
 
+    def test_a_constant_on_the_left_of_a_tensor_gives_a_tensor(self):
+        @triton.jit
+        def kernel(out):
+            at = tl.arange(0, 3)
+            tl.store(out + at, (TEN - at).to(tl.int64) * (TEN > at * 5).to(tl.int64))
+
+        assert run(kernel, 3) == [10, 9, 0]
+
     def test_a_function_of_the_language_works_under_another_name(self):
         @triton.jit
         def kernel(out):
@@ -88,6 +97,15 @@ class TestMemory:
         source = torch.arange(6, dtype=torch.bfloat16, device="npu")
         assert run(kernel, 4, source, dtype=torch.bfloat16) == [3, 6, -1, -1]
 
+    @pytest.mark.parametrize(("offset", "expected"), [(-1, [0, 1]), (2, [3, 0]), (4, [0, 0]), (-3, [0, 0])])
+    def test_a_block_pointer_may_start_before_or_after_its_tensor(self, offset, expected):
+        @triton.jit
+        def kernel(out, source, offset):
+            block = tl.make_block_ptr(source, (3,), (1,), (offset,), (2,), (0,))
+            tl.store(out + tl.arange(0, 2), tl.load(block, boundary_check=(0,)))
+
+        assert run(kernel, 2, torch.arange(-3, 9, device="npu")[4:], offset) == expected
+
     def test_an_address_in_a_tensor_can_be_followed(self):
         @triton.jit
         def kernel(out, addresses):
@@ -109,6 +127,16 @@ class TestAscendExtension:
             tl.store(out + 6, extension.get_element(block, (1, tl.program_id(0) + 1)))
 
         assert run(kernel, 7) == [0, 0, 20, 3, 30, 50, 4]
+
+    def test_sort_within_a_scope(self):
+        @triton.jit
+        def kernel(out):
+            at = tl.arange(0, 6)
+            with extension.scope(core_mode="vector"):
+                rows = extension.sort((at * 5 % 7).reshape(2, 3), dim=1, descending=True)
+            tl.store(out + at, rows.reshape(6))
+
+        assert run(kernel, 6) == [5, 3, 0, 6, 4, 1]
 
     def test_a_slice_past_the_end_is_an_error(self):
         @triton.jit

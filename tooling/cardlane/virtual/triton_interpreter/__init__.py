@@ -8,7 +8,7 @@ A launch goes this way:
 - `syntax` makes Python read the kernel's source as the compiler does.
 - `language` makes `triton.language` callable. Triton's own rules of types and shapes decide each operation, and
   `builder` computes it with numpy. `operators`, `shortcuts` and `reductions` are quicker ways to the same results.
-- `values`, `narrow_floats` and `memory` say how a value is kept, and how it is read and written.
+- `values` and `narrow_floats` say how a value is kept. `memory` and `block_pointers` read and write it.
 - Inside `torch.compile`, `tracing` first turns the launch into an op of the graph.
 
 `vendor`, `extension` and `libdevice` add what triton-ascend has and Triton lacks.

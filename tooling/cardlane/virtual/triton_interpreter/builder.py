@@ -9,7 +9,7 @@ from triton._C.libtriton import ir
 from triton.language.semantic import TritonSemantic
 from triton.runtime import interpreter
 
-from . import memory
+from . import block_pointers, memory
 from .narrow_floats import BFLOAT16, Array
 from .values import Handle, convert, get_form, get_numpy_type, make_handle
 
@@ -17,8 +17,8 @@ from .values import Handle, convert, get_form, get_numpy_type, make_handle
 class Program(threading.local):
     """The program of a grid that this thread runs now."""
 
-    index = (0, 0, 0)
-    grid = (1, 1, 1)
+    index: tuple[int, ...] = (0, 0, 0)
+    grid: tuple[int, ...] = (1, 1, 1)
 
 
 program = Program()
@@ -108,6 +108,14 @@ class Builder(interpreter.InterpreterBuilder):  # type: ignore[misc]
     def create_masked_store(self, ptrs: Handle, value: Handle, mask: Any, *hints: Any) -> None:
         memory.store(get_form(ptrs.get_element_ty()), ptrs.data, value.data, _get_mask_data(mask))
 
+    def create_tensor_pointer_load(self, ptr: Any, boundary_check: Any, padding_option: Any, *hints: Any) -> Handle:
+        if padding_option == ir.PADDING_OPTION.PAD_NAN:
+            return block_pointers.load(ptr, boundary_check, np.nan)
+        return block_pointers.load(ptr, boundary_check, 0)
+
+    def create_tensor_pointer_store(self, ptr: Any, value: Handle, boundary_check: Any, *hints: Any) -> None:
+        block_pointers.store(ptr, value, boundary_check)
+
     def create_atomic_cas(self, ptr: Handle, cmp: Handle, val: Handle, sem: Any, scope: Any) -> Handle:
         old = super().create_atomic_cas(ptr, _to_bits(cmp), _to_bits(val), sem, scope)
         return _from_bits(old.data, val.dtype)
@@ -138,7 +146,8 @@ class Builder(interpreter.InterpreterBuilder):  # type: ignore[misc]
 
 def _convert_to(data: Array, triton_type: Any) -> Handle:
     form = get_form(triton_type.scalar)
-    get_numpy_type(form.dtype)
+    if form.numpy_type is None:
+        raise NotImplementedError(f"A cast to {form.dtype} has no stand-in on the virtual device")
     return Handle(convert(data, form), form.dtype)
 
 
@@ -157,7 +166,7 @@ def _from_bits(bits: Array, dtype: Any) -> Handle:
 
 
 def _get_mask_data(mask: Any) -> Array:
-    # The mask of a block pointer comes as a bare array.
+    # The mask of a tensor descriptor comes as a bare array.
     if isinstance(mask, Handle):
         mask = mask.data
     return mask.astype(bool, copy=False)

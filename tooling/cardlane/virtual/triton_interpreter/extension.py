@@ -1,7 +1,10 @@
 """The operations that triton-ascend adds in `triton.language.extra.cann.extension`."""
 
+import contextlib
 import operator
 from typing import Any
+
+import numpy as np
 
 from .shortcuts import count_in_tensors
 from .values import Shape, get_form, wrap
@@ -29,12 +32,34 @@ def insert_slice(ful: Any, sub: Any, offsets: Any, sizes: Any, strides: Any) -> 
     return wrap(data, ful.form)
 
 
+def sort(ptr: Any, dim: Any = -1, descending: Any = False) -> Any:
+    """Sort a block along its last axis."""
+    if operator.index(dim) not in (-1, len(ptr.form.sizes) - 1):
+        raise NotImplementedError(f"sort with dim={dim}, not the last axis, has no stand-in on the virtual device")
+    data = np.sort(ptr.handle.data)
+    if descending:
+        data = data[..., ::-1]
+    return wrap(data, ptr.form)
+
+
+def scope(core_mode: str) -> Any:
+    """Choose the kind of core for a `with` block, which changes no result."""
+    return contextlib.nullcontext()
+
+
 def _drop_hint(*args: Any, **kwargs: Any) -> None:
     """Do nothing, because a hint to the compiler changes no result."""
 
 
 TENSOR_METHODS = {"get_element": get_element, "extract_slice": extract_slice, "insert_slice": insert_slice}
-FUNCTIONS = {**TENSOR_METHODS, "parallel": count_in_tensors, "compile_hint": _drop_hint, "multibuffer": _drop_hint}
+FUNCTIONS = {
+    **TENSOR_METHODS,
+    "sort": sort,
+    "scope": scope,
+    "parallel": count_in_tensors,
+    "compile_hint": _drop_hint,
+    "multibuffer": _drop_hint,
+}
 
 
 def _read_numbers(values: Any) -> Shape:

@@ -59,6 +59,20 @@ def install() -> None:
         _replace(f"__r{name}__", compute, is_reflected=True)
     for name, compute in COMPARISONS.items():
         _replace(f"__{name}__", compute)
+    for name in (*ARITHMETIC, *COMPARISONS):
+        _defer_to_tensors(f"__{name}__")
+
+
+def _defer_to_tensors(name: str) -> None:
+    """Make a `tl.constexpr` leave an operation with a tensor to that tensor. It would wrap the result as a constant."""
+    of_constants = getattr(tl.constexpr, name)
+
+    def operate(constant: Any, other: Any) -> Any:
+        if type(other) is Tensor:
+            return NotImplemented
+        return of_constants(constant, other)
+
+    setattr(tl.constexpr, name, operate)
 
 
 def _replace(name: str, compute: Function, is_reflected: bool = False) -> None:
