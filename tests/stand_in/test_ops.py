@@ -116,6 +116,21 @@ def test_eagle_inputs_get_room_for_drafts(extension, shift, ids, positions, reje
         assert found[5].tolist() == [0, 1, 2, 4]
 
 
+def test_ngram_drafts_repeat_what_followed_the_first_match(extension):
+    values = (
+        [[1, 2, 3, 1, 0, 0], [1, 2, 1, 0, 0, 0], [4, 5, 0, 0, 0, 0]],
+        [4, 3, 2],
+        [[2, -1], [2, 1], [6, 99]],
+        [0, 1, 0],
+    )
+    inputs = [torch.tensor(value, dtype=torch.int32).npu() for value in values]
+    _, next_tokens, drafts, counts = extension.npu_ngram_spec_decode(*inputs, 10, 2, 3, 4)
+    assert inputs[0].tolist() == [[1, 2, 3, 1, 2, 0], [1, 2, 1, 0, 0, 0], [4, 5, 6, 0, 0, 0]]
+    assert next_tokens.tolist() == [2, 1, 6]
+    assert drafts.tolist() == [[3, 1, 2, -1], [-1] * 4, [-1] * 4]
+    assert counts.tolist() == [3, 0, 0]
+
+
 def test_printing_happens_at_each_replay(extension, capsys):
     tensor = torch.tensor([7]).npu()
     graph = torch.npu.NPUGraph()

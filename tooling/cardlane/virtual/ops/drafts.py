@@ -1,4 +1,4 @@
-"""The inputs of a draft model, for speculative decoding."""
+"""Speculative decoding: the inputs of a draft model, and drafts from n-grams."""
 
 from typing import Any
 
@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 
 from .registry import fused
+
+NO_TOKEN = -1
 
 
 def _allocate_results(
@@ -70,4 +72,48 @@ def expand_eagle_inputs(
         new_rows[request * slots : (request + 1) * slots] = torch.arange(next_row, drafts.stop)
         if shift_input_ids:
             hidden_rows[start:end] = torch.arange(first_row, first_row + end - start)
+    return results
+
+
+def _allocate_drafts(token_ids: Tensor, k: int, **_: Any) -> tuple[Tensor, ...]:
+    requests = len(token_ids)
+    drafts = token_ids.new_full((requests, k), NO_TOKEN)
+    return token_ids, token_ids.new_zeros(requests), drafts, token_ids.new_zeros(requests)
+
+
+@fused(
+    "_C_ascend::npu_ngram_spec_decode(Tensor(a!) token_ids, Tensor num_tokens_no_spec, Tensor sampled_token_ids, "
+    "Tensor discard_request_mask, int vocab_size, int min_n, int max_n, int k) -> "
+    "(Tensor token_ids, Tensor next_token_ids, Tensor draft_token_ids, Tensor num_valid_draft_tokens)",
+    shapes=_allocate_drafts,
+)
+def draft_from_ngrams(
+    token_ids: Tensor,
+    num_tokens_no_spec: Tensor,
+    sampled_token_ids: Tensor,
+    discard_request_mask: Tensor,
+    vocab_size: int,
+    min_n: int,
+    max_n: int,
+    k: int,
+) -> tuple[Tensor, ...]:
+    """Append each request's sampled tokens, and draft the tokens that followed an earlier copy of its last ones."""
+    results = _allocate_drafts(token_ids, k)
+    _, next_tokens, drafts, draft_counts = results
+    is_valid = (sampled_token_ids != NO_TOKEN) & (sampled_token_ids < vocab_size) & (discard_request_mask == 0)[:, None]
+    sampled = sampled_token_ids.where(is_valid, NO_TOKEN)
+    for request, length in enumerate(num_tokens_no_spec.tolist()[: len(token_ids)]):
+        tokens = token_ids[request, : length + int(is_valid[request].sum())]
+        if len(tokens) <= length:
+            next_tokens[request] = token_ids[request, max(length - 1, 0)]
+            continue
+        tokens[length:] = sampled[request, : len(tokens) - length]
+        next_tokens[request] = tokens[-1]
+        # The kernel tries the shortest n-gram first, and every longer match holds a match of that one.
+        if min_n <= max_n and min_n < len(tokens):
+            matches = (tokens[:-1].unfold(0, min_n, 1) == tokens[-min_n:]).all(-1).nonzero()
+            if len(matches):
+                following = tokens[int(matches[0]) + min_n :][:k]
+                drafts[request, : len(following)] = following
+    draft_counts.copy_((drafts != NO_TOKEN).cumprod(-1).sum(-1))
     return results
