@@ -80,7 +80,7 @@ def write_greedily(network, tokens, count):
 
 
 def assert_first_token_matters(network, tokens):
-    assert torch.equal(tokens[0, 1:], tokens[1, 1:])
+    assert (tokens[0] != tokens[1]).nonzero().max() <= 1
     if network.can_generate():
         answers = write_greedily(network, tokens, CHOICE_STAGES)
         assert len(answers.unique(dim=0)) > 1
@@ -89,7 +89,7 @@ def assert_first_token_matters(network, tokens):
     results = network(tokens)[0]
     if results.ndim == 3:
         results = results[:, -1]
-    assert (results - results[0]).abs().max() > 1e-3
+    assert (results - results[0]).abs().max() > 1e-2
 
 
 @pytest.mark.parametrize("name", [name for name, recipe in RECIPES.items() if not recipe.adapter])
@@ -148,6 +148,12 @@ def test_the_tokenizer_keeps_prose_short_and_loses_no_text():
     odd = "  naïve\t你好 <|picture|>\r\n3.14159 "
     assert tokenizer.decode(tokenizer.encode(odd)) == odd
     assert len(tokenizer.encode("<|picture|>")) == 1
+
+
+def test_an_encoders_tokenizer_marks_the_two_texts_of_a_pair(built):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(built("dengcao/ms-marco-MiniLM-L6-v2"))
+    assert tokenizer.chat_template is None
+    assert tokenizer(" the", " water is").token_type_ids == [0, 0, 0, 1, 1, 1]
 
 
 def read_own_recipe(folder, keys):

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import transformers
 from PIL import Image
 
 from cardlane.tiny_models.adapters import replace_with_adapter
@@ -14,7 +15,7 @@ from cardlane.tiny_models.drafts import add_mtp_layer, convert_to_eagle3
 from cardlane.tiny_models.quantization import quantise
 from cardlane.tiny_models.recipe import IMAGE_FOLDER, Recipe, RecipeError, merge_tables
 from cardlane.tiny_models.ties import RESERVED_CHANNELS, avoid_ties
-from cardlane.tiny_models.tokenizer import make_tokenizer
+from cardlane.tiny_models.tokenizer import adapt_to_encoder, make_tokenizer
 
 MOST_PARAMETERS = 100_000_000
 IMAGE_SIZE = (224, 160)
@@ -32,6 +33,8 @@ def build_model(recipe: Recipe, folder: Path) -> None:
     network = model_class(make_config(model_class, fields))
     _vary_constant_weights(network)
     network.to(torch.bfloat16).save_pretrained(folder)
+    if model_class.config_class in transformers.MODEL_FOR_MASKED_LM_MAPPING:
+        adapt_to_encoder(tokenizer, getattr(network.config, "type_vocab_size", 1))
     tokenizer.save_pretrained(folder)
 
     # transformers renames and splits weights when it saves them, so the remaining steps work on what it saved.

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import transformers
-from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
+from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
 from cardlane.tiny_models.recipe import RecipeError
 from cardlane.tiny_models.stages import STAGES, stage_tokens
@@ -55,6 +55,20 @@ def make_tokenizer(own_tokens: list[str]) -> Any:
         pad_token=PAD,
         chat_template=CHAT_TEMPLATE,
     )
+
+
+def adapt_to_encoder(tokenizer: Any, token_types: int) -> None:
+    """Make the tokenizer behave as BERT's does: it marks the ends of a text, and which of two texts a token is in."""
+    # Where there is a chat template, sentence-transformers applies it to a pair of texts and vLLM doesn't.
+    tokenizer.chat_template = None
+    tokenizer.backend_tokenizer.post_processor = processors.TemplateProcessing(
+        single=f"{END} $A {END}",
+        pair=f"{END} $A {END} $B:1 {END}:1",
+        special_tokens=[(END, tokenizer.convert_tokens_to_ids(END))],
+    )
+    if token_types > 1:
+        tokenizer.init_kwargs["model_input_names"] = ["input_ids", "token_type_ids", "attention_mask"]
+        tokenizer.model_input_names = tokenizer.init_kwargs["model_input_names"]
 
 
 @functools.cache

@@ -59,6 +59,8 @@ def _hub_variables(hub: Path) -> dict[str, str]:
         "SENTENCE_TRANSFORMERS_HOME": str(hub / "hf"),
         "HF_MODULES_CACHE": str(hub / "hf-modules"),
         "MODELSCOPE_CACHE": str(hub / "modelscope"),
+        # ModelScope's client writes a file there even when it is offline.
+        "MODELSCOPE_CREDENTIALS_PATH": str(hub / "modelscope-session"),
         "VLLM_ASSETS_CACHE": str(hub / "vllm-assets"),
         # Online, the hubs' clients would download the real model over the tiny one.
         "HF_HUB_OFFLINE": "1",
