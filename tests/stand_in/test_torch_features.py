@@ -7,6 +7,7 @@ import operator
 import os
 import pickle
 import subprocess
+import sys
 import time
 
 import psutil
@@ -185,3 +186,8 @@ def test_a_parameters_data_can_move_to_the_host_and_back(mode):
         weight.data = weight.data.npu()
         assert (weight + 1).device.type == "npu"
         assert weight.tolist() == [2, 2]
+
+
+def test_torch_npu_can_be_imported_before_torch():
+    code = "import torch_npu, torch; print(torch.ones(1).npu().device)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "npu:0\n"

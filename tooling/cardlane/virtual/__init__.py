@@ -4,9 +4,19 @@ The virtual backend puts this package on the target's path under the name `torch
 same entry point as the real one. That is why its imports are all relative.
 """
 
+# ruff: noqa: E402
+
 import sys
 import warnings
 from typing import Any
+
+
+def _autoload() -> None:
+    """Do nothing, because importing the package does the work.
+
+    torch calls this at the end of its own import. That is in the next line if `import torch_npu` comes first.
+    """
+
 
 import torch
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
@@ -30,10 +40,6 @@ libhccl.install()
 placeholders.install()
 triton_interpreter.install()
 ops.install(sys.modules[__name__])
-
-
-def _autoload() -> None:
-    """torch calls this, and importing the package has done the work by then."""
 
 
 def __getattr__(name: str) -> Any:
