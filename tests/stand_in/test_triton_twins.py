@@ -10,7 +10,7 @@ from torch_npu import substitutions
 from torch_npu.triton_interpreter.twins import registry
 from vllm_ascend.ops.triton import rope, triton_utils
 from vllm_ascend.ops.triton.batch_invariant import matmul
-from vllm_ascend.ops.triton.linearnorm import split_qkv_rmsnorm_rope
+from vllm_ascend.ops.triton.linearnorm import split_qkv_rmsnorm_mrope, split_qkv_rmsnorm_rope
 
 TOKENS = 5
 
@@ -81,6 +81,30 @@ class TestRope:
             return rope.rope_forward_triton_siso(heads, rope_dim=rope_size, is_neox_style=is_neox_style, **angles)
 
         torch.testing.assert_close(*run_kernel_and_twin("_triton_rope_siso", work, read_twins_used), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("has_gate_and_bias", [False, True])
+@pytest.mark.parametrize("is_interleaved", [False, True])
+@pytest.mark.parametrize("rope_size", [16, 32])
+def test_split_qkv_rmsnorm_mrope(read_twins_used, has_gate_and_bias, is_interleaved, rope_size):
+    kernel = split_qkv_rmsnorm_mrope.split_qkv_rmsnorm_mrope_kernel.fn
+    if (kernel.__name__, registry.compute_digest(kernel)) not in registry.twins_by_source:
+        pytest.skip("This release has another version of the kernel, which is interpreted")
+
+    def draw_floats(*shape):
+        return draw(*shape, dtype=torch.float32)
+
+    def work():
+        arguments = {"num_q_heads": 4, "num_kv_heads": 2, "head_size": 32, "eps": 0.1, "rope_dim": rope_size}
+        arguments.update(mrope_section=[rope_size // 2 - 5, 3, 2], is_interleaved=is_interleaved)
+        width = 256
+        if has_gate_and_bias:
+            arguments.update(has_gate=True, q_bias=draw_floats(32), k_bias=draw_floats(32))
+            width = 384
+        tensors = (draw_floats(TOKENS, width), draw_floats(32), draw_floats(32), draw_floats(3, TOKENS, rope_size))
+        return split_qkv_rmsnorm_mrope.triton_split_qkv_rmsnorm_mrope(*tensors, **arguments)
+
+    torch.testing.assert_close(*run_kernel_and_twin("split_qkv_rmsnorm_mrope_kernel", work, read_twins_used))
 
 
 @pytest.mark.parametrize("has_bias", [False, True])

@@ -51,7 +51,7 @@ def unpack_int4(words: Tensor) -> Tensor:
 
 def is_packed_by_column(weight: Tensor) -> bool:
     """Tell whether an int4 matrix was packed and then transposed, so that its words run down the columns."""
-    return weight.dtype == torch.int32 and weight.stride(-2) == 1 and weight.stride(-1) != 1
+    return bool(weight.dtype == torch.int32 and weight.stride(-2) == 1 and weight.stride(-1) != 1)
 
 
 def unpack_weight(weight: Tensor) -> Tensor:
