@@ -138,10 +138,25 @@ class TestAscendExtension:
 
         assert run(kernel, 6) == [5, 3, 0, 6, 4, 1]
 
-    def test_a_slice_past_the_end_is_an_error(self):
+    def test_a_slice_may_be_read_past_the_end(self):
         @triton.jit
         def kernel(out):
-            extension.extract_slice(tl.arange(0, 4), (3,), (2,), (1,))
+            tl.store(out + tl.arange(0, 3), extension.extract_slice(tl.arange(0, 4), (2,), (3,), (1,)))
+
+        assert run(kernel, 3) == [2, 3, 0]
+
+    def test_a_cast_can_saturate(self):
+        @triton.jit
+        def kernel(out):
+            at = tl.arange(0, 3)
+            tl.store(out + at, (at * 200.5 - 190).cast(tl.int8, overflow_mode="saturate"))
+
+        assert run(kernel, 3) == [-128, 10, 127]
+
+    def test_writing_a_slice_past_the_end_is_an_error(self):
+        @triton.jit
+        def kernel(out):
+            extension.insert_slice(tl.arange(0, 4), tl.arange(0, 2), (3,), (2,), (1,))
 
         with pytest.raises(InterpreterError, match="Elements 3 to 4 are not all in an axis of length 4"):
             run(kernel, 1)

@@ -8,7 +8,7 @@ import pytest
 import torch
 from torch_npu import substitutions
 from torch_npu.triton_interpreter.twins import registry
-from vllm_ascend.ops.triton import rope, triton_utils
+from vllm_ascend.ops.triton import muls_add, rope, triton_utils
 from vllm_ascend.ops.triton.batch_invariant import matmul
 from vllm_ascend.ops.triton.linearnorm import split_qkv_rmsnorm_mrope, split_qkv_rmsnorm_rope
 
@@ -150,6 +150,14 @@ class TestMatmul:
 
         compare()
         in_step(compare)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+def test_muls_add(read_twins_used, dtype):
+    def work():
+        return muls_add.muls_add_triton(draw(90, 130, dtype=dtype), draw(90, 130, dtype=dtype), 0.3)
+
+    torch.testing.assert_close(*run_kernel_and_twin("muls_add_kernel", work, read_twins_used), rtol=0, atol=0)
 
 
 KERNEL = """

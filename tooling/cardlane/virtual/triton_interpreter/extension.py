@@ -18,8 +18,11 @@ def get_element(src: Any, indice: Any) -> Any:
 
 
 def extract_slice(ful: Any, offsets: Any, sizes: Any, strides: Any) -> Any:
-    """Return a part of a block."""
-    data = ful.handle.data[_make_window(ful, offsets, sizes, strides)]
+    """Return a part of a block. What lies past the block's end is zero here, and undefined on a card."""
+    data = ful.handle.data[_make_window(ful, offsets, sizes, strides, may_pass_the_end=True)]
+    # vllm-ascend's kernels take slices of a fixed size, and mask the rest when they store.
+    if data.shape != _read_numbers(sizes):
+        data = np.pad(data, [(0, size - found) for size, found in zip(_read_numbers(sizes), data.shape, strict=True)])
     return wrap(data, get_form(ful.dtype, data.shape))
 
 
@@ -66,7 +69,9 @@ def _read_numbers(values: Any) -> Shape:
     return tuple(map(operator.index, values))
 
 
-def _make_window(block: Any, offsets: Any, sizes: Any, strides: Any) -> tuple[slice, ...]:
+def _make_window(
+    block: Any, offsets: Any, sizes: Any, strides: Any, may_pass_the_end: bool = False
+) -> tuple[slice, ...]:
     lengths = block.form.sizes
     if not len(lengths) == len(offsets) == len(sizes) == len(strides):
         raise ValueError(f"A block of shape {lengths} needs {len(lengths)} offsets, sizes and strides")
@@ -75,7 +80,7 @@ def _make_window(block: Any, offsets: Any, sizes: Any, strides: Any) -> tuple[sl
     for length, offset, size, stride in parts:
         last = offset + (size - 1) * stride
         # numpy would cut the slice short, or count from the end.
-        if not 0 <= offset <= last < length:
+        if not 0 <= offset < length or (last >= length and not may_pass_the_end):
             raise IndexError(f"Elements {offset} to {last} are not all in an axis of length {length}")
         window.append(slice(offset, last + 1, stride))
     return tuple(window)

@@ -93,8 +93,10 @@ def make_cast(checked: Function) -> Function:
     """Return `tl.cast`, which is also a tensor's `to`."""
     plans: dict[object, tuple[Form, Function]] = {}
 
-    def cast(input: Any, dtype: Any, *rest: Any, **named: Any) -> Any:
+    def cast(input: Any, dtype: Any, *rest: Any, overflow_mode: Any = None, **named: Any) -> Any:
         dtype = unwrap(dtype)
+        if unwrap(overflow_mode) not in (None, "trunc"):
+            input = _saturate(to_tensor(input), dtype, unwrap(overflow_mode))
         if rest or named or type(input) is not Tensor:
             return checked(input, dtype, *rest, **named)
         if input.form.dtype is dtype:
@@ -109,6 +111,15 @@ def make_cast(checked: Function) -> Function:
         return wrap(read(input), form)
 
     return cast
+
+
+def _saturate(tensor: Any, dtype: Any, overflow_mode: str) -> Any:
+    """Limit values to the range of an integer type, as triton-ascend's `overflow_mode="saturate"` does."""
+    if overflow_mode != "saturate" or not dtype.is_int() or dtype.int_bitwidth not in (8, 16, 32):
+        raise NotImplementedError(f"overflow_mode={overflow_mode!r} for {dtype} has no stand-in on the virtual device")
+    # float64 has every value of these integer types.
+    data = np.clip(tensor.handle.data.astype(np.float64), dtype.get_int_min_value(), dtype.get_int_max_value())
+    return wrap(data, get_form(tl.float64, tensor.form.sizes))
 
 
 def make_extremum(checked: Function, compute: Function) -> Function:

@@ -3,7 +3,7 @@
 `registry` ties each twin to the source of its kernel. The other modules hold the twins, by topic.
 """
 
-from . import matmul, mrope, rope
+from . import elementwise, matmul, mrope, rope
 from .registry import prepare
 
-__all__ = ["matmul", "mrope", "prepare", "rope"]
+__all__ = ["elementwise", "matmul", "mrope", "prepare", "rope"]
