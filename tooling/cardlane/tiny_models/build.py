@@ -29,7 +29,7 @@ def build_model(recipe: Recipe, folder: Path) -> None:
     fields = config_fields(recipe, model_class, tokenizer)
     _check_size(model_class, fields)
 
-    torch.manual_seed(0)
+    torch.manual_seed(recipe.seed)
     network = model_class(make_config(model_class, fields))
     _vary_constant_weights(network)
     network.to(torch.bfloat16).save_pretrained(folder)

@@ -34,8 +34,9 @@ KEY_TYPES = {
     "tokens": list,
     "files": dict,
     "images": list,
+    "seed": int,
 }
-TYPE_NAMES = {str: "a string", dict: "a table", list: "a list of strings"}
+TYPE_NAMES = {str: "a string", dict: "a table", list: "a list of strings", int: "a whole number"}
 CHOICES = {
     "quantization": ("w8a8",),
     "pooling": ("cls", "last", "mean"),
@@ -69,6 +70,7 @@ class Recipe:
     tokens: list[str] = field(default_factory=list)
     files: dict[str, dict[str, Any]] = field(default_factory=dict)
     images: list[str] = field(default_factory=list)
+    seed: int = 0
 
 
 def read_recipes(paths: Iterable[Path]) -> dict[str, Recipe]:
@@ -173,7 +175,7 @@ def _check_keys(table: dict[str, Any], prefix: str, also_known: Collection[str] 
 def _has_type(value: object, wanted: type) -> bool:
     if isinstance(value, list) and not all(isinstance(item, str) and item for item in value):
         return False
-    return isinstance(value, wanted)
+    return type(value) is wanted
 
 
 def _suggest(wrong: str, known: Collection[str]) -> str:
@@ -200,6 +202,7 @@ def _make_recipe(name: str, file: Path, values: dict[str, Any]) -> Recipe:
         quantization=values.get("quantization"),
         pooling=values.get("pooling"),
         draft=values.get("draft"),
+        seed=values.get("seed", 0),
         adapter=values.get("adapter"),
         tokens=values.get("tokens", []),
         files=values.get("files", {}),
