@@ -6,7 +6,7 @@ Requests of a similar size are padded to one batch for torch's fused CPU kernel,
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -115,7 +115,8 @@ def attend(
     if query.is_meta:
         return output, log_sums
     for batch in _batch_pieces(_split_requests(requests, window)):
-        columns = _Piece(*torch.tensor(batch).T[..., None])
+        # Each field of this piece is a column with one row for each piece of the batch.
+        columns: Any = _Piece(*torch.tensor(batch).T[..., None])
         steps = torch.arange(batch[0].query_count)
         rows = columns.query_start + steps
         longest = max(piece.last_key - piece.first_key for piece in batch) + 1

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from . import attention_inputs as inputs
 from .attention_core import Memory, Window, attend
-from .registry import fused, no_results
+from .registry import fused, no_results, refuse
 
 
 @fused(
@@ -54,6 +54,8 @@ def _split_padded(
 ) -> list[tuple[int, int]]:
     """Split the rows into requests. In this op, zeros after the last total say that the other rows are padding."""
     if layout != "TND":
+        if totals:
+            raise refuse(op, f"{name} in the {layout} layout")
         return inputs.split_rows(op, name, None, tensor, layout)
     totals = list(totals or [])
     while len(totals) > 1 and totals[-1] == 0:

@@ -82,7 +82,7 @@ def convolve(
 
 
 def _split_requests(x: Tensor, starts: Tensor | None, run_mode: int) -> list[tuple[int, int]]:
-    """Return each request's first and last row, as the card's kernel chooses them."""
+    """Return each request's start and end, as the card's kernel chooses them."""
     if x.dim() != 2:
         raise refuse(_NAME, f"{x.dim()} dimensions in x")
     # With as many requests as rows, the kernel gives each request one row and doesn't read the starts.

@@ -9,7 +9,7 @@ FRACTAL_NZ_FORMAT = 29
 
 
 def npu_format_cast(input: Tensor, acl_format: int, **dtypes: object) -> Tensor:
-    """A format is how a card lays values out, and leaves them as they are. The real one is a Python wrapper too."""
+    """Return the tensor itself, because a format changes no value. The real one is a Python wrapper too."""
     if acl_format not in (ND_FORMAT, FRACTAL_NZ_FORMAT):
         raise refuse("npu_format_cast", f"acl_format={acl_format!r}")
     for name, value in dtypes.items():
