@@ -64,7 +64,7 @@ class TestSyntax:
         @triton.jit
         def kernel(out):
             at = tl.arange(0, 3)
-            tl.store(out + at, (TEN - at).to(tl.int64) * (TEN > at * 5).to(tl.int64))
+            tl.store(out + at, (TEN - at).to(tl.int64) * (TEN > at * 5).to(tl.int64))  # noqa: SIM300
 
         assert run(kernel, 3) == [10, 9, 0]
 
