@@ -1,7 +1,11 @@
 """Every shipped recipe builds, and gives a model on which a test of agreement means something."""
 
+import dataclasses
 import functools
 import json
+import os
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -133,11 +137,23 @@ def test_an_adapter_changes_the_answer_of_its_model(built):
     assert_first_token_matters(network, tokens)
 
 
-def test_a_second_build_gives_the_same_files(built, tmp_path):
+def test_the_builder_gives_the_same_files_in_another_process_and_goes_past_a_wrong_recipe(built, tmp_path):
     name = "Eco-Tech/Qwen3.5-35B-A3B-w8a8-mtp"
-    build_model(RECIPES[name], tmp_path)
-    for file in tmp_path.rglob("*.*"):
-        assert file.read_bytes() == (built(name) / file.relative_to(tmp_path)).read_bytes(), file.name
+    recipe = dataclasses.asdict(RECIPES[name])
+    recipes = {"wrong": {**recipe, "architecture": "Absent"}, "right": recipe}
+    # What a killed build leaves.
+    (tmp_path / "right.draft").mkdir()
+    (tmp_path / "right.draft/half.json").touch()
+
+    command = [sys.executable, "-m", "cardlane.tiny_models", tmp_path]
+    env = {**os.environ, "TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
+    subprocess.run(command, input=json.dumps(recipes), env=env, text=True, check=True)
+
+    assert "no model class Absent" in (tmp_path / "wrong.error").read_text()
+    assert not (tmp_path / "wrong").exists()
+    assert (tmp_path / "right/model.safetensors").exists()
+    for file in (tmp_path / "right").rglob("*.*"):
+        assert file.read_bytes() == (built(name) / file.relative_to(tmp_path / "right")).read_bytes(), file.name
 
 
 def test_the_tokenizer_keeps_prose_short_and_loses_no_text():
