@@ -116,6 +116,14 @@ def test_eagle_inputs_get_room_for_drafts(extension, shift, ids, positions, reje
         assert found[5].tolist() == [0, 1, 2, 4]
 
 
+def test_eagle_inputs_of_requests_that_end_past_their_tokens(extension):
+    values = ([10, 11, 20, 21], [0, 1, 5, 6], [90, 91], [0, 2, 4], [2, 4])
+    inputs = [torch.tensor(value, dtype=torch.int32).npu() for value in values]
+    ids, _, _, is_masked, *_ = extension.npu_copy_and_expand_eagle_inputs(*inputs, 0, 7, 2, True, 7)
+    assert ids.tolist() == [11, 20, 90, 21, 21, 91, 7]
+    assert is_masked.tolist() == [0, 0, 0, 0, 0, 0, 1]
+
+
 def test_ngram_drafts_repeat_what_followed_the_first_match(extension):
     values = (
         [[1, 2, 3, 1, 0, 0], [1, 2, 1, 0, 0, 0], [4, 5, 0, 0, 0, 0]],

@@ -62,7 +62,12 @@ def expand_eagle_inputs(
         drafts = slice(next_row + 1, next_row + slots)
         rejected = slice(drafts.stop, drafts.stop + max(end - last_accepted - 1, 0))
 
-        ids[first_row:next_row] = target_token_ids[start + shift : start + shift + accepted]
+        # A request may end past its own tokens. The kernel then repeats the batch's last token where it must, and
+        # the next request overwrites the rows that both have.
+        for result in (positions, is_rejected, is_masked):
+            result[first_row : rejected.stop] = 0
+        sources = (start + shift + torch.arange(accepted)).clamp(max=len(target_token_ids) - 1)
+        ids[first_row:next_row] = target_token_ids[sources]
         ids[next_row] = next_token_ids[request]
         ids[drafts] = parallel_drafting_token_id
         ids[rejected] = padding_token_id

@@ -39,6 +39,4 @@ def transpose_batchmatmul(
 )
 def batch_matmul_transpose(tensor_a: Tensor, tensor_b: Tensor, tensor_c: Tensor) -> None:
     """Multiply each head's rows of `tensor_a` by that head's matrix, into `tensor_c`."""
-    # On a card the result equals torch's own product to the last bit, so it isn't computed in float32.
-    products = tensor_a.transpose(0, 1).bmm(tensor_b)
-    tensor_c.copy_(products.transpose(0, 1).reshape(tensor_c.shape))
+    tensor_c.copy_(transpose_batchmatmul(tensor_a, tensor_b, (1, 0, 2), None).view_as(tensor_c))
