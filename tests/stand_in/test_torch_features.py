@@ -110,18 +110,18 @@ def test_sleeping_memory_is_free_and_loses_its_contents_unless_they_are_saved():
     memory.init_module(lambda handle: handles.update({handle[2]: handle}), handles.pop)
     pool = memory.MemPool(memory.NPUPluggableAllocator(None, "allocate", "free")._allocator)
     with memory.use_mem_pool(pool):
-        weights = torch.full((256,), 3.0, device="npu")
+        weights = torch.full((2560,), 3.0, device="npu")
     [handle] = handles.values()
-    backup = ctypes.create_string_buffer(1024)
-    memcpy(ctypes.addressof(backup), 1024, weights.data_ptr(), 1024, 2)
+    backup = ctypes.create_string_buffer(10240)
+    memcpy(ctypes.addressof(backup), 10240, weights.data_ptr(), 10240, 2)
     awake = torch.npu.memory_allocated()
 
     memory.python_unmap_and_release(*handle)
-    assert torch.npu.memory_allocated() == awake - 1024
+    assert torch.npu.memory_allocated() == awake - 10240
     memory.python_create_and_map(*handle)
     assert weights.sum().item() == 0
-    memcpy(weights.data_ptr(), 1024, ctypes.addressof(backup), 1024, 1)
-    assert weights.sum().item() == 768
+    memcpy(weights.data_ptr(), 10240, ctypes.addressof(backup), 10240, 1)
+    assert weights.sum().item() == 7680
 
     del weights
     assert not handles

@@ -110,7 +110,8 @@ def _describe(value: Any) -> Hashable:
     if isinstance(value, list | tuple):
         return tuple(map(_describe, value))
     # With its type, because 1 and 1.0 are equal and give results of different dtypes.
-    return type(value), value
+    description: tuple[Any, Any] = (type(value), value)
+    return description
 
 
 def _lowered(value: Any, device: torch.device, convert: Function) -> Any:

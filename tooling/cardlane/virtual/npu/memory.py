@@ -5,6 +5,7 @@ As on a card, memory that sleeps keeps its addresses and loses its contents.
 
 import contextlib
 import ctypes
+import mmap
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -54,7 +55,7 @@ def python_unmap_and_release(device: int, size: int, address: int, handle: int) 
     """Put an allocation to sleep."""
     if address not in _sleeping_addresses:
         _sleeping_addresses.add(address)
-        ctypes.memset(address, 0, size)
+        _discard(address, size)
         usage.add(-size)
 
 
@@ -71,6 +72,17 @@ def memcpy(target: int, room: int, source: int, size: int, direction: int) -> in
         raise ValueError(f"acl.rt.memcpy was asked to copy {size} bytes into {room}")
     ctypes.memmove(target, source, size)
     return ACL_SUCCESS
+
+
+def _discard(address: int, size: int) -> None:
+    """Make these bytes zero. Whole pages go back to the kernel, because most of a KV cache was never touched."""
+    head = min(-address % mmap.PAGESIZE, size)
+    tail = (size - head) % mmap.PAGESIZE
+    pages = ctypes.c_void_p(address + head)
+    if ctypes.CDLL(None).madvise(pages, ctypes.c_size_t(size - head - tail), mmap.MADV_DONTNEED):
+        head = size
+    ctypes.memset(address, 0, head)
+    ctypes.memset(address + size - tail, 0, tail)
 
 
 def _report_allocation(host_bytes: Any) -> None:
