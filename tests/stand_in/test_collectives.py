@@ -63,6 +63,10 @@ def exchange_many_sizes(rank):
         dist.all_reduce(own)
         assert torch.equal(own.cpu(), 2 * values + 1)
 
+    uneven = torch.zeros(3, device="npu")
+    dist.all_gather(list(uneven.split([2, 1])), torch.full([2 - rank.index], 5.0 + rank.index, device="npu"))
+    assert uneven.tolist() == [5, 5, 6]
+
     with pytest.raises(RuntimeError, match=r"sent \d bytes where rank \d expected"):
         dist.all_reduce(torch.ones(1 + rank.index, device="npu"))
 

@@ -74,6 +74,15 @@ class ProcessGroupHCCL(dist.ProcessGroupGloo):  # type: ignore[misc]
             )
         self.mesh.exchange([own] * self.size(), output.view(self.size(), *own.shape).unbind())
 
+    def gather_into_list(self, outputs: list[torch.Tensor], own: torch.Tensor) -> None:
+        """Fill a host tensor for each rank with that rank's. Their sizes may differ, which gloo doesn't allow."""
+        if len(outputs) != self.size() or any(output.dtype != own.dtype for output in outputs):
+            raise RuntimeError(f"all_gather needs a list of {self.size()} tensors of {own.dtype}")
+        received = [output.new_empty(output.shape) for output in outputs]
+        self.mesh.exchange([own] * self.size(), received)
+        for output, tensor in zip(outputs, received, strict=True):
+            output.copy_(tensor)
+
     def sum_in_place(self, own: torch.Tensor) -> None:
         """Replace a host tensor by the sum over all ranks. Each adds in the same order, so all get the same bits."""
         gathered = own.new_empty((self.size(), *own.shape))
@@ -113,6 +122,8 @@ def _communicate(op: Any, group_place: int, *args: Any, **kwargs: Any) -> Any:
         capture.launch(lambda: group.sum_in_place(host_args[0][0]))
     elif op._opname == "_allgather_base_" and host_args[0].is_contiguous():
         capture.launch(lambda: group.gather_into(host_args[0], host_args[1]))
+    elif op._opname == "allgather_" and len({output.shape for output in host_args[0][0]}) > 1:
+        capture.launch(lambda: group.gather_into_list(host_args[0][0], host_args[1][0]))
     else:
         capture.launch(lambda: dist.Work.unbox(start()).wait())
     done = torch.futures.Future()
