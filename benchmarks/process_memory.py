@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-SAMPLE_SECONDS = 3
+SAMPLE_SECONDS = 5
 
 
 @dataclass(frozen=True)

@@ -166,6 +166,39 @@ def test_a_script_sees_what_it_would_see_in_a_fresh_interpreter(project):
     run(project).expect(0, "2 passed")
 
 
+def test_a_process_finishes_its_threads_and_its_files_before_it_ends(project):
+    project.write(
+        "careless.py",
+        """
+        import threading
+
+        file = open("written.txt", "w")
+        file.write("main ")
+
+        def write_late():
+            threading.main_thread().join()
+            file.write("thread")
+
+        threading.Thread(target=write_late).start()
+        """,
+    )
+    project.write("failing.py", "raise ValueError('on purpose')")
+    project.write(
+        "tests/test_a.py",
+        """
+        import subprocess, sys
+
+        def test_endings():
+            subprocess.run([sys.executable, "careless.py"], check=True)
+            failed = subprocess.run([sys.executable, "failing.py"], capture_output=True, text=True)
+            assert failed.returncode == 1
+            assert failed.stderr.endswith("ValueError: on purpose\\n")
+        """,
+    )
+    run(project).expect(0, "1 passed")
+    assert project.read("written.txt") == "main thread"
+
+
 def test_a_variable_that_an_import_has_read_makes_the_start_cold(project):
     project.write("show.py", "import torch; print(torch.SETTING)")
     project.write(

@@ -182,5 +182,3 @@ def main(runner: socket.socket) -> None:
 
 if __name__ == "__main__":
     main(socket.socket(fileno=int(sys.argv[1])))
-    # The runner waits for this exit, and a warm process would take a second to tidy its modules away.
-    os._exit(0)

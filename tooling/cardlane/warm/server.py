@@ -14,6 +14,7 @@ from typing import NoReturn
 
 from cardlane.warm import interception, process
 from cardlane.warm.client import Client
+from cardlane.warm.exiting import run_and_exit
 from cardlane.warm.preload import Preloaded, folders_of, preload
 from cardlane.warm.program import Program, parse_command
 from cardlane.warm.request import NeedsColdStart, Request, receive, send
@@ -57,7 +58,7 @@ def main(channel: socket.socket) -> None:
     channel.close()
     interception.install(Client(to_spare))
     process.take_on(launch.request, launch.program, preloaded)
-    launch.program.run()
+    run_and_exit(launch.program)
 
 
 def _is_worth_starting() -> bool:
