@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import importlib.machinery
 import importlib.metadata
+import inspect
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
@@ -77,6 +78,7 @@ def preload() -> Preloaded:
         if name in sys.modules:
             raise ImportError(f"A library has imported {name}, which each process must import for itself")
     _excuse_pytest_plugins()
+    _index_module_files()
     python_path = folders_of(env_before)
     return Preloaded(
         env_before=env_before,
@@ -134,3 +136,8 @@ def _excuse_pytest_plugins() -> None:
         package = sys.modules.get(entry_point.module.partition(".")[0])
         if package:
             package.__doc__ = f"{package.__doc__ or ''}\nPYTEST_DONT_REWRITE"
+
+
+def _index_module_files() -> None:
+    """Have `inspect` resolve every module's path now. Otherwise each process would, as vLLM registers its first op."""
+    inspect.getmodule(compile("", "a file of no module", "exec"))
