@@ -34,7 +34,6 @@ def samples():
 def repo(space):
     """A real git repository, with the real tools."""
     space.use_real_tools()
-    space.env |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
     space.git("init", "--quiet", "--initial-branch=main")
     space.git("config", "user.name", "Tester")
     space.git("config", "user.email", "tester@localhost")

@@ -17,6 +17,7 @@ from support.tables import chips, info_table
 
 REPOSITORY = Path(__file__).parents[2]
 DROPPED_VARIABLES = ("CI", "VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH", "MASTER_PORT", "PYTEST_ADDOPTS", "PRE_COMMIT")
+DROPPED_PREFIXES = ("ASCEND_", "CARDLANE_", "HCCL_", "VLLM_", "GITHUB_", "GIT_", "LC_", "LANG")
 
 NPU_SMI = """\
 #!/bin/sh
@@ -77,8 +78,7 @@ class Workspace:
         inherited = {
             name: value
             for name, value in os.environ.items()
-            if name not in DROPPED_VARIABLES
-            and not name.startswith(("ASCEND_", "CARDLANE_", "HCCL_", "VLLM_", "GITHUB_", "GIT_DIR", "GIT_INDEX"))
+            if name not in DROPPED_VARIABLES and not name.startswith(DROPPED_PREFIXES)
         }
         self.env = inherited | {
             "PATH": os.pathsep.join([str(self.bin), str(Path(sys.executable).parent), "/usr/bin", "/bin"]),
@@ -86,6 +86,9 @@ class Workspace:
             "CARDLANE_LOCK_DIR": str(folder / "locks"),
             "CARDLANE_CACHE_DIR": str(folder / "cache"),
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+            "LANG": "C.UTF-8",
+            "GIT_CONFIG_GLOBAL": os.devnull,
+            "GIT_CONFIG_NOSYSTEM": "1",
         }
         self.started = []
 
