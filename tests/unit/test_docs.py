@@ -11,7 +11,11 @@ from cardlane.config.sections import LANE_KEYS
 from cardlane.runner.backends.virtual import DEFAULTS, LOOPBACK_ONLY, OFFLINE
 from support.workspace import REPOSITORY
 
-PAGES = {page: page.read_text() for page in (REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md")))}
+README = REPOSITORY / "README.md"
+CHINESE_README = REPOSITORY / "README.zh.md"
+PAGES = {
+    page: page.read_text(encoding="utf-8") for page in (README, CHINESE_README, *sorted(REPOSITORY.glob("docs/*.md")))
+}
 MANUAL = "\n".join(PAGES.values())
 
 
@@ -31,14 +35,32 @@ def test_the_public_face_is_named():
     assert [name for name in names if f"`{name}" not in MANUAL] == []
 
 
-def test_links_lead_somewhere():
-    links = [page.parent / link for page, text in PAGES.items() for link in re.findall(r"\]\(([^):#]+)[#)]", text)]
-    assert links
-    assert [link for link in links if not link.exists()] == []
+def anchors(page):
+    """Return the names that GitHub gives to the page's headings."""
+    headings = re.findall(r"^#+ (.+)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def commands(page):
+    """Return the lines of the page's shell blocks, without their comments."""
+    script = "".join(re.findall(r"```sh\n(.*?)```", PAGES[page], re.DOTALL))
+    return [line.partition("#")[0].strip() for line in script.splitlines()]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\(([^):#]*)#?([^):]*)\)", PAGES[page]):
+        target = page.parent / (file or page.name)
+        assert target.exists()
+        if anchor:
+            assert anchor in anchors(target)
 
 
 def test_ci_runs_the_readmes_commands():
-    set_up, main_job, tests = (line.partition("#")[0].strip() for line in blocks("sh")[1].splitlines())
-    script = (REPOSITORY / ".ci/run").read_text().splitlines()
-    assert {set_up, tests} <= set(script)
-    assert main_job == ".venv/bin/nox -s e2e-2cards"
+    main_job, tests = commands(README)[:2]
+    assert tests in (REPOSITORY / ".ci/run").read_text().splitlines()
+    assert main_job == tests.replace("-s unit", "-s e2e-2cards")
+
+
+def test_the_chinese_readme_has_the_same_commands():
+    assert commands(CHINESE_README) == commands(README)
