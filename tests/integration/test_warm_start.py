@@ -160,6 +160,8 @@ def test_a_script_sees_what_it_would_see_in_a_fresh_interpreter(project):
             is_warm, warm = look(words)
             is_also_warm, cold = look(words, preexec_fn=lambda: None)
             assert (is_warm, is_also_warm) == (True, False)
+            # A library that is imported already may have added a folder at the end, as setuptools does.
+            del warm["path"][len(cold["path"]):]
             assert warm == cold
         """,
     )
