@@ -9,7 +9,7 @@ from cardlane.tiny_models.checkpoint import Checkpoint
 
 QUANTISED_WEIGHT = re.compile(r"_proj(_with_mqa)?\.weight$")
 # vllm-ascend reads these layers as floats.
-FLOAT_WEIGHT = re.compile(r"kv_b_proj|eh_proj|linear_attn")
+FLOAT_WEIGHT = re.compile(r"kv_b_proj|eh_proj|weights_proj|linear_attn")
 # Inputs of a layer are normalised, so few lie beyond 127 steps of this size.
 INPUT_SCALE = 1 / 32
 
