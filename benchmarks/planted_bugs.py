@@ -4,9 +4,11 @@
 
 The tests below run once with coverage. Then, in each area, four bugs are drawn from the lines that they ran. Each bug
 is planted alone, and the area's tests that ran its line run again. FOLDER keeps the checkout and the runs.
+A run that is there already isn't repeated, so delete its folder to repeat it.
 """
 
 import random
+import re
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,12 +17,15 @@ import coverage
 
 from adopted import COMMIT, LOOPBACK_ONLY, adopt
 from cardlane.report.stored import read_run
+from cardlane.report.verdict import Verdict
 from clones import CARDLANE, Copy
 from mutations import Mutation, list_mutations
 
 SEED = 1
 BUGS_IN_EACH_AREA = 4
 TESTS_FAILED = 1
+# A bug can make an engine hang, and the lanes' own limits are an hour or more.
+TIMEOUT_SECONDS = 240
 ONE_CARD = "tests/e2e/pull_request/one_card"
 GRAPH_AGAINST_EAGER = f"{ONE_CARD}/test_qwen3_0_6b.py"
 
@@ -60,7 +65,16 @@ class Bug:
     tests: tuple[str, ...]
 
 
+def shorten_timeouts(copy: Copy) -> None:
+    file = copy.folder / "pyproject.toml"
+    config = file.read_text(encoding="utf-8")
+    file.write_text(re.sub(r"(?m)^timeout = \d+$", f"timeout = {TIMEOUT_SECONDS}", config), encoding="utf-8")
+
+
 def run_tests(copy: Copy, tests: tuple[str, ...], out: Path, *options: str) -> int:
+    """Return the exit status of the run, or of an earlier run in the same folder."""
+    if out.exists():
+        return Verdict([read_run(out)]).status
     lanes = sorted({"1card" if test.startswith(ONE_CARD) else "ut-1card" for test in tests})
     command = [LOOPBACK_ONLY, *CARDLANE, "run", *lanes, "--backend=virtual", f"--out={out}", *options, "--", *tests]
     return copy.attempt(*command).returncode
@@ -105,6 +119,7 @@ def is_caught(bug: Bug, copy: Copy, out: Path) -> bool:
 def main(clone: str, folder_name: str) -> None:
     folder = Path(folder_name).resolve()
     copy = adopt(clone, COMMIT, folder / "checkout")
+    shorten_timeouts(copy)
     by_file = record_coverage(copy, folder / "coverage")
     verdicts = []
     for area in AREAS:
