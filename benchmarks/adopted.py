@@ -4,9 +4,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+from cardlane.backends.virtual.environment import virtual_python
+from cardlane.backends.virtual.packages import python_for_tests
 from cardlane.config import load_project
-from cardlane.runner.backends.virtual_environment import virtual_python
-from cardlane.runner.backends.virtual_packages import python_for_tests
 from clones import CARDLANE, Copy
 
 COMMIT = "182b75ea84"

@@ -10,7 +10,7 @@ import tokenize
 from pathlib import Path
 
 from cardlane.config import load_project
-from cardlane.quality.ruff import find_ruff
+from cardlane.quality.ruff.client import find_ruff
 from clones import CARDLANE, Copy, copy_of
 
 PLANTED_EDITS = 40

@@ -16,8 +16,8 @@ from pathlib import Path
 import coverage
 
 from adopted import COMMIT, LOOPBACK_ONLY, adopt
-from cardlane.report.stored import read_run
-from cardlane.report.verdict import Verdict
+from cardlane.results.verdict import Verdict
+from cardlane.store.read_run import read_run
 from clones import CARDLANE, Copy
 from mutations import Mutation, list_mutations
 

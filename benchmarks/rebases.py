@@ -12,7 +12,7 @@ from typing import Any
 
 from cardlane.batches.syntax_diff import statements
 from cardlane.config import load_project
-from cardlane.quality.tidier import Tidier
+from cardlane.quality.ruff.fixer import Tidier
 from clones import CARDLANE, Copy, copy_of
 
 

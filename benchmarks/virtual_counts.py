@@ -16,8 +16,8 @@ from pathlib import Path
 
 from adopted import COMMIT, NOX, adopt
 from cardlane.config import load_project
-from cardlane.report.job_result import JobResult
-from cardlane.report.stored import read_run
+from cardlane.results.job import JobResult
+from cardlane.store.read_run import read_run
 from process_memory import Measurement, measure
 
 TRITON_TESTS = "tests/e2e/nightly/single_node/ops/singlecard_ops/triton"

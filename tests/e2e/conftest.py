@@ -7,9 +7,9 @@ import sys
 
 import pytest
 
+from cardlane.backends.virtual.environment import virtual_python
 from cardlane.config import Project
-from cardlane.environments import cache_folder
-from cardlane.runner.backends.virtual_environment import virtual_python
+from cardlane.paths import cache_folder
 from support.workspace import REPOSITORY
 
 LOOPBACK_ONLY = str(REPOSITORY / ".ci/loopback-only")

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from cardlane.environments import module_command
+from cardlane.paths import module_command
 from support.workspace import REPOSITORY
 
 PROJECT = {

@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
+from cardlane.backends.virtual.environment import virtual_python
 from cardlane.config import Project
-from cardlane.runner.backends.virtual_environment import virtual_python
 
 pytestmark = pytest.mark.opt_in
 

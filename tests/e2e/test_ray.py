@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from cardlane.config import load_project
-from cardlane.environments import environment_with
+from cardlane.pythons.cached_env import environment_with
 from support.workspace import REPOSITORY
 
 LOOPBACK_ONLY = REPOSITORY / ".ci/loopback-only"

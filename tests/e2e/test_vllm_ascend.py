@@ -9,11 +9,11 @@ from xml.etree import ElementTree
 
 import pytest
 
+from cardlane.backends.virtual.environment import virtual_python
 from cardlane.config import load_project
-from cardlane.environments import module_command
-from cardlane.runner.backends.virtual_environment import virtual_python
-from cardlane.runner.metadata import declare
-from cardlane.runner.vllm_ascend_checkout import checkout_of
+from cardlane.paths import module_command
+from cardlane.pythons.dist_info import declare
+from cardlane.vllm_ascend_project.checkout import checkout_of
 from support.workspace import REPOSITORY
 
 pytestmark = [

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from cardlane.backends.virtual import backend as virtual
 from cardlane.config import Lane, Project
 from cardlane.devices.npu_smi import has_ascend_hardware
-from cardlane.runner.backends import virtual
-from cardlane.runner.target import build_bridge, target_for
+from cardlane.runner.job_environment import build_bridge, target_for
 from support.workspace import WITNESS
 
 

@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from cardlane.config import load_project
-from cardlane.quality.ruff import find_ruff
+from cardlane.quality.ruff.client import find_ruff
 from support.workspace import eventually, finish
 
 CONFIG = """\

@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
+from cardlane.backends.virtual.environment import RELEASES, virtual_pins
 from cardlane.config import load_project
 from cardlane.errors import UsageError
-from cardlane.runner.backends.virtual_environment import RELEASES, virtual_pins
 
 SETUP = """
 raise SystemExit("It needs a card.")

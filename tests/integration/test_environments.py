@@ -10,12 +10,12 @@ from pathlib import Path
 import pytest
 
 from cardlane.adopt.doctor.targets import target_python
+from cardlane.backends.virtual import backend, environment
+from cardlane.backends.virtual.environment import EXTRAS, virtual_python
+from cardlane.backends.virtual.packages import python_for_tests
 from cardlane.config import Lane, Project, VirtualSettings
-from cardlane.environments import CachedEnvironment, pip_install, python_with
 from cardlane.errors import HostError
-from cardlane.runner.backends import virtual, virtual_environment
-from cardlane.runner.backends.virtual_environment import EXTRAS, virtual_python
-from cardlane.runner.backends.virtual_packages import python_for_tests
+from cardlane.pythons.cached_env import CachedEnvironment, pip_install, python_with
 
 
 @pytest.fixture
@@ -66,7 +66,7 @@ def test_an_environment_counts_only_once_it_is_whole_and_is_then_reused(publish,
 
 
 def test_the_virtual_environment_leaves_out_what_needs_a_gpu(publish, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(virtual_environment, "PYTHONS", [sys.version_info[:2]])
+    monkeypatch.setattr(environment, "PYTHONS", [sys.version_info[:2]])
     versions = dict.fromkeys(("vllm-ascend", "vllm", "torch", "torchvision", "triton", "transformers"), "9")
     for name in (*versions, *EXTRAS, "plain"):
         publish(name, "9", requires=["torch-npu"] if name == "vllm-ascend" else [])
@@ -87,7 +87,7 @@ def test_the_virtual_environment_leaves_out_what_needs_a_gpu(publish, tmp_path, 
 
 
 def test_the_virtual_backend_says_which_python_it_needs(tmp_path, monkeypatch):
-    monkeypatch.setattr(virtual_environment, "PYTHONS", [(3, 99)])
+    monkeypatch.setattr(environment, "PYTHONS", [(3, 99)])
     with pytest.raises(HostError, match=r"needs python3\.99"):
         virtual_python(Project(tmp_path))
 
@@ -134,7 +134,7 @@ class TestLayer:
         monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path / "nowhere"))
         assert python_for_tests(project, base.python, warnings.append) == python
         assert warnings[1] == warnings[0]
-        monkeypatch.setattr(virtual_environment, "virtual_environment", lambda *_: base)
+        monkeypatch.setattr(environment, "virtual_environment", lambda *_: base)
         problems = []
         assert target_python(project, "virtual", None, {}, problems).path == str(python)
         assert ["greedy" in problem.cause for problem in problems] == [True]
@@ -153,14 +153,14 @@ class TestLayer:
             assert python_for_tests(project, base.python, warnings.append) == base.python
         assert "could not reach its package index" in warnings.pop()
 
-        monkeypatch.setattr(virtual_environment, "virtual_environment", lambda *_: base)
+        monkeypatch.setattr(environment, "virtual_environment", lambda *_: base)
         problems = []
         assert target_python(project, "virtual", None, {}, problems).path == str(base.python)
         assert "aren't installed yet: good, later" in problems[0].cause
 
         publish("later", "1")
-        monkeypatch.setattr(virtual, "virtual_python", lambda *_: base.python)
-        python = virtual.Virtual(project, {}, warnings.append).target_python(Lane("main", 1), None, {})
+        monkeypatch.setattr(backend, "virtual_python", lambda *_: base.python)
+        python = backend.Virtual(project, {}, warnings.append).target_python(Lane("main", 1), None, {})
         assert "later" in self.versions_on(python.path)
         assert warnings == []
         assert python_for_tests(Project(tmp_path), base.python, warnings.append) == base.python

@@ -13,9 +13,9 @@ import psutil
 import pytest
 
 from cardlane.devices.cards import Card
-from cardlane.environments import module_command
+from cardlane.paths import module_command
 from cardlane.runner.container import Container
-from cardlane.runner.needs import Host
+from cardlane.scheduling.needs import Host
 from support.tables import Chip, chips, info_table
 from support.terminal import exit_status, on_terminal
 from support.workspace import eventually, finish, is_alive, read_until

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from cardlane.config import load_project
-from cardlane.quality.ruff import find_ruff
+from cardlane.quality.ruff.client import find_ruff
 from support.workspace import REPOSITORY
 
 SOURCE = "git+https://git.example/cardlane@v1"

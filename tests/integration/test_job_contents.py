@@ -5,7 +5,7 @@ import sys
 import coverage
 import pytest
 
-from cardlane.environments import module_command
+from cardlane.paths import module_command
 from support.workspace import WITNESS
 
 

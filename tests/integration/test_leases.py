@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from cardlane.environments import module_command
+from cardlane.paths import module_command
 from support.tables import Chip, chips, info_table
 from support.workspace import HOLDING, REPOSITORY, WITNESS, eventually, finish, read_until
 
@@ -201,8 +201,8 @@ def test_two_users_share_the_leases(space):
         from cardlane.config import AscendSettings
         from cardlane.devices.cards import Card
         from cardlane.devices.locks import CardLocks
-        from cardlane.runner.leases import Lessor
-        from cardlane.runner.needs import Host, Need
+        from cardlane.leases.manager import Lessor
+        from cardlane.scheduling.needs import Host, Need
         import pwd, time
         uid, count = map(int, sys.argv[1:])
         os.setgroups([]); os.setgid(uid); os.setuid(uid); os.umask(0o077)

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from cardlane.environments import module_command
+from cardlane.paths import module_command
 from support.tables import Chip, chips, info_table
 from support.workspace import HOLDING, WITNESS, finish, read_until
 

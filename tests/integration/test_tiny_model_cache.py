@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from cardlane.backends.virtual.models import tiny_model_variables
 from cardlane.config import load_project
 from cardlane.errors import HostError, UsageError
-from cardlane.runner.backends.virtual_models import tiny_model_variables
 
 TARGET_PYTHON = """
     import json, os, pathlib, sys

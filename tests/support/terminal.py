@@ -5,7 +5,7 @@ import sys
 
 import pexpect
 
-from cardlane.environments import module_command
+from cardlane.paths import module_command
 
 
 def on_terminal(space, *words):

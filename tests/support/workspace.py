@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 
 import psutil
 
-from cardlane.environments import cache_folder, module_command
+from cardlane.paths import cache_folder, module_command
 from support.tables import chips, info_table
 
 REPOSITORY = Path(__file__).parents[2]

@@ -6,9 +6,9 @@ import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from cardlane.checks.ci import shell
+from cardlane.checks.ci import shell_parser
 from cardlane.checks.documents import Documents
-from cardlane.checks.tree import Tree
+from cardlane.checks.files import Tree
 from support.checking import WORKFLOW, checked, workflow
 
 seeded = settings(
@@ -42,7 +42,7 @@ EXPRESSIONS = st.recursive(
 @seeded
 @given(st.lists(st.lists(WORDS, min_size=1, max_size=4), max_size=3))
 def test_quoted_commands_come_back(lines):
-    commands = shell.commands("\n".join(map(shlex.join, lines)))
+    commands = shell_parser.commands("\n".join(map(shlex.join, lines)))
     assert [[word.text for word in command] for command in commands] == lines
 
 

@@ -5,10 +5,10 @@ import re
 import pytest
 
 import cardlane.testing
+from cardlane.backends.virtual.backend import DEFAULTS, LOOPBACK_ONLY, OFFLINE
 from cardlane.cli import COMMANDS, load_command
 from cardlane.config import load_project
 from cardlane.config.sections import LANE_KEYS
-from cardlane.runner.backends.virtual import DEFAULTS, LOOPBACK_ONLY, OFFLINE
 from support.workspace import REPOSITORY
 
 README = REPOSITORY / "README.md"

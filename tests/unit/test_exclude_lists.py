@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from cardlane.batches.config_edit import with_entries_replaced
 from cardlane.batches.excludes import ExcludeList
 from cardlane.config import Project
-from cardlane.quality.ruff import Ruff, find_ruff
+from cardlane.quality.ruff.client import Ruff, find_ruff
 
 FILES = ["top.py", "t/top.py", "t/a/x.py", "t/a/y_pb2.py", "t/a/deep/z.py", "t/b/x.py", "t/b/[1] {2}.py", "u/t/x.py"]
 ENTRIES = [

@@ -1,6 +1,6 @@
 import pytest
 
-from cardlane.runner.failures import diagnose
+from cardlane.results.diagnosis import diagnose
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ import pytest
 
 from cardlane.config import Lane, load_project
 from cardlane.lanes import Job
-from cardlane.runner.failures import diagnose_gap
-from cardlane.runner.gaps import cure_for
+from cardlane.results.diagnosis import diagnose_gap
+from cardlane.results.gaps import cure_for
 
 NO_OP = "npu::npu_x with mode=3 has no stand-in on the virtual device"
 OFFLINE = "Cannot reach https://hub/api/models/a/b: offline mode is enabled. To disable it, please unset the variable."

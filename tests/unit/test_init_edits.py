@@ -15,7 +15,7 @@ from cardlane.adopt.init.nox_file import with_sessions
 from cardlane.adopt.init.ruff_protection import with_protection
 from cardlane.config import load_project
 from cardlane.errors import UsageError
-from cardlane.quality.declarations import ruff_config
+from cardlane.pythons.requirements import ruff_config
 from support.workspace import REPOSITORY
 
 SOURCE = "cardlane @ git+https://git.example/cardlane@v1"

@@ -2,7 +2,7 @@ import pytest
 
 from cardlane.config import load_project
 from cardlane.errors import UsageError
-from cardlane.quality.pins import OUR_VERSIONS, wanted_requirement
+from cardlane.pythons.pins import OUR_VERSIONS, wanted_requirement
 
 HOOKS = "repos:\n- repo: https://github.com/astral-sh/ruff-pre-commit\n  rev: {}\n  hooks:\n  - id: ruff-format\n"
 OURS = f"ruff=={OUR_VERSIONS['ruff']}"

@@ -12,10 +12,10 @@ from cardlane.devices.placement import place
 from cardlane.errors import UsageError
 from cardlane.lanes import Job
 from cardlane.lanes.durations import estimates, read_durations
-from cardlane.lanes.lists import read_list
 from cardlane.lanes.shards import cut
-from cardlane.runner.needs import Host, Need, choose
-from cardlane.runner.schedule import Slot, Task, schedule
+from cardlane.lanes.tests_from import read_list
+from cardlane.scheduling.needs import Host, Need, choose
+from cardlane.scheduling.plan import Slot, Task, schedule
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 needs = st.builds(

@@ -4,9 +4,9 @@ import textwrap
 
 import pytest
 
+from cardlane.backends.virtual.packages.choice import missing_packages
 from cardlane.config import load_project
 from cardlane.errors import UsageError
-from cardlane.runner.backends.virtual_packages.choice import missing_packages
 
 LANE = """
 [tool.cardlane.lanes.main]

@@ -40,7 +40,7 @@ def register() -> None:
 
 def _add(name: str, about: str, root: Path, command: list[str], *, default: bool) -> None:
     def run(session: nox.Session) -> None:
-        from cardlane.environments import module_command
+        from cardlane.paths import module_command
 
         try:
             python = _python_for_cardlane()
@@ -63,7 +63,8 @@ def _add(name: str, about: str, root: Path, command: list[str], *, default: bool
 
 def _python_for_cardlane() -> Path:
     """An installed cardlane has its dependencies; a checkout that a noxfile put on `sys.path` may not."""
-    from cardlane.environments import python_with, source_checkout
+    from cardlane.paths import source_checkout
+    from cardlane.pythons.cached_env import python_with
 
     if (checkout := source_checkout()) is None:
         return Path(sys.executable)

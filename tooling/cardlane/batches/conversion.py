@@ -9,9 +9,9 @@ from cardlane.batches.parallel import in_parallel
 from cardlane.config import Project
 from cardlane.findings import Finding
 from cardlane.git import Repository
-from cardlane.quality.declarations import ruff_config
-from cardlane.quality.ruff import CHECKED_SUFFIXES, UnusableFileError
-from cardlane.quality.tidier import Tidier
+from cardlane.pythons.requirements import ruff_config
+from cardlane.quality.ruff.client import CHECKED_SUFFIXES, UnusableFileError
+from cardlane.quality.ruff.fixer import Tidier
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from cardlane.errors import UsageError
-from cardlane.quality.declarations import RuffConfig
+from cardlane.pythons.requirements import RuffConfig
 
 # ruff passes over a whole folder for the first two. For the others an entry has to match the file itself.
 FILE_FINDING_KEYS = (("exclude",), ("extend-exclude",))

@@ -18,9 +18,9 @@ from cardlane.config import Project, load_project
 from cardlane.errors import HostError, Status, UsageError
 from cardlane.findings import print_findings
 from cardlane.git import PLAIN_FILE_MODES, Change, Entry, Repository
-from cardlane.quality.declarations import ruff_config
-from cardlane.quality.ruff import CHECKED_SUFFIXES, UnusableFileError
-from cardlane.quality.tidier import Tidier
+from cardlane.pythons.requirements import ruff_config
+from cardlane.quality.ruff.client import CHECKED_SUFFIXES, UnusableFileError
+from cardlane.quality.ruff.fixer import Tidier
 from cardlane.text import one_line
 
 UNDEFINED_NAME = "F821"

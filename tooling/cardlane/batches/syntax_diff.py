@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from cardlane.quality.protection import parse
+from cardlane.quality.ruff.protected_imports import parse
 
 LONGEST_QUOTE = 100
 

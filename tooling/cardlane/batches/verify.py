@@ -16,9 +16,9 @@ from cardlane.config import Project, load_project
 from cardlane.errors import UsageError
 from cardlane.findings import Finding
 from cardlane.git import PLAIN_FILE_MODES, Change, Repository
-from cardlane.quality.declarations import ruff_config
-from cardlane.quality.ruff import PYTHON_SUFFIXES, UnusableFileError
-from cardlane.quality.tidier import Tidier
+from cardlane.pythons.requirements import ruff_config
+from cardlane.quality.ruff.client import PYTHON_SUFFIXES, UnusableFileError
+from cardlane.quality.ruff.fixer import Tidier
 
 
 def verify(project: Project, revision: str) -> tuple[int, list[Finding]]:

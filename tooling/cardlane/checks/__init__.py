@@ -5,10 +5,11 @@ import gc
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from cardlane.checks.analysis import ports_and_devices
 from cardlane.checks.baseline import baseline_path, unknown_to_baseline, write_baseline
-from cardlane.checks.rules import RULES, host_use
+from cardlane.checks.context import Survey
+from cardlane.checks.rules import RULES
 from cardlane.checks.silencing import unsilenced
-from cardlane.checks.survey import Survey
 from cardlane.config import Project
 from cardlane.findings import Finding
 
@@ -45,7 +46,11 @@ def files_needing_the_host(project: Project) -> set[str]:
     with _without_collector():
         survey = Survey(project, ["."])
         traces = (trace for trace in survey.traces if survey.layout.is_test_file(trace.file))
-        return {it.file for it in traces if host_use.port_claims(survey, it) or host_use.device_claims(survey, it)}
+        return {
+            it.file
+            for it in traces
+            if ports_and_devices.port_claims(survey, it) or ports_and_devices.device_claims(survey, it)
+        }
 
 
 @contextlib.contextmanager

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from cardlane.checks.tree import Tree
+from cardlane.checks.files import Tree
 from cardlane.checks.values import Place, Text
 
 DEEPEST_NESTING = 64

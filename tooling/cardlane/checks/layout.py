@@ -6,7 +6,7 @@ import itertools
 import posixpath
 from collections import defaultdict
 
-from cardlane.checks.tree import Tree, folders_above
+from cardlane.checks.files import Tree, folders_above
 from cardlane.config import Project
 from cardlane.lanes import Job, jobs_of
 from cardlane.lanes.discovery import DEFAULT_FILE_NAMES, DEFAULT_PASSED_OVER, TestFiles, pytest_settings

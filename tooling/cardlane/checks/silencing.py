@@ -5,7 +5,7 @@ import functools
 import re
 from collections.abc import Iterable, Iterator
 
-from cardlane.checks.survey import Survey
+from cardlane.checks.context import Survey
 from cardlane.findings import Finding
 
 _COMMENT = re.compile(r"#\s*cardlane:\s*ignore\[([^\]]*)\]([^#]*)")

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Sequence
 from typing import Any
 
-from cardlane.cli.choice import WAIT, card_count, require_linux, seconds_to_wait
+from cardlane.cli.options import WAIT, card_count, require_linux, seconds_to_wait
 from cardlane.config import Project
 from cardlane.errors import UsageError
 
@@ -31,7 +31,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
 def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]) -> int:
     require_linux("exec")
     from cardlane.runner.container import Container
-    from cardlane.runner.execute import execute
+    from cardlane.runner.exec_command import execute
 
     if not tool_args:
         raise UsageError(

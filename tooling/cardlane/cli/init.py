@@ -9,7 +9,7 @@ from cardlane import checks
 from cardlane.adopt.init import applied, planned_edits
 from cardlane.config import Project, load_project
 from cardlane.errors import Status
-from cardlane.quality.pins import OUR_VERSIONS, wanted_requirement
+from cardlane.pythons.pins import OUR_VERSIONS, wanted_requirement
 from cardlane.text import plain
 
 ARGUMENTS: dict[str, dict[str, Any]] = {

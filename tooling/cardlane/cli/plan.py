@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from cardlane.cli.choice import MOST_SHARDS, TESTS, Choice, card_count, choose, share_of
+from cardlane.cli.options import MOST_SHARDS, TESTS, Choice, card_count, choose, share_of
 from cardlane.config import CHIPS, AscendSettings, Project
 from cardlane.config.sections import MOST_CARDS
 from cardlane.devices.cards import Card
@@ -15,9 +15,9 @@ from cardlane.lanes import Job
 from cardlane.lanes.durations import estimates, read_durations
 from cardlane.lanes.patterns import covers_node
 from cardlane.lanes.selection import Selection
-from cardlane.report.history import read_history
-from cardlane.runner.needs import Host, Need, ids_in_words, lanes_left_out, misfit, need_of
-from cardlane.runner.schedule import Slot, Task, schedule
+from cardlane.scheduling.needs import Host, Need, ids_in_words, lanes_left_out, misfit, need_of
+from cardlane.scheduling.plan import Slot, Task, schedule
+from cardlane.store.history import read_history
 from cardlane.text import clock, counted, one_line
 
 ARGUMENTS: dict[str, dict[str, Any]] = {

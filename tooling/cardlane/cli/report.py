@@ -9,11 +9,11 @@ from typing import Any
 from cardlane.config import Project
 from cardlane.errors import UsageError
 from cardlane.events import EVENTS_FILE
-from cardlane.report.lines import Lines
-from cardlane.report.stored import read_run, with_every_shard
+from cardlane.report.console import Lines
 from cardlane.report.summary import conclude
-from cardlane.report.verdict import Verdict
-from cardlane.runner.folder import locked, new_folder, require_no_foreign_reports
+from cardlane.results.verdict import Verdict
+from cardlane.store.read_run import read_run, with_every_shard
+from cardlane.store.run_folder import locked, new_folder, require_no_foreign_reports
 
 ARGUMENTS: dict[str, dict[str, Any]] = {
     "folders": {"nargs": "+", "metavar": "DIR", "type": Path, "help": "a run's folder"},

@@ -11,17 +11,27 @@ from pathlib import Path
 from typing import Any
 
 from cardlane import events
-from cardlane.cli.choice import TESTS, WAIT, Choice, card_count, choose, count, require_linux, seconds_to_wait, share_of
+from cardlane.cli.options import (
+    TESTS,
+    WAIT,
+    Choice,
+    card_count,
+    choose,
+    count,
+    require_linux,
+    seconds_to_wait,
+    share_of,
+)
 from cardlane.config import Project
 from cardlane.lanes import Job, require_settings_that_pytest_reads, split_pytest_args
 from cardlane.lanes.durations import estimates, read_durations
-from cardlane.report.history import History, learn, read_history, store_durations
-from cardlane.report.lines import Lines
-from cardlane.report.results import Results
+from cardlane.report.console import Lines
 from cardlane.report.terminal import Terminal
-from cardlane.report.verdict import Verdict
-from cardlane.runner.folder import RunFolder, claimed_folder, log_name
+from cardlane.results.run import Results
+from cardlane.results.verdict import Verdict
 from cardlane.runner.request import Request
+from cardlane.store.history import History, learn, read_history, store_durations
+from cardlane.store.run_folder import RunFolder, claimed_folder, log_name
 
 WIDENS_COLLECTION = re.compile(r"--doctest-(modules|glob)|(-o|--override-ini=)?(python_files|norecursedirs)=")
 
@@ -51,7 +61,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
 
 def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]) -> int:
     require_linux("run")
-    from cardlane.runner.backends import default_backend
+    from cardlane.backends import default_backend
 
     with claimed_folder(project.root, options.out and options.out.absolute()) as folder:
         selection, pytest_args = split_pytest_args(tool_args, project.root)
@@ -93,13 +103,13 @@ def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]
 
 
 def _carry_out(request: Request, started: events.RunStarted, folder: RunFolder, lines: Lines, stores: bool) -> int:
+    from cardlane.processes.signals import Interrupts
     from cardlane.report.summary import conclude
-    from cardlane.runner.interrupts import Interrupts
     from cardlane.runner.run import run
 
     results, board = Results(folder.path), None
     if sys.stdout.isatty() and os.environ.get("TERM") not in ("dumb", "unknown"):
-        from cardlane.report.board import Board
+        from cardlane.report.live_table import Board
 
         board = Board(results)
     terminal = Terminal(results, lines, board)

@@ -6,9 +6,9 @@ from cardlane.config import Project
 from cardlane.errors import Status, UsageError
 from cardlane.files import replace_file
 from cardlane.findings import Finding, print_findings
-from cardlane.quality.ruff import UnusableFileError
+from cardlane.quality.ruff.client import UnusableFileError
+from cardlane.quality.ruff.fixer import MOST_PASSES, UNSETTLED, Tidier
 from cardlane.quality.scope import chosen_paths
-from cardlane.quality.tidier import MOST_PASSES, UNSETTLED, Tidier
 
 
 def format_files(project: Project, named: Sequence[str], since: str | None, ruff_options: Sequence[str]) -> Status:

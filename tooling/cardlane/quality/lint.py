@@ -10,8 +10,8 @@ from cardlane.errors import Status, tell
 from cardlane.findings import Finding, print_findings
 from cardlane.git import Repository
 from cardlane.quality.other_hooks import is_check_left_to_its_hook, other_hooks, run_other_hooks
+from cardlane.quality.ruff.fixer import Tidier
 from cardlane.quality.scope import chosen_paths
-from cardlane.quality.tidier import Tidier
 from cardlane.text import counted
 
 

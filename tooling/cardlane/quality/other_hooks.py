@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cardlane.config import Project
-from cardlane.environments import python_with
 from cardlane.git import Repository
-from cardlane.quality.declarations import hook_repositories
-from cardlane.quality.pins import requirements_named
+from cardlane.pythons.cached_env import python_with
+from cardlane.pythons.pins import requirements_named
+from cardlane.pythons.requirements import hook_repositories
 
 # `lint` gives the verdict of these itself.
 COVERED_HOOKS = ("ruff", "ruff-check", "ruff-format", "cardlane-format", "cardlane-lint", "cardlane-check")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cardlane.config import Project
 from cardlane.git import Repository
-from cardlane.quality.ruff import Ruff
+from cardlane.quality.ruff.client import Ruff
 
 RUFF_PATH_OPTIONS = ("--config", "--exclude", "--extend-exclude")
 

@@ -8,10 +8,10 @@ import os
 from collections.abc import Sequence
 
 from cardlane.config import Project
-from cardlane.environments import python_with
 from cardlane.errors import Status, UsageError, tell
-from cardlane.quality.pins import requirements_named, wanted_requirement
-from cardlane.quality.tools import call, configured_python, python_with_dependencies, tool_environment
+from cardlane.pythons.cached_env import python_with
+from cardlane.pythons.pins import requirements_named, wanted_requirement
+from cardlane.quality.tool_python import call, configured_python, python_with_dependencies, tool_environment
 from cardlane.text import one_line
 
 MYPY_PATH_OPTIONS = (

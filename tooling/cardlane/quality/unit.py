@@ -9,13 +9,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cardlane.config import Project
-from cardlane.environments import activated, environment_with, python_with
 from cardlane.errors import HostError, Status, UsageError
 from cardlane.git import Repository
 from cardlane.lanes import owned_by_lanes
 from cardlane.lanes.selection import OTHER_VALUE_OPTIONS, PATH_OPTIONS
-from cardlane.quality.pins import requirements_named
-from cardlane.quality.tools import call, configured_python, python_with_dependencies, tool_environment
+from cardlane.paths import PACKAGE_FOLDER
+from cardlane.pythons.activation import activated
+from cardlane.pythons.cached_env import environment_with, python_with
+from cardlane.pythons.pins import requirements_named
+from cardlane.quality.tool_python import call, configured_python, python_with_dependencies, tool_environment
 
 # From this release on it follows subprocesses by itself.
 COVERAGE = "coverage>=7.13"
@@ -86,7 +88,7 @@ def _pytest(
         return Status.NOTHING_RAN
     brief, finished = scratch / "brief.json", scratch / "finished"
     brief.write_text(json.dumps({"ignore": paths, "nodes": nodes, "finished": str(finished)}))
-    code = call(project, [python, Path(__file__).with_name("measured_pytest.py"), brief, *options, *targets], env)
+    code = call(project, [python, PACKAGE_FOLDER / "agent/unit_pytest.py", brief, *options, *targets], env)
     if code == 0 and not finished.exists():
         print("\nunit: pytest exited with status 0 before its session was over")
         return Status.FAILED

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cardlane.findings import Finding
-from cardlane.report.job_result import Case, JobResult
 from cardlane.report.substitutions import name_substitutions
-from cardlane.report.verdict import Verdict, cause_in_words, counts_of, repeat_command
+from cardlane.results.job import Case, JobResult
+from cardlane.results.verdict import Verdict, cause_in_words, counts_of, repeat_command
 from cardlane.text import plain
 
 # GitHub shows no more annotations than this for a job, and drops a summary of over 1 MiB whole.

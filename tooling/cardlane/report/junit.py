@@ -5,10 +5,10 @@ from pathlib import Path
 import junitparser
 import junitparser.xunit2
 
-from cardlane.report.job_result import Case, JobResult
-from cardlane.report.results import Results
 from cardlane.report.substitutions import names_by_kind
-from cardlane.report.verdict import Verdict, cause_in_words
+from cardlane.results.job import Case, JobResult
+from cardlane.results.run import Results
+from cardlane.results.verdict import Verdict, cause_in_words
 from cardlane.text import plain
 
 _RESULT_BY_OUTCOME = {

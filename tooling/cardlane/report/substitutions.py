@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from cardlane.report.job_result import JobResult
+from cardlane.results.job import JobResult
 from cardlane.text import counted
 
 _NOUNS = {"tiny-model": "tiny model", "twin": "twin"}

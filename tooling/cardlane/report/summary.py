@@ -9,14 +9,14 @@ from pathlib import Path
 from cardlane.errors import Status
 from cardlane.events import HTML_FILE, JUNIT_FILE
 from cardlane.findings import default_format, print_findings
+from cardlane.report.console import Lines
 from cardlane.report.github import annotations, append_summary
-from cardlane.report.job_result import Case, JobResult
+from cardlane.report.html import write_page
 from cardlane.report.junit import write_junit
-from cardlane.report.lines import Lines
-from cardlane.report.page import write_page
-from cardlane.report.results import Results
 from cardlane.report.substitutions import name_substitutions
-from cardlane.report.verdict import Verdict, cause_in_words, repeat_command
+from cardlane.results.job import Case, JobResult
+from cardlane.results.run import Results
+from cardlane.results.verdict import Verdict, cause_in_words, repeat_command
 
 MOST_LISTED = 50
 MOST_NEEDING_A_CARD = 200

@@ -3,12 +3,12 @@
 from typing import TYPE_CHECKING
 
 from cardlane import events
-from cardlane.report.lines import GUTTER, Lines
-from cardlane.report.results import Results, cards_at
-from cardlane.report.verdict import counts_of
+from cardlane.report.console import GUTTER, Lines
+from cardlane.results.run import Results, cards_at
+from cardlane.results.verdict import counts_of
 
 if TYPE_CHECKING:
-    from cardlane.report.board import Board
+    from cardlane.report.live_table import Board
 
 
 class Terminal:

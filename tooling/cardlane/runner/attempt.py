@@ -10,21 +10,21 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cardlane import events
-from cardlane.runner import logs
-from cardlane.runner.folder import RunFolder, require_space
-from cardlane.runner.gaps import cure_for
+from cardlane.leases.card_pool import Pool
+from cardlane.leases.manager import Lease
+from cardlane.processes.supervisor import Answer, Order
+from cardlane.processes.supervisor_client import Supervisors, answer_in_words
+from cardlane.processes.warm_servers import WarmServers
+from cardlane.results.gaps import cure_for
+from cardlane.runner import log_reader
+from cardlane.runner.import_check import CodeCopies
 from cardlane.runner.job_coverage import JobCoverage
-from cardlane.runner.leases import Lease
-from cardlane.runner.messages import Messages
-from cardlane.runner.pool import Pool
+from cardlane.runner.job_environment import Target, own_folders
+from cardlane.runner.job_messages import Messages
 from cardlane.runner.request import Request
-from cardlane.runner.requeue import Tried, Work
 from cardlane.runner.substitutions import read_substitutions
-from cardlane.runner.supervised import Supervisors, answer_in_words
-from cardlane.runner.supervisor import Answer, Order
-from cardlane.runner.target import Target, own_folders
-from cardlane.runner.warm_start import WarmServers
-from cardlane.runner.wrong_code import CodeCopies
+from cardlane.scheduling.retry_policy import Tried, Work
+from cardlane.store.run_folder import RunFolder, require_space
 
 PYTEST_OK, PYTEST_TESTS_FAILED, PYTEST_INTERRUPTED, PYTEST_USAGE, PYTEST_NO_TESTS = 0, 1, 2, 4, 5
 STACK_BYTES = 1 << 17
@@ -52,7 +52,7 @@ class Attempt:
         self._log = place.folder.log_of(work.job)
         self._own = Path(tempfile.mkdtemp(prefix="job-", dir=place.scratch))
         self._stopped_as: events.Ending | None = None
-        self._output = logs.LiveOutput(self._log, work.index, place.emit)
+        self._output = log_reader.LiveOutput(self._log, work.index, place.emit)
         gap_cure = None
         if place.request.backend == "virtual":
             gap_cure = functools.partial(cure_for, place.request.project, work.job)
@@ -107,8 +107,10 @@ class Attempt:
             require_space(self._log.parent)
             require_space(self._own)
             fault = messages.blame_the_unfinished(file)
-        tail = logs.tail(self._log, self._output.start, logs.size_of(self._log)) if problem else ""
-        if stacks := logs.both_ends(self._own / "stacks", 0, logs.size_of(self._own / "stacks"), STACK_BYTES):
+        tail = log_reader.tail(self._log, self._output.start, log_reader.size_of(self._log)) if problem else ""
+        if stacks := log_reader.both_ends(
+            self._own / "stacks", 0, log_reader.size_of(self._own / "stacks"), STACK_BYTES
+        ):
             with open(self._log, "a", encoding="utf-8") as log:
                 log.write(f"\nStacks at the timeout:\n{stacks}")
         if answer.leftovers:
@@ -134,8 +136,8 @@ class Attempt:
         return tried
 
     def _outside_lease(self) -> str | None:
-        """What `cardlane.testing.job_agent` has kept a process from doing."""
-        told = logs.tail(self._own / "outside-lease", 0, logs.TAIL_BYTES)
+        """What `cardlane.agent.sitecustomize` has kept a process from doing."""
+        told = log_reader.tail(self._own / "outside-lease", 0, log_reader.TAIL_BYTES)
         self._trespass = self._trespass or told.partition("\n")[0] or None
         return self._trespass
 
@@ -173,7 +175,7 @@ class Attempt:
             "keep": self.work.tests or job.keep,
         }
         (self._own / "brief.json").write_text(json.dumps(brief))
-        plugins = ["-p", "cardlane.testing.plugin", "-p", "cardlane.testing.job_plugin"]
+        plugins = ["-p", "cardlane.testing.plugin", "-p", "cardlane.agent.pytest_plugin"]
         # Uncaptured, output reaches the log as it is written, and survives a pytest that is killed.
         command = [self.target.python, "-m", "pytest", *plugins, "--capture=no", "--verbose"]
         command += [

@@ -13,8 +13,8 @@ from cardlane.devices.cards import Card
 from cardlane.devices.locks import DEFAULT_FOLDER
 from cardlane.devices.visibility import VISIBLE_DEVICES
 from cardlane.errors import HostError, UsageError, tell
-from cardlane.runner.leases import CARDS_VARIABLE, INNER_FOLDER_VARIABLE, Lease
-from cardlane.runner.needs import Host
+from cardlane.leases.manager import CARDS_VARIABLE, INNER_FOLDER_VARIABLE, Lease
+from cardlane.scheduling.needs import Host
 
 ENGINES = ("docker", "podman")
 # Each is passed where the host has it. The chips' guides differ, and a path that is missing would stop the engine.

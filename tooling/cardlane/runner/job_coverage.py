@@ -1,4 +1,4 @@
-"""Each job's coverage, with all its ranks, as one data file. `cardlane.testing.job_agent` does the measuring."""
+"""Each job's coverage, with all its ranks, as one data file. `cardlane.agent.sitecustomize` does the measuring."""
 
 import os
 import shutil
@@ -7,11 +7,11 @@ import tempfile
 from pathlib import Path
 
 from cardlane import events
-from cardlane.environments import environment_with
 from cardlane.lanes import Job
+from cardlane.pythons.cached_env import environment_with
 from cardlane.quality.unit import COVERAGE
-from cardlane.runner.folder import RunFolder
-from cardlane.runner.target import Target
+from cardlane.runner.job_environment import Target
+from cardlane.store.run_folder import RunFolder
 
 _WHERE = "import coverage; assert coverage.version_info >= (7, 13); print(coverage.__path__[0])"
 

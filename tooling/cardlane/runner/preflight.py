@@ -5,14 +5,14 @@ import shlex
 
 from cardlane import events
 from cardlane.config import Lane
+from cardlane.processes.signals import Interrupts
+from cardlane.processes.supervisor import POLL_SECONDS, Order
+from cardlane.processes.supervisor_client import answer_in_words
 from cardlane.runner.attempt import Workplace
-from cardlane.runner.interrupts import Interrupts
-from cardlane.runner.logs import LiveOutput
-from cardlane.runner.needs import lanes_left_out, need_of
-from cardlane.runner.requeue import Work
-from cardlane.runner.supervised import answer_in_words
-from cardlane.runner.supervisor import POLL_SECONDS, Order
-from cardlane.runner.target import Target, build_bridge, target_for
+from cardlane.runner.job_environment import Target, build_bridge, target_for
+from cardlane.runner.log_reader import LiveOutput
+from cardlane.scheduling.needs import lanes_left_out, need_of
+from cardlane.scheduling.retry_policy import Work
 
 
 def preflight(place: Workplace, interrupts: Interrupts) -> tuple[list[Work], dict[str, Target]]:

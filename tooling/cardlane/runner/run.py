@@ -2,11 +2,11 @@
 
 from cardlane import events
 from cardlane.errors import HostError
-from cardlane.runner.cluster.spread import run_on_cluster
-from cardlane.runner.folder import RunFolder, cannot_write
-from cardlane.runner.interrupts import Interrupted, Interrupts
-from cardlane.runner.loop import run_here
+from cardlane.processes.signals import Interrupted, Interrupts
+from cardlane.runner.dispatcher import run_here
+from cardlane.runner.ray.dispatcher import run_on_cluster
 from cardlane.runner.request import Request
+from cardlane.store.run_folder import RunFolder, cannot_write
 
 
 def run(request: Request, folder: RunFolder, emit: events.Emit, interrupts: Interrupts) -> None:

@@ -14,9 +14,9 @@ from multiprocessing.process import BaseProcess
 from typing import Any, TypeVar
 from unittest import mock
 
-from cardlane.testing.families import Family, exit_in_words
 from cardlane.testing.lease import require_cards
 from cardlane.testing.ports import free_port, free_ports
+from cardlane.testing.process_tree import Family, exit_in_words
 from cardlane.testing.rank_process import RANK_VARIABLE, Rank, rank_main
 
 POLL_SECONDS = 0.1

@@ -16,9 +16,9 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from cardlane.testing.families import Family, exit_in_words
 from cardlane.testing.lease import require_cards
 from cardlane.testing.ports import free_port
+from cardlane.testing.process_tree import Family, exit_in_words
 
 if TYPE_CHECKING:
     import openai

@@ -9,12 +9,12 @@ from collections.abc import Iterator, Mapping
 from cardlane.adopt.doctor import fit, host, targets
 from cardlane.adopt.doctor.packages import PACKAGES, contents_of
 from cardlane.adopt.doctor.report import FORMAT_VERSION, CardState, Problem, Report, Target, problem_from
+from cardlane.backends import cann
 from cardlane.config import Project
 from cardlane.devices.cards import Card
 from cardlane.devices.npu_smi import detect_cards
 from cardlane.errors import CardlaneError, HostError
-from cardlane.runner import cann
-from cardlane.runner.vllm_ascend_checkout import checkout_of
+from cardlane.vllm_ascend_project.checkout import checkout_of
 
 __all__ = ["Report", "examine"]
 
@@ -71,7 +71,7 @@ class _Examination:
             cause = f"`cardlane run` needs Linux, and this is {sys.platform}. The other commands work."
             self.problems.append(Problem("warning", "backend", cause, "For lanes, use a Linux container or WSL 2."))
             return None
-        from cardlane.runner.backends import default_backend
+        from cardlane.backends import default_backend
 
         with self._noting("backend"):
             return named or default_backend(self.project, self.env, pythons)

@@ -9,7 +9,7 @@ from packaging.version import InvalidVersion, Version
 
 from cardlane.adopt.doctor.packages import PACKAGES, Package
 from cardlane.adopt.doctor.report import Problem
-from cardlane.runner.vllm_ascend_checkout import Checkout
+from cardlane.vllm_ascend_project.checkout import Checkout
 
 # Not vLLM: its requirements are those of its CUDA build.
 BINDING_PACKAGES = ("torch-npu", "vllm-ascend")

@@ -12,11 +12,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from cardlane.adopt.doctor.report import CardState, Problem
+from cardlane.backends import cann
 from cardlane.config import AscendSettings
 from cardlane.devices.cards import Card, is_healthy
 from cardlane.devices.occupancy import why_busy
 from cardlane.devices.visibility import VISIBLE_DEVICES, visible_cards
-from cardlane.runner import cann
 from cardlane.text import plain
 
 SHARED_FOLDER_MODE = 0o1777

@@ -8,8 +8,8 @@ from cardlane.adopt.doctor.packages import Contents, device_count
 from cardlane.adopt.doctor.report import Problem
 from cardlane.config import Project
 from cardlane.errors import HostError
-from cardlane.runner.interpreters import Interpreter, likeliest_target, named_interpreter
-from cardlane.runner.vllm_ascend_checkout import checkout_of
+from cardlane.pythons.discovery import Interpreter, likeliest_target, named_interpreter
+from cardlane.vllm_ascend_project.checkout import checkout_of
 
 
 def target_python(
@@ -21,8 +21,8 @@ def target_python(
     if backend != "virtual":
         return likeliest_target(project.root, env)
     # Late, because the backends need Linux.
-    from cardlane.runner.backends.virtual_environment import in_words, virtual_environment, virtual_pins
-    from cardlane.runner.backends.virtual_packages import requested_packages
+    from cardlane.backends.virtual.environment import in_words, virtual_environment, virtual_pins
+    from cardlane.backends.virtual.packages import requested_packages
 
     requested_packages(project)
     pins = virtual_pins(project, env)
@@ -36,7 +36,7 @@ def target_python(
 
 def _with_test_packages(project: Project, base_python: Path, problems: list[Problem]) -> Path:
     """Return the Python that has the packages of the project's tests, or the base's until a run has built that."""
-    from cardlane.runner.backends.virtual_packages import describe_left_out, find_layer
+    from cardlane.backends.virtual.packages import describe_left_out, find_layer
 
     def warn(cause: str, cure: str = "Correct that file.") -> None:
         problems.append(Problem("warning", "test packages", cause.removeprefix("Warning: "), cure))

@@ -18,7 +18,7 @@ from cardlane.adopt.init.toml_edit import with_table
 from cardlane.config import Project
 from cardlane.errors import tell
 from cardlane.lanes.durations import FILE_NAME as DURATIONS_FILE
-from cardlane.quality.declarations import HOOKS_FILE, ruff_config
+from cardlane.pythons.requirements import HOOKS_FILE, ruff_config
 
 __all__ = ["applied", "planned_edits"]
 

@@ -17,7 +17,7 @@ from cardlane.config import Lane
 from cardlane.config.table import LONGEST_SECONDS
 from cardlane.errors import tell
 from cardlane.lanes import Job
-from cardlane.runner.vllm_ascend_checkout import checkout_of
+from cardlane.vllm_ascend_project.checkout import checkout_of
 
 TIMEOUT_MARGIN = 2
 TIMEOUT_STEP_SECONDS = 600

@@ -12,7 +12,7 @@ import yaml
 from cardlane.adopt.init.edits import template, with_paragraph
 from cardlane.config import Project
 from cardlane.errors import UsageError, tell
-from cardlane.quality.declarations import hook_repositories
+from cardlane.pythons.requirements import hook_repositories
 
 
 def missing_hooks(project: Project) -> list[str]:

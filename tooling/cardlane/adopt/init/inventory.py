@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from cardlane.checks.documents import SUFFIXES, Documents
+from cardlane.checks.files import Tree
 from cardlane.checks.layout import TEST_FOLDERS
-from cardlane.checks.tree import Tree
 from cardlane.config import Project
 from cardlane.errors import tell
 from cardlane.lanes.discovery import TestFiles

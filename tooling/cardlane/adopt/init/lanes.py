@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from cardlane.adopt.init.ci_data import Routes
 from cardlane.adopt.init.folder_names import UNIT_FOLDERS, Reading, read_path
 from cardlane.adopt.init.inventory import Inventory
-from cardlane.checks.rules.sizes import Demand
-from cardlane.checks.survey import Survey
+from cardlane.checks.analysis.card_demand import Demand
+from cardlane.checks.context import Survey
 from cardlane.config.sections import MOST_CARDS
 from cardlane.lanes.discovery import TestFiles
 

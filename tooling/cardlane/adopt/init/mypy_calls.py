@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from cardlane.adopt.init.inventory import Inventory
-from cardlane.checks.ci import shell
+from cardlane.checks.ci import shell_parser
 from cardlane.checks.documents import mapping, sequence
 from cardlane.checks.values import HOLE
 from cardlane.quality.typecheck import MYPY_PATH_OPTIONS
@@ -116,7 +116,7 @@ def _commands(text: str) -> Iterator[list[str]]:
     """Each from its program on."""
     script = re.sub(r"\$\{\{.*?\}\}", "$EXPRESSION", _LAUNCHER.sub("", text))
     with contextlib.suppress(RecursionError):
-        for command in shell.commands(script):
+        for command in shell_parser.commands(script):
             words = (word.text.replace(HOLE, "$OUTPUT").removeprefix("@") for word in command if not word.is_redirected)
             if rest := list(itertools.dropwhile(_BEFORE_THE_PROGRAM.fullmatch, words)):
                 yield rest

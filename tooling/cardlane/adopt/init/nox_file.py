@@ -10,7 +10,7 @@ from tomlkit.exceptions import TOMLKitError
 
 from cardlane.adopt.init.edits import template, with_paragraph
 from cardlane.errors import UsageError, tell
-from cardlane.quality.protection import parse
+from cardlane.quality.ruff.protected_imports import parse
 
 NOXFILE = "noxfile.py"
 

@@ -10,9 +10,9 @@ from packaging.version import Version
 from cardlane.adopt.init.toml_edit import with_table
 from cardlane.config import Project, read_toml
 from cardlane.errors import UsageError, tell
-from cardlane.quality.declarations import RuffConfig
-from cardlane.quality.pins import wanted_requirement
-from cardlane.quality.protection import Protection
+from cardlane.pythons.pins import wanted_requirement
+from cardlane.pythons.requirements import RuffConfig
+from cardlane.quality.ruff.protected_imports import Protection
 
 TABLE = ("lint", "pyflakes")
 KEY = "allowed-unused-imports"

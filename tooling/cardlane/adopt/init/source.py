@@ -7,8 +7,8 @@ import re
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from cardlane.environments import source_checkout
 from cardlane.errors import UsageError
+from cardlane.paths import source_checkout
 
 ARCHIVES = (".whl", ".tar.gz", ".zip")
 CURE = "Give --source a git URL, a wheel's URL, or the path of a wheel or of a clone."

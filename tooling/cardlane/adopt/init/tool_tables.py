@@ -9,7 +9,7 @@ from cardlane.adopt.init.mypy_calls import MODULE_OPTIONS, mypy_calls
 from cardlane.checks.layout import TEST_FOLDERS
 from cardlane.config import Project
 from cardlane.errors import tell
-from cardlane.quality.pins import requirements_named
+from cardlane.pythons.pins import requirements_named
 
 AUTOLOAD = "TORCH_DEVICE_BACKEND_AUTOLOAD"
 

@@ -1,17 +1,17 @@
 """The settings that let a project's own tests run on the virtual backend: `tiny-models` and `needs-card`."""
 
 from collections.abc import Collection, Mapping
-from pathlib import Path
 
 from cardlane.adopt.init.inventory import Inventory
-from cardlane.checks.code.collection import lacks
-from cardlane.checks.code.modules import Modules
+from cardlane.checks.python.collection import lacks
+from cardlane.checks.python.modules import Modules
 from cardlane.config import read_toml
 from cardlane.lanes.patterns import covers_file
-from cardlane.runner.vllm_ascend_checkout import checkout_of
+from cardlane.paths import PACKAGE_FOLDER
 from cardlane.tiny_models.recipe import SHIPPED_RECIPES, read_recipes
+from cardlane.vllm_ascend_project.checkout import checkout_of
 
-VLLM_ASCEND_NEEDS_CARD = Path(__file__).with_name("vllm_ascend_needs_card.toml")
+VLLM_ASCEND_NEEDS_CARD = PACKAGE_FOLDER / "vllm_ascend_project/needs_card.toml"
 
 
 def known_needs_card(inventory: Inventory) -> dict[str, str]:

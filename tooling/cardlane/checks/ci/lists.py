@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from cardlane.checks.ci.reach import Reach
+from cardlane.checks.ci.reached_tests import Reach
 from cardlane.checks.documents import SUFFIXES, Documents, is_true, sequence
+from cardlane.checks.files import folders_above, joined
 from cardlane.checks.layout import Layout
-from cardlane.checks.tree import folders_above, joined
 from cardlane.checks.values import Place, Text, placed
 from cardlane.lanes.patterns import is_glob
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cardlane.checks.documents import Documents, mapping, sequence
-from cardlane.checks.tree import Tree, joined
+from cardlane.checks.files import Tree, joined
 from cardlane.checks.values import HOLE, Place, Text, like, within
 
 FOLDER = ".github/workflows/"

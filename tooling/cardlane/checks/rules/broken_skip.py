@@ -4,9 +4,9 @@ import ast
 import re
 from collections.abc import Iterator
 
-from cardlane.checks.code.modules import Definition, Module, assigned, level
-from cardlane.checks.survey import Survey
-from cardlane.checks.tree import finding
+from cardlane.checks.context import Survey
+from cardlane.checks.files import finding
+from cardlane.checks.python.modules import Definition, Module, assigned, level
 from cardlane.findings import Finding
 
 MARKS = ("pytest.mark.skip", "pytest.mark.skipif")

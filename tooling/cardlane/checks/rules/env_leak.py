@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from cardlane.checks.code.objects import Trace, Write
-from cardlane.checks.survey import Survey
-from cardlane.checks.tree import finding
+from cardlane.checks.context import Survey
+from cardlane.checks.files import finding
+from cardlane.checks.interpreter.objects import Trace, Write
 from cardlane.checks.values import Opaque
 from cardlane.findings import Finding
 

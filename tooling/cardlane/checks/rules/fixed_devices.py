@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from cardlane.checks.code.effects import VISIBLE
-from cardlane.checks.rules.deployments import deployments
-from cardlane.checks.rules.host_use import device_claims, device_ids, is_alone
-from cardlane.checks.survey import Survey
-from cardlane.checks.tree import finding
+from cardlane.checks.analysis.ports_and_devices import device_claims, device_ids, is_alone
+from cardlane.checks.analysis.server_yaml import deployments
+from cardlane.checks.context import Survey
+from cardlane.checks.files import finding
+from cardlane.checks.interpreter.recorder import VISIBLE
 from cardlane.checks.values import Text, like, within
 from cardlane.findings import Finding
 

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from cardlane.checks.rules.deployments import command_lines, deployments
-from cardlane.checks.rules.host_use import is_alone, named_ports, port_claims, port_in
-from cardlane.checks.survey import Survey
-from cardlane.checks.tree import finding
+from cardlane.checks.analysis.ports_and_devices import is_alone, named_ports, port_claims, port_in
+from cardlane.checks.analysis.server_yaml import command_lines, deployments
+from cardlane.checks.context import Survey
+from cardlane.checks.files import finding
 from cardlane.checks.values import Place
 from cardlane.findings import Finding
 

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from cardlane.checks.code.launches import is_mocked
-from cardlane.checks.code.objects import ROOT, Call, Trace
-from cardlane.checks.survey import Survey
-from cardlane.checks.tree import finding, names_an_output
+from cardlane.checks.analysis.launches import is_mocked
+from cardlane.checks.context import Survey
+from cardlane.checks.files import finding, names_an_output
+from cardlane.checks.interpreter.objects import ROOT, Call, Trace
 from cardlane.checks.values import Place, Text, is_text
 from cardlane.findings import Finding
 

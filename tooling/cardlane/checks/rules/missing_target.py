@@ -3,10 +3,10 @@
 import difflib
 from collections.abc import Iterable, Iterator
 
-from cardlane.checks.code.collection import lacks
+from cardlane.checks.context import Survey
 from cardlane.checks.documents import SUFFIXES
-from cardlane.checks.survey import Survey
-from cardlane.checks.tree import LARGEST_FILE_BYTES, finding, folders_above
+from cardlane.checks.files import LARGEST_FILE_BYTES, finding, folders_above
+from cardlane.checks.python.collection import lacks
 from cardlane.checks.values import Place
 from cardlane.findings import Finding
 from cardlane.lanes.patterns import covers_file, is_glob

@@ -4,10 +4,10 @@ import ast
 import re
 from collections.abc import Iterator
 
-from cardlane.checks.code.collection import Test
-from cardlane.checks.code.modules import Module
-from cardlane.checks.survey import Survey
-from cardlane.checks.tree import finding, joined
+from cardlane.checks.context import Survey
+from cardlane.checks.files import finding, joined
+from cardlane.checks.python.collection import Test
+from cardlane.checks.python.modules import Module
 from cardlane.findings import Finding
 
 _NAMES_PYTEST = re.compile(rb"""["']pytest["']""")

@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from cardlane.checks.code.modules import Module, assigned, first_line, last_name
-from cardlane.checks.survey import Survey
-from cardlane.checks.tree import finding
+from cardlane.checks.context import Survey
+from cardlane.checks.files import finding
+from cardlane.checks.python.modules import Module, assigned, first_line, last_name
 from cardlane.findings import Finding
 
 if TYPE_CHECKING:

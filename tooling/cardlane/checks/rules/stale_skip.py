@@ -4,13 +4,13 @@ import datetime
 import re
 from collections.abc import Iterator
 
-from cardlane.checks.code.modules import UNPARSABLE, Module
-from cardlane.checks.code.skips import Skip, unconditional_skips
-from cardlane.checks.history import History
+from cardlane.checks.context import Survey
+from cardlane.checks.files import finding
 from cardlane.checks.layout import TEST_FOLDERS
+from cardlane.checks.python.modules import UNPARSABLE, Module
+from cardlane.checks.python.skip_history import History
+from cardlane.checks.python.skips import Skip, unconditional_skips
 from cardlane.checks.rules.missing_target import CONFIG, config_place
-from cardlane.checks.survey import Survey
-from cardlane.checks.tree import finding
 from cardlane.checks.values import Place
 from cardlane.config import parse_toml
 from cardlane.findings import Finding

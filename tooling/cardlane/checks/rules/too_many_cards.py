@@ -3,13 +3,13 @@
 import itertools
 from collections.abc import Iterator
 
-from cardlane.checks.code.launches import options_in
-from cardlane.checks.code.objects import Trace
+from cardlane.checks.analysis.card_demand import Demand, Need, engine_factors, product
+from cardlane.checks.analysis.launches import options_in
+from cardlane.checks.analysis.server_yaml import command_lines
+from cardlane.checks.context import Survey
 from cardlane.checks.documents import SUFFIXES
-from cardlane.checks.rules.deployments import command_lines
-from cardlane.checks.rules.sizes import Demand, Need, engine_factors, product
-from cardlane.checks.survey import Survey
-from cardlane.checks.tree import finding, joined
+from cardlane.checks.files import finding, joined
+from cardlane.checks.interpreter.objects import Trace
 from cardlane.checks.values import Opaque, Place, whole_number
 from cardlane.config import Lane
 from cardlane.findings import Finding

@@ -1,0 +1,1 @@
+"""The runner's private code inside a job's processes."""

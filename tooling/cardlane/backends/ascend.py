@@ -1,0 +1,55 @@
+"""Real cards."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from cardlane.backends import cann
+from cardlane.config import Lane, Project
+from cardlane.devices.locks import CardLocks
+from cardlane.devices.npu_smi import detect_cards, has_ascend_hardware
+from cardlane.devices.visibility import visible_cards
+from cardlane.errors import HostError
+from cardlane.events import Emit, Notice
+from cardlane.pythons.discovery import Interpreter, likeliest_target, named_interpreter
+from cardlane.scheduling.needs import Host
+
+NO_CARD = "No Ascend card was found: npu-smi is not on PATH, and there is no /dev/davinci* node"
+
+
+class Ascend:
+    def __init__(self, project: Project, env: Mapping[str, str], emit: Emit) -> None:
+        self.project, self.emit = project, emit
+        self.locks: CardLocks | None = CardLocks(env)
+        if scripts := cann.scripts_to_load(project, env):
+            emit(Notice(f"Loading CANN's environment from {' and '.join(map(str, scripts))}."))
+        self.env = cann.sourced(scripts, env)
+        self._warned: set[str] = set()
+
+    def survey(self) -> Host:
+        if not has_ascend_hardware(self.env):
+            raise HostError(
+                f"{NO_CARD}.",
+                "Run on an Ascend host, mount the cards and npu-smi into the container, or pass --backend virtual.",
+            )
+        cards = detect_cards(self.project.ascend, self.env)
+        return Host(cards, visible_cards(cards, self.env))
+
+    def posed_chip(self, lane: Lane) -> str | None:
+        return None
+
+    def environment(self, lane: Lane) -> dict[str, str]:
+        return {**self.env, **lane.env}
+
+    def for_jobs(self, env: Mapping[str, str], python: Path) -> dict[str, str]:
+        return dict(env)
+
+    def target_python(self, lane: Lane, named: str | None, env: Mapping[str, str]) -> Interpreter:
+        root = self.project.root
+        python = (named_interpreter(named, root, env) if named else likeliest_target(root, env)).fit_for_tests()
+        if not python.has_torch_npu and python.path not in self._warned:
+            self._warned.add(python.path)
+            self.emit(Notice(f"Warning: the target Python, {python.path}, has no torch_npu. --python names another."))
+        return python
+
+    def furnish(self, folder: Path) -> None:
+        """The target brings its own torch_npu."""

@@ -1,0 +1,1 @@
+"""The virtual backend, as the runner sees it."""

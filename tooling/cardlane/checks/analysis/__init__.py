@@ -1,0 +1,1 @@
+"""What a test asks of its host: cards, ports and devices."""

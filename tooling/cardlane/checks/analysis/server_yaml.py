@@ -1,0 +1,29 @@
+"""YAML files among the tests that hold a server's command line."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from cardlane.checks.context import Survey
+from cardlane.checks.interpreter.library import words_of
+from cardlane.checks.values import Text, within
+
+_LAUNCHES = re.compile(r"vllm\W+serve|api_server|--port\b|--[a-z_-]+parallel[-_]size|server_(cmd|args)")
+
+
+def deployments(survey: Survey, sign: re.Pattern[str]) -> Iterator[tuple[str, list[Any]]]:
+    """Only those in whose text the sign is found, which spares parsing the others."""
+    for path in survey.files:
+        if path.endswith((".yaml", ".yml")) and survey.layout.serves_tests(path) and not path.startswith(".github/"):
+            text = survey.tree.text(path)
+            if _LAUNCHES.search(text) and sign.search(text):
+                yield path, survey.documents.load(path)
+
+
+def command_lines(data: Any) -> Iterator[list[Any]]:
+    """Each list of words, and each text that holds options."""
+    for part in within(data):
+        if isinstance(part, Text) and " --" in part.replace("\n", " "):
+            yield words_of(part)
+        elif isinstance(part, list) and any(isinstance(word, str) and word.startswith("--") for word in part):
+            yield part

@@ -1,0 +1,1 @@
+"""An abstract interpreter that follows a test without running it."""

@@ -1,0 +1,86 @@
+"""The modules' own names, each read once and shared by all traces."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from cardlane.checks.documents import SUFFIXES, Documents
+from cardlane.checks.files import folders_above, joined
+from cardlane.checks.interpreter.calls import Interpreter
+from cardlane.checks.interpreter.expressions import MOST_STEPS
+from cardlane.checks.interpreter.objects import ROOT, HaltError, Imported, Result, Scope, TooMuchError, Trace
+from cardlane.checks.interpreter.prefilter import LANE_SIGNS, Relevance
+from cardlane.checks.layout import Layout
+from cardlane.checks.python.modules import Definition, Module, Modules
+from cardlane.checks.values import UNKNOWN, Place, copied, is_text
+
+MOST_STEPS_IN_A_FILE = 250_000
+
+
+class World:
+    def __init__(self, layout: Layout, modules: Modules, documents: Documents) -> None:
+        self.layout, self.modules, self.documents = layout, modules, documents
+        launchers = layout.project.check.launchers
+        self.in_lanes = Relevance(modules, self.is_helper, (*launchers, *LANE_SIGNS))
+        self.elsewhere = Relevance(modules, self.is_helper, launchers)
+        self._steps = Counter[str]()
+        self._imported: dict[str, tuple[Scope, Trace]] = {}
+        self._followed: dict[Imported, tuple[Scope, list[str]] | None] = {}
+
+    def is_helper(self, path: str) -> bool:
+        """The product's packages aren't: tests replace their parts with mocks."""
+        packages = (joined(folder, "__init__.py") for folder in folders_above(path))
+        return self.layout.serves_tests(path) or self.layout.tree.files.isdisjoint(packages)
+
+    def is_worth_entering(self, module: Module, function: Definition) -> bool:
+        return self.in_lanes.is_worth_entering(module, function)
+
+    def imported(self, module: Module) -> tuple[Scope, Trace]:
+        if module.path not in self._imported:
+            with self.reading(Place(module.path, 1)) as interpreter:
+                scope = interpreter.own_scope = Scope(module)
+                self._imported[module.path] = scope, interpreter.recorder.trace
+                interpreter.recorder.trace.is_import = True
+                for statement in module.syntax.body:
+                    # Each statement has the limit to itself, and none keeps the later ones from being read.
+                    with self._stopping(interpreter, module.place(statement)):
+                        interpreter.run([statement], scope)
+        return self._imported[module.path]
+
+    @contextlib.contextmanager
+    def reading(self, place: Place) -> Iterator[Interpreter]:
+        interpreter = Interpreter(place.path, self)
+        interpreter.recorder.site = place
+        with self._stopping(interpreter, place):
+            yield interpreter
+
+    @contextlib.contextmanager
+    def _stopping(self, interpreter: Interpreter, place: Place) -> Iterator[None]:
+        is_spent = self._steps[place.path] > MOST_STEPS_IN_A_FILE
+        interpreter.steps = MOST_STEPS if is_spent else 0
+        try:
+            yield
+        except HaltError:
+            interpreter.recorder.trace.is_complete = False
+        except (TooMuchError, RecursionError):
+            interpreter.recorder.trace.is_complete = False
+            self.layout.tree.note(place, "what this does past the limits on steps, nesting and the size of a value")
+        finally:
+            self._steps[place.path] += 0 if is_spent else interpreter.steps
+
+    def follow(self, name: Imported) -> tuple[Scope, list[str]] | None:
+        if name not in self._followed:
+            path, rest = self.modules.locate(name.dotted, name.importer) or ("", [])
+            is_wanted = rest and (rest[0].isupper() or self.is_helper(path))
+            module = self.modules.get(path) if is_wanted else None
+            self._followed[name] = (self.imported(module)[0], rest) if module else None
+        return self._followed[name]
+
+    def load(self, source: Any) -> Any:
+        if isinstance(source, Result) and source.call.verb in ("open", "read_text", "read_bytes"):
+            source = source.call.argument(0, "file")
+            path = joined(".", source.removeprefix(f"{ROOT}/")) if is_text(source) else ""
+            if path.endswith(SUFFIXES) and self.layout.tree.has_file(path) and (found := self.documents.load(path)):
+                return copied(found[0], {})
+        return UNKNOWN

@@ -1,0 +1,1 @@
+"""Lease cards and ports to jobs."""

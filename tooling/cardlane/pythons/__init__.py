@@ -1,0 +1,1 @@
+"""Find, build and question Python environments."""

@@ -1,0 +1,1 @@
+"""Run the project's ruff without removing an import that is needed."""

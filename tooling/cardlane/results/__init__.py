@@ -1,0 +1,1 @@
+"""Build the result of a run from its events."""

@@ -1,0 +1,1 @@
+"""What lasts between runs: run folders and the history."""

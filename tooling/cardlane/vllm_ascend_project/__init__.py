@@ -1,0 +1,1 @@
+"""What cardlane knows about the vllm-ascend project in particular."""
