@@ -1,0 +1,17 @@
+"""Parse a project's Python files."""
+
+import ast
+import warnings
+
+
+def parse_python(source: bytes) -> ast.Module:
+    """Parse a file's content, and raise `SyntaxError` for anything that can't be parsed.
+
+    It takes bytes, so that Python itself handles a byte order mark and a coding line.
+    """
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            return ast.parse(source)
+        except (ValueError, RecursionError, MemoryError) as error:
+            raise SyntaxError(str(error) or "it is nested too deeply") from None

@@ -1,0 +1,30 @@
+"""The names that vllm-ascend gives to its own helpers, options and files.
+
+General code takes them from here, and never spells one out. Each comment says where vllm-ascend has the name.
+"""
+
+# examples/offline_external_launcher.py: its options for torchrun's `--nproc-per-node` and `--nnodes`.
+PROCESSES_PER_NODE_OPTION = "proc_per_node"
+NODE_COUNT_OPTION = "node_size"
+
+# The YAML files of the nightly tests: the keys that hold a server's command line.
+SERVER_COMMAND_KEYS = ("server_cmd", "server_args")
+
+# tests/e2e/conftest.py: the end of the name of each class that starts an engine, and the fixture that gives one.
+RUNNER_CLASS_SUFFIX = "Runner"
+RUNNER_FIXTURE = "vllm_runner"
+
+# The end-to-end tests call this function of vLLM to write several environment variables.
+UPDATE_ENVIRONMENT_FUNCTION = "update_environment_variables"
+
+# tests/e2e/utils.py: a part of the name of each decorator that gives a test a process of its own.
+OWN_PROCESS_DECORATOR_WORD = "new_process"
+
+# vllm_ascend/utils.py: `vllm_version_is("0.1.0")` compares the installed version of a package.
+VERSION_GUARD_SUFFIX = "_version_is"
+
+# The end of the name of a test file for the 310P chip.
+CHIP_310P_FILE_SUFFIX = "_310p.py"
+
+# Importing this package patches vLLM, so an import of it is never unused.
+PATCH_PACKAGE = "vllm_ascend.patch"
