@@ -12,7 +12,7 @@ from typing import Any
 
 from cardlane.batches.syntax_diff import statements
 from cardlane.config import load_project
-from cardlane.quality.ruff.fixer import Tidier
+from cardlane.quality.ruff.fixer import SafeFixer
 from clones import CARDLANE, Copy, copy_of
 
 
@@ -27,7 +27,7 @@ def build_branch(copy: Copy, case: dict[str, Any]) -> str:
 
 def holds_both_sides(copy: Copy, case: dict[str, Any], branch: str) -> bool:
     """As syntax trees, after ruff: result = batch + (branch - base), counted by statement or else by node."""
-    tidier = Tidier(load_project(copy.folder)).ignoring_excludes()
+    tidier = SafeFixer(load_project(copy.folder)).ignoring_excludes()
     for file in case["files"]:
         sources = [
             copy.attempt("git", "show", f"{commit}:{file}").stdout

@@ -12,7 +12,7 @@ import pytest
 from cardlane.backends.virtual.environment import virtual_python
 from cardlane.config import load_project
 from cardlane.paths import module_command
-from cardlane.pythons.dist_info import declare
+from cardlane.pythons.dist_info import write_dist_info
 from cardlane.vllm_ascend_project.checkout import checkout_of
 from support.workspace import REPOSITORY
 
@@ -107,7 +107,7 @@ def test_unit_counts_what_plain_pytest_does(repo, venv_with):
     python = virtual_python(load_project(project.root))
     activate(repo, scripts := venv_with(*UNIT_NEEDS), python, without="triton.*|_?pytest.*")
     # What `pip install -e .` would leave, which needs CANN. vLLM finds its platform through the entry points.
-    declare(site_packages(scripts), "vllm_ascend", "0.23.0", checkout_of(project).entry_points())
+    write_dist_info(site_packages(scripts), "vllm_ascend", "0.23.0", checkout_of(project).entry_points())
     repo.write("vllm_ascend/_build_info.py", "__device_type__ = 'A2'")
     del repo.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"]
 

@@ -12,7 +12,7 @@ import pytest
 from cardlane.backends.virtual import backend as virtual
 from cardlane.config import Lane, Project
 from cardlane.devices.npu_smi import has_ascend_hardware
-from cardlane.runner.job_environment import build_bridge, target_for
+from cardlane.runner.job_environment import build_pythonpath_folder, make_job_environment
 from support.workspace import WITNESS
 
 
@@ -112,8 +112,8 @@ class TestVirtualChip:
         space.write(tmp_path / "package/virtual/bin/npu-smi", "#!/bin/sh\necho posing")
         monkeypatch.setattr(virtual, "PACKAGE_FOLDER", tmp_path / "package")
         backend = virtual.Virtual(Project(space.root), space.env, print)
-        bridge = build_bridge(tmp_path / "bridge", backend)
-        env = target_for(Lane("main", 1), sys.executable, backend, space.root, bridge).job_env
+        bridge = build_pythonpath_folder(tmp_path / "bridge", backend)
+        env = make_job_environment(Lane("main", 1), sys.executable, backend, space.root, bridge).job_env
         assert subprocess.check_output(["npu-smi"], env=env) == b"posing\n"
         assert not has_ascend_hardware(env)
         space.host()

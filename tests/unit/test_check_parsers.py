@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from cardlane.checks.ci import shell_parser
 from cardlane.checks.documents import Documents
-from cardlane.checks.files import Tree
+from cardlane.checks.files import ProjectFiles
 from support.checking import WORKFLOW, checked, workflow
 
 seeded = settings(
@@ -50,7 +50,7 @@ def test_quoted_commands_come_back(lines):
 @given(data=DATA, is_flow=st.booleans())
 def test_yaml_is_read_as_pyyaml_reads_it(tmp_path, data, is_flow):
     (tmp_path / "a.yml").write_text(yaml.safe_dump([data, data], default_flow_style=is_flow))
-    assert Documents(Tree(tmp_path)).load("a.yml") == [[data, data]]
+    assert Documents(ProjectFiles(tmp_path)).load("a.yml") == [[data, data]]
 
 
 @seeded

@@ -14,7 +14,7 @@ from cardlane.lanes import Job
 from cardlane.lanes.durations import estimates, read_durations
 from cardlane.lanes.shards import cut
 from cardlane.lanes.tests_from import read_list
-from cardlane.scheduling.needs import Host, Need, choose
+from cardlane.scheduling.needs import Host, Need, choose_cards
 from cardlane.scheduling.plan import Slot, Task, schedule
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
@@ -48,7 +48,9 @@ def test_every_task_that_fits_runs_once_within_the_rules_and_shares_nothing(pair
     tasks, host = tasks_of(pairs), host_of(*machine)
     slots = schedule(tasks, host, limit, effort=500)
     assert slots == schedule(tasks, host, limit, effort=500)
-    fitting = [task.key for task in tasks if choose(task.need, host.visible, host) and task.need.cards <= (limit or 99)]
+    fitting = [
+        task.key for task in tasks if choose_cards(task.need, host.visible, host) and task.need.cards <= (limit or 99)
+    ]
     assert sorted(slot.task.key for slot in slots) == fitting
     for slot in slots:
         need = slot.task.need

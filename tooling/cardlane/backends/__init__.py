@@ -11,14 +11,16 @@ from cardlane.devices.locks import CardLocks
 from cardlane.devices.npu_smi import has_ascend_hardware
 from cardlane.errors import HostError
 from cardlane.events import Emit
-from cardlane.pythons.discovery import Interpreter, likely_interpreters, named_interpreter
+from cardlane.pythons.discovery import PythonInfo, likely_interpreters, named_interpreter
 from cardlane.scheduling.needs import Host
 
 
 class Backend(Protocol):
+    # Whether the cards exist only inside this run.
+    is_simulated: bool
     locks: CardLocks | None
 
-    def survey(self) -> Host: ...
+    def list_cards(self) -> Host: ...
 
     def posed_chip(self, lane: Lane) -> str | None:
         """Return the chip that the cards pose as for this lane, or None where the cards are real."""
@@ -29,9 +31,9 @@ class Backend(Protocol):
     def for_jobs(self, env: Mapping[str, str], python: Path) -> dict[str, str]:
         """With what holds for tests, but not for a `prepare` command, which is there to fetch things."""
 
-    def target_python(self, lane: Lane, named: str | None, env: Mapping[str, str]) -> Interpreter: ...
+    def target_python(self, lane: Lane, named: str | None, env: Mapping[str, str]) -> PythonInfo: ...
 
-    def furnish(self, folder: Path) -> None:
+    def populate_pythonpath(self, folder: Path) -> None:
         """Add what the backend needs on the target to a folder that leads its `PYTHONPATH`."""
 
 

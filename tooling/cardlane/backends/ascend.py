@@ -10,13 +10,15 @@ from cardlane.devices.npu_smi import detect_cards, has_ascend_hardware
 from cardlane.devices.visibility import visible_cards
 from cardlane.errors import HostError
 from cardlane.events import Emit, Notice
-from cardlane.pythons.discovery import Interpreter, likeliest_target, named_interpreter
+from cardlane.pythons.discovery import PythonInfo, likeliest_target, named_interpreter
 from cardlane.scheduling.needs import Host
 
 NO_CARD = "No Ascend card was found: npu-smi is not on PATH, and there is no /dev/davinci* node"
 
 
 class Ascend:
+    is_simulated = False
+
     def __init__(self, project: Project, env: Mapping[str, str], emit: Emit) -> None:
         self.project, self.emit = project, emit
         self.locks: CardLocks | None = CardLocks(env)
@@ -25,7 +27,7 @@ class Ascend:
         self.env = cann.sourced(scripts, env)
         self._warned: set[str] = set()
 
-    def survey(self) -> Host:
+    def list_cards(self) -> Host:
         if not has_ascend_hardware(self.env):
             raise HostError(
                 f"{NO_CARD}.",
@@ -43,7 +45,7 @@ class Ascend:
     def for_jobs(self, env: Mapping[str, str], python: Path) -> dict[str, str]:
         return dict(env)
 
-    def target_python(self, lane: Lane, named: str | None, env: Mapping[str, str]) -> Interpreter:
+    def target_python(self, lane: Lane, named: str | None, env: Mapping[str, str]) -> PythonInfo:
         root = self.project.root
         python = (named_interpreter(named, root, env) if named else likeliest_target(root, env)).fit_for_tests()
         if not python.has_torch_npu and python.path not in self._warned:
@@ -51,5 +53,5 @@ class Ascend:
             self.emit(Notice(f"Warning: the target Python, {python.path}, has no torch_npu. --python names another."))
         return python
 
-    def furnish(self, folder: Path) -> None:
+    def populate_pythonpath(self, folder: Path) -> None:
         """The target brings its own torch_npu."""

@@ -11,7 +11,7 @@ import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 
 from cardlane.batches.config_edit import with_entries_replaced
-from cardlane.batches.conversion import Backlog, Conversion
+from cardlane.batches.conversion import Conversion, ExcludedFiles
 from cardlane.batches.excludes import FILE_FINDING_KEYS
 from cardlane.config import Project
 from cardlane.errors import HostError, Status, UsageError
@@ -29,7 +29,7 @@ FIX_BODY = (
 
 
 def apply(project: Project, paths: Sequence[str], *, dry_run: bool, signoff: bool) -> Status:
-    backlog = Backlog(project)
+    backlog = ExcludedFiles(project)
     backlog.repository.require_clean()
     conversions, unusable = backlog.convert(_files_of(backlog, paths))
     if not conversions:
@@ -54,7 +54,7 @@ def apply(project: Project, paths: Sequence[str], *, dry_run: bool, signoff: boo
     return Status.PASSED
 
 
-def _files_of(backlog: Backlog, paths: Sequence[str]) -> list[str]:
+def _files_of(backlog: ExcludedFiles, paths: Sequence[str]) -> list[str]:
     for path in paths:
         if not any(covers_file(path, file) for file in backlog.excluded):
             is_known = any(covers_file(path, file) for file in backlog.entries)
@@ -76,7 +76,7 @@ def _files_of(backlog: Backlog, paths: Sequence[str]) -> list[str]:
     return files
 
 
-def _check_with_ruff(backlog: Backlog, changes: Changes, converted: set[str]) -> None:
+def _check_with_ruff(backlog: ExcludedFiles, changes: Changes, converted: set[str]) -> None:
     """Our reading of the globs is held against ruff's own, before anything depends on it."""
     before, after = {}, {}
     for listed in backlog.lists:
@@ -92,7 +92,7 @@ def _check_with_ruff(backlog: Backlog, changes: Changes, converted: set[str]) ->
 
 
 def _commit(
-    backlog: Backlog, paths: Sequence[str], changes: Changes, conversions: Sequence[Conversion], signoff: bool
+    backlog: ExcludedFiles, paths: Sequence[str], changes: Changes, conversions: Sequence[Conversion], signoff: bool
 ) -> None:
     repository, config = backlog.repository, backlog.config
     lists = {(*config.table_path, *key): edits for key, edits in changes.items()}
@@ -115,7 +115,7 @@ def _commit(
     print(repository.text("log", "--reverse", "--format=commit %h", f"{backlog.head}..{tip}"))
 
 
-def _new_commit(backlog: Backlog, parent: str, contents: Mapping[str, bytes], message: str) -> str:
+def _new_commit(backlog: ExcludedFiles, parent: str, contents: Mapping[str, bytes], message: str) -> str:
     repository = backlog.repository
     tree = repository.tree_with(parent, {path: (backlog.entries[path].mode, data) for path, data in contents.items()})
     is_signed = repository.attempt("config", "--type=bool", "commit.gpgSign").stdout.strip() == b"true"

@@ -11,7 +11,7 @@ from cardlane.findings import Finding
 from cardlane.git import Repository
 from cardlane.pythons.requirements import ruff_config
 from cardlane.quality.ruff.client import CHECKED_SUFFIXES, UnusableFileError
-from cardlane.quality.ruff.fixer import Tidier
+from cardlane.quality.ruff.fixer import SafeFixer
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Conversion:
         )
 
 
-class Backlog:
+class ExcludedFiles:
     def __init__(self, project: Project) -> None:
         self.repository = Repository(project.root)
         self.repository.require_top()
@@ -40,7 +40,7 @@ class Backlog:
         self.entries = self.repository.files(self.head)
         self.config = ruff_config(project)
         self.lists = exclude_lists(self.config)
-        self.tidier = Tidier(project).ignoring_excludes()
+        self.tidier = SafeFixer(project).ignoring_excludes()
         suffixes = self.tidier.ruff.suffixes()
         # What ruff passes over even without the project's lists, such as `dist`, is no part of any batch.
         # An `exclude` of its own replaces that default list.

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from cardlane.batches.conversion import Backlog
+from cardlane.batches.conversion import ExcludedFiles
 from cardlane.config import Project
 from cardlane.findings import Finding
 
@@ -19,7 +19,7 @@ class Batch:
 
 def plan(project: Project, size: int) -> tuple[list[Batch], list[Finding]]:
     """The batches, and a finding for each file that can't be converted. A file above `size` is a batch by itself."""
-    backlog = Backlog(project)
+    backlog = ExcludedFiles(project)
     conversions, unusable = backlog.convert(backlog.excluded)
     files = [Batch((it.path,), (it.path,), it.changed_lines(), tuple(it.findings)) for it in conversions]
     return list(_cut(files, depth=0, size=size)), unusable

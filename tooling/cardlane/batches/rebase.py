@@ -20,7 +20,7 @@ from cardlane.findings import print_findings
 from cardlane.git import PLAIN_FILE_MODES, Change, Entry, Repository
 from cardlane.pythons.requirements import ruff_config
 from cardlane.quality.ruff.client import CHECKED_SUFFIXES, UnusableFileError
-from cardlane.quality.ruff.fixer import Tidier
+from cardlane.quality.ruff.fixer import SafeFixer
 from cardlane.text import one_line
 
 UNDEFINED_NAME = "F821"
@@ -44,7 +44,7 @@ def rebase(project: Project, onto_name: str) -> Status:
         old_lists = exclude_lists(ruff_config(load_project(tree)))
     with repository.exported(onto) as tree:
         upstream = {change.old_path: change for change in repository.changes(base, onto)}
-        twins = _Twins(repository, Tidier(load_project(tree)), upstream, old_lists)
+        twins = _Twins(repository, SafeFixer(load_project(tree)), upstream, old_lists)
         todo = tree / ".git/todo"
         todo.write_text("".join(f"pick {twins.twin_of(commit)}\n" for commit in commits) or "noop\n")
         way_back = f"refs/cardlane/before-rebase/{time.strftime('%Y%m%d-%H%M%S')}-{head[:8]}"
@@ -64,7 +64,11 @@ def rebase(project: Project, onto_name: str) -> Status:
 
 class _Twins:
     def __init__(
-        self, repository: Repository, tidier: Tidier, upstream: Mapping[str, Change], old_lists: Sequence[ExcludeList]
+        self,
+        repository: Repository,
+        tidier: SafeFixer,
+        upstream: Mapping[str, Change],
+        old_lists: Sequence[ExcludeList],
     ) -> None:
         self.repository, self.tidier, self.upstream = repository, tidier, upstream
         self.old_lists = old_lists
@@ -150,7 +154,7 @@ def _stopped(repository: Repository, complaint: str) -> Status:
 def _warn_of_undefined_names(repository: Repository, onto: str) -> None:
     """One side's fixes can remove an import that the other side has begun to use, and that is no conflict to git."""
     files = [it.path for it in repository.changes(onto, "HEAD") if it.after and it.path.endswith(CHECKED_SUFFIXES)]
-    ruff = Tidier(load_project(repository.folder), [f"--select={UNDEFINED_NAME}"]).ruff
+    ruff = SafeFixer(load_project(repository.folder), [f"--select={UNDEFINED_NAME}"]).ruff
     if files and (found := ruff.check(files)):
         print("Warning: check these before you push.")
         print_findings([it.finding for it in found], "text")

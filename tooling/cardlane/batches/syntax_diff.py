@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from cardlane.quality.ruff.protected_imports import parse
+from cardlane.python_source import parse_python
 
 LONGEST_QUOTE = 100
 
@@ -30,7 +30,7 @@ class Difference:
 def statements(source: bytes) -> list[Statement]:
     """Raises `SyntaxError`. Two sources with the same statements have the same tree."""
     try:
-        return list(_flatten(parse(source), depth=0))
+        return list(_flatten(parse_python(source), depth=0))
     except RecursionError:
         raise SyntaxError("it is nested too deeply") from None
 

@@ -18,7 +18,7 @@ from cardlane.findings import Finding
 from cardlane.git import PLAIN_FILE_MODES, Change, Repository
 from cardlane.pythons.requirements import ruff_config
 from cardlane.quality.ruff.client import PYTHON_SUFFIXES, UnusableFileError
-from cardlane.quality.ruff.fixer import Tidier
+from cardlane.quality.ruff.fixer import SafeFixer
 
 
 def verify(project: Project, revision: str) -> tuple[int, list[Finding]]:
@@ -38,7 +38,7 @@ def verify(project: Project, revision: str) -> tuple[int, list[Finding]]:
 class _Judge:
     def __init__(self, repository: Repository, result: Project, files: Iterable[str]) -> None:
         self.repository, self.config = repository, ruff_config(result)
-        self.tidier = Tidier(result).ignoring_excludes()
+        self.tidier = SafeFixer(result).ignoring_excludes()
         self.suffixes = self.tidier.ruff.suffixes()
         self.files = [file for file in files if file.endswith(self.suffixes)]
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from cardlane.checks.analysis import ports_and_devices
 from cardlane.checks.baseline import baseline_path, unknown_to_baseline, write_baseline
-from cardlane.checks.context import Survey
+from cardlane.checks.context import CheckContext
 from cardlane.checks.rules import RULES
 from cardlane.checks.silencing import unsilenced
 from cardlane.config import Project
@@ -28,7 +28,7 @@ class Outcome:
 def check(project: Project, paths: Sequence[str] = (".",), *, use_baseline: bool = True) -> Outcome:
     """The paths count from the root."""
     with _without_collector():
-        survey = Survey(project, paths)
+        survey = CheckContext(project, paths)
         found = [finding for rule in RULES for finding in rule(survey)]
     found += (finding for path, finding in survey.tree.unusable.items() if survey.covers(path))
     every = sorted(unsilenced(set(found), survey), key=lambda it: (it.path, it.line, it.rule, it.message))
@@ -44,7 +44,7 @@ def find(project: Project) -> list[Finding]:
 def files_needing_the_host(project: Project) -> set[str]:
     """The test files that use a literal port or literal device ids, themselves or through their helpers."""
     with _without_collector():
-        survey = Survey(project, ["."])
+        survey = CheckContext(project, ["."])
         traces = (trace for trace in survey.traces if survey.layout.is_test_file(trace.file))
         return {
             it.file

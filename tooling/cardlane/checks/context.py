@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from cardlane.checks.documents import Documents
-from cardlane.checks.files import Tree, folders_above, joined
+from cardlane.checks.files import ProjectFiles, folders_above, joined
 from cardlane.checks.layout import Layout
 from cardlane.checks.python.collection import Collector, Test
 from cardlane.checks.python.modules import Module, Modules
@@ -15,13 +15,13 @@ from cardlane.lanes.patterns import covers_file
 if TYPE_CHECKING:
     from cardlane.checks.analysis.launches import Launch
     from cardlane.checks.ci.walker import Reader
-    from cardlane.checks.interpreter.module_cache import World
+    from cardlane.checks.interpreter.module_cache import ModuleCache
     from cardlane.checks.interpreter.objects import Trace
 
 
-class Survey:
+class CheckContext:
     def __init__(self, project: Project, paths: Sequence[str]) -> None:
-        self.project, self.paths, self.tree = project, set(paths), Tree(project.root)
+        self.project, self.paths, self.tree = project, set(paths), ProjectFiles(project.root)
         self.layout, self.documents = Layout(project, self.tree), Documents(self.tree)
         self.modules = Modules(self.tree, [joined(".", path) for path in self.layout.setting("pythonpath")])
         patterns = self.layout.setting("python_functions", "test"), self.layout.setting("python_classes", "Test")
@@ -45,10 +45,10 @@ class Survey:
         return {it: self.collector.tests(it) if self.layout.is_test_file(it.path) else [] for it in modules}
 
     @functools.cached_property
-    def world(self) -> "World":
-        from cardlane.checks.interpreter.module_cache import World
+    def world(self) -> "ModuleCache":
+        from cardlane.checks.interpreter.module_cache import ModuleCache
 
-        return World(self.layout, self.modules, self.documents)
+        return ModuleCache(self.layout, self.modules, self.documents)
 
     @functools.cached_property
     def traces(self) -> list["Trace"]:

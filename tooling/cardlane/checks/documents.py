@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from cardlane.checks.files import Tree
-from cardlane.checks.values import Place, Text
+from cardlane.checks.files import ProjectFiles
+from cardlane.checks.values import Location, Text
 
 DEEPEST_NESTING = 64
 MOST_VALUES = 200_000
@@ -18,7 +18,7 @@ class _RefusedError(Exception):
 
 
 class Documents:
-    def __init__(self, tree: Tree) -> None:
+    def __init__(self, tree: ProjectFiles) -> None:
         self.tree = tree
         self._loaded: dict[str, list[Any]] = {}
         self._lines: dict[str, list[str]] = {}
@@ -29,13 +29,13 @@ class Documents:
             self._loaded[path] = self._parse(path)
         return self._loaded[path]
 
-    def place_of(self, word: str, start: Place, most_lines: int = 200) -> Place:
+    def place_of(self, word: str, start: Location, most_lines: int = 200) -> Location:
         """Where a word of a text is. YAML folds lines, so counting those of the text isn't enough."""
         if start.path not in self._lines:
             self._lines[start.path] = self.tree.text(start.path).split("\n")
         lines = self._lines[start.path]
         nearby = range(start.line, min(start.line + most_lines, len(lines) + 1))
-        return Place(start.path, next((line for line in nearby if word in lines[line - 1]), start.line))
+        return Location(start.path, next((line for line in nearby if word in lines[line - 1]), start.line))
 
     def _parse(self, path: str) -> list[Any]:
         import yaml
@@ -44,11 +44,11 @@ class Documents:
         try:
             return _build(yaml.parse(content, getattr(yaml, "CBaseLoader", yaml.BaseLoader)), path)
         except _RefusedError as error:
-            self.tree.refuse(Place(path, error.args[0]), *error.args[1:])
+            self.tree.refuse(Location(path, error.args[0]), *error.args[1:])
         except yaml.YAMLError as error:
             mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None)
             cause = f"is not valid YAML or JSON: {problem or str(error).splitlines()[0]}"
-            self.tree.refuse(Place(path, mark.line + 1 if mark else 1), cause, "Correct it, and save it as UTF-8")
+            self.tree.refuse(Location(path, mark.line + 1 if mark else 1), cause, "Correct it, and save it as UTF-8")
         return []
 
 
@@ -75,7 +75,7 @@ def _build(events: Any, path: str) -> list[Any]:
         kind, line = type(event).__name__, event.start_mark.line + 1
         if kind == "ScalarEvent":
             value, anchor, size = Text(event.value), event.anchor, 1 + len(event.value) // LETTERS_IN_A_VALUE
-            value.place = Place(path, line + (event.style in ("|", ">")))
+            value.place = Location(path, line + (event.style in ("|", ">")))
             count += size
         elif kind == "AliasEvent":
             if event.anchor not in anchors:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from cardlane.checks.values import Place
+from cardlane.checks.values import Location
 from cardlane.findings import Finding
 from cardlane.git import Repository
 
@@ -15,19 +15,19 @@ LARGEST_FILE_BYTES = 1 << 20
 WARNINGS = ("stale-skip", "stale-guard")
 
 
-def finding(rule: str, place: Place, subject: str, cause: str, cure: str) -> Finding:
+def finding(rule: str, place: Location, subject: str, cause: str, cure: str) -> Finding:
     """The message opens with its subject, by which the baseline knows it."""
     name = subject.replace("`", "'")[:200]
     return Finding(rule, "warning" if rule in WARNINGS else "error", *place, f"`{name}` {cause}. {cure}.")
 
 
-class Tree:
+class ProjectFiles:
     """Tracked and new files, without those that git ignores or that belong to another repository."""
 
     def __init__(self, root: Path) -> None:
         self.root, self.repository = root, Repository(root)
         self.unusable: dict[str, Finding] = {}
-        self.unknown: dict[tuple[Place, str], None] = {}
+        self.unknown: dict[tuple[Location, str], None] = {}
         self._contents: dict[str, bytes | None] = {}
         listing = self.repository.attempt("ls-files", "-z", "--cached", "--others", "--exclude-standard")
         self.is_in_git = listing.returncode == 0
@@ -83,10 +83,10 @@ class Tree:
         """For searching: what matters is ASCII, whatever the encoding of the comments."""
         return (self.content(path) or b"").decode("utf-8-sig", "replace").replace("\r\n", "\n").replace("\r", "\n")
 
-    def refuse(self, place: Place, cause: str, cure: str) -> None:
+    def refuse(self, place: Location, cause: str, cure: str) -> None:
         self.unusable[place.path] = finding("unusable-file", place, posixpath.basename(place.path), cause, cure)
 
-    def note(self, place: Place, what: str) -> None:
+    def note(self, place: Location, what: str) -> None:
         self.unknown[place, what] = None
 
     def _read(self, path: str) -> bytes | None:
@@ -95,9 +95,9 @@ class Tree:
                 if os.fstat(file.fileno()).st_size <= LARGEST_FILE_BYTES:
                     return file.read()
             cause = f"is larger than the limit of {LARGEST_FILE_BYTES >> 20} MiB"
-            self.refuse(Place(path, 1), cause, "Split it, or turn the rule off for its path")
+            self.refuse(Location(path, 1), cause, "Split it, or turn the rule off for its path")
         except OSError as error:
-            self.refuse(Place(path, 1), f"can't be read: {error.strerror}", "Check its permissions")
+            self.refuse(Location(path, 1), f"can't be read: {error.strerror}", "Check its permissions")
         return None
 
     def _walk(self) -> Iterator[str]:

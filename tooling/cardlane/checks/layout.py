@@ -6,7 +6,7 @@ import itertools
 import posixpath
 from collections import defaultdict
 
-from cardlane.checks.files import Tree, folders_above
+from cardlane.checks.files import ProjectFiles, folders_above
 from cardlane.config import Project
 from cardlane.lanes import Job, jobs_of
 from cardlane.lanes.discovery import DEFAULT_FILE_NAMES, DEFAULT_PASSED_OVER, TestFiles, pytest_settings
@@ -16,7 +16,7 @@ TEST_FOLDERS = ("tests", "test")
 
 
 class Layout:
-    def __init__(self, project: Project, tree: Tree) -> None:
+    def __init__(self, project: Project, tree: ProjectFiles) -> None:
         self.project, self.tree, self.finder = project, tree, TestFiles(project.root)
         self.serves_tests = functools.cache(self._serves_tests)
         _, self._settings = pytest_settings(project.root)

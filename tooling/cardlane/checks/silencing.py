@@ -5,13 +5,13 @@ import functools
 import re
 from collections.abc import Iterable, Iterator
 
-from cardlane.checks.context import Survey
+from cardlane.checks.context import CheckContext
 from cardlane.findings import Finding
 
 _COMMENT = re.compile(r"#\s*cardlane:\s*ignore\[([^\]]*)\]([^#]*)")
 
 
-def unsilenced(findings: Iterable[Finding], survey: Survey) -> Iterator[Finding]:
+def unsilenced(findings: Iterable[Finding], survey: CheckContext) -> Iterator[Finding]:
     lines_of = functools.cache(lambda path: survey.tree.text(path).split("\n"))
     for finding in findings:
         if survey.is_turned_off(finding.rule, finding.path):

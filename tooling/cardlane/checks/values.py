@@ -8,24 +8,24 @@ HOLE = "\0"
 LONGEST_VALUE = 10_000
 
 
-class Place(NamedTuple):
+class Location(NamedTuple):
     path: str
     line: int
 
 
-class Placed:
-    place: Place
+class Located:
+    place: Location
     # False for what the code works out, such as the ids of a `range`.
     is_written = True
     # The undecided branch that stored it, outside which it may not hold.
     branch: object = None
 
 
-class Text(Placed, str):
+class Text(Located, str):
     pass
 
 
-class Number(Placed, int):
+class Number(Located, int):
     pass
 
 
@@ -41,7 +41,7 @@ UNKNOWN = Opaque("?")
 REST = Opaque("?")
 
 
-def placed(value: Any, place: Place, *, is_written: bool = True) -> Any:
+def located(value: Any, place: Location, *, is_written: bool = True) -> Any:
     result: Text | Number
     if isinstance(value, str):
         result = Text(value)
@@ -53,9 +53,9 @@ def placed(value: Any, place: Place, *, is_written: bool = True) -> Any:
     return result
 
 
-def like(model: Any, value: Any) -> Any:
+def with_location_of(model: Any, value: Any) -> Any:
     """The value, as if it were written where the model is."""
-    if isinstance(model, Placed) and isinstance(value := placed(value, model.place), Placed):
+    if isinstance(model, Located) and isinstance(value := located(value, model.place), Located):
         vars(value).update(vars(model))
     return value
 
@@ -79,7 +79,7 @@ def whole_number(value: Any) -> int | None:
     return value if isinstance(value, int) and not isinstance(value, bool) else None
 
 
-def within(value: Any) -> Iterator[Any]:
+def walk(value: Any) -> Iterator[Any]:
     """The value and all that it holds. A list or dict comes once, however often it is held."""
     pending, seen = [value], set()
     while pending:

@@ -15,7 +15,7 @@ from cardlane.lanes import Job
 from cardlane.lanes.durations import estimates, read_durations
 from cardlane.lanes.patterns import covers_node
 from cardlane.lanes.selection import Selection
-from cardlane.scheduling.needs import Host, Need, ids_in_words, lanes_left_out, misfit, need_of
+from cardlane.scheduling.needs import Host, Need, format_ids, lanes_left_out, need_of, why_it_cannot_fit
 from cardlane.scheduling.plan import Slot, Task, schedule
 from cardlane.store.history import read_history
 from cardlane.text import clock, counted, one_line
@@ -81,7 +81,7 @@ def _host(count: int, chip: str | None) -> Host:
 
 def _left_out(choice: Choice, needs: Sequence[Need], host: Host) -> set[str]:
     kinds = {(job.lane.name, need): None for job, need in zip(choice.jobs, needs, strict=True) if job.starts_process}
-    misfits = {lane: why for lane, need in kinds if (why := misfit(need, host, AscendSettings(), None))}
+    misfits = {lane: why for lane, need in kinds if (why := why_it_cannot_fit(need, host, AscendSettings(), None))}
     for event in lanes_left_out(misfits, choice.lanes, choice.lanes_are_named):
         tell(f"Leaving out lane {event.lane}. {event.reason}")
     return set(misfits)
@@ -140,12 +140,12 @@ def _print_json(slots: Sequence[Slot], jobs: Sequence[Job], set_aside: Sequence[
 
 
 def _print_text(slots: Sequence[Slot], jobs: Sequence[Job], cards: int) -> None:
-    width = max([len("cards"), *(len(ids_in_words(slot.cards)) for slot in slots)])
+    width = max([len("cards"), *(len(format_ids(slot.cards)) for slot in slots)])
     print(f"{'start':>8} {'takes':>8}  {'cards':<{width}}  job")
     for slot in slots:
         job, alone = jobs[slot.task.key], ", exclusive" * slot.task.need.alone
         times = f"{clock(slot.start):>8} {clock(slot.task.seconds):>8}"
-        print(one_line(f"{times}  {ids_in_words(slot.cards):<{width}}  {_target(job)} [{job.lane.name}{alone}]"))
+        print(one_line(f"{times}  {format_ids(slot.cards):<{width}}  {_target(job)} [{job.lane.name}{alone}]"))
     length = max((slot.end for slot in slots), default=0)
     busy = sum(slot.task.seconds * len(slot.cards) for slot in slots) / (length * cards or 1)
     serial = clock(sum(slot.task.seconds for slot in slots))

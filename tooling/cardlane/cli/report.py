@@ -9,7 +9,7 @@ from typing import Any
 from cardlane.config import Project
 from cardlane.errors import UsageError
 from cardlane.events import EVENTS_FILE
-from cardlane.report.console import Lines
+from cardlane.report.console import Console
 from cardlane.report.summary import conclude
 from cardlane.results.verdict import Verdict
 from cardlane.store.read_run import read_run, with_every_shard
@@ -39,4 +39,4 @@ def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]
             if (out / EVENTS_FILE).exists():
                 raise UsageError(f"{out} holds another run, whose reports would be lost.", "Choose another --out.")
             require_no_foreign_reports(out)
-        return conclude(verdict, out, Lines())
+        return conclude(verdict, out, Console())

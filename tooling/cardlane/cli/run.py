@@ -25,11 +25,11 @@ from cardlane.cli.options import (
 from cardlane.config import Project
 from cardlane.lanes import Job, require_settings_that_pytest_reads, split_pytest_args
 from cardlane.lanes.durations import estimates, read_durations
-from cardlane.report.console import Lines
+from cardlane.report.console import Console
 from cardlane.report.terminal import Terminal
-from cardlane.results.run import Results
+from cardlane.results.run import RunResult
 from cardlane.results.verdict import Verdict
-from cardlane.runner.request import Request
+from cardlane.runner.request import RunRequest
 from cardlane.store.history import History, learn, read_history, store_durations
 from cardlane.store.run_folder import RunFolder, claimed_folder, log_name
 
@@ -71,12 +71,12 @@ def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]
         pythons = (options.python or lane.python for lane in choice.lanes)
         backend = options.backend or ("ascend" if options.ray else default_backend(project, os.environ, pythons))
         choice = share_of(choice, project, options, backend)
-        history, lines = read_history(project.root, backend), Lines()
+        history, lines = read_history(project.root, backend), Console()
         for word in filter(WIDENS_COLLECTION.match, pytest_args):
             lines.say(f"Warning: {word} adds no file to a lane. Name such files in the lane's `paths`.")
         if options.last_failed:
             choice = _last_failed(choice, history, lines)
-        request = Request(
+        request = RunRequest(
             project=project,
             lanes=choice.lanes,
             jobs=choice.jobs,
@@ -102,16 +102,16 @@ def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]
         return _carry_out(request, started, folder, lines, options.store_durations)
 
 
-def _carry_out(request: Request, started: events.RunStarted, folder: RunFolder, lines: Lines, stores: bool) -> int:
+def _carry_out(request: RunRequest, started: events.RunStarted, folder: RunFolder, lines: Console, stores: bool) -> int:
     from cardlane.processes.signals import Interrupts
     from cardlane.report.summary import conclude
     from cardlane.runner.run import run
 
-    results, board = Results(folder.path), None
+    results, board = RunResult(folder.path), None
     if sys.stdout.isatty() and os.environ.get("TERM") not in ("dumb", "unknown"):
-        from cardlane.report.live_table import Board
+        from cardlane.report.live_table import LiveTable
 
-        board = Board(results)
+        board = LiveTable(results)
     terminal = Terminal(results, lines, board)
 
     def emit(event: events.Event) -> None:
@@ -131,7 +131,7 @@ def _carry_out(request: Request, started: events.RunStarted, folder: RunFolder, 
         return conclude(Verdict([results]), folder.path, lines)
 
 
-def _keep_durations(request: Request, results: Results, lines: Lines, stores: bool) -> None:
+def _keep_durations(request: RunRequest, results: RunResult, lines: Console, stores: bool) -> None:
     root, jobs = request.project.root, request.jobs
     try:
         if stores:
@@ -142,7 +142,7 @@ def _keep_durations(request: Request, results: Results, lines: Lines, stores: bo
         lines.say(f"Warning: this run's durations could not be saved: {error}", to_stderr=True)
 
 
-def _last_failed(choice: Choice, history: History, lines: Lines) -> Choice:
+def _last_failed(choice: Choice, history: History, lines: Console) -> Choice:
     jobs = []
     for job in choice.jobs:
         if tests := history.failed.get(job.lane.name, {}).get(job.file):
@@ -152,7 +152,7 @@ def _last_failed(choice: Choice, history: History, lines: Lines) -> Choice:
     return choice.with_only(jobs) if jobs else choice
 
 
-def _planned(job: Job, seconds: float, request: Request) -> events.PlannedJob:
+def _planned(job: Job, seconds: float, request: RunRequest) -> events.PlannedJob:
     lane, root = job.lane, request.project.root
     is_configured = lane.name in request.project.lanes
     # Under pipx and uvx there is no `cardlane` to call.

@@ -12,24 +12,24 @@ from cardlane.backends import Backend
 from cardlane.config import AscendSettings
 from cardlane.devices.cards import Card, why_not_free
 from cardlane.devices.locks import lock_name
-from cardlane.leases.manager import Lessor
-from cardlane.scheduling.needs import Host, Need, choose, misfit
+from cardlane.leases.manager import LeaseManager
+from cardlane.scheduling.needs import Host, Need, choose_cards, why_it_cannot_fit
 
 # A virtual card is a process with torch and vLLM in it.
 VIRTUAL_CARD_BYTES = 2 << 30
 
 
-class Pool:
+class CardPool:
     def __init__(
         self, backend: Backend, settings: AscendSettings, env: Mapping[str, str], scratch: Path, emit: events.Emit
     ) -> None:
         self.backend, self.settings, self.emit = backend, settings, emit
-        self.lessor = Lessor(settings, backend.locks, env, scratch)
+        self.leases = LeaseManager(settings, backend.locks, env, scratch)
         self.host = Host((), ())
         # By the hardware's name, because ids shift when a card drops out.
         self._aside: dict[str, str] = {}
         self._drain_deadlines: dict[str, float] = {}
-        if backend.locks and self.lessor.outer_ids is None and (warning := backend.locks.sharing_warning()):
+        if backend.locks and self.leases.outer_ids is None and (warning := backend.locks.sharing_warning()):
             emit(events.Notice(warning))
 
     @property
@@ -37,29 +37,31 @@ class Pool:
         return bool(self._drain_deadlines)
 
     def survey(self) -> None:
-        host, outer = self.backend.survey(), self.lessor.outer_ids
+        host, outer = self.backend.list_cards(), self.leases.outer_ids
         self.host = Host(host.cards, [card for card in host.visible if outer is None or str(card.id) in outer])
-        self.lessor.look_at(self._usable())
+        self.leases.look_at(self._usable())
         if self._settle_drains():
-            self.lessor.look_at(self._usable())
+            self.leases.look_at(self._usable())
 
     def cards_at_once(self, max_cards: int | None, widest_job: int) -> int | None:
         """Virtual cards are many, but the CPUs and the memory behind them are not."""
-        if max_cards or self.backend.locks:
+        if max_cards or not self.backend.is_simulated:
             return max_cards
         return max(
             widest_job, min(len(os.sched_getaffinity(0)), psutil.virtual_memory().available // VIRTUAL_CARD_BYTES)
         )
 
-    def misfit(self, need: Need, max_cards: int | None) -> str | None:
-        if (reason := misfit(need, self.host, self.settings, max_cards)) or self.can_serve(need):
+    def why_it_cannot_fit(self, need: Need, max_cards: int | None) -> str | None:
+        if (reason := why_it_cannot_fit(need, self.host, self.settings, max_cards)) or self.can_serve(need):
             return reason
         aside = [f"card {card.id} ({self._aside[name]})" for card, name in self._named() if name in self._aside]
         return f"can't do without the cards that were set aside: {', '.join(aside)}."
 
     def can_serve(self, need: Need) -> bool:
         usable = self._usable()
-        return choose(need, usable.visible, usable) is not None and not misfit(need, usable, self.settings, None)
+        return choose_cards(need, usable.visible, usable) is not None and not why_it_cannot_fit(
+            need, usable, self.settings, None
+        )
 
     def drain(self, cards: Sequence[Card]) -> None:
         """The driver frees a process's memory some time after its end."""
@@ -81,7 +83,7 @@ class Pool:
         deadlines, self._drain_deadlines = self._drain_deadlines, {}
         before = len(self._aside)
         for card, name in self._named():
-            if name in deadlines and self.lessor.is_occupied(card):
+            if name in deadlines and self.leases.is_occupied(card):
                 if time.monotonic() < deadlines[name]:
                     self._drain_deadlines[name] = deadlines[name]
                 else:

@@ -14,8 +14,8 @@ from cardlane.devices.cards import Card, is_healthy, why_not_free
 from cardlane.devices.locks import LockFolder, holder_in_words, lock_name, write_note
 from cardlane.devices.visibility import VISIBLE_DEVICES
 from cardlane.leases.ports import PortBlock, claim_ports
-from cardlane.leases.wait_queue import WaitingLine
-from cardlane.scheduling.needs import Host, Need, choose
+from cardlane.leases.wait_queue import WaitQueue
+from cardlane.scheduling.needs import Host, Need, choose_cards
 
 CARDS_VARIABLE = "CARDLANE_CARDS"
 INNER_FOLDER_VARIABLE = "CARDLANE_LEASE"
@@ -33,7 +33,7 @@ class Lease:
     release: contextlib.ExitStack
 
 
-class Lessor:
+class LeaseManager:
     def __init__(
         self, settings: AscendSettings, locks: LockFolder | None, env: Mapping[str, str], scratch: Path
     ) -> None:
@@ -46,7 +46,7 @@ class Lessor:
             locks, self.outer_ids = LockFolder(outer), env.get(CARDS_VARIABLE, "").split(",")
         self._locks = locks or LockFolder(Path(tempfile.gettempdir(), "cardlane-virtual-leases"))
         self._card_locks = locks or LockFolder(scratch / "cards")
-        self._line = WaitingLine(self._locks)
+        self._line = WaitQueue(self._locks)
         self._ours: set[str] = set()
         self._promised: dict[str, str] = {}
         self._last_leased: dict[str, float] = {}
@@ -85,7 +85,7 @@ class Lessor:
         return card in self._occupied
 
     def try_lease(self, need: Need, purpose: str) -> Lease | None:
-        while chosen := choose(need, free := self.free_cards(), self._host):
+        while chosen := choose_cards(need, free := self.free_cards(), self._host):
             if need.alone and len(free) < len(self._host.visible):
                 break
             held = tuple(free) if need.alone else chosen
@@ -145,7 +145,7 @@ class Lessor:
         """The same ones as before where that can be, or those that had been kept free would be lost again."""
         same = [card for card in coming if lock_name(card) in map(lock_name, self._wanted)]
         unpromised = [card for card in coming if lock_name(card) not in self._promised]
-        choices = (choose(need, cards, self._host) for cards in (same, unpromised, coming))
+        choices = (choose_cards(need, cards, self._host) for cards in (same, unpromised, coming))
         self._wanted = next(filter(None, choices), ())
         return self._wanted
 

@@ -15,7 +15,7 @@ from cardlane.devices.locks import LockFolder, holder_in_words, write_note
 LONGEST_SILENCE_SECONDS = 60
 
 
-class WaitingLine:
+class WaitQueue:
     def __init__(self, locks: LockFolder) -> None:
         self.locks = locks
         self._ticket: int | None = None

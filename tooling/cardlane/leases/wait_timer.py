@@ -10,17 +10,17 @@ SURVEY_SECONDS = 1.0
 REMINDER_SECONDS = 60
 
 
-class Patience:
+class WaitTimer:
     def __init__(self, seconds: float, emit: events.Emit) -> None:
         self.seconds, self.emit = seconds, emit
-        self.renew()
+        self.reset()
 
-    def renew(self) -> None:
+    def reset(self) -> None:
         """The limit is on one wait, with none of the run's own work going on."""
         self._deadline: float | None = None
         self._reminded = -math.inf
 
-    def spend(self, waiting_for: str) -> float:
+    def next_delay(self, waiting_for: str) -> float:
         """The seconds until it is time to look again."""
         now = time.monotonic()
         self._deadline = now + self.seconds if self._deadline is None else self._deadline

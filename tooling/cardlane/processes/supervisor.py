@@ -41,7 +41,7 @@ ALREADY_GONE = re.compile(r"no such container|no container with|already in progr
 
 
 @dataclass(frozen=True)
-class Order:
+class CommandSpec:
     command: list[str]
     env: dict[str, str]
     cwd: str
@@ -56,20 +56,20 @@ class Order:
     # The process group for a command that shares the runner's terminal.
     group: int | None = None
     # It ends what isn't in the command's tree, such as a container.
-    last_command: list[str] = field(default_factory=list)
+    cleanup_command: list[str] = field(default_factory=list)
     # Removed here only if the runner has died.
     scratch: str | None = None
 
 
 @dataclass(frozen=True)
-class Answer:
+class CommandResult:
     how: Literal["exited", "timed-out", "stopped", "lost"]
     returncode: int | None = None
     error: str = ""
     leftovers: list[str] = field(default_factory=list)
 
 
-def supervise(order: Order, runner: socket.socket) -> Answer:
+def supervise(order: CommandSpec, runner: socket.socket) -> CommandResult:
     adopt_orphans()
     signals: list[int] = []
     for signal_number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
@@ -77,7 +77,7 @@ def supervise(order: Order, runner: socket.socket) -> Answer:
     try:
         child = _start(order)
     except OSError as error:
-        return Answer("lost", error=f"could not be started: {error}")
+        return CommandResult("lost", error=f"could not be started: {error}")
     # A supervisor that started warm has a spare server, which would count as left over by the command.
     if "cardlane.warm.interception" in sys.modules:
         sys.modules["cardlane.warm.interception"].dismiss_spare()
@@ -86,27 +86,27 @@ def supervise(order: Order, runner: socket.socket) -> Answer:
         while (returncode := _reap(child.pid)) is None:
             if signals or select.select([runner], [], [], POLL_SECONDS)[0]:
                 _stop(child.pid, signal.SIGINT if signals else next(iter(runner.recv(1)), signal.SIGINT))
-                return Answer("stopped")
+                return CommandResult("stopped")
             if time.monotonic() > deadline:
                 if order.stacks:
                     dump_stacks(Path(order.stacks))
                 _stop(child.pid, signal.SIGINT)
-                return Answer("timed-out")
-        return Answer("exited", returncode, leftovers=_describe(wait_for_descendants(LINGER_SECONDS)))
+                return CommandResult("timed-out")
+        return CommandResult("exited", returncode, leftovers=_describe(wait_for_descendants(LINGER_SECONDS)))
     finally:
         end_descendants()
-        run_last_command(order)
+        run_cleanup_command(order)
         # The runner has these descriptors too, and may be suspended, as with Ctrl-Z.
         for descriptor in order.descriptors:
             fcntl.flock(descriptor, fcntl.LOCK_UN)
 
 
-def run_last_command(order: Order) -> None:
-    if not order.last_command:
+def run_cleanup_command(order: CommandSpec) -> None:
+    if not order.cleanup_command:
         return
     try:
         subprocess.run(
-            order.last_command,
+            order.cleanup_command,
             env=order.env,
             stdin=subprocess.DEVNULL,
             capture_output=True,
@@ -118,10 +118,10 @@ def run_last_command(order: Order) -> None:
         said = os.fsdecode(getattr(error, "stderr", None) or str(error)).strip()
         if not ALREADY_GONE.search(said):
             with contextlib.suppress(OSError):
-                tell(f"Warning: `{shlex.join(order.last_command)}` failed, so the cards may still be in use: {said}")
+                tell(f"Warning: `{shlex.join(order.cleanup_command)}` failed, so the cards may still be in use: {said}")
 
 
-def _start(order: Order) -> subprocess.Popen[bytes]:
+def _start(order: CommandSpec) -> subprocess.Popen[bytes]:
     group = order.group
     with open(order.log, "ab") if order.log else contextlib.nullcontext() as log:
         return subprocess.Popen(
@@ -171,7 +171,7 @@ def main(runner: socket.socket) -> None:
         if not (waiting := runner.recv(1 << 16, socket.MSG_PEEK)):
             return
         line += runner.recv(waiting.find(b"\n") + 1 or len(waiting))
-    order = Order(**json.loads(line))
+    order = CommandSpec(**json.loads(line))
     answer = supervise(order, runner)
     try:
         runner.sendall(json.dumps(dataclasses.asdict(answer)).encode() + b"\n")

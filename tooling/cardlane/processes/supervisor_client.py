@@ -14,15 +14,15 @@ import psutil
 
 from cardlane.paths import module_command
 from cardlane.prctl import adopt_orphans
-from cardlane.processes.supervisor import Answer, Order, run_last_command
+from cardlane.processes.supervisor import CommandResult, CommandSpec, run_cleanup_command
 from cardlane.processes.tree import end_descendants
 from cardlane.processes.warm_servers import WarmServers, WarmStart
 
 SUPERVISOR = "cardlane.processes.supervisor"
 
 
-class Supervised:
-    def __init__(self, order: Order, family: "Supervisors", warm_start: WarmStart | None) -> None:
+class SupervisedProcess:
+    def __init__(self, order: CommandSpec, family: "Supervisors", warm_start: WarmStart | None) -> None:
         self.order, self._family = order, family
         self._is_stopped = False
         self.channel, theirs = socket.socketpair()
@@ -42,7 +42,7 @@ class Supervised:
             self._is_stopped = True
             self._send(bytes([signal_number]))
 
-    def answer(self) -> Answer | None:
+    def answer(self) -> CommandResult | None:
         """None as long as any process of the command is left."""
         if not select.select([self.channel], [], [], 0)[0]:
             return None
@@ -50,10 +50,10 @@ class Supervised:
         self._family.running.remove(self)
         with self.channel, self.channel.makefile("rb") as stream:
             if returncode == 0:
-                return Answer(**json.loads(stream.readline()))
+                return CommandResult(**json.loads(stream.readline()))
         self._family.end_orphans()
-        run_last_command(self.order)
-        return Answer("lost", error=f"lost its supervisor, which {exit_in_words(returncode)}")
+        run_cleanup_command(self.order)
+        return CommandResult("lost", error=f"lost its supervisor, which {describe_exit(returncode)}")
 
     def _wait(self) -> int:
         if self._popen:
@@ -65,7 +65,7 @@ class Supervised:
             self.channel.sendall(data)
 
 
-def _start_cold(order: Order, channel: int) -> subprocess.Popen[bytes]:
+def _start_cold(order: CommandSpec, channel: int) -> subprocess.Popen[bytes]:
     streams = subprocess.DEVNULL if order.log else None
     return subprocess.Popen(
         [*module_command(sys.executable, SUPERVISOR), str(channel)],
@@ -78,7 +78,7 @@ def _start_cold(order: Order, channel: int) -> subprocess.Popen[bytes]:
     )
 
 
-def _start_warm(order: Order, channel: int, warm_start: WarmStart) -> int | None:
+def _start_warm(order: CommandSpec, channel: int, warm_start: WarmStart) -> int | None:
     """The supervisor is the warm one, and not only pytest, so that the job's processes stay beneath it."""
     with open(os.devnull, "r+b") as nowhere:
         descriptors = {0: nowhere.fileno(), 1: nowhere.fileno(), 2: 2}
@@ -89,12 +89,12 @@ def _start_warm(order: Order, channel: int, warm_start: WarmStart) -> int | None
 class Supervisors:
     def __init__(self, warm_servers: WarmServers | None = None) -> None:
         adopt_orphans()
-        self.running: list[Supervised] = []
+        self.running: list[SupervisedProcess] = []
         self._strangers = psutil.Process().children()
         self._warm_servers = warm_servers
 
-    def start(self, order: Order, warm_start: WarmStart | None = None) -> Supervised:
-        supervised = Supervised(order, self, warm_start)
+    def start(self, order: CommandSpec, warm_start: WarmStart | None = None) -> SupervisedProcess:
+        supervised = SupervisedProcess(order, self, warm_start)
         self.running.append(supervised)
         return supervised
 
@@ -110,16 +110,16 @@ class Supervisors:
         end_descendants(spared)
 
 
-def answer_in_words(answer: Answer, order: Order) -> str:
+def describe_result(answer: CommandResult, order: CommandSpec) -> str:
     """Completes a sentence that begins with the command's name."""
     if answer.how == "timed-out":
         return f"timed out after {order.timeout:g} s"
     if answer.how == "stopped":
         return "was stopped by a signal"
-    return answer.error if answer.returncode is None else exit_in_words(answer.returncode)
+    return answer.error if answer.returncode is None else describe_exit(answer.returncode)
 
 
-def exit_in_words(returncode: int) -> str:
+def describe_exit(returncode: int) -> str:
     if returncode >= 0:
         return f"exited with status {returncode}"
     names = {member.value: member.name for member in signal.Signals}

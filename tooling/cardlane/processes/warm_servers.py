@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 
 from cardlane import events
-from cardlane.runner.job_environment import Target
+from cardlane.runner.job_environment import JobEnvironment
 from cardlane.warm.client import Client, current_umask
 from cardlane.warm.request import Request, receive
 
@@ -23,7 +23,7 @@ class WarmStart:
     """How one job's supervisor is started from a server."""
 
     client: Client
-    target: Target
+    target: JobEnvironment
     import_folders: Sequence[str]
 
     def start_module(self, module: str, arguments: Sequence[str], descriptors: Mapping[int, int]) -> int | None:
@@ -50,7 +50,7 @@ class WarmServers:
         self._clients: dict[object, Client | None] = {}
         self._processes: list[subprocess.Popen[bytes]] = []
 
-    def start(self, target: Target) -> None:
+    def start(self, target: JobEnvironment) -> None:
         """Start a server for this target, unless it has one, and wait until its imports are done."""
         if _key_of(target) in self._clients:
             return
@@ -79,7 +79,7 @@ class WarmServers:
         else:
             ours.close()
 
-    def for_job(self, target: Target, test_file: str) -> WarmStart | None:
+    def for_job(self, target: JobEnvironment, test_file: str) -> WarmStart | None:
         client = self._clients.get(_key_of(target))
         if client is None:
             return None
@@ -105,6 +105,6 @@ def likely_import_folders(root: Path, test_file: str) -> list[str]:
     return [str(folder) for folder in folders if not os.path.exists(folder / "__init__.py")]
 
 
-def _key_of(target: Target) -> object:
+def _key_of(target: JobEnvironment) -> object:
     variables = frozenset(item for item in target.job_env.items() if item[0] not in NOT_READ_AT_IMPORT)
     return target.python, variables

@@ -16,7 +16,7 @@ def locate_python(name: str, root: Path, env: Mapping[str, str]) -> str | None:
     return shutil.which(str(path)) or (None if os.path.dirname(name) else shutil.which(name, path=env.get("PATH")))
 
 
-def activated(python: Path, prefix: Path, env: dict[str, str]) -> dict[str, str]:
+def activate(python: Path, prefix: Path, env: dict[str, str]) -> dict[str, str]:
     """`python` and `vllm` in a test must be its Python's, but pipx, uvx and nox put their own folder first on PATH."""
     folders = os.get_exec_path(env)
     tool_env = env.get("VIRTUAL_ENV")

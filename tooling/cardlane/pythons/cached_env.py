@@ -19,7 +19,7 @@ from cardlane.paths import cache_folder
 from cardlane.pythons.activation import VENV_PYTHON
 
 FORMAT_VERSION = 1
-WHOLE_MARK = "cardlane-environment.json"
+COMPLETION_MARK = "cardlane-environment.json"
 
 
 def python_with(name: str, requirements: Sequence[str]) -> Path:
@@ -45,12 +45,12 @@ class CachedEnvironment:
         self.folder = cache_folder() / "environments" / f"{name}-{key}"
         self.python = self.folder / VENV_PYTHON
 
-    def is_whole(self) -> bool:
-        return (self.folder / WHOLE_MARK).exists() and self.python.exists()
+    def is_complete(self) -> bool:
+        return (self.folder / COMPLETION_MARK).exists() and self.python.exists()
 
     def built(self, *, announcement: str, fill: Callable[[Path], None]) -> Path:
         """Its Python, once `fill` has finished, now or in an earlier run."""
-        if self.is_whole():
+        if self.is_complete():
             return self.python
         import filelock
 
@@ -63,7 +63,7 @@ class CachedEnvironment:
             tell(f"Waiting for another cardlane, which is building {folder}.")
             lock.acquire()
         try:
-            if not self.is_whole():
+            if not self.is_complete():
                 tell(f"{announcement}\nThe environment goes into {folder}.")
                 shutil.rmtree(folder, ignore_errors=True)
                 creation = ["--quiet", "--no-periodic-update", "--python", str(self._base), str(folder)]
@@ -72,7 +72,7 @@ class CachedEnvironment:
                 _run_step([sys.executable, "-m", "virtualenv", *creation], f"virtualenv could not create {folder}.")
                 fill(self.python)
                 mark = json.dumps({"version": FORMAT_VERSION, **self._identity})
-                (folder / WHOLE_MARK).write_text(mark, encoding="utf-8")
+                (folder / COMPLETION_MARK).write_text(mark, encoding="utf-8")
         finally:
             lock.release()
         return self.python

@@ -29,7 +29,7 @@ print("\\n" + json.dumps([sys.prefix, sys.version_info[:2], pytest, bool(found a
 
 
 @dataclass(frozen=True)
-class Interpreter:
+class PythonInfo:
     path: str
     prefix: str
     version: tuple[int, int]
@@ -46,7 +46,7 @@ class Interpreter:
             return f"has pytest {self.pytest}, and tests need {OLDEST_PYTEST} or later"
         return None
 
-    def fit_for_tests(self) -> "Interpreter":
+    def fit_for_tests(self) -> "PythonInfo":
         if self.defect:
             install = f" cardlane installs nothing into it: run `{self.path} -m pip install 'pytest>=8'`."
             cure = "Name another with --python." + (install if self.version >= OLDEST_PYTHON else "")
@@ -54,14 +54,14 @@ class Interpreter:
         return self
 
 
-def named_interpreter(name: str, root: Path, env: Mapping[str, str]) -> Interpreter:
+def named_interpreter(name: str, root: Path, env: Mapping[str, str]) -> PythonInfo:
     program = locate_python(name, root, env)
     if program is None or (interpreter := probe(program, root, env)) is None:
         raise HostError(f"The target Python, {name}, doesn't exist or doesn't run.", "Name another with --python.")
     return interpreter
 
 
-def likely_interpreters(root: Path, env: Mapping[str, str]) -> Iterator[Interpreter]:
+def likely_interpreters(root: Path, env: Mapping[str, str]) -> Iterator[PythonInfo]:
     """The active environment's, those on PATH, the project's, a vendor image's, and last our own."""
     active = [Path(env[name], "bin") for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if env.get(name)]
     folders = [
@@ -82,7 +82,7 @@ def likely_interpreters(root: Path, env: Mapping[str, str]) -> Iterator[Interpre
                 yield interpreter
 
 
-def likeliest_target(root: Path, env: Mapping[str, str]) -> Interpreter:
+def likeliest_target(root: Path, env: Mapping[str, str]) -> PythonInfo:
     """The first that holds torch_npu, else the first that can run tests."""
     with_pytest = None
     for python in likely_interpreters(root, env):
@@ -97,7 +97,7 @@ def likeliest_target(root: Path, env: Mapping[str, str]) -> Interpreter:
     return with_pytest
 
 
-def probe(program: str, root: Path, env: Mapping[str, str]) -> Interpreter | None:
+def probe(program: str, root: Path, env: Mapping[str, str]) -> PythonInfo | None:
     try:
         done = subprocess.run(
             [program, "-c", _PROBE],
@@ -111,4 +111,4 @@ def probe(program: str, root: Path, env: Mapping[str, str]) -> Interpreter | Non
         prefix, (major, minor), pytest, has_torch_npu = json.loads(done.stdout.splitlines()[-1])
     except (OSError, subprocess.SubprocessError, ValueError, IndexError):
         return None
-    return Interpreter(program, prefix, (major, minor), pytest, has_torch_npu)
+    return PythonInfo(program, prefix, (major, minor), pytest, has_torch_npu)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 
-def declare(folder: Path, name: str, version: str, entry_points: Mapping[str, list[str]]) -> None:
+def write_dist_info(folder: Path, name: str, version: str, entry_points: Mapping[str, list[str]]) -> None:
     """The metadata that an install would leave. Ahead on the path, it hides that of any installed copy."""
     metadata = folder / f"{name}-{version}.dist-info"
     metadata.mkdir()

@@ -7,13 +7,13 @@ from cardlane.errors import Status, UsageError
 from cardlane.files import replace_file
 from cardlane.findings import Finding, print_findings
 from cardlane.quality.ruff.client import UnusableFileError
-from cardlane.quality.ruff.fixer import MOST_PASSES, UNSETTLED, Tidier
+from cardlane.quality.ruff.fixer import MOST_PASSES, UNSETTLED, SafeFixer
 from cardlane.quality.scope import chosen_paths
 
 
 def format_files(project: Project, named: Sequence[str], since: str | None, ruff_options: Sequence[str]) -> Status:
     """Findings without a safe fix are `lint`'s to report. Only a file that can't be formatted is a failure here."""
-    tidier = Tidier(project, ruff_options)
+    tidier = SafeFixer(project, ruff_options)
     if not (paths := chosen_paths(project, tidier.ruff, named, since)):
         print(f"format: no file for ruff has changed since {since}")
         return Status.PASSED
@@ -29,7 +29,7 @@ def format_files(project: Project, named: Sequence[str], since: str | None, ruff
     raise UsageError(f"{UNSETTLED}.")
 
 
-def _fix(tidier: Tidier, paths: Sequence[str]) -> tuple[bool, list[Finding]]:
+def _fix(tidier: SafeFixer, paths: Sequence[str]) -> tuple[bool, list[Finding]]:
     has_changed, failures = False, []
     for path in dict.fromkeys(it.finding.path for it in tidier.ruff.check(paths) if it.has_safe_fix):
         source = (tidier.ruff.root / path).read_bytes()

@@ -10,13 +10,13 @@ from cardlane.errors import Status, tell
 from cardlane.findings import Finding, print_findings
 from cardlane.git import Repository
 from cardlane.quality.other_hooks import is_check_left_to_its_hook, other_hooks, run_other_hooks
-from cardlane.quality.ruff.fixer import Tidier
+from cardlane.quality.ruff.fixer import SafeFixer
 from cardlane.quality.scope import chosen_paths
 from cardlane.text import counted
 
 
 def lint(project: Project, named: Sequence[str], since: str | None, ruff_options: Sequence[str]) -> Status:
-    tidier = Tidier(project, ruff_options)
+    tidier = SafeFixer(project, ruff_options)
     paths = chosen_paths(project, tidier.ruff, named, since)
     checks: dict[str, list[Finding]] = {}
     if paths:
@@ -61,7 +61,7 @@ def _own_findings(project: Project, named: Sequence[str], since: str | None) -> 
     return outcome.new
 
 
-def _ruff_findings(tidier: Tidier, paths: Sequence[str]) -> list[Finding]:
+def _ruff_findings(tidier: SafeFixer, paths: Sequence[str]) -> list[Finding]:
     by_file = defaultdict(list)
     for diagnostic in tidier.ruff.check(paths):
         by_file[diagnostic.finding.path].append(diagnostic)

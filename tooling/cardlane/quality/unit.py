@@ -12,9 +12,9 @@ from cardlane.config import Project
 from cardlane.errors import HostError, Status, UsageError
 from cardlane.git import Repository
 from cardlane.lanes import owned_by_lanes
-from cardlane.lanes.selection import OTHER_VALUE_OPTIONS, PATH_OPTIONS
+from cardlane.lanes.pytest_args import PATH_OPTIONS, TEXT_OPTIONS
 from cardlane.paths import PACKAGE_FOLDER
-from cardlane.pythons.activation import activated
+from cardlane.pythons.activation import activate
 from cardlane.pythons.cached_env import environment_with, python_with
 from cardlane.pythons.pins import requirements_named
 from cardlane.quality.tool_python import call, configured_python, python_with_dependencies, tool_environment
@@ -25,7 +25,7 @@ XML_REPORT = "coverage.xml"
 BELOW_FLOOR = 2
 STATUS_BY_PYTEST_EXIT = {0: Status.PASSED, 4: Status.USAGE, 5: Status.NOTHING_RAN}
 PYTEST_PATH_OPTIONS = {*PATH_OPTIONS, "--ignore"}
-PYTEST_TEXT_OPTIONS = {*OTHER_VALUE_OPTIONS, "--deselect"}
+PYTEST_TEXT_OPTIONS = {*TEXT_OPTIONS, "--deselect"}
 SELECTING_OPTIONS = ("-k", "-m", "--deselect", "--ignore", "--lf", "--last-failed")
 
 # Python doesn't read coverage's own start-up file from a folder on PYTHONPATH.
@@ -51,7 +51,7 @@ def unit(project: Project, named: Sequence[str], since: str | None, pytest_optio
         else:
             pytest = next((line for line, _ in requirements_named(project, "pytest")), "pytest")
             python = python_with_dependencies(project, "unit", [pytest, COVERAGE])
-        env = activated(python, python.parent.parent, env)
+        env = activate(python, python.parent.parent, env)
         coverage = [str(python), "-m", "coverage"]
         # Pieces that an interrupted run left would be counted as this run's.
         _erase(project, coverage, env)

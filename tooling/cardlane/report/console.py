@@ -8,7 +8,7 @@ from cardlane.text import plain
 GUTTER = "  | "
 
 
-class Lines:
+class Console:
     def __init__(self) -> None:
         self._last_written = "\n"
         self._open_gutter = GUTTER

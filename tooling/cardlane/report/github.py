@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cardlane.findings import Finding
-from cardlane.report.substitutions import name_substitutions
-from cardlane.results.job import Case, JobResult
+from cardlane.results.job import JobResult, TestResult
+from cardlane.results.substitutions import name_substitutions
 from cardlane.results.verdict import Verdict, cause_in_words, counts_of, repeat_command
 from cardlane.text import plain
 
@@ -42,7 +42,7 @@ def append_summary(verdict: Verdict, file: Path) -> None:
         summary.write("\n" + "\n\n".join(blocks) + "\n")
 
 
-def _headline(job: JobResult, case: Case) -> str:
+def _headline(job: JobResult, case: TestResult) -> str:
     cause = f" ({cause_in_words(case)})" if case.fault else ""
     headline = f"{case.test} [{job.plan.lane}]{cause}: {case.message}"[:LONGEST_TEXT]
     if case.fault and case.fault.cure:
@@ -69,7 +69,7 @@ def _blocks(verdict: Verdict) -> Iterator[str]:
         yield f"<table><tr><th>lane</th><th>needs a card</th><th>reason</th></tr>{rows}</table>"
 
 
-def _failure(job: JobResult, case: Case) -> str:
+def _failure(job: JobResult, case: TestResult) -> str:
     evidence = case.fault.evidence if case.fault else ""
     cure = case.fault and case.fault.cure
     parts = (case.message, evidence, cure, case.details[-LONGEST_TEXT:], repeat_command(job, case))

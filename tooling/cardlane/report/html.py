@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
-from cardlane.report.substitutions import name_substitutions
-from cardlane.results.job import JobResult, Try
-from cardlane.results.run import Results
+from cardlane.results.job import AttemptResult, JobResult
+from cardlane.results.run import RunResult
+from cardlane.results.substitutions import name_substitutions
 from cardlane.results.verdict import LABELS, Verdict, cause_in_words, counts_of, repeat_command
 from cardlane.text import clock, plain
 
@@ -25,7 +25,7 @@ class Bar:
 
 
 @dataclass(frozen=True)
-class Row:
+class TimelineRow:
     name: str
     bars: list[Bar]
     span: float
@@ -77,7 +77,7 @@ def label_of(job: JobResult) -> str:
     return next((label for label in ("failed", "error", "flaky", "passed", "needs-card") if label in found), "skipped")
 
 
-def _rows(run: Results, number: int, is_one_of_several: bool) -> list[Row]:
+def _rows(run: RunResult, number: int, is_one_of_several: bool) -> list[TimelineRow]:
     bars: dict[tuple[str, int], list[Bar]] = {card: [] for card in sorted(run.cards)}
     for index, job in enumerate(run.jobs):
         for one in job.tries:
@@ -87,7 +87,7 @@ def _rows(run: Results, number: int, is_one_of_several: bool) -> list[Row]:
     prefix = run.folder.name if is_one_of_several else ""
     # Most of the 16 virtual cards are never meant to be used.
     return [
-        Row(
+        TimelineRow(
             " ".join(filter(None, (prefix, host, f"card {card}"))), listed, run.seconds, run.set_aside.get((host, card))
         )
         for (host, card), listed in bars.items()
@@ -95,7 +95,7 @@ def _rows(run: Results, number: int, is_one_of_several: bool) -> list[Row]:
     ]
 
 
-def _label(one: Try, job: JobResult) -> str:
+def _label(one: AttemptResult, job: JobResult) -> str:
     if one.is_discarded:
         return "discarded"
     return "failed" if any(case.is_failure for case in one.cases) else "passed" if job.has_failure else label_of(job)

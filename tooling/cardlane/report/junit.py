@@ -5,9 +5,9 @@ from pathlib import Path
 import junitparser
 import junitparser.xunit2
 
-from cardlane.report.substitutions import names_by_kind
-from cardlane.results.job import Case, JobResult
-from cardlane.results.run import Results
+from cardlane.results.job import JobResult, TestResult
+from cardlane.results.run import RunResult
+from cardlane.results.substitutions import names_by_kind
 from cardlane.results.verdict import Verdict, cause_in_words
 from cardlane.text import plain
 
@@ -31,7 +31,7 @@ def write_junit(verdict: Verdict, path: Path) -> None:
     report.write(str(path))
 
 
-def _suite(job: JobResult, results: Results) -> junitparser.TestSuite:
+def _suite(job: JobResult, results: RunResult) -> junitparser.TestSuite:
     suite = junitparser.TestSuite(plain(f"{job.plan.lane}: {job.plan.target}"))
     properties = {"lane": job.plan.lane, "backend": results.run.backend}
     if job.start:
@@ -51,7 +51,7 @@ def _suite(job: JobResult, results: Results) -> junitparser.TestSuite:
     return suite
 
 
-def _case(case: Case) -> junitparser.TestCase:
+def _case(case: TestResult) -> junitparser.TestCase:
     address, bracket, parameters = plain(case.test).partition("[")
     file, *names = address.split("::")
     classname = ".".join([file.removesuffix(".py").replace("/", "."), *names[:-1]])
@@ -73,11 +73,11 @@ def _case(case: Case) -> junitparser.TestCase:
     return element
 
 
-def _cause(case: Case) -> str | None:
+def _cause(case: TestResult) -> str | None:
     return case.fault.cause if case.fault else None
 
 
-def _story(case: Case) -> str:
+def _story(case: TestResult) -> str:
     if case.fault and (case.fault.meaning or case.fault.evidence):
         story = f"{case.details}\n\nCause: {cause_in_words(case)}\n{case.fault.evidence}"
         return "\n".join(filter(None, (story, case.fault.cure)))

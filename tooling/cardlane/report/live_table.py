@@ -10,7 +10,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from cardlane import events
-from cardlane.results.run import Results
+from cardlane.results.run import RunResult
 from cardlane.text import clock, one_line
 
 
@@ -23,8 +23,8 @@ class _Row:
     expected_end: float | None = None
 
 
-class Board:
-    def __init__(self, results: Results) -> None:
+class LiveTable:
+    def __init__(self, results: RunResult) -> None:
         self.results = results
         self._jobs: dict[tuple[str, int], int] = {}
         self._finished: set[int] = set()

@@ -9,13 +9,13 @@ from pathlib import Path
 from cardlane.errors import Status
 from cardlane.events import HTML_FILE, JUNIT_FILE
 from cardlane.findings import default_format, print_findings
-from cardlane.report.console import Lines
+from cardlane.report.console import Console
 from cardlane.report.github import annotations, append_summary
 from cardlane.report.html import write_page
 from cardlane.report.junit import write_junit
-from cardlane.report.substitutions import name_substitutions
-from cardlane.results.job import Case, JobResult
-from cardlane.results.run import Results
+from cardlane.results.job import JobResult, TestResult
+from cardlane.results.run import RunResult
+from cardlane.results.substitutions import name_substitutions
 from cardlane.results.verdict import Verdict, cause_in_words, repeat_command
 
 MOST_LISTED = 50
@@ -25,7 +25,7 @@ LONGEST_LINE = 300
 USAGE_LINES = 3
 
 
-def conclude(verdict: Verdict, folder: Path, lines: Lines) -> int:
+def conclude(verdict: Verdict, folder: Path, lines: Console) -> int:
     """The exit status."""
     troubles = list(_write_files(verdict, folder))
     lines.end_line()
@@ -75,7 +75,7 @@ def _write_files(verdict: Verdict, folder: Path) -> Iterator[str]:
         try:
             append_summary(verdict, Path(summary))
         except OSError as error:
-            Lines().say(f"Warning: the step summary could not be written: {error}", to_stderr=True)
+            Console().say(f"Warning: the step summary could not be written: {error}", to_stderr=True)
 
 
 def _needing_a_card(verdict: Verdict) -> Iterator[str]:
@@ -86,7 +86,7 @@ def _needing_a_card(verdict: Verdict) -> Iterator[str]:
         yield f"And {len(set_aside) - MOST_NEEDING_A_CARD} more that need a card. {HTML_FILE} lists them all."
 
 
-def _failure_in_words(run: Results, job: JobResult, case: Case) -> str:
+def _failure_in_words(run: RunResult, job: JobResult, case: TestResult) -> str:
     parts = [f"{case.outcome.upper()} {case.test} [{job.plan.lane}]", *case.message.strip().splitlines()[:3]]
     if case.fault:
         parts += [f"Cause: {cause_in_words(case)}.", *case.fault.evidence.splitlines()]

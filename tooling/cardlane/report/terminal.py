@@ -3,16 +3,16 @@
 from typing import TYPE_CHECKING
 
 from cardlane import events
-from cardlane.report.console import GUTTER, Lines
-from cardlane.results.run import Results, cards_at
+from cardlane.report.console import GUTTER, Console
+from cardlane.results.run import RunResult, cards_at
 from cardlane.results.verdict import counts_of
 
 if TYPE_CHECKING:
-    from cardlane.report.live_table import Board
+    from cardlane.report.live_table import LiveTable
 
 
 class Terminal:
-    def __init__(self, results: Results, lines: Lines, board: "Board | None") -> None:
+    def __init__(self, results: RunResult, lines: Console, board: "LiveTable | None") -> None:
         self.results, self.lines, self.board = results, lines, board
         self._silenced: set[int | None] = set()
 

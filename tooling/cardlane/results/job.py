@@ -11,7 +11,7 @@ STOPPED = "the run stopped at --maxfail"
 
 
 @dataclass(frozen=True)
-class Case:
+class TestResult:
     test: str
     outcome: events.Outcome
     seconds: float = 0
@@ -23,7 +23,7 @@ class Case:
     was_tried: bool = True
     # False for an error that says nothing about the test, as after an interrupt.
     counts: bool = True
-    earlier_failures: tuple["Case", ...] = ()
+    earlier_failures: tuple["TestResult", ...] = ()
 
     @property
     def is_failure(self) -> bool:
@@ -39,13 +39,13 @@ class Case:
 
 
 @dataclass
-class Try:
+class AttemptResult:
     start: events.JobStarted
     end: events.JobFinished | None = None
     collected: frozenset[str] = frozenset()
     waiting: dict[str, None] = field(default_factory=dict)
     running: dict[str, None] = field(default_factory=dict)
-    cases: list[Case] = field(default_factory=list)
+    cases: list[TestResult] = field(default_factory=list)
     requeue: events.JobRequeued | None = None
 
     @property
@@ -59,13 +59,17 @@ class Try:
         blamed = list(self.running) or ([file] if end.problem else [])
         if end.ending == "stopped":
             unfinished = [*self.running, *self.waiting] or ([] if self.cases else [file])
-            self.cases += [Case(test, "skipped", message=f"not run: {STOPPED}", was_tried=False) for test in unfinished]
+            self.cases += [
+                TestResult(test, "skipped", message=f"not run: {STOPPED}", was_tried=False) for test in unfinished
+            ]
             return
         counts = end.ending in ("finished", "broken")
         at_a_failure = end.ending == "finished" and any(case.is_failure for case in self.cases)
         details = "\n\n".join(filter(None, (end.stacks.strip(), end.log_tail)))
-        self.cases += [Case(test, "error", 0, problem, details, None, end.fault, counts, counts) for test in blamed]
-        not_run = Case(
+        self.cases += [
+            TestResult(test, "error", 0, problem, details, None, end.fault, counts, counts) for test in blamed
+        ]
+        not_run = TestResult(
             "", "skipped" if at_a_failure else "error", 0, f"not run: {problem}", was_tried=False, counts=counts
         )
         self.cases += [dataclasses.replace(not_run, test=test) for test in self.waiting]
@@ -74,10 +78,10 @@ class Try:
 @dataclass
 class JobResult:
     plan: events.PlannedJob
-    tries: list[Try] = field(default_factory=list)
+    tries: list[AttemptResult] = field(default_factory=list)
     versions: dict[str, str] = field(default_factory=dict)
     # Of the tries that have ended.
-    cases: list[Case] = field(default_factory=list)
+    cases: list[TestResult] = field(default_factory=list)
     blocked: str | None = None
     # The kind and the name of each thing that stood in for a real one.
     substitutions: set[tuple[str, str]] = field(default_factory=set)
@@ -117,7 +121,7 @@ class JobResult:
     def add(self, event: events.Event) -> None:
         match event:
             case events.JobStarted():
-                self.tries.append(Try(event))
+                self.tries.append(AttemptResult(event))
             case events.JobBlocked():
                 self.blocked = event.reason
             case events.VersionsSeen():
@@ -133,7 +137,7 @@ class JobResult:
                 self.tries[-1].running.pop(event.test, None)
                 texts = event.message, event.details
                 self.tries[-1].cases.append(
-                    Case(event.test, event.outcome, event.seconds, *texts, event.line, event.fault)
+                    TestResult(event.test, event.outcome, event.seconds, *texts, event.line, event.fault)
                 )
             case events.JobFinished():
                 self.tries[-1].close(event, self.plan.target)
@@ -147,7 +151,7 @@ class JobResult:
         self.tries[-1].requeue = None
         self._merge(self.tries[-1])
 
-    def _merge(self, latest: Try) -> None:
+    def _merge(self, latest: AttemptResult) -> None:
         if not self.cases:
             self.cases = list(latest.cases)
             return
@@ -165,11 +169,11 @@ class JobResult:
         self.cases = list(merged.values())
 
 
-def _is_clean(one: Try, collected: frozenset[str]) -> bool:
+def _is_clean(one: AttemptResult, collected: frozenset[str]) -> bool:
     return not any(case.outcome in BAD and case.test not in collected for case in one.cases)
 
 
-def _later(old: Case | None, new: Case) -> Case:
+def _later(old: TestResult | None, new: TestResult) -> TestResult:
     """Only a pass takes a failure back."""
     if old is None or (not old.was_tried and (new.was_tried or not old.is_failure)):
         return new

@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from cardlane import events
-from cardlane.results.job import Case, JobResult
+from cardlane.results.job import JobResult, TestResult
 
 KILLED = "the run was killed, or its record breaks off"
 
 
-class Results:
+class RunResult:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.run = events.RunStarted("", (), (), selective=False)
@@ -71,9 +71,9 @@ class Results:
                 seconds = self.last_time - job.start.time
                 job.add(events.JobFinished(index, ending, seconds, f"not finished: {reason}", time=self.last_time))
             elif job.plan.skip is not None:
-                job.cases.append(Case(job.plan.target, "skipped", message=job.plan.skip))
+                job.cases.append(TestResult(job.plan.target, "skipped", message=job.plan.skip))
             elif job.plan.needs_card:
-                job.cases += [Case(test, "needs-card", message=why) for test, why in job.plan.needs_card.items()]
+                job.cases += [TestResult(test, "needs-card", message=why) for test, why in job.plan.needs_card.items()]
             elif job.blocked and job.tries and (last := job.tries[-1]).requeue and last.requeue.reason == "hardware":
                 # No cards were left for the second try, so the first one stands.
                 job.reinstate_last_try()
@@ -81,7 +81,7 @@ class Results:
                 cause = job.blocked or self.blocked.get(job.plan.lane)
                 outcome: events.Outcome = "skipped" if self.end and self.end.stopped and not cause else "error"
                 message = f"not run: {cause or reason}"
-                job.cases.append(Case(job.plan.target, outcome, 0, message, was_tried=False, counts=not self.end))
+                job.cases.append(TestResult(job.plan.target, outcome, 0, message, was_tried=False, counts=not self.end))
 
 
 def cards_at(ids: tuple[int, ...], host: str) -> str:

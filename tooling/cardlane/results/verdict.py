@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from cardlane.errors import Status
-from cardlane.report.substitutions import count_substitutions
-from cardlane.results.job import BAD, RAN, Case, JobResult
-from cardlane.results.run import Results
+from cardlane.results.job import BAD, RAN, JobResult, TestResult
+from cardlane.results.run import RunResult
+from cardlane.results.substitutions import count_substitutions
 
 LABELS = ("passed", "flaky", "failed", "error", "skipped", "xfailed", "needs-card")
 
@@ -23,7 +23,7 @@ _WORDS = {
 
 @dataclass(frozen=True)
 class Verdict:
-    runs: Sequence[Results]
+    runs: Sequence[RunResult]
 
     @property
     def jobs(self) -> list[JobResult]:
@@ -96,11 +96,11 @@ class Verdict:
             return f"lane {lane} ran no test: each one that was chosen needs a card or is skipped"
         return f"lane {lane} ran no test"
 
-    def needing_a_card(self) -> list[tuple[JobResult, Case]]:
+    def needing_a_card(self) -> list[tuple[JobResult, TestResult]]:
         """List the files and tests that the virtual backend set aside. A case's message is its reason."""
         return [(job, case) for job in self.jobs for case in job.cases if case.outcome == "needs-card"]
 
-    def failures(self) -> Iterator[tuple[Results, JobResult, Case]]:
+    def failures(self) -> Iterator[tuple[RunResult, JobResult, TestResult]]:
         """The tests that failed come before those that never ran."""
         found = [(run, job, case) for run in self.runs for job in run.jobs for case in job.cases if case.outcome in BAD]
         yield from sorted(found, key=lambda failure: not failure[2].was_tried)
@@ -119,13 +119,13 @@ def _counts_in_words(counts: Counter[str]) -> str:
     return ", ".join(words) or "no tests"
 
 
-def cause_in_words(case: Case) -> str:
+def cause_in_words(case: TestResult) -> str:
     if case.fault is None:
         return ""
     return case.fault.cause + (f": {case.fault.meaning}" if case.fault.meaning else "")
 
 
-def repeat_command(job: JobResult, case: Case) -> str | None:
+def repeat_command(job: JobResult, case: TestResult) -> str | None:
     if not job.plan.repeat or not case.was_tried:
         return None
     _, mark, node = case.test.partition("::")

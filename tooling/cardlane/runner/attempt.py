@@ -10,20 +10,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cardlane import events
-from cardlane.leases.card_pool import Pool
+from cardlane.leases.card_pool import CardPool
 from cardlane.leases.manager import Lease
-from cardlane.processes.supervisor import Answer, Order
-from cardlane.processes.supervisor_client import Supervisors, answer_in_words
+from cardlane.processes.supervisor import CommandResult, CommandSpec
+from cardlane.processes.supervisor_client import Supervisors, describe_result
 from cardlane.processes.warm_servers import WarmServers
 from cardlane.results.gaps import cure_for
 from cardlane.runner import log_reader
-from cardlane.runner.import_check import CodeCopies
+from cardlane.runner.import_check import ImportOriginCheck
 from cardlane.runner.job_coverage import JobCoverage
-from cardlane.runner.job_environment import Target, own_folders
+from cardlane.runner.job_environment import JobEnvironment, own_folders
 from cardlane.runner.job_messages import Messages
-from cardlane.runner.request import Request
+from cardlane.runner.request import RunRequest
 from cardlane.runner.substitutions import read_substitutions
-from cardlane.scheduling.retry_policy import Tried, Work
+from cardlane.scheduling.retry_policy import QueuedJob, Tried
 from cardlane.store.run_folder import RunFolder, require_space
 
 PYTEST_OK, PYTEST_TESTS_FAILED, PYTEST_INTERRUPTED, PYTEST_USAGE, PYTEST_NO_TESTS = 0, 1, 2, 4, 5
@@ -31,22 +31,24 @@ STACK_BYTES = 1 << 17
 
 
 @dataclass(frozen=True)
-class Workplace:
+class RunContext:
     """What all jobs of a run share."""
 
-    request: Request
+    request: RunRequest
     folder: RunFolder
     scratch: Path
-    pool: Pool
+    pool: CardPool
     supervisors: Supervisors
     warm_servers: WarmServers
     coverage: JobCoverage
-    copies: CodeCopies
+    copies: ImportOriginCheck
     emit: events.Emit
 
 
 class Attempt:
-    def __init__(self, work: Work, lease: Lease, target: Target, place: Workplace, maxfail: int | None) -> None:
+    def __init__(
+        self, work: QueuedJob, lease: Lease, target: JobEnvironment, place: RunContext, maxfail: int | None
+    ) -> None:
         self.work, self.lease, self.target, self.place, self.maxfail = work, lease, target, place, maxfail
         self.began = time.monotonic()
         self._log = place.folder.log_of(work.job)
@@ -57,7 +59,7 @@ class Attempt:
         if place.request.backend == "virtual":
             gap_cure = functools.partial(cure_for, place.request.project, work.job)
         self.messages = Messages(self._own / "messages", self._log, work.index, work.fault, place.emit, gap_cure)
-        order = Order(
+        order = CommandSpec(
             command=self._command(),
             env=self._environment(),
             cwd=str(place.request.project.root),
@@ -71,7 +73,7 @@ class Attempt:
         chips = place.pool.backend.posed_chip(work.job.lane) or lease.cards[0].family, work.job.lane.chip
         place.emit(events.JobStarted(work.index, ids, *chips, ports, target.python, exclusive=work.need.alone))
         self._supervised = place.supervisors.start(order, place.warm_servers.for_job(target, work.job.file))
-        self._answer: Answer | None = None
+        self._answer: CommandResult | None = None
         self._trespass: str | None = None
 
     def stop(self, ending: events.Ending) -> None:
@@ -102,7 +104,7 @@ class Attempt:
         ending, problem, fault = self._ending(answer), "", None
         if ending != "finished":
             early = " before its session was over" if answer.returncode == PYTEST_OK else ""
-            problem = f"pytest {answer_in_words(answer, self._supervised.order)}{early}"
+            problem = f"pytest {describe_result(answer, self._supervised.order)}{early}"
         if ending == "broken":
             require_space(self._log.parent)
             require_space(self._own)
@@ -141,7 +143,7 @@ class Attempt:
         self._trespass = self._trespass or told.partition("\n")[0] or None
         return self._trespass
 
-    def _ending(self, answer: Answer) -> events.Ending:
+    def _ending(self, answer: CommandResult) -> events.Ending:
         """pytest's status alone isn't believed: `os._exit(0)` in a test makes it look green."""
         if answer.how == "stopped" and self._stopped_as:
             return self._stopped_as
@@ -161,7 +163,7 @@ class Attempt:
         }
         folders = own_folders(env, self._own, self._log.with_suffix(".cann"))
         measured = self.place.coverage.variables(self.target)
-        return {**env, **folders, **pool.lessor.variables(self.lease, env, self._own), **for_agent, **measured}
+        return {**env, **folders, **pool.leases.variables(self.lease, env, self._own), **for_agent, **measured}
 
     def _command(self) -> list[str]:
         job, root, bridge = self.work.job, self.place.request.project.root, self.target.bridge

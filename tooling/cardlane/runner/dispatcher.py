@@ -10,61 +10,63 @@ from pathlib import Path
 from cardlane import events
 from cardlane.backends import BACKENDS
 from cardlane.errors import HostError
-from cardlane.leases.card_pool import Pool
-from cardlane.leases.wait_timer import SURVEY_SECONDS, Patience
+from cardlane.leases.card_pool import CardPool
+from cardlane.leases.wait_timer import SURVEY_SECONDS, WaitTimer
 from cardlane.processes.signals import Interrupts
 from cardlane.processes.supervisor import POLL_SECONDS
 from cardlane.processes.supervisor_client import Supervisors
 from cardlane.processes.warm_servers import WarmServers
-from cardlane.runner.attempt import Attempt, Workplace
-from cardlane.runner.import_check import CodeCopies
+from cardlane.runner.attempt import Attempt, RunContext
+from cardlane.runner.import_check import ImportOriginCheck
 from cardlane.runner.job_coverage import JobCoverage
-from cardlane.runner.job_environment import Target
+from cardlane.runner.job_environment import JobEnvironment
 from cardlane.runner.preflight import preflight
-from cardlane.runner.request import Request
+from cardlane.runner.request import RunRequest
 from cardlane.scheduling.plan import Slot, Task
-from cardlane.scheduling.queue import Backlog
-from cardlane.scheduling.retry_policy import Work, judge_cards, next_try
+from cardlane.scheduling.queue import JobQueue
+from cardlane.scheduling.retry_policy import QueuedJob, judge_cards, next_try
 from cardlane.store.run_folder import RunFolder
 
 SURVEY_TRIES = 3
 
 
 @contextlib.contextmanager
-def workplace(request: Request, folder: RunFolder, emit: events.Emit, interrupts: Interrupts) -> Iterator[Workplace]:
+def workplace(
+    request: RunRequest, folder: RunFolder, emit: events.Emit, interrupts: Interrupts
+) -> Iterator[RunContext]:
     project = request.project
     with tempfile.TemporaryDirectory(prefix="cardlane-", ignore_cleanup_errors=True) as name:
         with interrupts.allowed():
             backend = BACKENDS[request.backend](project, os.environ, emit)
-        pool = Pool(backend, project.ascend, os.environ, scratch := Path(name), emit)
-        coverage, copies = JobCoverage(project.root, scratch), CodeCopies(project, scratch)
+        pool = CardPool(backend, project.ascend, os.environ, scratch := Path(name), emit)
+        coverage, copies = JobCoverage(project.root, scratch), ImportOriginCheck(project, scratch)
         with contextlib.closing(WarmServers(project.root, scratch, emit)) as warm_servers:
             supervisors = Supervisors(warm_servers)
-            yield Workplace(request, folder, scratch, pool, supervisors, warm_servers, coverage, copies, emit)
+            yield RunContext(request, folder, scratch, pool, supervisors, warm_servers, coverage, copies, emit)
 
 
-def run_here(request: Request, folder: RunFolder, emit: events.Emit, interrupts: Interrupts) -> str | None:
+def run_here(request: RunRequest, folder: RunFolder, emit: events.Emit, interrupts: Interrupts) -> str | None:
     """Why it stopped early, if failures made it."""
     with workplace(request, folder, emit, interrupts) as place:
-        loop = _Loop(*preflight(place, interrupts), place, interrupts)
+        loop = Dispatcher(*preflight(place, interrupts), place, interrupts)
         try:
-            return loop.work_off()
+            return loop.run_jobs()
         finally:
             loop.wind_down()
             place.coverage.write(folder, emit)
 
 
-class _Loop:
+class Dispatcher:
     def __init__(
-        self, works: list[Work], targets: Mapping[str, Target], place: Workplace, interrupts: Interrupts
+        self, works: list[QueuedJob], targets: Mapping[str, JobEnvironment], place: RunContext, interrupts: Interrupts
     ) -> None:
         self.targets, self.place, self.interrupts = targets, place, interrupts
-        self.request, self.pool, self.lessor = place.request, place.pool, place.pool.lessor
-        self.backlog = Backlog(works)
+        self.request, self.pool, self.leases = place.request, place.pool, place.pool.leases
+        self.backlog = JobQueue(works)
         self.limit = self.pool.cards_at_once(
             self.request.max_cards, max((work.need.cards for work in works), default=1)
         )
-        self.patience = Patience(self.request.wait, place.emit)
+        self.wait_timer = WaitTimer(self.request.wait, place.emit)
         self.running: list[Attempt] = []
         # For --maxfail: by job, the failures that no further try can take back.
         self.failures: dict[int, int] = {}
@@ -73,7 +75,7 @@ class _Loop:
         self.starting_afresh: set[int] = set()
         self.failed_surveys = 0
 
-    def work_off(self) -> str | None:
+    def run_jobs(self) -> str | None:
         next_round = 0.0
         while self.backlog or self.running:
             self.interrupts.check()
@@ -95,7 +97,7 @@ class _Loop:
 
     def wind_down(self) -> None:
         """Nothing may keep it from seeing every job end."""
-        self.lessor.leave_queue()
+        self.leases.leave_queue()
         for attempt in self.running:
             attempt.stop("interrupted")
         while not all([attempt.has_ended() for attempt in self.running]):  # noqa: C419
@@ -148,24 +150,24 @@ class _Loop:
         """Start what can start, and return the seconds until the next round."""
         if self._is_full() or not self._survey():
             return SURVEY_SECONDS
-        if self.lessor.free_cards():
-            if seconds_left := self.backlog.reorder(self.lessor.within_reach(), self.limit, self._slots()):
+        if self.leases.free_cards():
+            if seconds_left := self.backlog.reorder(self.leases.within_reach(), self.limit, self._slots()):
                 self.place.emit(events.Forecast(seconds_left))
             self._start_all_that_fit()
         if not self.running and not self.pool.is_draining:
             self._block_misfits()
         for work in self.backlog.first_of_each_kind():
             if self._is_allowed(work):
-                self.lessor.queue_for(work.need, _purpose(work))
+                self.leases.queue_for(work.need, _purpose(work))
                 break
         else:
-            self.lessor.leave_queue()
+            self.leases.leave_queue()
         if self.running or self.pool.is_draining or not self.backlog:
-            self.patience.renew()
+            self.wait_timer.reset()
             return SURVEY_SECONDS
         kinds = self.backlog.first_of_each_kind()
-        waiting = (f"lane {work.job.lane.name} ({self.lessor.obstacles(work.need)})" for work in kinds)
-        return self.patience.spend(" and ".join(dict.fromkeys(waiting)))
+        waiting = (f"lane {work.job.lane.name} ({self.leases.obstacles(work.need)})" for work in kinds)
+        return self.wait_timer.next_delay(" and ".join(dict.fromkeys(waiting)))
 
     def _is_full(self) -> bool:
         """With every card in the run's own hands there is nothing to ask npu-smi."""
@@ -197,14 +199,14 @@ class _Loop:
             )
         return slots
 
-    def _is_allowed(self, work: Work) -> bool:
+    def _is_allowed(self, work: QueuedJob) -> bool:
         in_use = sum(attempt.work.need.cards for attempt in self.running)
         return self.limit is None or in_use + work.need.cards <= self.limit
 
     def _start_all_that_fit(self) -> None:
-        while self.lessor.free_cards() and not self.interrupts.received:
+        while self.leases.free_cards() and not self.interrupts.received:
             for work in filter(self._is_allowed, self.backlog.first_of_each_kind()):
-                if lease := self.lessor.try_lease(work.need, _purpose(work)):
+                if lease := self.leases.try_lease(work.need, _purpose(work)):
                     break
             else:
                 return
@@ -219,11 +221,11 @@ class _Loop:
     def _block_misfits(self) -> None:
         """Only with nothing running, because a running job may still clear the cards that were set aside."""
         for first in self.backlog.first_of_each_kind():
-            if reason := self.pool.misfit(first.need, self.request.max_cards):
+            if reason := self.pool.why_it_cannot_fit(first.need, self.request.max_cards):
                 for work in self.backlog.of_kind(first.need):
                     self.backlog.remove(work)
                     self.place.emit(events.JobBlocked(work.index, f"It {reason}"))
 
 
-def _purpose(work: Work) -> str:
+def _purpose(work: QueuedJob) -> str:
     return f"{work.job.file} in lane {work.job.lane.name}"

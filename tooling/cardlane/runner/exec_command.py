@@ -13,17 +13,17 @@ from cardlane import events
 from cardlane.backends import BACKENDS, Backend
 from cardlane.config import Lane, Project
 from cardlane.errors import HostError, Status, UsageError, tell
-from cardlane.leases.card_pool import Pool
+from cardlane.leases.card_pool import CardPool
 from cardlane.leases.manager import Lease
 from cardlane.leases.ports import ports_set_in
-from cardlane.leases.wait_timer import Patience
+from cardlane.leases.wait_timer import WaitTimer
 from cardlane.processes.signals import Interrupted, Interrupts
-from cardlane.processes.supervisor import POLL_SECONDS, Answer, Order
-from cardlane.processes.supervisor_client import Supervised, Supervisors
-from cardlane.pythons.dist_info import declare
+from cardlane.processes.supervisor import POLL_SECONDS, CommandResult, CommandSpec
+from cardlane.processes.supervisor_client import SupervisedProcess, Supervisors
+from cardlane.pythons.dist_info import write_dist_info
 from cardlane.runner.container import Container
-from cardlane.runner.job_environment import build_bridge, own_folders, target_for
-from cardlane.scheduling.needs import Need, ids_in_words
+from cardlane.runner.job_environment import build_pythonpath_folder, make_job_environment, own_folders
+from cardlane.scheduling.needs import Need, format_ids
 
 
 def execute(
@@ -35,22 +35,22 @@ def execute(
         try:
             with interrupts.allowed():
                 backend = BACKENDS[backend_name](project, os.environ, _show)
-                pool = Pool(backend, project.ascend, os.environ, scratch := Path(name), _show)
+                pool = CardPool(backend, project.ascend, os.environ, scratch := Path(name), _show)
                 env = _environment(backend, Lane("exec", cards), project.root, scratch)
                 need = Need(cards, ports=ports_set_in(env))
                 pool.survey()
-                if reason := pool.misfit(need, None):
+                if reason := pool.why_it_cannot_fit(need, None):
                     raise HostError(f"The command {reason}")
                 if container:
                     container.fetch_image()
                 elif not shutil.which(command[0], path=env.get("PATH")):
                     raise UsageError(f"There is no program {command[0]!r} to run.", "Check its name, and PATH.")
-                lease = _wait_for_lease(pool, need, f"`{' '.join(command)}`", Patience(wait, _show))
+                lease = _wait_for_lease(pool, need, f"`{' '.join(command)}`", WaitTimer(wait, _show))
         except Interrupted:
             return Status.SIGNAL_BASE + (interrupts.received or 0)
         with lease.release:
-            leased = pool.lessor.variables(lease, env, scratch)
-            order = Order(
+            leased = pool.leases.variables(lease, env, scratch)
+            order = CommandSpec(
                 command=container.command(command, lease, pool.host, leased) if container else list(command),
                 env=env if container else {**env, **own_folders(env, scratch), **leased},
                 cwd=os.getcwd(),
@@ -58,10 +58,10 @@ def execute(
                 descriptors=list(lease.descriptors),
                 inherited=inherited,
                 group=os.getpgrp() if _has_terminal() else None,
-                last_command=container.removal if container else [],
+                cleanup_command=container.removal if container else [],
                 scratch=name,
             )
-            tell(f"Holding {'virtual ' * (backend.locks is None)}card{'s' * (cards > 1)} {ids_in_words(lease.cards)}.")
+            tell(f"Holding {'virtual ' * backend.is_simulated}card{'s' * (cards > 1)} {format_ids(lease.cards)}.")
             supervisors = Supervisors()
             return _status(_see_through(supervisors.start(order), supervisors, interrupts), interrupts)
 
@@ -82,24 +82,30 @@ def _show(event: events.Event) -> None:
 
 def _environment(backend: Backend, lane: Lane, root: Path, scratch: Path) -> dict[str, str]:
     """A pytest in it has the harness and its plugin, as in a job."""
-    bridge = build_bridge(scratch / "bridge", backend)
-    declare(bridge, "cardlane_harness", "0", {"pytest11": ["cardlane.testing.plugin = cardlane.testing.plugin"]})
-    if backend.locks is None:
-        return dict(target_for(lane, None, backend, root, bridge).job_env)
+    bridge = build_pythonpath_folder(scratch / "bridge", backend)
+    write_dist_info(
+        bridge, "cardlane_harness", "0", {"pytest11": ["cardlane.testing.plugin = cardlane.testing.plugin"]}
+    )
+    if backend.is_simulated:
+        return dict(make_job_environment(lane, None, backend, root, bridge).job_env)
     env = backend.environment(lane)
     return env | {"PYTHONPATH": os.pathsep.join(filter(None, (str(bridge), env.get("PYTHONPATH"))))}
 
 
-def _wait_for_lease(pool: Pool, need: Need, purpose: str, patience: Patience) -> Lease:
+def _wait_for_lease(pool: CardPool, need: Need, purpose: str, wait_timer: WaitTimer) -> Lease:
     try:
         while True:
             pool.survey()
-            if lease := pool.lessor.try_lease(need, purpose):
+            if lease := pool.leases.try_lease(need, purpose):
                 return lease
-            pool.lessor.queue_for(need, purpose)
-            time.sleep(patience.spend(f"the command ({pool.misfit(need, None) or pool.lessor.obstacles(need)})"))
+            pool.leases.queue_for(need, purpose)
+            time.sleep(
+                wait_timer.next_delay(
+                    f"the command ({pool.why_it_cannot_fit(need, None) or pool.leases.obstacles(need)})"
+                )
+            )
     finally:
-        pool.lessor.leave_queue()
+        pool.leases.leave_queue()
 
 
 def _has_terminal() -> bool:
@@ -108,7 +114,7 @@ def _has_terminal() -> bool:
     return False
 
 
-def _see_through(supervised: Supervised, supervisors: Supervisors, interrupts: Interrupts) -> Answer:
+def _see_through(supervised: SupervisedProcess, supervisors: Supervisors, interrupts: Interrupts) -> CommandResult:
     # Ctrl-C on a shared terminal reaches the command by itself, and is the command's to answer, as a debugger does.
     # Only such a signal has no sender.
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
@@ -121,7 +127,7 @@ def _see_through(supervised: Supervised, supervisors: Supervisors, interrupts: I
     return answer
 
 
-def _status(answer: Answer, interrupts: Interrupts) -> int:
+def _status(answer: CommandResult, interrupts: Interrupts) -> int:
     if answer.leftovers:
         tell(f"The command left processes behind, now ended: {', '.join(answer.leftovers)}.")
     if answer.how == "lost":

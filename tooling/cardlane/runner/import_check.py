@@ -11,7 +11,7 @@ from pathlib import Path
 from cardlane.config import Lane, Project
 from cardlane.errors import HostError
 from cardlane.lanes import import_folders
-from cardlane.runner.job_environment import Target
+from cardlane.runner.job_environment import JobEnvironment
 
 # Every project has these, and stray copies of them lie in many a site-packages. No server imports them.
 NOT_THE_PRODUCT = {"test", "tests", "testing", "benchmark", "benchmarks", "docs", "examples", "scripts", "tools"}
@@ -33,20 +33,20 @@ print("\\n" + json.dumps({name: file for name, file in found.items() if file not
 """
 
 
-class CodeCopies:
+class ImportOriginCheck:
     def __init__(self, project: Project, empty_folder: Path) -> None:
         self.root, self.empty_folder = project.root, empty_folder
         self.project_name = re.sub(r"[-.]", "_", str(project.pyproject.get("project", {}).get("name", "")))
         self._checked: set[tuple[str, str, str]] = set()
 
-    def check_ahead(self, lane: Lane, target: Target) -> None:
+    def check_ahead(self, lane: Lane, target: JobEnvironment) -> None:
         """What pytest's settings show, before any card is leased."""
         ours: dict[str, str] = {}
         for folder in import_folders(self.root, lane):
             ours = dict(self._modules_in(folder)) | ours
         self._compare(lane, target, ours)
 
-    def check_imported(self, lane: Lane, target: Target, imported: Mapping[str, str]) -> None:
+    def check_imported(self, lane: Lane, target: JobEnvironment, imported: Mapping[str, str]) -> None:
         """What a job did import, since a conftest may have changed `sys.path`."""
         new = {name: file for name, file in imported.items() if (lane.name, name, file) not in self._checked}
         self._checked.update((lane.name, name, file) for name, file in new.items())
@@ -68,7 +68,7 @@ class CodeCopies:
         if self.project_name.isidentifier() and (file := folder / f"{self.project_name}.py").is_file():
             yield self.project_name, str(file)
 
-    def _compare(self, lane: Lane, target: Target, ours: Mapping[str, str]) -> None:
+    def _compare(self, lane: Lane, target: JobEnvironment, ours: Mapping[str, str]) -> None:
         for name, origin in self._origins_in_a_child(target, list(ours)).items() if ours else ():
             if os.path.realpath(origin) != os.path.realpath(file := Path(ours[name])):
                 folder = file.parents[name.count(".") + (file.name == "__init__.py")]
@@ -80,7 +80,7 @@ class CodeCopies:
                     f"`export PYTHONPATH={shlex.quote(str(folder))}`.",
                 )
 
-    def _origins_in_a_child(self, target: Target, names: list[str]) -> dict[str, str]:
+    def _origins_in_a_child(self, target: JobEnvironment, names: list[str]) -> dict[str, str]:
         done = subprocess.run(
             [target.python, "-c", _PROBE, *names],
             env=target.job_env,

@@ -9,36 +9,36 @@ from cardlane.backends import Backend
 from cardlane.config import Lane
 from cardlane.devices.npu_smi import VIRTUAL_PROGRAMS
 from cardlane.paths import PACKAGE_FOLDER
-from cardlane.pythons.activation import activated
+from cardlane.pythons.activation import activate
 
 
 @dataclass(frozen=True)
-class Target:
+class JobEnvironment:
     python: str
     env: Mapping[str, str]
     job_env: Mapping[str, str]
     bridge: Path
 
 
-def build_bridge(folder: Path, backend: Backend) -> Path:
+def build_pythonpath_folder(folder: Path, backend: Backend) -> Path:
     """A folder that holds only our package. Its real parent may be a site-packages that would shadow the target's."""
     folder.mkdir()
     (folder / "cardlane").symlink_to(PACKAGE_FOLDER)
     (folder / "sitecustomize.py").symlink_to(PACKAGE_FOLDER / "agent/sitecustomize.py")
-    backend.furnish(folder)
+    backend.populate_pythonpath(folder)
     return folder
 
 
-def target_for(lane: Lane, named: str | None, backend: Backend, root: Path, bridge: Path) -> Target:
+def make_job_environment(lane: Lane, named: str | None, backend: Backend, root: Path, bridge: Path) -> JobEnvironment:
     env = backend.environment(lane)
     python = backend.target_python(lane, named or lane.python, env)
     # Absolute, so that a child which starts in another folder imports what pytest does.
     inherited = [str(root / entry) for entry in env.get("PYTHONPATH", "").split(os.pathsep) if entry]
     env |= {"PYTHONPATH": os.pathsep.join([str(bridge), *inherited]), "PYTHONUNBUFFERED": "1"}
-    env = activated(Path(python.path), Path(python.prefix), env)
+    env = activate(Path(python.path), Path(python.prefix), env)
     if (bridge / VIRTUAL_PROGRAMS).is_dir():
         env["PATH"] = os.pathsep.join([str(bridge / VIRTUAL_PROGRAMS), env["PATH"]])
-    return Target(python.path, env, backend.for_jobs(env, Path(python.path)), bridge)
+    return JobEnvironment(python.path, env, backend.for_jobs(env, Path(python.path)), bridge)
 
 
 def own_folders(env: Mapping[str, str], scratch: Path, logs: Path | None = None) -> dict[str, str]:

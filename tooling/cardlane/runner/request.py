@@ -8,7 +8,7 @@ from cardlane.lanes import Job
 
 
 @dataclass(frozen=True)
-class Request:
+class RunRequest:
     project: Project
     lanes: Sequence[Lane]
     jobs: Sequence[Job]

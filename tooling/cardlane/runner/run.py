@@ -5,11 +5,11 @@ from cardlane.errors import HostError
 from cardlane.processes.signals import Interrupted, Interrupts
 from cardlane.runner.dispatcher import run_here
 from cardlane.runner.ray.dispatcher import run_on_cluster
-from cardlane.runner.request import Request
+from cardlane.runner.request import RunRequest
 from cardlane.store.run_folder import RunFolder, cannot_write
 
 
-def run(request: Request, folder: RunFolder, emit: events.Emit, interrupts: Interrupts) -> None:
+def run(request: RunRequest, folder: RunFolder, emit: events.Emit, interrupts: Interrupts) -> None:
     failure = stopped = None
     try:
         folder.check()

@@ -39,7 +39,7 @@ def need_of(job: Job, env: Mapping[str, str], *, any_chip: bool) -> Need:
     return Need(job.lane.cards, None if any_chip else job.lane.chip, ports, alone=exclusive, first_ids=exclusive)
 
 
-def choose(need: Need, available: Sequence[Card], host: Host) -> tuple[Card, ...] | None:
+def choose_cards(need: Need, available: Sequence[Card], host: Host) -> tuple[Card, ...] | None:
     """The cards to hold, by ascending id. The job gets the first `need.cards` of them."""
     eligible = [card for card in _of_chip(need, available) if not need.first_ids or card.id < need.cards]
     if need.first_ids and len(eligible) == need.cards:
@@ -47,7 +47,7 @@ def choose(need: Need, available: Sequence[Card], host: Host) -> tuple[Card, ...
     return place(need.cards, eligible, host.cards)
 
 
-def misfit(need: Need, host: Host, settings: AscendSettings, max_cards: int | None) -> str | None:
+def why_it_cannot_fit(need: Need, host: Host, settings: AscendSettings, max_cards: int | None) -> str | None:
     """Why the need couldn't be met even if the host were idle, with the cure."""
     needs = f"needs {counted(need.cards, 'card')}"
     if max_cards is not None and need.cards > max_cards:
@@ -55,7 +55,7 @@ def misfit(need: Need, host: Host, settings: AscendSettings, max_cards: int | No
     if len(host.cards) < need.cards:
         return f"{needs}, and this host has {len(host.cards)}. Use a larger host, or --backend virtual."
     if len(host.visible) < need.cards:
-        ids = f"{VISIBLE_DEVICES} leaves {len(host.visible)} of this host's logic ids ({ids_in_words(host.cards)})"
+        ids = f"{VISIBLE_DEVICES} leaves {len(host.visible)} of this host's logic ids ({format_ids(host.cards)})"
         return f"{needs}, and {ids}. Widen or unset it."
     if len(of_chip := _of_chip(need, host.visible)) < need.cards:
         families = ", ".join(dict.fromkeys(card.family for card in host.visible))
@@ -66,10 +66,10 @@ def misfit(need: Need, host: Host, settings: AscendSettings, max_cards: int | No
         cure = "To accept that state, add it to tool.cardlane.ascend.health."
         return f"{needs}, and has {len(healthy)} healthy: {ill}. {cure}"
     if place(need.cards, healthy, host.cards) is None:
-        return f"{needs}, which cards {ids_in_words(healthy)} can't give. {rule_in_words(host.cards)}"
-    if choose(need, healthy, host) is None:
+        return f"{needs}, which cards {format_ids(healthy)} can't give. {rule_in_words(host.cards)}"
+    if choose_cards(need, healthy, host) is None:
         ids = "id 0" if need.cards == 1 else f"ids 0 to {need.cards - 1}"
-        return f"needs {ids} for an exclusive file, and may use only {ids_in_words(healthy)}."
+        return f"needs {ids} for an exclusive file, and may use only {format_ids(healthy)}."
     return None
 
 
@@ -80,7 +80,7 @@ def lanes_left_out(misfits: Mapping[str, str], lanes: Sequence[Lane], are_named:
     return [LaneLeftOut(lane, f"It {reason}") for lane, reason in misfits.items()]
 
 
-def ids_in_words(cards: Sequence[Card]) -> str:
+def format_ids(cards: Sequence[Card]) -> str:
     return ",".join(str(number) for number in sorted(card.id for card in cards))
 
 

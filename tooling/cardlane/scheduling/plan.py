@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from cardlane.devices.cards import Card
-from cardlane.scheduling.needs import Host, Need, choose
+from cardlane.scheduling.needs import Host, Need, choose_cards
 
 # Starts that a search may play through. It counts steps, not time, so that the result is the same on every machine.
 FULL_EFFORT = 60_000
@@ -42,7 +42,7 @@ def schedule(
     tasks: Sequence[Task], host: Host, max_cards: int | None, running: Sequence[Slot] = (), effort: int = FULL_EFFORT
 ) -> list[Slot]:
     """In the order of their starts, counted from now. A task that the host's visible cards can't serve gets none."""
-    board = _Board(tasks, host, max_cards, running)
+    board = _Simulation(tasks, host, max_cards, running)
     given = [at for at in range(len(tasks)) if board.fit(board.kinds[at], board.everything)]
     if not given:
         return []
@@ -84,7 +84,7 @@ def _neighbour(order: list[int], chance: random.Random) -> list[int]:
     return changed
 
 
-class _Board:
+class _Simulation:
     """The host's cards and the users' ports as the bits of one number, so that a play-through is cheap."""
 
     def __init__(self, tasks: Sequence[Task], host: Host, max_cards: int | None, running: Sequence[Slot]) -> None:
@@ -145,7 +145,7 @@ class _Board:
         """The bits that a task of this kind would take, or 0 where it can't start."""
         if (bits := self._fits.get((kind, free))) is None:
             need = self.needs[kind]
-            cards = choose(need, self._free_cards(free), self.host) if need.cards <= self.limit else None
+            cards = choose_cards(need, self._free_cards(free), self.host) if need.cards <= self.limit else None
             wanted = self._bits(need, cards) if cards else 0
             bits = self._fits[kind, free] = wanted if wanted & free == wanted else 0
         return bits
@@ -153,7 +153,7 @@ class _Board:
     def cards_for(self, at: int, free: int) -> tuple[Card, ...]:
         need = self.needs[self.kinds[at]]
         if need.alone:
-            return (choose(need, self.host.visible, self.host) or ())[: need.cards]
+            return (choose_cards(need, self.host.visible, self.host) or ())[: need.cards]
         return tuple(sorted(self._free_cards(self.fit(self.kinds[at], free)), key=lambda card: card.id)[: need.cards])
 
     def _free_cards(self, free: int) -> list[Card]:

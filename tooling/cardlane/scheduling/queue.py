@@ -4,16 +4,16 @@ from collections.abc import Sequence
 
 from cardlane.scheduling.needs import Host, Need
 from cardlane.scheduling.plan import FULL_EFFORT, Slot, Task, schedule
-from cardlane.scheduling.retry_policy import Work
+from cardlane.scheduling.retry_policy import QueuedJob
 
 LATER_EFFORT = FULL_EFFORT // 6
 # With more jobs than this left there is always one to fill a gap, so the first order is good enough.
 MOST_JOBS_PLANNED_AGAIN = 200
 
 
-class Backlog:
-    def __init__(self, works: Sequence[Work]) -> None:
-        self._kinds: dict[Need, dict[int, Work]] = {}
+class JobQueue:
+    def __init__(self, works: Sequence[QueuedJob]) -> None:
+        self._kinds: dict[Need, dict[int, QueuedJob]] = {}
         self._ranks: dict[int, int] = {}
         self._planned_for: object = None
         self._arrange(works)
@@ -21,12 +21,12 @@ class Backlog:
     def __bool__(self) -> bool:
         return bool(self._kinds)
 
-    def add(self, work: Work) -> None:
+    def add(self, work: QueuedJob) -> None:
         """At the front: its result is overdue."""
         self._arrange([work, *self._in_order()])
         self._planned_for = ()
 
-    def remove(self, work: Work) -> None:
+    def remove(self, work: QueuedJob) -> None:
         del self._kinds[work.need][work.index]
         if not self._kinds[work.need]:
             del self._kinds[work.need]
@@ -34,10 +34,10 @@ class Backlog:
     def clear(self) -> None:
         self._kinds.clear()
 
-    def of_kind(self, need: Need) -> list[Work]:
+    def of_kind(self, need: Need) -> list[QueuedJob]:
         return list(self._kinds[need].values())
 
-    def first_of_each_kind(self) -> list[Work]:
+    def first_of_each_kind(self) -> list[QueuedJob]:
         return sorted((next(iter(works.values())) for works in self._kinds.values()), key=self._rank)
 
     def reorder(self, host: Host, max_cards: int | None, running: Sequence[Slot]) -> float | None:
@@ -54,13 +54,13 @@ class Backlog:
         self._arrange([*(works.pop(slot.task.key) for slot in slots), *works.values()])
         return None if works else max(slot.end for slot in (*slots, *running))
 
-    def _in_order(self) -> list[Work]:
+    def _in_order(self) -> list[QueuedJob]:
         return sorted((work for works in self._kinds.values() for work in works.values()), key=self._rank)
 
-    def _rank(self, work: Work) -> int:
+    def _rank(self, work: QueuedJob) -> int:
         return self._ranks[work.index]
 
-    def _arrange(self, works: Sequence[Work]) -> None:
+    def _arrange(self, works: Sequence[QueuedJob]) -> None:
         self._kinds, self._ranks = {}, {work.index: rank for rank, work in enumerate(works)}
         for work in works:
             self._kinds.setdefault(work.need, {})[work.index] = work

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from cardlane import events
 from cardlane.devices.cards import Card
 from cardlane.lanes import Job
-from cardlane.leases.card_pool import Pool
-from cardlane.scheduling.needs import Need, ids_in_words
+from cardlane.leases.card_pool import CardPool
+from cardlane.scheduling.needs import Need, format_ids
 
 
 @dataclass(frozen=True)
-class Work:
+class QueuedJob:
     index: int
     job: Job
     need: Need
@@ -41,10 +41,10 @@ class Tried:
         return next((fault.meaning for fault in self.faults.values() if fault.cause == cause), None)
 
 
-def judge_cards(work: Work, tried: Tried, pool: Pool) -> Work:
+def judge_cards(work: QueuedJob, tried: Tried, pool: CardPool) -> QueuedJob:
     """Set cards aside after a hardware fault, and take back those whose fault turned out to be the test's."""
     if work.suspects and any(fault.meaning.startswith(f"{work.fault} on other") for fault in tried.faults.values()):
-        same = f"{work.job.file} failed in the same way on cards {ids_in_words(tried.cards)}"
+        same = f"{work.job.file} failed in the same way on cards {format_ids(tried.cards)}"
         pool.give_back(work.suspects, f"{same}, so the fault is the test's")
         work = dataclasses.replace(work, suspects=())
     if meaning := tried.meaning_of("hardware"):
@@ -52,8 +52,10 @@ def judge_cards(work: Work, tried: Tried, pool: Pool) -> Work:
     return work
 
 
-def next_try(work: Work, tried: Tried, pool: Pool, retries: int) -> tuple[Work, events.JobRequeued] | None:
-    def again(reason: events.Requeue, text: str, after: Work) -> tuple[Work, events.JobRequeued]:
+def next_try(
+    work: QueuedJob, tried: Tried, pool: CardPool, retries: int
+) -> tuple[QueuedJob, events.JobRequeued] | None:
+    def again(reason: events.Requeue, text: str, after: QueuedJob) -> tuple[QueuedJob, events.JobRequeued]:
         return after, events.JobRequeued(work.index, reason, text)
 
     fresh = dataclasses.replace(work, retries=retries, tests=(), failed=())
@@ -65,7 +67,7 @@ def next_try(work: Work, tried: Tried, pool: Pool, retries: int) -> tuple[Work, 
         return None
     if (meaning := tried.meaning_of("hardware")) and not work.fault and pool.can_serve(work.need):
         text = (
-            f"It met a hardware fault ({meaning}) on cards {ids_in_words(tried.cards)}, so it runs once more elsewhere."
+            f"It met a hardware fault ({meaning}) on cards {format_ids(tried.cards)}, so it runs once more elsewhere."
         )
         return again("hardware", text, dataclasses.replace(fresh, fault=meaning, suspects=tried.cards))
     if (meaning := tried.meaning_of("ports")) and not work.need.alone:

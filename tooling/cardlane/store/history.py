@@ -14,7 +14,7 @@ from cardlane.lanes.durations import FILE_NAME, read_durations
 from cardlane.lanes.patterns import covers_node
 from cardlane.paths import cache_folder
 from cardlane.results.job import BAD, RAN, JobResult
-from cardlane.results.run import Results
+from cardlane.results.run import RunResult
 
 FORMAT_VERSION = 1
 
@@ -44,7 +44,7 @@ def read_history(root: Path, backend: str) -> History:
     return History()
 
 
-def learn(root: Path, results: Results, jobs: Sequence[Job]) -> None:
+def learn(root: Path, results: RunResult, jobs: Sequence[Job]) -> None:
     history = read_history(root, results.run.backend)
     for job, result in _measurable(results, jobs):
         history.seconds[job.key] = result.seconds, results.last_time
@@ -58,7 +58,7 @@ def learn(root: Path, results: Results, jobs: Sequence[Job]) -> None:
     replace_file(file, json.dumps(vars(history)).encode())
 
 
-def store_durations(root: Path, results: Results, jobs: Sequence[Job]) -> int:
+def store_durations(root: Path, results: RunResult, jobs: Sequence[Job]) -> int:
     """Each test's seconds, which pytest-split reads too, and each whole file's. It returns the number of jobs."""
     durations, measured = read_durations(root), list(_measurable(results, jobs))
     for job, result in measured:
@@ -70,7 +70,7 @@ def store_durations(root: Path, results: Results, jobs: Sequence[Job]) -> int:
     return len(measured)
 
 
-def _measurable(results: Results, jobs: Sequence[Job]) -> Iterator[tuple[Job, JobResult]]:
+def _measurable(results: RunResult, jobs: Sequence[Job]) -> Iterator[tuple[Job, JobResult]]:
     """A job that failed, or that ran only some of its tests, says nothing about the next one."""
     for job, result in zip(jobs, results.all_jobs, strict=True):
         is_clean = result.end and all(case.label not in (*BAD, "flaky") and case.was_tried for case in result.cases)

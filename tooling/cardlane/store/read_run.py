@@ -8,12 +8,12 @@ from pathlib import Path
 
 from cardlane import events
 from cardlane.errors import UsageError
-from cardlane.results.job import Case
-from cardlane.results.run import Results
+from cardlane.results.job import TestResult
+from cardlane.results.run import RunResult
 
 
-def read_run(folder: Path) -> Results:
-    file, results = folder / events.EVENTS_FILE, Results(folder)
+def read_run(folder: Path) -> RunResult:
+    file, results = folder / events.EVENTS_FILE, RunResult(folder)
     if not file.is_file():
         raise UsageError(f"{folder} holds no {events.EVENTS_FILE}, so it is no run's folder.")
     for number, event in _events(file):
@@ -48,9 +48,9 @@ def _events(file: Path) -> Iterator[tuple[int, events.Event]]:
                     raise UsageError(f"{file}:{number} is no event: {error}.") from None
 
 
-def with_every_shard(runs: Sequence[Results]) -> list[Results]:
+def with_every_shard(runs: Sequence[RunResult]) -> list[RunResult]:
     """A shard that is missing becomes a run whose one job is an error, and so does a share that a shard left out."""
-    splits: dict[tuple[str, int], dict[int, Results]] = defaultdict(dict)
+    splits: dict[tuple[str, int], dict[int, RunResult]] = defaultdict(dict)
     for run in runs:
         shard = run.run.shard
         if shard and (twin := splits[shard.split, shard.count].setdefault(shard.index, run)) is not run:
@@ -64,21 +64,23 @@ def with_every_shard(runs: Sequence[Results]) -> list[Results]:
     return [*runs, *missing]
 
 
-def _restore_left_out(shards: Sequence[Results]) -> None:
+def _restore_left_out(shards: Sequence[RunResult]) -> None:
     """A lane that one host ran and another left out would otherwise look whole."""
     taken = {job.plan.lane for shard in shards for job in shard.jobs}
     for shard in shards:
         for lane in taken & shard.left_out.keys():
             shard.blocked[lane] = reason = shard.left_out.pop(lane)
             for job in (job for job in shard.all_jobs if job.plan.lane == lane and job.plan.starts_process):
-                job.cases = [Case(job.plan.target, "error", 0, f"not run: {reason}", was_tried=False, counts=False)]
+                job.cases = [
+                    TestResult(job.plan.target, "error", 0, f"not run: {reason}", was_tried=False, counts=False)
+                ]
 
 
-def _stand_in(index: int, count: int, siblings: Sequence[Results]) -> Results:
+def _stand_in(index: int, count: int, siblings: Sequence[RunResult]) -> RunResult:
     lanes = ", ".join(dict.fromkeys(lane for run in siblings for lane in run.run.lanes)) or "any lane"
     plan = events.PlannedJob(lanes, f"shard {index}/{count}", 0, "")
-    results = Results(siblings[0].folder)
+    results = RunResult(siblings[0].folder)
     results.add(dataclasses.replace(siblings[0].run, lanes=(), jobs=(plan,), shard=None))
     cause = "the shard is missing: its folder wasn't named, or it was cut from other tests or other durations"
-    results.all_jobs[0].cases.append(Case(plan.target, "error", message=cause, was_tried=False))
+    results.all_jobs[0].cases.append(TestResult(plan.target, "error", message=cause, was_tried=False))
     return results

@@ -13,7 +13,7 @@ FORCED_SECONDS = 30
 POLL_SECONDS = 0.05
 
 
-class Family:
+class ProcessTree:
     """Children that lead sessions of their own, and their descendants.
 
     A descendant is known by its parent, its session or the family's mark in its environment. No one of these is
@@ -62,7 +62,7 @@ class Family:
                 os.kill(pid, number)
 
 
-def exit_in_words(returncode: int) -> str:
+def describe_exit(returncode: int) -> str:
     if returncode < 0:
         return f"was killed by signal {-returncode} ({signal.strsignal(-returncode)})"
     return f"exited with status {returncode}"

@@ -16,7 +16,7 @@ from unittest import mock
 
 from cardlane.testing.lease import require_cards
 from cardlane.testing.ports import free_port, free_ports
-from cardlane.testing.process_tree import Family, exit_in_words
+from cardlane.testing.process_tree import ProcessTree, describe_exit
 from cardlane.testing.rank_process import RANK_VARIABLE, Rank, rank_main
 
 POLL_SECONDS = 0.1
@@ -85,7 +85,7 @@ def _check_count(count: int, cards_each: int) -> None:
 
 class _Team:
     def __init__(self) -> None:
-        self.family = Family()
+        self.family = ProcessTree()
         self.processes: list[BaseProcess] = []
         self.pipes: list[Connection] = []
         self.results: dict[int, Any] = {}
@@ -168,7 +168,7 @@ class _Team:
         for index, process in enumerate(self.processes):
             if process.exitcode is not None:
                 return (
-                    f"Rank {index} died: it {exit_in_words(process.exitcode)}. Its last words are in the test's output."
+                    f"Rank {index} died: it {describe_exit(process.exitcode)}. Its last words are in the test's output."
                 )
         return None
 
@@ -195,7 +195,7 @@ class _Team:
             time.sleep(POLL_SECONDS / 5)
         for index, process in enumerate(self.processes):
             if process.exitcode:
-                return f"Rank {index} returned, but then {exit_in_words(process.exitcode)}."
+                return f"Rank {index} returned, but then {describe_exit(process.exitcode)}."
         return None
 
     def _tell_all(self) -> None:

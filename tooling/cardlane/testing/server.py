@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any
 
 from cardlane.testing.lease import require_cards
 from cardlane.testing.ports import free_port
-from cardlane.testing.process_tree import Family, exit_in_words
+from cardlane.testing.process_tree import ProcessTree, describe_exit
 
 if TYPE_CHECKING:
     import openai
@@ -95,7 +95,7 @@ class Server:
         __tracebackhide__ = True
         if (returncode := self._process.poll()) is not None:
             self._reader.join(1)
-            raise self._error(f"{exit_in_words(returncode)} {when}")
+            raise self._error(f"{describe_exit(returncode)} {when}")
 
     def _error(self, what: str) -> ServerError:
         return ServerError(f"`vllm serve` {what}. Its log ends:\n" + "".join(list(self._lines.copy())[-QUOTED_LINES:]))
@@ -114,7 +114,7 @@ def vllm_server(
     __tracebackhide__ = True
     words = [*_as_flags(settings or {}), *(shlex.split(args) if isinstance(args, str) else map(str, args))]
     _check_flags(words)
-    port, family = free_port(), Family()
+    port, family = free_port(), ProcessTree()
     process = subprocess.Popen(
         [_vllm_command(), "serve", os.fspath(model), *words, f"--host={HOST}", f"--port={port}"],
         env={**os.environ, **(env or {}), **family.mark},

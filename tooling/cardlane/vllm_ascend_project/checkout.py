@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from cardlane.config import Project, read_text
 from cardlane.errors import UsageError
 from cardlane.git import Repository
+from cardlane.python_source import parse_python
 from cardlane.pythons.pins import exact_pin
-from cardlane.quality.ruff.protected_imports import parse
 
 PACKAGE = "vllm_ascend"
 VLLM_PIN_FILE = ".github/vllm-release-tag.commit"
@@ -53,7 +53,7 @@ class Checkout:
         if not (script := self.project.root / "setup.py").is_file():
             return {}
         try:
-            nodes = ast.walk(parse(script.read_bytes()))
+            nodes = ast.walk(parse_python(script.read_bytes()))
             values = [node.value for node in nodes if isinstance(node, ast.keyword) and node.arg == "entry_points"]
             return dict(ast.literal_eval(values[0])) if values else {}
         except (SyntaxError, ValueError, TypeError) as error:

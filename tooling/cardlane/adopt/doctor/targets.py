@@ -8,13 +8,13 @@ from cardlane.adopt.doctor.packages import Contents, device_count
 from cardlane.adopt.doctor.report import Problem
 from cardlane.config import Project
 from cardlane.errors import HostError
-from cardlane.pythons.discovery import Interpreter, likeliest_target, named_interpreter
+from cardlane.pythons.discovery import PythonInfo, likeliest_target, named_interpreter
 from cardlane.vllm_ascend_project.checkout import checkout_of
 
 
 def target_python(
     project: Project, backend: str | None, named: str | None, env: Mapping[str, str], problems: list[Problem]
-) -> Interpreter | None:
+) -> PythonInfo | None:
     """Return the Python that a run would use, if it exists yet, and add what it lacks to `problems`."""
     if named:
         return named_interpreter(named, project.root, env)
@@ -27,7 +27,7 @@ def target_python(
     requested_packages(project)
     pins = virtual_pins(project, env)
     environment = virtual_environment(project, pins)
-    if environment.is_whole():
+    if environment.is_complete():
         return named_interpreter(str(_with_test_packages(project, environment.python, problems)), project.root, env)
     cause = f"The virtual backend's environment, with {in_words(pins)}, isn't built yet."
     problems.append(Problem("warning", "target Python", cause, "The first run builds it, which needs a package index."))
@@ -44,7 +44,7 @@ def _with_test_packages(project: Project, base_python: Path, problems: list[Prob
     layer = find_layer(project, base_python, warn)
     if layer is None:
         return base_python
-    if not layer.environment.is_whole():
+    if not layer.environment.is_complete():
         cause = f"The packages that the project's tests need aren't installed yet: {', '.join(layer.requirements)}."
         warn(cause, "The first run installs them, which needs a package index.")
         return base_python
@@ -54,7 +54,7 @@ def _with_test_packages(project: Project, base_python: Path, problems: list[Prob
 
 
 def ascend_problems(
-    project: Project, python: Interpreter, contents: Contents, cann: str | None, cards: int, env: Mapping[str, str]
+    project: Project, python: PythonInfo, contents: Contents, cann: str | None, cards: int, env: Mapping[str, str]
 ) -> Iterator[Problem]:
     yield from fit.requirement_problems(contents.packages)
     yield from fit.cann_problems(contents.packages, cann)

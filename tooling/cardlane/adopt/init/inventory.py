@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from cardlane.checks.documents import SUFFIXES, Documents
-from cardlane.checks.files import Tree
+from cardlane.checks.files import ProjectFiles
 from cardlane.checks.layout import TEST_FOLDERS
 from cardlane.config import Project
 from cardlane.errors import tell
@@ -16,7 +16,7 @@ CI_FOLDERS = ("ci", "scripts", "tools")
 
 class Inventory:
     def __init__(self, project: Project) -> None:
-        self.project, self.tree = project, Tree(project.root)
+        self.project, self.tree = project, ProjectFiles(project.root)
         self.files = sorted(filter(self.tree.has_file, self.tree.files))
         self.tests = sorted(self.tree.files.intersection(TestFiles(project.root).under(".") or ()))
         self.ci_files = list(filter(_may_serve_ci, self.files))

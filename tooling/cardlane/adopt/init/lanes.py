@@ -9,7 +9,7 @@ from cardlane.adopt.init.ci_data import Routes
 from cardlane.adopt.init.folder_names import UNIT_FOLDERS, Reading, read_path
 from cardlane.adopt.init.inventory import Inventory
 from cardlane.checks.analysis.card_demand import Demand
-from cardlane.checks.context import Survey
+from cardlane.checks.context import CheckContext
 from cardlane.config.sections import MOST_CARDS
 from cardlane.lanes.discovery import TestFiles
 
@@ -68,7 +68,7 @@ def _scheduled(file: str) -> Reading | None:
 def _needs_by_entry(inventory: Inventory, entry_by_file: Mapping[str, str]) -> Counter[str]:
     """The most cards that a test is seen to ask for."""
     needs = Counter[str]()
-    for trace in Survey(inventory.project, list(entry_by_file)).traces if entry_by_file else ():
+    for trace in CheckContext(inventory.project, list(entry_by_file)).traces if entry_by_file else ():
         if trace.test and (need := Demand(trace, inventory.project.check.launchers).peak()):
             entry = entry_by_file[trace.file]
             needs[entry] = min(max(needs[entry], need.cards), MOST_CARDS)

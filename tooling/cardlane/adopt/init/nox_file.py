@@ -10,7 +10,7 @@ from tomlkit.exceptions import TOMLKitError
 
 from cardlane.adopt.init.edits import template, with_paragraph
 from cardlane.errors import UsageError, tell
-from cardlane.quality.ruff.protected_imports import parse
+from cardlane.python_source import parse_python
 
 NOXFILE = "noxfile.py"
 
@@ -28,7 +28,7 @@ def with_sessions(file: Path, text: str, requirement: str) -> str:
     if not text.strip():
         return f"{block}\n{template('noxfile.txt')}"
     try:
-        parse(text.encode())
+        parse_python(text.encode())
     except SyntaxError as error:
         raise UsageError(f"{file} is not valid Python: {error}") from None
     # Last, because `register` leaves the names of earlier sessions to them.

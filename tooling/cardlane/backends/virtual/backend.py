@@ -15,8 +15,8 @@ from cardlane.devices.locks import CardLocks
 from cardlane.devices.npu_smi import VIRTUAL_PROGRAMS
 from cardlane.events import Emit, Notice
 from cardlane.paths import PACKAGE_FOLDER, cache_folder
-from cardlane.pythons.discovery import Interpreter, named_interpreter
-from cardlane.pythons.dist_info import declare
+from cardlane.pythons.discovery import PythonInfo, named_interpreter
+from cardlane.pythons.dist_info import write_dist_info
 from cardlane.scheduling.needs import Host
 from cardlane.vllm_ascend_project.checkout import checkout_of
 
@@ -53,6 +53,7 @@ ENTRY_POINTS = {
 
 
 class Virtual:
+    is_simulated = True
     locks: CardLocks | None = None
 
     def __init__(self, project: Project, env: Mapping[str, str], emit: Emit) -> None:
@@ -60,7 +61,7 @@ class Virtual:
         self.checkout = checkout_of(project)
         self._python_by_base: dict[Path, Path] = {}
 
-    def survey(self) -> Host:
+    def list_cards(self) -> Host:
         cards = [Card(number, number, 0, "virtual", CHIPS[0], "OK", 0, 0) for number in range(CARDS)]
         return Host(cards, cards)
 
@@ -96,7 +97,7 @@ class Virtual:
             job_env |= tiny_model_variables(self.project, python, job_env)
         return job_env
 
-    def target_python(self, lane: Lane, named: str | None, env: Mapping[str, str]) -> Interpreter:
+    def target_python(self, lane: Lane, named: str | None, env: Mapping[str, str]) -> PythonInfo:
         python = named or str(self._own_python(lane, env))
         return named_interpreter(python, self.project.root, env).fit_for_tests()
 
@@ -112,14 +113,14 @@ class Virtual:
             self._python_by_base[base] = python_for_tests(self.project, base, lambda text: self.emit(Notice(text)))
         return self._python_by_base[base]
 
-    def furnish(self, folder: Path) -> None:
+    def populate_pythonpath(self, folder: Path) -> None:
         """The stand-in, under the name and the entry point by which torch loads the real one."""
         (folder / "torch_npu").symlink_to(PACKAGE_FOLDER / "virtual")
-        declare(folder, "torch_npu", "2.13.0+virtual", ENTRY_POINTS)
+        write_dist_info(folder, "torch_npu", "2.13.0+virtual", ENTRY_POINTS)
         _add_programs(folder / VIRTUAL_PROGRAMS)
         if self.checkout:
             version = self.checkout.version()
-            declare(folder, "vllm_ascend", version, self.checkout.entry_points())
+            write_dist_info(folder, "vllm_ascend", version, self.checkout.entry_points())
             self.emit(Notice(f"vllm-ascend is the checkout in {self.project.root}, unbuilt, as version {version}."))
 
 

@@ -10,7 +10,7 @@ from cardlane.checks.analysis.launches import JOINING, Launch, is_mocked, launch
 from cardlane.checks.analysis.ports_and_devices import device_ids
 from cardlane.checks.interpreter.objects import Call, Trace
 from cardlane.checks.interpreter.recorder import VISIBLE
-from cardlane.checks.values import Place, whole_number
+from cardlane.checks.values import Location, whole_number
 
 # The first name that is given wins.
 FACTORS = {
@@ -26,22 +26,22 @@ TIMES = " \N{MULTIPLICATION SIGN} "
 
 
 @dataclass(frozen=True)
-class Need:
+class CardDemand:
     cards: int
     arithmetic: str
-    site: Place
+    site: Location
     # Where its numbers are written.
-    places: tuple[Place, ...] = ()
+    places: tuple[Location, ...] = ()
 
 
-def product(factors: Mapping[str, Any], site: Place, branches: tuple[object, ...] = ()) -> Need:
+def product(factors: Mapping[str, Any], site: Location, branches: tuple[object, ...] = ()) -> CardDemand:
     """An unknown factor counts as 1, so this is the least that is needed."""
     sure = {name: it for name, it in factors.items() if getattr(it, "branch", None) in (None, *branches)}
     numbers = {name: number for name, it in sure.items() if (number := whole_number(it) or 1) > 1}
     cards = math.prod(numbers.values())
     arithmetic = TIMES.join(f"{name} {number}" for name, number in numbers.items()) or "1"
     places = tuple(sure[name].place for name in numbers if hasattr(sure[name], "place"))
-    return Need(cards, f"{arithmetic} = {cards}" if numbers else arithmetic, site, places)
+    return CardDemand(cards, f"{arithmetic} = {cards}" if numbers else arithmetic, site, places)
 
 
 def engine_factors(settings: Mapping[Any, Any]) -> dict[str, Any]:
@@ -68,7 +68,7 @@ class Demand:
             if not call.context.is_optional:
                 self._calls.setdefault(call.context.process, []).append(call)
 
-    def peak(self, process: Call | None = None) -> Need | None:
+    def peak(self, process: Call | None = None) -> CardDemand | None:
         """Engines in one process all start at its first card. Servers and ranks that run at once add up."""
         needs, running = list(self._named_devices(process)), []
         for launch in (it for it in self.launches if it.call.context.process is process):
@@ -87,7 +87,7 @@ class Demand:
                 needs.append(total)
         return max(needs, key=lambda need: need.cards, default=None)
 
-    def _need(self, launch: Launch) -> Need | None:
+    def _need(self, launch: Launch) -> CardDemand | None:
         call, inner = launch.call, None
         if launch.kind in ("process", "ranks"):
             inner = self.peak(call)
@@ -96,7 +96,7 @@ class Demand:
                 return None
             if launch.kind == "process":
                 is_rank = joins or call.starts_a_rank or "RANK" in launch.env
-                return inner or (Need(1, "1", call.site) if is_rank else None)
+                return inner or (CardDemand(1, "1", call.site) if is_rank else None)
             count = (
                 call.argument(2, "nprocs") if call.verb in ("spawn", "start_processes") else call.argument(1, "count")
             )
@@ -117,7 +117,7 @@ class Demand:
         needs = (self._need(it) for it in self.launches if it.call.context.process is process)
         return max((need.cards for need in needs if need), default=1)
 
-    def _named_devices(self, process: Call | None) -> Iterator[Need]:
+    def _named_devices(self, process: Call | None) -> Iterator[CardDemand]:
         for call in self._calls.get(process, ()):
             if call.verb in ("set_device", "device", "to") or "device" in call.keywords:
                 value = call.keywords.get("device", call.argument(0))
@@ -126,9 +126,9 @@ class Demand:
                     int(named[1]) if named else whole_number(value) if call.name.endswith("npu.set_device") else None
                 )
                 if index is not None and call.parameters is None and not is_mocked(call, self.trace):
-                    yield Need(index + 1, f"devices 0 to {index} = {index + 1}", call.site)
+                    yield CardDemand(index + 1, f"devices 0 to {index} = {index + 1}", call.site)
 
-    def _sum(self, together: list[tuple[Launch, Need]]) -> Need | None:
+    def _sum(self, together: list[tuple[Launch, CardDemand]]) -> CardDemand | None:
         """None where they are told which cards to use, or what share of one."""
         launched, site = [launch for launch, _ in together], together[-1][1].site
         if any(need.arithmetic.startswith("devices") for _, need in together):
@@ -142,8 +142,8 @@ class Demand:
             return None
         parts = [need.arithmetic.partition(" = ")[0] for _, need in together]
         if launched[0].kind == "process" and len(set(parts)) == 1:
-            return Need(cards, f"{len(parts)} ranks{'' if parts[0] == '1' else TIMES + parts[0]} = {cards}", site)
-        return Need(cards, f"{' + '.join(parts)} at once = {cards}", site)
+            return CardDemand(cards, f"{len(parts)} ranks{'' if parts[0] == '1' else TIMES + parts[0]} = {cards}", site)
+        return CardDemand(cards, f"{' + '.join(parts)} at once = {cards}", site)
 
 
 def _serves(launch: Launch) -> bool:

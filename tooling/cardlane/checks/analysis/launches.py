@@ -9,7 +9,7 @@ from typing import Any, Literal
 from cardlane.checks.interpreter.library import words_of
 from cardlane.checks.interpreter.objects import Call, Result, Trace
 from cardlane.checks.interpreter.operators import as_text, entries_of
-from cardlane.checks.values import UNKNOWN, is_text, like, within
+from cardlane.checks.values import UNKNOWN, is_text, walk, with_location_of
 
 Kind = Literal["engine", "command", "ranks", "process", "declared"]
 
@@ -61,7 +61,7 @@ def options_in(words: list[Any]) -> Iterator[tuple[str, Any]]:
             option, *value = re.split(r"[= ]", word, maxsplit=1)
             if is_text(option):
                 name = _SHORT_OPTIONS.get(option) or option.lstrip("-").replace("-", "_")
-                yield name, like(word, value[0]) if value else following
+                yield name, with_location_of(word, value[0]) if value else following
 
 
 @functools.cache
@@ -91,14 +91,12 @@ def _launch(kind: Kind, call: Call) -> Launch:
     if call.verb == "from_engine_args" and isinstance(engine_args := call.argument(0, "engine_args"), Result):
         settings |= engine_args.call.keywords
     tables = (
-        within(given)
-        if kind in ("process", "ranks")
-        else (it for key, it in call.keywords.items() if "env" in str(key))
+        walk(given) if kind in ("process", "ranks") else (it for key, it in call.keywords.items() if "env" in str(key))
     )
     env = {
         key: value for table in tables if isinstance(table, dict) for key, value in table.items() if str(key).isupper()
     }
     for word in words:
         if isinstance(word, str) and (assignment := re.fullmatch(r"([A-Z_]+)=(.*)", word)):
-            env[assignment[1]] = like(word, assignment[2])
+            env[assignment[1]] = with_location_of(word, assignment[2])
     return Launch(kind, call, words, settings, env)

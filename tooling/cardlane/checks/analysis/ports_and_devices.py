@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from cardlane.checks.analysis.launches import JOINING, Launch, is_mocked, options_in
-from cardlane.checks.context import Survey
+from cardlane.checks.context import CheckContext
 from cardlane.checks.interpreter.objects import Call, Trace, Write
 from cardlane.checks.interpreter.recorder import VISIBLE
 from cardlane.checks.python.modules import last_name
-from cardlane.checks.values import HOLE, Place, Placed, like, whole_number, within
+from cardlane.checks.values import HOLE, Located, Location, walk, whole_number, with_location_of
 
 LISTENING = re.compile(
     r"(TCPStore|(HTTP|TCP|UDP)Server|\b(create|start|make|start_http)_server|uvicorn\.(run|Config)|ProcessGroup\.create)$"
@@ -26,7 +26,7 @@ _IN_JSON = re.compile(r"""["']((?:\w*_)?port)["']\s*:\s*["']?(\d+)""")
 @dataclass(frozen=True)
 class Claim:
     value: str
-    place: Place
+    place: Location
     # The helper in another file that works the value out, if one does.
     through: str | None = None
 
@@ -47,15 +47,15 @@ def device_ids(value: Any) -> list[int]:
 
 def named_ports(value: Any) -> Iterator[Any]:
     """Wherever a key, an option or a key in a JSON text calls a value a port."""
-    for part in within(value):
+    for part in walk(value):
         if isinstance(part, str):
-            yield from (like(part, number) for _, number in _IN_JSON.findall(part))
+            yield from (with_location_of(part, number) for _, number in _IN_JSON.findall(part))
         elif isinstance(part, list | dict):
             pairs = part.items() if isinstance(part, dict) else options_in(part)
             yield from (it for name, it in pairs if isinstance(name, str) and PORT_NAME.fullmatch(name))
 
 
-def port_claims(survey: Survey, trace: Trace) -> list[Claim]:
+def port_claims(survey: CheckContext, trace: Trace) -> list[Claim]:
     started, listeners = _started(survey, trace), _listeners(trace)
     servers = [it for it in started if not any(isinstance(word, str) and word in CLIENTS for word in it.words[:3])]
     ports = [(port, call.site) for call in listeners for port in _bound(call)]
@@ -70,7 +70,7 @@ def port_claims(survey: Survey, trace: Trace) -> list[Claim]:
     return _claims(survey, trace, [(str(port_in(it)), it, site) for it, site in ports if port_in(it)])
 
 
-def device_claims(survey: Survey, trace: Trace) -> list[Claim]:
+def device_claims(survey: CheckContext, trace: Trace) -> list[Claim]:
     started, settings = _started(survey, trace), (write for write in trace.writes if write.name == VISIBLE)
     ids = [(it.env[VISIBLE], it.call.site) for it in started if VISIBLE in it.env]
     ids += [(it.value, it.site) for it in settings if started or _joins(trace) or _takes_effect(it, trace)]
@@ -78,7 +78,7 @@ def device_claims(survey: Survey, trace: Trace) -> list[Claim]:
     return _claims(survey, trace, literal) if literal and _is_on_cards(survey, trace) else []
 
 
-def _started(survey: Survey, trace: Trace) -> list[Launch]:
+def _started(survey: CheckContext, trace: Trace) -> list[Launch]:
     return [it for it in survey.launches(trace) if not it.call.context.is_optional]
 
 
@@ -91,23 +91,23 @@ def _joins(trace: Trace) -> bool:
     return any(call.verb in JOINING for call in _listeners(trace))
 
 
-def _is_on_cards(survey: Survey, trace: Trace) -> bool:
+def _is_on_cards(survey: CheckContext, trace: Trace) -> bool:
     """Elsewhere, the environment and a callee's keywords are only data."""
     is_leased = trace.file in survey.layout.jobs or (trace.is_import and "vllm" in survey.tree.text(trace.file))
     return is_leased or _joins(trace) or any(_uses_cards(survey, it) for it in _started(survey, trace))
 
 
-def _claims(survey: Survey, trace: Trace, found: list[tuple[str, Any, Place]]) -> list[Claim]:
+def _claims(survey: CheckContext, trace: Trace, found: list[tuple[str, Any, Location]]) -> list[Claim]:
     is_excused = found and not trace.test and _serves_an_exclusive_file(survey, trace.file)
     return [] if is_excused else [_claim(*it) for it in found]
 
 
-def is_alone(survey: Survey, file: str) -> bool:
+def is_alone(survey: CheckContext, file: str) -> bool:
     jobs = survey.layout.jobs.get(file, ())
     return bool(jobs) and all(job.exclusive for job in jobs)
 
 
-def _serves_an_exclusive_file(survey: Survey, helper: str) -> bool:
+def _serves_an_exclusive_file(survey: CheckContext, helper: str) -> bool:
     """Such a helper is judged only through the tests that call it."""
     for file in (file for file in survey.layout.jobs if is_alone(survey, file)):
         module = survey.modules.get(file)
@@ -119,8 +119,8 @@ def _serves_an_exclusive_file(survey: Survey, helper: str) -> bool:
     return False
 
 
-def _claim(text: str, value: Any, site: Place) -> Claim:
-    if not isinstance(value, Placed):
+def _claim(text: str, value: Any, site: Location) -> Claim:
+    if not isinstance(value, Located):
         return Claim(text, site)
     if value.is_written or value.place.path == site.path:
         return Claim(text, value.place)
@@ -132,7 +132,7 @@ def _takes_effect(write: Write, trace: Trace) -> bool:
     return not write.is_undone or any(_ON_A_CARD.search(call.name) for call in trace.calls[write.after_calls :])
 
 
-def _uses_cards(survey: Survey, launch: Launch) -> bool:
+def _uses_cards(survey: CheckContext, launch: Launch) -> bool:
     if launch.kind == "command":
         first = [word for word in launch.words[:3] if isinstance(word, str)]
         is_vllm = any(re.match(r"(vllm|torchrun)\b", word) for word in first)
@@ -154,8 +154,8 @@ def _bound(call: Call) -> Iterator[Any]:
     if call.verb == "TCPStore" and call.argument(3, "is_master") is False:
         return
     yield from named_ports(call.keywords)
-    for value in within([call.args, call.keywords]):
+    for value in walk([call.args, call.keywords]):
         if isinstance(value, str) and (address := _ADDRESS.fullmatch(value)):
-            yield like(value, address[1])
+            yield with_location_of(value, address[1])
     if call.verb not in JOINING:
-        yield from (it for it in within(call.args[:3]) if isinstance(it, int))
+        yield from (it for it in walk(call.args[:3]) if isinstance(it, int))

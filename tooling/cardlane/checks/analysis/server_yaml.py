@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from cardlane.checks.context import Survey
+from cardlane.checks.context import CheckContext
 from cardlane.checks.interpreter.library import words_of
-from cardlane.checks.values import Text, within
+from cardlane.checks.values import Text, walk
 
 _LAUNCHES = re.compile(r"vllm\W+serve|api_server|--port\b|--[a-z_-]+parallel[-_]size|server_(cmd|args)")
 
 
-def deployments(survey: Survey, sign: re.Pattern[str]) -> Iterator[tuple[str, list[Any]]]:
+def deployments(survey: CheckContext, sign: re.Pattern[str]) -> Iterator[tuple[str, list[Any]]]:
     """Only those in whose text the sign is found, which spares parsing the others."""
     for path in survey.files:
         if path.endswith((".yaml", ".yml")) and survey.layout.serves_tests(path) and not path.startswith(".github/"):
@@ -22,7 +22,7 @@ def deployments(survey: Survey, sign: re.Pattern[str]) -> Iterator[tuple[str, li
 
 def command_lines(data: Any) -> Iterator[list[Any]]:
     """Each list of words, and each text that holds options."""
-    for part in within(data):
+    for part in walk(data):
         if isinstance(part, Text) and " --" in part.replace("\n", " "):
             yield words_of(part)
         elif isinstance(part, list) and any(isinstance(word, str) and word.startswith("--") for word in part):

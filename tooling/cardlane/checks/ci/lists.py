@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from cardlane.checks.ci.reached_tests import Reach
+from cardlane.checks.ci.reached_tests import ReachedTests
 from cardlane.checks.documents import SUFFIXES, Documents, is_true, sequence
 from cardlane.checks.files import folders_above, joined
 from cardlane.checks.layout import Layout
-from cardlane.checks.values import Place, Text, placed
+from cardlane.checks.values import Location, Text, located
 from cardlane.lanes.patterns import is_glob
 
 _PATH = re.compile(r"[\w.*-]+/[\w./*-]*(::\S+)?|[\w.*-]+\.py(::\S+)?")
@@ -25,19 +25,19 @@ class _Entry:
     without: tuple[str, ...]
 
 
-def read_list(path: str, layout: Layout, documents: Documents, reach: Reach, *, may_be_foreign: bool) -> None:
+def read_list(path: str, layout: Layout, documents: Documents, reach: ReachedTests, *, may_be_foreign: bool) -> None:
     """A file that names no test is no list. Nor is one whose tests mostly belong to another checkout."""
     tree, is_declared = layout.tree, path in layout.project.check.lists
     if not layout.may_be_a_list(path):
         return
     if "\0" in tree.text(path):
-        tree.refuse(Place(path, 1), "holds NUL bytes, as UTF-16 does", "Save it as UTF-8")
+        tree.refuse(Location(path, 1), "holds NUL bytes, as UTF-16 does", "Save it as UTF-8")
         return
     if path.endswith(SUFFIXES):
         data = documents.load(path)
     else:
         lines = enumerate(tree.text(path).split("\n"), 1)
-        data = [placed(line.partition("#")[0], Place(path, number)) for number, line in lines]
+        data = [located(line.partition("#")[0], Location(path, number)) for number, line in lines]
     ours, tests = [], []
     for entry in _entries(data, runs=is_declared or not _LEAVES_OUT.search(path.rpartition("/")[2]), without=()):
         file, mark, node = entry.word.partition("::")
@@ -53,7 +53,7 @@ def read_list(path: str, layout: Layout, documents: Documents, reach: Reach, *, 
     if not tests:
         return
     if may_be_foreign and not is_declared and 2 * sum(map(tree.exists, tests)) < len(tests):
-        tree.note(Place(path, 1), "the tests of this list, most of which seem to be another repository's")
+        tree.note(Location(path, 1), "the tests of this list, most of which seem to be another repository's")
         return
     reach.has_lists = True
     for entry, file, node in ours:
@@ -70,7 +70,7 @@ def _entries(data: Any, runs: bool, without: tuple[str, ...]) -> Iterator[_Entry
         words = data.split()
         # A test's path may have options or a duration after it.
         if all(map(_PATH.fullmatch, words)) or "pytest" in words or _HAS_OPTIONS.match(data.strip()):
-            yield from (_Entry(placed(word, data.place), runs, without) for word in words if _PATH.fullmatch(word))
+            yield from (_Entry(located(word, data.place), runs, without) for word in words if _PATH.fullmatch(word))
     elif isinstance(data, dict):
         skips = [value for key, value in data.items() if _LEAVES_OUT.search(key) and not _PATH.fullmatch(key)]
         is_off = any(map(is_true, skips)) or str(data.get("enabled")).lower() == "false"

@@ -6,24 +6,24 @@ from dataclasses import dataclass, field
 
 from cardlane.checks.files import folders_above
 from cardlane.checks.layout import overlap
-from cardlane.checks.values import Place
+from cardlane.checks.values import Location
 from cardlane.lanes.patterns import covers_file, covers_node, is_glob
 
 
 @dataclass
-class Reach:
+class ReachedTests:
     has_workflows: bool = False
     lanes: set[str] = field(default_factory=set)
     # By path: a node id within it, or none, and what the call that takes it leaves out.
     targets: dict[str, set[tuple[str, tuple[str, ...]]]] = field(default_factory=lambda: defaultdict(set))
     globs: set[str] = field(default_factory=set)
     # Paths and node ids that have to exist.
-    named: dict[tuple[Place, str], None] = field(default_factory=dict)
+    named: dict[tuple[Location, str], None] = field(default_factory=dict)
     has_lists: bool = False
     # A script that runs tests was read only in part.
     is_partial: bool = False
     # Calls of pytest whose tests can't be told.
-    blind_spots: list[Place] = field(default_factory=list)
+    blind_spots: list[Location] = field(default_factory=list)
 
     def add(self, target: str, without: tuple[str, ...] = ()) -> None:
         path, _, node = target.partition("::")

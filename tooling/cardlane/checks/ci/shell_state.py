@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from cardlane.checks.ci import shell_parser
-from cardlane.checks.ci.workflows import DEEPEST_CALL, WORKSPACE, Job
-from cardlane.checks.files import Tree, folders_above, joined
-from cardlane.checks.values import HOLE, LONGEST_VALUE, Place, Text, like, placed
+from cardlane.checks.ci.workflows import DEEPEST_CALL, WORKSPACE, WorkflowJob
+from cardlane.checks.files import ProjectFiles, folders_above, joined
+from cardlane.checks.values import HOLE, LONGEST_VALUE, Location, Text, located, with_location_of
 
 MOST_ALTERNATIVES = 256
 MOST_CALLS = 256
@@ -29,7 +29,7 @@ _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)\+?=(.*)", re.DOTALL)
 class Shell:
     """A variable holds every value that it was given, since which branch is taken can't be known."""
 
-    job: Job
+    job: WorkflowJob
     folder: str
     variables: dict[str, list[str]]
     origins: list[Text] = field(default_factory=list)
@@ -69,20 +69,20 @@ class Shell:
                 continue
             words: list[Text] = []
             for word in command:
-                place = Place(script.place.path, script.place.line + word.line)
+                place = Location(script.place.path, script.place.line + word.line)
                 if word.is_input:
-                    yield [placed("cat", place), *self._expanded(word, place)]
+                    yield [located("cat", place), *self._expanded(word, place)]
                 elif word.is_redirected:
                     self._redirect(command, self._expanded(word, place))
                 elif not words and (assignment := _ASSIGNMENT.fullmatch(word.text)):
                     values = self._expanded(shell_parser.Word(assignment[2], 0, is_quoted=True), place)
                     self._set(assignment[1], values)
-                    yield [placed("=", place), *values]
+                    yield [located("=", place), *values]
                 elif words or word.text not in PREFIXES:
                     words += self._expanded(word, place)
             if words[:1] == ["for"] and words[2:3] == ["in"]:
                 self._set(words[1], words[3:])
-                words[:3] = [like(words[0], "=")]
+                words[:3] = [with_location_of(words[0], "=")]
             elif words[:1] in (["("], ["pushd"]):
                 outer_folders.append(self.folder)
             elif words[:1] in ([")"], ["popd"]) and outer_folders:
@@ -123,7 +123,7 @@ class Shell:
         elif keyword in ("fi", "esac") and branchings and set(branchings.pop()) != {self.folder}:
             self.folder = HOLE
 
-    def locate(self, word: str, tree: Tree) -> tuple[str, bool] | None:
+    def locate(self, word: str, tree: ProjectFiles) -> tuple[str, bool] | None:
         """The path from the project's root and whether that is sure, or None for one in another repository."""
         path, is_made = joined(self.folder, word), False
         if path == WORKSPACE or path.startswith(f"{WORKSPACE}/"):
@@ -163,9 +163,9 @@ class Shell:
                     *self._expanded(shell_parser.Word(found[2], 0, is_quoted=True), files[0].place)
                 ]
 
-    def _expanded(self, word: shell_parser.Word, place: Place) -> list[Text]:
+    def _expanded(self, word: shell_parser.Word, place: Location) -> list[Text]:
         if "$" not in word.text:
-            return [placed(word.text, place)]
+            return [located(word.text, place)]
         texts: list[str] = [""]
         at = 0
         for use in _VARIABLE.finditer(word.text):
@@ -178,8 +178,12 @@ class Shell:
                     text + literal + value for text in texts for value in values[: MOST_ALTERNATIVES // len(texts)]
                 ]
                 texts = [text if len(text) <= LONGEST_VALUE else HOLE for text in texts]
-        found = [text if isinstance(text, Text) else placed(text + word.text[at:], place) for text in texts]
-        return found if word.is_quoted or not at else [like(text, part) for text in found for part in text.split()]
+        found = [text if isinstance(text, Text) else located(text + word.text[at:], place) for text in texts]
+        return (
+            found
+            if word.is_quoted or not at
+            else [with_location_of(text, part) for text in found for part in text.split()]
+        )
 
     def _values(self, name: str | None, default: str | None) -> list[str]:
         if name in ("GITHUB_WORKSPACE", "PWD"):

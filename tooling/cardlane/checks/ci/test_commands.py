@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from cardlane.checks.values import HOLE, like
+from cardlane.checks.values import HOLE, with_location_of
 from cardlane.config import Project
 from cardlane.lanes.selection import OTHER_VALUE_OPTIONS, PATH_OPTIONS
 
@@ -17,7 +17,7 @@ _SHORT_WITH_VALUE = re.compile(r"-[a-z]*[kmnpocW]")
 
 
 @dataclass
-class Request:
+class TestRequest:
     targets: list[str] = field(default_factory=list)
     # After an option that may or may not take a value.
     possible_targets: list[str] = field(default_factory=list)
@@ -41,12 +41,12 @@ def runner_in(words: Sequence[str]) -> tuple[str, Sequence[str]]:
     return "", ()
 
 
-def pytest_request(words: Sequence[str]) -> Request:
-    request = Request()
+def pytest_request(words: Sequence[str]) -> TestRequest:
+    request = TestRequest()
     for previous, word in zip(["", *words], words, strict=False):
         option, equals, value = word.partition("=")
         if previous in LEAVING_OUT or (equals and option in LEAVING_OUT):
-            request.left_out.append(word if previous in LEAVING_OUT else like(word, value))
+            request.left_out.append(word if previous in LEAVING_OUT else with_location_of(word, value))
         elif word.startswith("@"):
             request.lists.append(word[1:])
         elif word.startswith("-"):

@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterator, Sequence
 
 from cardlane.checks.ci import shell_parser, test_commands
 from cardlane.checks.ci.lists import read_list
-from cardlane.checks.ci.reached_tests import Reach
+from cardlane.checks.ci.reached_tests import ReachedTests
 from cardlane.checks.ci.shell_state import Shell
-from cardlane.checks.ci.workflows import BLANK, DEEPEST_CALL, WORKSPACE, Job, Workflows
+from cardlane.checks.ci.workflows import BLANK, DEEPEST_CALL, WORKSPACE, WorkflowJob, Workflows
 from cardlane.checks.documents import LETTERS_IN_A_VALUE, SUFFIXES, Documents
 from cardlane.checks.files import folders_above, joined, names_an_output
 from cardlane.checks.layout import Layout
-from cardlane.checks.values import HOLE, Place, Text, placed
+from cardlane.checks.values import HOLE, Location, Text, located
 from cardlane.lanes.patterns import is_glob
 
 LONGEST_PATH = 1000
@@ -41,7 +41,7 @@ _QUOTED = re.compile(r"""^[^#\n"']*(["'].*)""", re.MULTILINE)
 class Reader:
     def __init__(self, layout: Layout, documents: Documents) -> None:
         self.layout, self.tree, self.documents = layout, layout.tree, documents
-        self.reach, self._program = Reach(), functools.cache(shell_parser.program)
+        self.reach, self._program = ReachedTests(), functools.cache(shell_parser.program)
         self._is_worth_reading = functools.cache(_WORTH_READING.search)
         self.workflows = Workflows(self.tree, documents)
         self.reach.has_workflows = bool(self.workflows.paths)
@@ -52,7 +52,7 @@ class Reader:
         self._tests_named = 0
         self._rounds = self._read()
 
-    def read(self, is_enough: Callable[[], bool] = lambda: False) -> Reach:
+    def read(self, is_enough: Callable[[], bool] = lambda: False) -> ReachedTests:
         """Reading only adds to the reach, so it can stop early and go on later."""
         while not is_enough() and next(self._rounds, None):
             pass
@@ -128,18 +128,18 @@ class Reader:
             self._python(path, text)
         elif not path.endswith(".md"):
             # Who calls it, and from where, isn't known.
-            self._script(placed(text, Place(path, 1)), Shell(Job({".": None}), WORKSPACE, {}))
+            self._script(located(text, Location(path, 1)), Shell(WorkflowJob({".": None}), WORKSPACE, {}))
 
     def _python(self, path: str, text: str) -> None:
         named = self._tests_named
         self._mention("\n".join(_QUOTED.findall(text)), next(folders_above(path)))
         calls = list(_STARTS_PYTEST.finditer(text))
         for word in (word for call in calls for word in _QUOTED_PATH.findall(call["arguments"])):
-            self._search(word, Shell(Job(), WORKSPACE, {}))
+            self._search(word, Shell(WorkflowJob(), WORKSPACE, {}))
         if calls and self._tests_named == named:
-            self._blind_spot(Place(path, text.count("\n", 0, calls[0].start()) + 1))
+            self._blind_spot(Location(path, text.count("\n", 0, calls[0].start()) + 1))
 
-    def _blind_spot(self, place: Place) -> None:
+    def _blind_spot(self, place: Location) -> None:
         self.reach.blind_spots.append(place)
         self.tree.note(place, "which tests this call of pytest takes")
 
@@ -220,7 +220,7 @@ class Reader:
             inner = state.child()
             inner.give(arguments)
             self._seen.add(path)
-            self._script(placed(self.tree.text(path), Place(path, 1)), inner)
+            self._script(located(self.tree.text(path), Location(path, 1)), inner)
 
     def _search(self, word: str, state: Shell) -> None:
         """Tests that a script looks for are there to be run."""
@@ -228,7 +228,9 @@ class Reader:
             self.reach.add(path)
             self._tests_named += 1
 
-    def _pytest(self, request: test_commands.Request, place: Place, state: Shell, *, is_pytest: bool = True) -> None:
+    def _pytest(
+        self, request: test_commands.TestRequest, place: Location, state: Shell, *, is_pytest: bool = True
+    ) -> None:
         without = tuple(filter(None, (self._name(word, state) for word in request.left_out)))
         named = [self._name(word, state, is_needed=is_pytest) for word in request.targets]
         possible = (self._name(word, state, is_needed=False) for word in request.possible_targets)

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cardlane.checks.documents import Documents, mapping, sequence
-from cardlane.checks.files import Tree, joined
-from cardlane.checks.values import HOLE, Place, Text, like, within
+from cardlane.checks.files import ProjectFiles, joined
+from cardlane.checks.values import HOLE, Location, Text, walk, with_location_of
 
 FOLDER = ".github/workflows/"
 WORKSPACE = "/\2"
@@ -24,7 +24,7 @@ _OFF = re.compile(r"(\$\{\{)?\s*false\s*(\}\})?", re.IGNORECASE)
 
 
 @dataclass
-class Job:
+class WorkflowJob:
     """What its steps leave for the next."""
 
     # Whether each folder holds this project; None where it may.
@@ -35,7 +35,7 @@ class Job:
 
 @dataclass(frozen=True)
 class Step:
-    job: Job
+    job: WorkflowJob
     script: Text
     folder: str
     env: dict[str, str]
@@ -44,12 +44,12 @@ class Step:
 
 
 class Workflows:
-    def __init__(self, tree: Tree, documents: Documents) -> None:
+    def __init__(self, tree: ProjectFiles, documents: Documents) -> None:
         self.tree, self.documents = tree, documents
         files = (path for path in tree.files if path.startswith(FOLDER) and path.count("/") == 2)
         self.paths = sorted(path for path in files if path.endswith((".yml", ".yaml")) and tree.has_file(path))
         self.may_check_out_others = any("repository:" in tree.text(path) for path in self.paths)
-        self.used: list[tuple[Place, str]] = []
+        self.used: list[tuple[Location, str]] = []
         self.opened: dict[str, None] = {}
         self.actions: set[str] = set()
         self._budget = MOST_STEPS
@@ -68,12 +68,14 @@ class Workflows:
         self._budget = MOST_STEPS
         yield from self._workflow(path, {}, (path,))
         if self._budget < 0:
-            self.tree.refuse(Place(path, 1), f"expands past the limit of {MOST_STEPS:,} steps", "Shrink its matrices")
+            self.tree.refuse(
+                Location(path, 1), f"expands past the limit of {MOST_STEPS:,} steps", "Shrink its matrices"
+            )
 
     def texts(self, path: str) -> Iterator[tuple[str, Text]]:
         """With their keys, those that may name a file: no scripts, prose or paths that only trigger a run."""
         document = self._document(path)
-        for part in within([document.get(key) for key in ("env", "jobs", "on")]):
+        for part in walk([document.get(key) for key in ("env", "jobs", "on")]):
             for key, value in mapping(part).items():
                 if isinstance(value, Text) and key not in ("run", "filters", "name", "description"):
                     yield key, value
@@ -100,10 +102,10 @@ class Workflows:
                 folders = (
                     mapping(mapping(it.get("defaults")).get("run")).get("working-directory") for it in (job, document)
                 )
-                yield from self._steps(job, names, Job(), next(filter(None, folders), "."), callers)
+                yield from self._steps(job, names, WorkflowJob(), next(filter(None, folders), "."), callers)
 
     def _steps(
-        self, holder: dict[str, Any], outer: dict[str, Any], job: Job, folder: Any, callers: tuple[str, ...]
+        self, holder: dict[str, Any], outer: dict[str, Any], job: WorkflowJob, folder: Any, callers: tuple[str, ...]
     ) -> Iterator[Step]:
         for step in map(mapping, sequence(holder.get("steps"))):
             self._budget -= 1
@@ -123,7 +125,7 @@ class Workflows:
             script = step.get("run") or mapping(step.get("with")).get("command") or mapping(step.get("with")).get("run")
             if isinstance(script, Text):
                 origins = [it for it in names["env"].values() if isinstance(it, Text)]
-                text = like(script, _filled(script, names, origins))
+                text = with_location_of(script, _filled(script, names, origins))
                 yield Step(job, text, _filled(step.get("working-directory", folder), names, []), names["env"], origins)
 
     def _local(self, uses: Any, callers: tuple[str, ...]) -> str | None:
@@ -144,7 +146,7 @@ def _defaults(holder: dict[str, Any]) -> dict[str, Any]:
     return {name: mapping(about).get("default", "") for name, about in mapping(holder.get("inputs")).items()}
 
 
-def _note_checkout(job: Job, given: dict[str, Any], holder: dict[str, Any]) -> None:
+def _note_checkout(job: WorkflowJob, given: dict[str, Any], holder: dict[str, Any]) -> None:
     """One that names its repository is another's where the job also checks out this one."""
     checkouts = (it for it in map(mapping, holder["steps"]) if str(it.get("uses")).startswith("actions/checkout"))
     has_own = any("repository" not in mapping(step.get("with")) for step in checkouts)
@@ -194,7 +196,7 @@ def _filled(text: Any, names: dict[str, Any], origins: list[Text]) -> str:
     parts = _EXPRESSION.split(text)
     parts[1::2] = values = [_evaluated(expression, names) or BLANK for expression in parts[1::2]]
     origins += (value for value in values if isinstance(value, Text))
-    return like(text, "".join(parts)) if sum(map(len, parts)) <= len(text) + LONGEST_TEXT else HOLE
+    return with_location_of(text, "".join(parts)) if sum(map(len, parts)) <= len(text) + LONGEST_TEXT else HOLE
 
 
 def _evaluated(expression: str, names: dict[str, Any]) -> str:

@@ -22,7 +22,7 @@ from cardlane.checks.interpreter.objects import (
 from cardlane.checks.interpreter.operators import either, entries_of, items_of
 from cardlane.checks.interpreter.recorder import LATER, Recorder, patches_environment
 from cardlane.checks.python.modules import Definition
-from cardlane.checks.values import REST, UNKNOWN, Opaque, Place, is_whole
+from cardlane.checks.values import REST, UNKNOWN, Location, Opaque, is_whole
 
 DEEPEST_CALL = 12
 HALTING = ("pytest.skip", "pytest.fail", "pytest.xfail", "self.skipTest", "sys.exit")
@@ -57,7 +57,9 @@ class Interpreter(Names):
 
     def read_Yield(self, node: ast.Yield, scope: Scope) -> Any:
         """A fixture or a context manager gives its value here, and the rest is its clean-up."""
-        scope.results.append(_Yielded(node.value and self.value(node.value, scope), self.recorder.context.is_sheltered))
+        scope.results.append(
+            _Yielded(node.value and self.value(node.value, scope), self.recorder.context.restores_environ)
+        )
         self.recorder.is_ahead = True
         return UNKNOWN
 
@@ -91,16 +93,16 @@ class Interpreter(Names):
         """Of a context manager or a decorator, until the enclosing context ends."""
         if isinstance(manager, Result):
             if patches_environment(manager.call):
-                self.recorder.context = self.recorder.context._replace(is_sheltered=True)
+                self.recorder.context = self.recorder.context._replace(restores_environ=True)
             elif manager.call.verb in EXPECTING_FAILURE:
                 self.recorder.context = self.recorder.context._replace(is_optional=True)
 
-    def call_if_there(self, instance: Instance, names: tuple[str, ...], place: Place) -> Any:
+    def call_if_there(self, instance: Instance, names: tuple[str, ...], place: Location) -> Any:
         methods = [it for name in names if isinstance(it := self.member(instance, name, place), Function)]
         results = [self.enter(method, [], {}, place) for method in methods]
         return results[0] if results else None
 
-    def invoke(self, callee: Any, args: list[Any], keywords: dict[Any, Any], place: Place) -> Any:
+    def invoke(self, callee: Any, args: list[Any], keywords: dict[Any, Any], place: Location) -> Any:
         if isinstance(callee, Function):
             return self.enter(callee, args, keywords, place)
         if isinstance(callee, Class):
@@ -126,7 +128,7 @@ class Interpreter(Names):
             return next((Instance([], {"args": mark.args, "kwargs": dict(mark.keywords)}) for mark in marks), UNKNOWN)
         return self._leave(self.recorder.call(name, args, keywords, place))
 
-    def enter(self, function: Function, args: list[Any], keywords: dict[str, Any], place: Place) -> Any:
+    def enter(self, function: Function, args: list[Any], keywords: dict[str, Any], place: Location) -> Any:
         node, recorder = function.node, self.recorder
         if node in self.stack or len(self.stack) > DEEPEST_CALL:
             return UNKNOWN
@@ -155,8 +157,8 @@ class Interpreter(Names):
             self.stack.pop()
             recorder.is_ahead = was_ahead
         if given := [result for result in scope.results if isinstance(result, _Yielded)]:
-            if given[0].is_sheltered:
-                recorder.context = recorder.context._replace(is_sheltered=True)
+            if given[0].restores_environ:
+                recorder.context = recorder.context._replace(restores_environ=True)
             return functools.reduce(either, [it.value for it in given]) if _is_managed(function) else UNKNOWN
         return functools.reduce(either, scope.results) if scope.results else UNKNOWN
 
@@ -178,7 +180,7 @@ class Interpreter(Names):
             names[signature.kwarg.arg] = keywords
         return names
 
-    def _construct(self, made: Class, args: list[Any], keywords: dict[Any, Any], place: Place) -> Any:
+    def _construct(self, made: Class, args: list[Any], keywords: dict[Any, Any], place: Location) -> Any:
         if made.node.name in self.recorder.trace.patched:
             return UNKNOWN
         instance = Instance(list(made.lineage()))
@@ -194,7 +196,7 @@ class Interpreter(Names):
         self.call_if_there(instance, ("__post_init__",), place)
         return instance
 
-    def _call_method(self, owner: Any, verb: str, args: list[Any], keywords: dict[Any, Any], place: Place) -> Any:
+    def _call_method(self, owner: Any, verb: str, args: list[Any], keywords: dict[Any, Any], place: Location) -> Any:
         try:
             if isinstance(owner, FilePath):
                 found = library.path_method(owner, verb, args, place)
@@ -215,7 +217,7 @@ class Interpreter(Names):
         if call.verb in ("start", "enter_context", "enterContext") and "patch.dict" in (
             call.name + getattr(call.argument(0), "name", "")
         ):
-            self.recorder.trace.is_sheltered = True
+            self.recorder.trace.restores_environ = True
         if isinstance(env := call.keywords.get("env"), dict):
             call.keywords["env"] = dict(env)
         if call.verb in IN_A_CHILD or call.verb in POOL_VERBS or call.verb in LATER or call.verb == "Thread":
@@ -241,7 +243,7 @@ class Interpreter(Names):
 @dataclasses.dataclass(frozen=True)
 class _Yielded:
     value: Any
-    is_sheltered: bool
+    restores_environ: bool
 
 
 def _is_managed(function: Function) -> bool:

@@ -17,7 +17,7 @@ from cardlane.checks.interpreter.operators import (
     truth,
     unknown_from,
 )
-from cardlane.checks.values import HOLE, REST, UNKNOWN, is_whole, like, placed
+from cardlane.checks.values import HOLE, REST, UNKNOWN, is_whole, located, with_location_of
 
 MOST_STEPS = 50_000
 _READERS = {kind: f"read_{kind.__name__}" for kind in (*ast.expr.__subclasses__(), ast.Slice)}
@@ -58,7 +58,7 @@ class Expressions(abc.ABC):
     def read_Constant(self, node: ast.Constant, scope: Scope) -> Any:
         if isinstance(node.value, int) and node.value > operators.LARGEST_NUMBER:
             return UNKNOWN
-        return placed(node.value, scope.module.place(node))
+        return located(node.value, scope.module.place(node))
 
     def read_Name(self, node: ast.Name, scope: Scope) -> Any:
         return self.look_up(node.id, scope)
@@ -81,7 +81,7 @@ class Expressions(abc.ABC):
     def read_JoinedStr(self, node: ast.JoinedStr, scope: Scope) -> Any:
         parts = self.values(node.values, scope)
         text = bounded("".join(map(as_text, parts)))
-        return like(parts[0], text) if len(parts) == 1 else placed(text, scope.module.place(node))
+        return with_location_of(parts[0], text) if len(parts) == 1 else located(text, scope.module.place(node))
 
     def read_FormattedValue(self, node: ast.FormattedValue, scope: Scope) -> Any:
         return HOLE if node.format_spec else self.value(node.value, scope)

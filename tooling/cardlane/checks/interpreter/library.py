@@ -22,15 +22,15 @@ from cardlane.checks.values import (
     LONGEST_VALUE,
     REST,
     UNKNOWN,
+    Location,
     Opaque,
-    Place,
     copied,
     is_scalar,
     is_text,
     is_whole,
-    like,
-    placed,
+    located,
     whole_number,
+    with_location_of,
 )
 
 LONGEST_RANGE = 64
@@ -40,34 +40,34 @@ _WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|\S)+""")
 
 
 def words_of(command: str) -> list[Any]:
-    return [like(command, word.strip("'\"")) for word in _WORD.findall(command)]
+    return [with_location_of(command, word.strip("'\"")) for word in _WORD.findall(command)]
 
 
-def _text(place: Place, value: Any) -> Any:
+def _text(place: Location, value: Any) -> Any:
     if isinstance(value, list | dict):
         return value
-    return like(value, as_text(value)) if isinstance(value, str) or is_scalar(value) else UNKNOWN
+    return with_location_of(value, as_text(value)) if isinstance(value, str) or is_scalar(value) else UNKNOWN
 
 
-def _range(place: Place, *bounds: Any) -> list[Any]:
+def _range(place: Location, *bounds: Any) -> list[Any]:
     """The first number of a range is often known where its end isn't."""
     if all(isinstance(bound, int) for bound in bounds):
         numbers = list(range(*bounds)[: LONGEST_RANGE + 1])
         rest = [REST] if len(numbers) > LONGEST_RANGE else []
     else:
         numbers, rest = [0] if len(bounds) == 1 else [it for it in bounds[:1] if isinstance(it, int)], [REST]
-    return [*(placed(number, place, is_written=False) for number in numbers[: 1 if rest else None]), *rest]
+    return [*(located(number, place, is_written=False) for number in numbers[: 1 if rest else None]), *rest]
 
 
-def _enumerate(place: Place, values: Any, start: Any = 0) -> list[Any]:
+def _enumerate(place: Location, values: Any, start: Any = 0) -> list[Any]:
     items = items_of(values)
     known = items if is_whole(items) else items[: items.index(REST)] or [UNKNOWN]
-    pairs = [[placed(at, place, is_written=False), value] for at, value in enumerate(known, start)]
+    pairs = [[located(at, place, is_written=False), value] for at, value in enumerate(known, start)]
     return pairs if is_whole(items) else [*pairs, REST]
 
 
 def _rows(make: Callable[..., Any]) -> Callable[..., Any]:
-    def rows(place: Place, *columns: Any, strict: Any = False) -> Any:
+    def rows(place: Location, *columns: Any, strict: Any = False) -> Any:
         if not all(map(is_whole, columns)) or math.prod(map(len, columns)) > LONGEST_VALUE:
             return UNKNOWN
         return [list(row) for row in make(*columns)]
@@ -76,29 +76,29 @@ def _rows(make: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _of_numbers(pick: Callable[..., Any]) -> Callable[..., Any]:
-    def picked(place: Place, *values: Any) -> Any:
+    def picked(place: Location, *values: Any) -> Any:
         numbers = items_of(values[0]) if len(values) == 1 else values
         return pick(numbers) if all(isinstance(number, int) for number in numbers) else unknown_from(*values)
 
     return picked
 
 
-def _all(place: Place, values: Any) -> Any:
+def _all(place: Location, values: Any) -> Any:
     return all(values) if is_whole(values) and all(isinstance(value, bool) for value in values) else UNKNOWN
 
 
-def _isinstance(place: Place, value: Any, kinds: Any) -> Any:
+def _isinstance(place: Location, value: Any, kinds: Any) -> Any:
     names = [getattr(kind, "name", "") for kind in (kinds if isinstance(kinds, list) else [kinds])]
     if isinstance(value, Opaque | FilePath) or not TYPES.keys() >= set(names):
         return UNKNOWN
     return isinstance(value, tuple(TYPES[name] for name in names))
 
 
-def _same_path(place: Place, path: Any) -> Any:
-    return like(path, posixpath.normpath(path)) if isinstance(path, str) else UNKNOWN
+def _same_path(place: Location, path: Any) -> Any:
+    return with_location_of(path, posixpath.normpath(path)) if isinstance(path, str) else UNKNOWN
 
 
-def _map(place: Place, function: Any, values: Any) -> Any:
+def _map(place: Location, function: Any, values: Any) -> Any:
     is_str = getattr(function, "name", "") == "str"
     return [value if value is REST else _text(place, value) for value in items_of(values)] if is_str else UNKNOWN
 
@@ -108,8 +108,12 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "os.fspath": _text,
     # The data itself stands for its JSON, so that each value keeps its line.
     "json.dumps": lambda place, value, **_: value,
-    "int": lambda place, value: unknown_from(value) if (it := whole_number(value)) is None else like(value, it),
-    "len": lambda place, value: placed(len(value), place, is_written=False) if is_whole(value) else unknown_from(value),
+    "int": lambda place, value: (
+        unknown_from(value) if (it := whole_number(value)) is None else with_location_of(value, it)
+    ),
+    "len": lambda place, value: (
+        located(len(value), place, is_written=False) if is_whole(value) else unknown_from(value)
+    ),
     "list": lambda place, values=(): [] if values == () else items_of(values),
     "tuple": lambda place, values: items_of(values),
     "dict": lambda place, values=None, /, **more: ({} if values is None else entries_of(values)) | more,
@@ -131,24 +135,24 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "os.environ.copy": lambda place: {REST: UNKNOWN},
     "cardlane.testing.engine_settings": lambda place, **yours: {REST: UNKNOWN, **yours},
     "pathlib.Path": lambda place, *parts: file_path(list(parts), place),
-    "os.path.join": lambda place, *parts: placed(file_path(list(parts), place), place),
-    "os.path.dirname": lambda place, path: placed(posixpath.dirname(path), place) if is_text(path) else UNKNOWN,
+    "os.path.join": lambda place, *parts: located(file_path(list(parts), place), place),
+    "os.path.dirname": lambda place, path: located(posixpath.dirname(path), place) if is_text(path) else UNKNOWN,
     "os.path.abspath": _same_path,
     "os.path.realpath": _same_path,
     "os.path.normpath": _same_path,
-    "os.getcwd": lambda place: placed(ROOT, place),
+    "os.getcwd": lambda place: located(ROOT, place),
 }
 
 
-def path_attribute(path: FilePath, name: str, place: Place) -> Any:
+def path_attribute(path: FilePath, name: str, place: Location) -> Any:
     if name == "parent":
         return file_path([path, ".."], place) if HOLE not in path else UNKNOWN
     if name == "parents":
         return [file_path([path, "../" * up], place) for up in range(1, path.count("/"))] if is_text(path) else UNKNOWN
-    return placed(posixpath.basename(path), place) if name == "name" else UNKNOWN
+    return located(posixpath.basename(path), place) if name == "name" else UNKNOWN
 
 
-def path_method(path: FilePath, name: str, args: list[Any], place: Place) -> Any:
+def path_method(path: FilePath, name: str, args: list[Any], place: Location) -> Any:
     """None for a method that touches the disk."""
     if name in ("resolve", "absolute", "expanduser", "as_posix"):
         return path
@@ -157,13 +161,13 @@ def path_method(path: FilePath, name: str, args: list[Any], place: Place) -> Any
     return None
 
 
-def text_method(text: str, name: str, args: list[Any], keywords: dict[str, Any], place: Place) -> Any:
+def text_method(text: str, name: str, args: list[Any], keywords: dict[str, Any], place: Location) -> Any:
     if name == "join" and args:
         parts = items_of(args[0])
         if len(parts) * len(text) > LONGEST_VALUE:
             return UNKNOWN
         is_written = bool(parts) and getattr(parts[0], "is_written", False)
-        return placed(bounded(text.join(map(as_text, parts))), place, is_written=is_written)
+        return located(bounded(text.join(map(as_text, parts))), place, is_written=is_written)
     if name == "format":
         pending = iter(args)
         filled = re.sub(
@@ -173,11 +177,11 @@ def text_method(text: str, name: str, args: list[Any], keywords: dict[str, Any],
             ),
             text,
         )
-        return placed(bounded(filled), place)
+        return located(bounded(filled), place)
     if name == "split" and all(map(is_text, args)) and (HOLE not in text or not args):
-        return [like(text, part) for part in text.split(*args)]
+        return [with_location_of(text, part) for part in text.split(*args)]
     if name in TEXT_METHODS and all(map(is_text, (text, *args))):
-        return like(text, getattr(text, name)(*args))
+        return with_location_of(text, getattr(text, name)(*args))
     return UNKNOWN
 
 

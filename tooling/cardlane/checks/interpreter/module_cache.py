@@ -10,20 +10,20 @@ from cardlane.checks.files import folders_above, joined
 from cardlane.checks.interpreter.calls import Interpreter
 from cardlane.checks.interpreter.expressions import MOST_STEPS
 from cardlane.checks.interpreter.objects import ROOT, HaltError, Imported, Result, Scope, TooMuchError, Trace
-from cardlane.checks.interpreter.prefilter import LANE_SIGNS, Relevance
+from cardlane.checks.interpreter.prefilter import LANE_SIGNS, Prefilter
 from cardlane.checks.layout import Layout
 from cardlane.checks.python.modules import Definition, Module, Modules
-from cardlane.checks.values import UNKNOWN, Place, copied, is_text
+from cardlane.checks.values import UNKNOWN, Location, copied, is_text
 
 MOST_STEPS_IN_A_FILE = 250_000
 
 
-class World:
+class ModuleCache:
     def __init__(self, layout: Layout, modules: Modules, documents: Documents) -> None:
         self.layout, self.modules, self.documents = layout, modules, documents
         launchers = layout.project.check.launchers
-        self.in_lanes = Relevance(modules, self.is_helper, (*launchers, *LANE_SIGNS))
-        self.elsewhere = Relevance(modules, self.is_helper, launchers)
+        self.in_lanes = Prefilter(modules, self.is_helper, (*launchers, *LANE_SIGNS))
+        self.elsewhere = Prefilter(modules, self.is_helper, launchers)
         self._steps = Counter[str]()
         self._imported: dict[str, tuple[Scope, Trace]] = {}
         self._followed: dict[Imported, tuple[Scope, list[str]] | None] = {}
@@ -38,7 +38,7 @@ class World:
 
     def imported(self, module: Module) -> tuple[Scope, Trace]:
         if module.path not in self._imported:
-            with self.reading(Place(module.path, 1)) as interpreter:
+            with self.reading(Location(module.path, 1)) as interpreter:
                 scope = interpreter.own_scope = Scope(module)
                 self._imported[module.path] = scope, interpreter.recorder.trace
                 interpreter.recorder.trace.is_import = True
@@ -49,14 +49,14 @@ class World:
         return self._imported[module.path]
 
     @contextlib.contextmanager
-    def reading(self, place: Place) -> Iterator[Interpreter]:
+    def reading(self, place: Location) -> Iterator[Interpreter]:
         interpreter = Interpreter(place.path, self)
         interpreter.recorder.site = place
         with self._stopping(interpreter, place):
             yield interpreter
 
     @contextlib.contextmanager
-    def _stopping(self, interpreter: Interpreter, place: Place) -> Iterator[None]:
+    def _stopping(self, interpreter: Interpreter, place: Location) -> Iterator[None]:
         is_spent = self._steps[place.path] > MOST_STEPS_IN_A_FILE
         interpreter.steps = MOST_STEPS if is_spent else 0
         try:

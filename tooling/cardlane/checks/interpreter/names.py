@@ -9,7 +9,7 @@ from cardlane.checks.interpreter.library import path_attribute
 from cardlane.checks.interpreter.objects import ROOT, Class, FilePath, Function, Imported, Instance, Result, Scope
 from cardlane.checks.interpreter.statements import Statements
 from cardlane.checks.python.modules import Definition, Module, last_name
-from cardlane.checks.values import UNKNOWN, Opaque, Place, copied, placed
+from cardlane.checks.values import UNKNOWN, Location, Opaque, copied, located
 
 
 class Surroundings(Protocol):
@@ -29,7 +29,7 @@ class Names(Statements):
     copies: dict[int, Any]
 
     @abc.abstractmethod
-    def enter(self, function: Function, args: list[Any], keywords: dict[str, Any], place: Place) -> Any: ...
+    def enter(self, function: Function, args: list[Any], keywords: dict[str, Any], place: Location) -> Any: ...
 
     def look_up(self, name: str, scope: Scope) -> Any:
         while name not in scope.names and scope.parent:
@@ -40,7 +40,7 @@ class Names(Statements):
                 return self._resolve(value)
             return value if scope.parent or scope is self.own_scope else copied(value, self.copies)
         if name == "__file__":
-            return placed(f"{ROOT}/{scope.module.path}", Place(scope.module.path, 1))
+            return located(f"{ROOT}/{scope.module.path}", Location(scope.module.path, 1))
         if name == "__name__":
             return scope.module.path
         for star in (it for key, it in scope.names.items() if key.endswith("*")) if "*" in scope.module.imports else ():
@@ -51,7 +51,7 @@ class Names(Statements):
     def attribute(self, owner: Any, node: ast.Attribute, scope: Scope) -> Any:
         return self.member(owner, node.attr, scope.module.place(node))
 
-    def member(self, owner: Any, name: str, place: Place) -> Any:
+    def member(self, owner: Any, name: str, place: Location) -> Any:
         if isinstance(owner, Opaque):
             if isinstance(owner, Result):
                 self.recorder.touch(owner, name)
@@ -66,7 +66,7 @@ class Names(Statements):
             return self.inherited(owner, owner.owners, name, place)
         return self.inherited(owner, list(owner.lineage()), name, place) if isinstance(owner, Class) else UNKNOWN
 
-    def inherited(self, holder: Instance | Class, owners: list[Class], name: str, place: Place) -> Any:
+    def inherited(self, holder: Instance | Class, owners: list[Class], name: str, place: Location) -> Any:
         owner = next((owner for owner in owners if name in owner.scope.names), None)
         if owner is None:
             return Opaque(f"self.{name}")
@@ -87,7 +87,7 @@ class Names(Statements):
             return UNKNOWN
         value = self.look_up(first, scope)
         for part in rest:
-            value = self.member(value, part, Place(scope.module.path, 1))
+            value = self.member(value, part, Location(scope.module.path, 1))
         return value
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from cardlane.checks.python.modules import Definition, Module
-from cardlane.checks.values import Opaque, Place, Text
+from cardlane.checks.values import Location, Opaque, Text
 
 # Where `__file__` puts the project. Room above it shows a path that climbs too far.
 ROOT = "/\1/\1/\1/\1/\1/\1/\1/\2"
@@ -87,7 +87,7 @@ class Context(NamedTuple):
     helper: "Call | None" = None  # The innermost call of a helper of the project.
     branches: tuple[object, ...] = ()  # The undecided branches that it is in.
     is_cleanup: bool = False
-    is_sheltered: bool = False  # Within something that restores the whole environment.
+    restores_environ: bool = False  # Within something that restores the whole environment.
     is_optional: bool = False  # Only where the host has the cards, or expected to fail.
 
 
@@ -97,8 +97,8 @@ class Call:
     verb: str  # The last part of the name.
     args: list[Any]
     keywords: dict[str, Any]
-    place: Place
-    site: Place  # The line of the test or fixture that led here.
+    place: Location
+    site: Location  # The line of the test or fixture that led here.
     context: Context
     # For a helper of the project, its parameters' values, defaults included.
     parameters: dict[str, Any] | None = None
@@ -124,8 +124,8 @@ class Write:
 
     name: str | None
     value: Any
-    place: Place
-    site: Place
+    place: Location
+    site: Location
     context: Context
     is_undone: bool  # It is part of a clean-up, or brings its own.
     after_calls: int
@@ -145,5 +145,5 @@ class Trace:
     marks: list[Call] = field(default_factory=list)
     case: str | None = None  # pytest's id for its parameters, where that can be told.
     counts_cards: bool = False  # It skips on a host with too few.
-    is_sheltered: bool = False  # All of it runs in a child, or within something that restores the environment.
+    restores_environ: bool = False  # All of it runs in a child, or within something that restores the environment.
     is_complete: bool = True

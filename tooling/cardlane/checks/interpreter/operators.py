@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from cardlane.checks.interpreter.objects import Class, FilePath, Function, Instance, TooMuchError
-from cardlane.checks.values import HOLE, LONGEST_VALUE, REST, UNKNOWN, Opaque, Place, is_scalar, is_whole, placed
+from cardlane.checks.values import HOLE, LONGEST_VALUE, REST, UNKNOWN, Location, Opaque, is_scalar, is_whole, located
 
 LARGEST_NUMBER = 1 << 64
 ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
@@ -69,25 +69,25 @@ def key_of(value: Any) -> Any:
     return value if is_scalar(value) else REST
 
 
-def file_path(parts: list[Any], place: Place) -> FilePath:
+def file_path(parts: list[Any], place: Location) -> FilePath:
     path = FilePath(bounded(posixpath.normpath(posixpath.join(*map(as_text, parts or ["."])))))
     path.place = place
     return path
 
 
-def combine(kind: type, left: Any, right: Any, place: Place) -> Any:
+def combine(kind: type, left: Any, right: Any, place: Location) -> Any:
     if isinstance(left, int) and isinstance(right, int):
         if kind not in ARITHMETIC or max(abs(left), abs(right)) > LARGEST_NUMBER:
             return UNKNOWN
         if right == 0 and kind in (ast.FloorDiv, ast.Mod):
             return UNKNOWN
-        return placed(ARITHMETIC[kind](left, right), place, is_written=False)
+        return located(ARITHMETIC[kind](left, right), place, is_written=False)
     if kind is ast.Div and FilePath in (type(left), type(right)):
         return file_path([left, right], place)
     if kind is ast.Add and (isinstance(left, list) or isinstance(right, list)):
         return bounded(items_of(left) + items_of(right))
     if kind is ast.Add and (isinstance(left, str) or isinstance(right, str)):
-        return placed(bounded(as_text(left) + as_text(right)), place)
+        return located(bounded(as_text(left) + as_text(right)), place)
     if kind is ast.BitOr and (isinstance(left, dict) or isinstance(right, dict)):
         return entries_of(left) | entries_of(right)
     if kind is ast.Mult and isinstance(left, list) and isinstance(right, int):
@@ -95,7 +95,7 @@ def combine(kind: type, left: Any, right: Any, place: Place) -> Any:
     if kind is ast.Mod and isinstance(left, str):
         for value in right if isinstance(right, list) else [right]:
             left = bounded(left.replace("%d", "%s").replace("%s", as_text(value), 1))
-        return UNKNOWN if "%" in left else placed(left, place)
+        return UNKNOWN if "%" in left else located(left, place)
     return unknown_from(left, right)
 
 

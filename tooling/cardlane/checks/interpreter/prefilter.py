@@ -34,7 +34,7 @@ SHORT_LINES = 15
 _NAME = re.compile(r"\.?\w+")
 
 
-class Relevance:
+class Prefilter:
     def __init__(self, modules: Modules, is_helper: Callable[[str], bool], more_signs: Iterable[str]) -> None:
         self.modules, self.is_helper, self.signs = modules, is_helper, (*SIGNS, *more_signs)
         self._signs_in = functools.cache(lambda module: [sign for sign in self.signs if sign in module.text])

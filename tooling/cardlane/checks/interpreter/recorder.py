@@ -6,7 +6,7 @@ from typing import Any
 from cardlane.checks.interpreter.objects import Call, Context, Result, Trace, Write
 from cardlane.checks.interpreter.operators import entries_of
 from cardlane.checks.python.modules import last_name
-from cardlane.checks.values import UNKNOWN, Place, is_text
+from cardlane.checks.values import UNKNOWN, Location, is_text
 
 ENVIRONMENT = "os.environ"
 VISIBLE = "ASCEND_RT_VISIBLE_DEVICES"
@@ -23,7 +23,7 @@ _STARTS = re.compile(
 
 class Recorder:
     def __init__(self, file: str) -> None:
-        self.trace, self.context, self.site = Trace(file), Context(), Place(file, 1)
+        self.trace, self.context, self.site = Trace(file), Context(), Location(file, 1)
         # After a `yield`, code is read ahead of its time.
         self.is_ahead = False
 
@@ -36,7 +36,7 @@ class Recorder:
             or any(call.verb.startswith(("open", "read", "load")) and is_text(call.argument(0)) for call in calls)
         )
 
-    def call(self, name: str, args: list[Any], keywords: dict[str, Any], place: Place) -> Call:
+    def call(self, name: str, args: list[Any], keywords: dict[str, Any], place: Location) -> Call:
         helper = self.context.helper
         if place.path == self.trace.file and not (helper and helper.context.helper):
             self.site = place
@@ -44,7 +44,7 @@ class Recorder:
         self.trace.calls.append(call)
         return call
 
-    def write(self, name: Any, value: Any, place: Place, *, is_undone: bool = False) -> None:
+    def write(self, name: Any, value: Any, place: Location, *, is_undone: bool = False) -> None:
         site = place if place.path == self.trace.file else self.site
         is_undone = is_undone or self.is_ahead or self.context.is_cleanup
         known = name if is_text(name) else None
@@ -73,7 +73,7 @@ class Recorder:
             self.write(first, second if verb == "setenv" else None, call.place, is_undone=True)
         elif patches_environment(call):
             # These fixtures' patches hold from here to the end of the test.
-            self.trace.is_sheltered |= call.name.startswith(("monkeypatch.", "mocker."))
+            self.trace.restores_environ |= call.name.startswith(("monkeypatch.", "mocker."))
             entries = call.argument(2) if verb in ("setattr", "object") else second
             self._write_all(entries_of(entries or {}) | call.keywords, call, is_undone=True)
         elif verb in ("patch", "setattr") or call.name.endswith("patch.object"):

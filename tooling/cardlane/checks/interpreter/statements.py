@@ -12,7 +12,7 @@ from cardlane.checks.interpreter.objects import Class, Context, FilePath, Functi
 from cardlane.checks.interpreter.operators import either, items_of, key_of, truth
 from cardlane.checks.interpreter.recorder import ENVIRONMENT, Recorder
 from cardlane.checks.python.modules import Definition, imported
-from cardlane.checks.values import REST, UNKNOWN, Placed, is_whole, like
+from cardlane.checks.values import REST, UNKNOWN, Located, is_whole, with_location_of
 
 # A block's result is the statement that left it early, if any.
 Exit = ast.stmt | None
@@ -44,8 +44,8 @@ class Statements(Expressions):
             return value
 
         def marked(item: Any) -> Any:
-            if isinstance(item, Placed) and not isinstance(item, FilePath):
-                item = like(item, item)
+            if isinstance(item, Located) and not isinstance(item, FilePath):
+                item = with_location_of(item, item)
                 item.branch = branches[-1]
             return item
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from cardlane.checks.interpreter import parametrize
 from cardlane.checks.interpreter.calls import Interpreter
-from cardlane.checks.interpreter.module_cache import World
+from cardlane.checks.interpreter.module_cache import ModuleCache
 from cardlane.checks.interpreter.objects import Class, Function, Instance, Result, Scope, Trace
 from cardlane.checks.interpreter.operators import as_text, counts_cards
 from cardlane.checks.interpreter.prefilter import ITSELF
@@ -34,7 +34,7 @@ class _Fixture:
 
 
 class Tracer:
-    def __init__(self, world: World) -> None:
+    def __init__(self, world: ModuleCache) -> None:
         self.world = world
         self._fixtures: dict[Scope, dict[str, _Fixture]] = {}
         self._fixture_names = functools.cache(_fixture_names)
@@ -151,7 +151,7 @@ class _Run:
             if is_wrapped or any(
                 _OWN_PROCESS.search(call.name) for call in opening.calls if call.parameters is not None
             ):
-                trace.is_sheltered = True
+                trace.restores_environ = True
 
     def test(self, function: Function, wanted: list[str]) -> None:
         assert isinstance(function.node, Definition)

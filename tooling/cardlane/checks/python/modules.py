@@ -7,8 +7,8 @@ import sys
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 
-from cardlane.checks.files import Tree, folders_above, joined
-from cardlane.checks.values import Place
+from cardlane.checks.files import ProjectFiles, folders_above, joined
+from cardlane.checks.values import Location
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef
 UNPARSABLE = (SyntaxError, ValueError, LookupError, RecursionError, MemoryError)
@@ -17,7 +17,7 @@ UNPARSABLE = (SyntaxError, ValueError, LookupError, RecursionError, MemoryError)
 class Module:
     def __init__(self, path: str, content: bytes) -> None:
         self.path, self.text = path, importlib.util.decode_source(content)
-        self._place = functools.cache(functools.partial(Place, path))
+        self._place = functools.cache(functools.partial(Location, path))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             self.syntax = ast.parse(self.text)
@@ -43,12 +43,12 @@ class Module:
             node = node.value
         return ".".join([self.imports.get(node.id, node.id) if isinstance(node, ast.Name) else "?", *names[::-1]])
 
-    def place(self, node: ast.stmt | ast.expr) -> Place:
+    def place(self, node: ast.stmt | ast.expr) -> Location:
         return self._place(node.lineno)
 
 
 class Modules:
-    def __init__(self, tree: Tree, import_roots: Sequence[str]) -> None:
+    def __init__(self, tree: ProjectFiles, import_roots: Sequence[str]) -> None:
         self.tree, self.import_roots = tree, import_roots
         self._parsed: dict[str, Module | None] = {}
 
@@ -106,10 +106,10 @@ class Modules:
         try:
             return Module(path, content)
         except (RecursionError, MemoryError):
-            self.tree.refuse(Place(path, 1), "nests deeper than Python's parser can follow", "Simplify it")
+            self.tree.refuse(Location(path, 1), "nests deeper than Python's parser can follow", "Simplify it")
         except UNPARSABLE as error:
             cause = "doesn't parse on Python {}.{}: {}".format(*sys.version_info[:2], getattr(error, "msg", error))
-            self.tree.refuse(Place(path, getattr(error, "lineno", None) or 1), cause, "Correct it")
+            self.tree.refuse(Location(path, getattr(error, "lineno", None) or 1), cause, "Correct it")
         return None
 
 

@@ -27,7 +27,7 @@ class _Step:
         return [path for path, blob in self.before.items() if blob and path.endswith(".py") and "test" in path]
 
 
-class History:
+class SkipHistory:
     def __init__(self, repository: Repository, now: int, days: int, folders: Collection[str], skips_in: Reader) -> None:
         self.repository, self.since, self.skips_in = repository, now - days * DAY_SECONDS, skips_in
         self.folders = folders

@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Iterator
 
-from cardlane.checks.context import Survey
+from cardlane.checks.context import CheckContext
 from cardlane.checks.files import finding
 from cardlane.checks.python.modules import Definition, Module, assigned, level
 from cardlane.findings import Finding
@@ -16,14 +16,14 @@ _MISSPELT = re.compile(r"pytest\.(mark\.(skipIf|skip_if|skipUnless|skipunless|sk
 Fault = tuple[ast.expr, str, str, str]
 
 
-def check(survey: Survey) -> Iterator[Finding]:
+def check(survey: CheckContext) -> Iterator[Finding]:
     for module in survey.tests:
         if "skip" in module.text.lower():
             for node, subject, cause, cure in _scope(survey, module, module.syntax):
                 yield finding("broken-skip", module.place(node), subject, cause, cure)
 
 
-def _scope(survey: Survey, module: Module, owner: ast.Module | ast.ClassDef | Definition) -> Iterator[Fault]:
+def _scope(survey: CheckContext, module: Module, owner: ast.Module | ast.ClassDef | Definition) -> Iterator[Fault]:
     for statement in level(owner.body):
         if isinstance(statement, Definition | ast.ClassDef):
             for decorator in statement.decorator_list:
@@ -71,7 +71,7 @@ def _as_mark(module: Module, node: ast.expr) -> tuple[str, str] | None:
 
 
 def _on_helper(
-    survey: Survey, module: Module, mark: ast.expr, owner: Definition | ast.ClassDef
+    survey: CheckContext, module: Module, mark: ast.expr, owner: Definition | ast.ClassDef
 ) -> tuple[str, str] | None:
     if module.dotted(mark) not in MARKS:
         return None

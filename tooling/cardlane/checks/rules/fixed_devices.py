@@ -5,17 +5,17 @@ from collections.abc import Iterator
 
 from cardlane.checks.analysis.ports_and_devices import device_claims, device_ids, is_alone
 from cardlane.checks.analysis.server_yaml import deployments
-from cardlane.checks.context import Survey
+from cardlane.checks.context import CheckContext
 from cardlane.checks.files import finding
 from cardlane.checks.interpreter.recorder import VISIBLE
-from cardlane.checks.values import Text, like, within
+from cardlane.checks.values import Text, walk, with_location_of
 from cardlane.findings import Finding
 
 _SETTING = re.compile(rf"{VISIBLE}\W+(\d[\d,]*)")
 CAUSE = f"in {VISIBLE} overrides the lease"
 
 
-def check(survey: Survey) -> Iterator[Finding]:
+def check(survey: CheckContext) -> Iterator[Finding]:
     for trace in survey.traces:
         for claim in device_claims(survey, trace):
             subject, cause = claim.value, CAUSE
@@ -30,8 +30,8 @@ def check(survey: Survey) -> Iterator[Finding]:
                     cure = f"Lane {lane.name} gives an exclusive file ids 0 to {lane.cards - 1}; keep within them"
                     yield finding("fixed-devices", claim.place, subject, cause, cure)
     for _, data in deployments(survey, _SETTING):
-        for part in within(data):
-            values = [like(part, it) for it in _SETTING.findall(part)] if isinstance(part, Text) else []
+        for part in walk(data):
+            values = [with_location_of(part, it) for it in _SETTING.findall(part)] if isinstance(part, Text) else []
             for value in [part.get(VISIBLE)] if isinstance(part, dict) else values:
                 if isinstance(value, Text) and device_ids(value):
                     place = survey.documents.place_of(value, value.place)

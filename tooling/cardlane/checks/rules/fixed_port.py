@@ -5,16 +5,16 @@ from collections.abc import Iterator
 
 from cardlane.checks.analysis.ports_and_devices import is_alone, named_ports, port_claims, port_in
 from cardlane.checks.analysis.server_yaml import command_lines, deployments
-from cardlane.checks.context import Survey
+from cardlane.checks.context import CheckContext
 from cardlane.checks.files import finding
-from cardlane.checks.values import Place
+from cardlane.checks.values import Location
 from cardlane.findings import Finding
 
 _SIGN = re.compile(r"(?:port|PORT)\w*\W+\d{4}")
 CAUSE = "is a literal port, so two jobs on one host collide"
 
 
-def check(survey: Survey) -> Iterator[Finding]:
+def check(survey: CheckContext) -> Iterator[Finding]:
     for trace in survey.traces:
         for claim in () if is_alone(survey, trace.file) else port_claims(survey, trace):
             if trace.test or claim.place.path == trace.file:
@@ -23,5 +23,5 @@ def check(survey: Survey) -> Iterator[Finding]:
     for _, data in deployments(survey, _SIGN):
         for value in named_ports([data, *command_lines(data)]):
             if port := port_in(value):
-                place: Place = survey.documents.place_of(value, value.place)
+                place: Location = survey.documents.place_of(value, value.place)
                 yield finding("fixed-port", place, str(port), CAUSE, "Let the test fill in a free port")

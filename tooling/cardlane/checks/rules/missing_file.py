@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from cardlane.checks.analysis.launches import is_mocked
-from cardlane.checks.context import Survey
+from cardlane.checks.context import CheckContext
 from cardlane.checks.files import finding, names_an_output
 from cardlane.checks.interpreter.objects import ROOT, Call, Trace
-from cardlane.checks.values import Place, Text, is_text
+from cardlane.checks.values import Location, Text, is_text
 from cardlane.findings import Finding
 
 _READS = re.compile(r"open|read\w*|load\w*|imread|from_file|from_pretrained|spec_from_file_location|run_path|copy\w*")
@@ -20,8 +20,8 @@ _EXCUSES = re.compile(
 )
 
 
-def check(survey: Survey) -> Iterator[Finding]:
-    absent: dict[tuple[Place, str], None] = {}
+def check(survey: CheckContext) -> Iterator[Finding]:
+    absent: dict[tuple[Location, str], None] = {}
     for trace in survey.traces:
         if not (wanted := list(_wanted(survey, trace))):
             continue
@@ -61,7 +61,7 @@ def _made(call: Call) -> list[Any]:
     return call.args[1:2] if call.verb.startswith(("copy", "move")) else []
 
 
-def _wanted(survey: Survey, trace: Trace) -> Iterator[Text]:
+def _wanted(survey: CheckContext, trace: Trace) -> Iterator[Text]:
     found: list[tuple[Call, Any]] = []
     for call in trace.calls:
         if call.parameters is None and _READS.fullmatch(call.verb):

@@ -3,18 +3,18 @@
 import difflib
 from collections.abc import Iterable, Iterator
 
-from cardlane.checks.context import Survey
+from cardlane.checks.context import CheckContext
 from cardlane.checks.documents import SUFFIXES
 from cardlane.checks.files import LARGEST_FILE_BYTES, finding, folders_above
 from cardlane.checks.python.collection import lacks
-from cardlane.checks.values import Place
+from cardlane.checks.values import Location
 from cardlane.findings import Finding
 from cardlane.lanes.patterns import covers_file, is_glob
 
 CONFIG = "pyproject.toml"
 
 
-def check(survey: Survey) -> Iterator[Finding]:
+def check(survey: CheckContext) -> Iterator[Finding]:
     """It is also reported for the chosen file whose renamed test, or whose deletion, broke it."""
     named, deleted = list(_in_config(survey)), {path for path in survey.paths if not survey.tree.exists(path)}
     emptied = deleted.union(*map(folders_above, deleted))
@@ -37,7 +37,7 @@ def check(survey: Survey) -> Iterator[Finding]:
             yield _finding(place, target, "doesn't exist", survey.tree.namesakes(path))
 
 
-def _in_ci(survey: Survey, *, is_whole: bool) -> Iterable[tuple[Place, str]]:
+def _in_ci(survey: CheckContext, *, is_whole: bool) -> Iterable[tuple[Location, str]]:
     """A hook must be quick, so only as much is read as can concern the chosen files."""
     chosen = set() if is_whole else {path for path in survey.files if _may_name_targets(survey, path)}
     if not is_whole and not chosen:
@@ -47,26 +47,26 @@ def _in_ci(survey: Survey, *, is_whole: bool) -> Iterable[tuple[Place, str]]:
     return survey.ci.narrowed_to(chosen).read().named
 
 
-def _may_name_targets(survey: Survey, path: str) -> bool:
+def _may_name_targets(survey: CheckContext, path: str) -> bool:
     if path.endswith((".py", ".md", ".toml")):
         return False
     is_data = path.endswith((*SUFFIXES, ".txt")) and not path.endswith(("action.yml", "action.yaml"))
     return not is_data or path.startswith(".github/") or survey.layout.may_be_a_list(path)
 
 
-def _is_named_by_node(survey: Survey) -> bool:
+def _is_named_by_node(survey: CheckContext) -> bool:
     """A search of the texts, which is far quicker than reading the workflows."""
     marks = [f"{module.path}::".encode() for module, tests in survey.tests.items() if tests]
     paths = (path for path in survey.tree.files if path.startswith(".github/") or path in survey.project.check.lists)
     return bool(marks) and any(mark in (survey.tree.content(path) or b"") for path in paths for mark in marks)
 
 
-def _finding(place: Place, target: str, cause: str, nearest: list[str]) -> Finding:
+def _finding(place: Location, target: str, cause: str, nearest: list[str]) -> Finding:
     cure = f"Correct it, perhaps to {nearest[0]}, or remove it" if len(nearest) == 1 else "Correct or remove it"
     return finding("missing-target", place, target, cause, cure)
 
 
-def _in_config(survey: Survey) -> Iterator[tuple[Place, str]]:
+def _in_config(survey: CheckContext) -> Iterator[tuple[Location, str]]:
     project = survey.project
     tables = {
         f"lanes.{name}": (*lane.paths, *lane.exclusive, *lane.skip, *lane.needs_card)
@@ -76,9 +76,9 @@ def _in_config(survey: Survey) -> Iterator[tuple[Place, str]]:
         yield from ((config_place(survey, table, entry), entry) for entry in entries)
 
 
-def config_place(survey: Survey, table: str, entry: str, key: str = "") -> Place:
+def config_place(survey: CheckContext, table: str, entry: str, key: str = "") -> Location:
     """TOML's readers keep no lines, so the entry is looked for below its table's heading."""
-    place = Place(CONFIG, 1)
+    place = Location(CONFIG, 1)
     for word in ("tool.cardlane", table, key, entry):
         place = survey.documents.place_of(word, place, most_lines=LARGEST_FILE_BYTES)
     return place

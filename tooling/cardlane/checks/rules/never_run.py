@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Iterator
 
-from cardlane.checks.context import Survey
+from cardlane.checks.context import CheckContext
 from cardlane.checks.files import finding, joined
 from cardlane.checks.python.collection import Test
 from cardlane.checks.python.modules import Module
@@ -13,7 +13,7 @@ from cardlane.findings import Finding
 _NAMES_PYTEST = re.compile(rb"""["']pytest["']""")
 
 
-def check(survey: Survey) -> Iterator[Finding]:
+def check(survey: CheckContext) -> Iterator[Finding]:
     pending = [(module, test) for module, tests in survey.tests.items() for test in tests]
     if not pending:
         return
@@ -55,7 +55,7 @@ def check(survey: Survey) -> Iterator[Finding]:
             )
 
 
-def _started_by_tests(survey: Survey) -> Iterator[str]:
+def _started_by_tests(survey: CheckContext) -> Iterator[str]:
     """A test may run others in a pytest of their own. A bare top folder there is mostly a scratch project's."""
     for path in survey.tree.files:
         is_helper = path.endswith(".py") and survey.layout.serves_tests(path)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from cardlane.checks.context import Survey
+from cardlane.checks.context import CheckContext
 from cardlane.checks.files import finding
 from cardlane.checks.python.modules import Module, assigned, first_line, last_name
 from cardlane.findings import Finding
@@ -23,7 +23,7 @@ _PINNING_FILE = re.compile(
 )
 
 
-def check(survey: Survey) -> Iterator[Finding]:
+def check(survey: CheckContext) -> Iterator[Finding]:
     supported = functools.cache(functools.partial(_supported, survey))
     for path in (path for path in survey.files if path.endswith(".py")):
         content = survey.tree.content(path) or b""
@@ -79,7 +79,7 @@ def _may_hold_one(node: ast.AST, lines: list[int]) -> bool:
     return is_spanned and not (isinstance(node, ast.FunctionDef) and "version_is" in node.name)
 
 
-def _supported(survey: Survey, package: str) -> tuple[set["Version"], "Version | None"]:
+def _supported(survey: CheckContext, package: str) -> tuple[set["Version"], "Version | None"]:
     """The declared versions, else those that the project pins anywhere; and the least of a `>=`."""
     name = re.escape(package).replace("_", "[-_]")
     for declared, versions in survey.project.check.versions.items():

@@ -4,14 +4,14 @@ import datetime
 import re
 from collections.abc import Iterator
 
-from cardlane.checks.context import Survey
+from cardlane.checks.context import CheckContext
 from cardlane.checks.files import finding
 from cardlane.checks.layout import TEST_FOLDERS
 from cardlane.checks.python.modules import UNPARSABLE, Module
-from cardlane.checks.python.skip_history import History
+from cardlane.checks.python.skip_history import SkipHistory
 from cardlane.checks.python.skips import Skip, unconditional_skips
 from cardlane.checks.rules.missing_target import CONFIG, config_place
-from cardlane.checks.values import Place
+from cardlane.checks.values import Location
 from cardlane.config import parse_toml
 from cardlane.findings import Finding
 
@@ -19,19 +19,22 @@ _UNTIL = re.compile(r"until\W{1,3}(\d{4})[-/.](\d\d?)[-/.](\d\d?)", re.IGNORECAS
 CURE = "Fix or delete the test, or add `until YYYY-MM-DD` to the reason"
 
 
-def check(survey: Survey) -> Iterator[Finding]:
+def check(survey: CheckContext) -> Iterator[Finding]:
     skips = list(_skips(survey))
     if not skips:
         return
     head = survey.tree.repository.attempt("log", "-1", "--no-show-signature", "--format=%ct")
     if head.returncode:
-        survey.tree.note(Place(skips[0][0], skips[0][1].line), "the ages of skips, since git has no commit here")
+        survey.tree.note(Location(skips[0][0], skips[0][1].line), "the ages of skips, since git has no commit here")
         return
     now, days = int(head.stdout), survey.project.check.skip_days
     today = datetime.datetime.fromtimestamp(now, datetime.timezone.utc).timetuple()[:3]
-    history, undated = History(survey.tree.repository, now, days, {*survey.layout.areas, *TEST_FOLDERS}, _skips_in), 0
+    history, undated = (
+        SkipHistory(survey.tree.repository, now, days, {*survey.layout.areas, *TEST_FOLDERS}, _skips_in),
+        0,
+    )
     for path, skip in skips:
-        place, subject = Place(path, skip.line), skip.owner or path.rpartition("/")[2]
+        place, subject = Location(path, skip.line), skip.owner or path.rpartition("/")[2]
         if until := _UNTIL.search(f"{skip.reason} {skip.source}"):
             if tuple(map(int, until.groups())) < today:
                 yield finding(
@@ -48,7 +51,7 @@ def check(survey: Survey) -> Iterator[Finding]:
         )
 
 
-def _skips(survey: Survey) -> Iterator[tuple[str, Skip]]:
+def _skips(survey: CheckContext) -> Iterator[tuple[str, Skip]]:
     for module, tests in survey.tests.items():
         names = {"", *(test.name for test in tests), *(test.name.rpartition("::")[0] for test in tests)}
         for skip in unconditional_skips(module) if tests else ():

@@ -3,14 +3,14 @@
 import itertools
 from collections.abc import Iterator
 
-from cardlane.checks.analysis.card_demand import Demand, Need, engine_factors, product
+from cardlane.checks.analysis.card_demand import CardDemand, Demand, engine_factors, product
 from cardlane.checks.analysis.launches import options_in
 from cardlane.checks.analysis.server_yaml import command_lines
-from cardlane.checks.context import Survey
+from cardlane.checks.context import CheckContext
 from cardlane.checks.documents import SUFFIXES
 from cardlane.checks.files import finding, joined
 from cardlane.checks.interpreter.objects import Trace
-from cardlane.checks.values import Opaque, Place, whole_number
+from cardlane.checks.values import Location, Opaque, whole_number
 from cardlane.config import Lane
 from cardlane.findings import Finding
 from cardlane.lanes.patterns import covers_node
@@ -18,7 +18,7 @@ from cardlane.lanes.patterns import covers_node
 RULE = "too-many-cards"
 
 
-def check(survey: Survey) -> Iterator[Finding]:
+def check(survey: CheckContext) -> Iterator[Finding]:
     for (_, test), group in itertools.groupby(survey.traces, lambda trace: (trace.file, trace.test)):
         if test:
             yield from _check_test(survey, test, list(group))
@@ -26,7 +26,7 @@ def check(survey: Survey) -> Iterator[Finding]:
         yield from _check_steering(survey, lane)
 
 
-def _check_test(survey: Survey, test: str, cases: list[Trace]) -> Iterator[Finding]:
+def _check_test(survey: CheckContext, test: str, cases: list[Trace]) -> Iterator[Finding]:
     shortfalls = []
     for trace in cases:
         lanes = _lanes(survey, trace, test)
@@ -39,7 +39,7 @@ def _check_test(survey: Survey, test: str, cases: list[Trace]) -> Iterator[Findi
         if need and marked and need.cards > marked:
             shortfalls.append((need, trace, f"its `cards` marker has {marked}", "Raise the marker"))
         if marker and marked and (not need or marked > need.cards):
-            need = Need(marked, f"cards({marked})", marker.site)
+            need = CardDemand(marked, f"cards({marked})", marker.site)
         short = [lane for lane in lanes if need and need.cards > lane.cards]
         if trace.counts_cards and len(short) < len(lanes):
             # It skips itself where cards are lacking, and does run elsewhere.
@@ -53,7 +53,7 @@ def _check_test(survey: Survey, test: str, cases: list[Trace]) -> Iterator[Findi
         yield finding(RULE, next(own, need.site), test, cause, f"{cure}, or shrink it")
 
 
-def _lanes(survey: Survey, trace: Trace, test: str) -> list[Lane]:
+def _lanes(survey: CheckContext, trace: Trace, test: str) -> list[Lane]:
     """Where lanes divide a test by case, one whose id can't be told is in none."""
     node = f"{trace.file}::{test}"
     case = node if trace.case is None else f"{node}[{trace.case}]"
@@ -66,20 +66,20 @@ def _lanes(survey: Survey, trace: Trace, test: str) -> list[Lane]:
     ]
 
 
-def _note_unknown_sizes(survey: Survey, trace: Trace) -> None:
+def _note_unknown_sizes(survey: CheckContext, trace: Trace) -> None:
     for launch in survey.launches(trace):
         for name, value in engine_factors(launch.settings).items():
             if isinstance(value, Opaque) or (isinstance(value, str) and whole_number(value) is None):
                 survey.tree.note(launch.call.site, f"the {name} size of this launch")
 
 
-def _check_steering(survey: Survey, lane: Lane) -> Iterator[Finding]:
+def _check_steering(survey: CheckContext, lane: Lane) -> Iterator[Finding]:
     """A YAML file that the lane's `env` names, by its path or by a name that only one file has."""
     for value in (joined(".", value) for value in lane.env.values() if value.endswith(SUFFIXES)):
         paths = [path for path in survey.tree.files if path == value or path.endswith(f"/{value}")]
         if len(paths) == 1 and survey.covers(path := paths[0]):
             for words in command_lines(survey.documents.load(path)):
-                need = product(engine_factors(dict(options_in(words))), Place(path, 1))
+                need = product(engine_factors(dict(options_in(words))), Location(path, 1))
                 if need.cards > lane.cards:
                     cause = f"steers its tests to too many cards: {need.arithmetic}, lane {lane.name} has {lane.cards}"
                     yield finding(RULE, need.places[0], lane.name, cause, "Give the lane more cards")

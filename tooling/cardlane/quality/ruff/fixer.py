@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 
 from cardlane.config import Project
 from cardlane.findings import Finding
+from cardlane.python_source import parse_python
 from cardlane.quality.ruff.client import (
     CHECKED_SUFFIXES,
     PYTHON_SUFFIXES,
@@ -16,8 +17,8 @@ from cardlane.quality.ruff.client import (
     UnusableFileError,
     find_ruff,
 )
-from cardlane.quality.ruff.noqa import SHIELDED_RULES, SORTING_RULE, Shield, with_lasting_comment
-from cardlane.quality.ruff.protected_imports import ProtectedImport, Protection, parse
+from cardlane.quality.ruff.noqa import SHIELDED_RULES, SORTING_RULE, TemporaryNoqa, with_lasting_comment
+from cardlane.quality.ruff.protected_imports import ProtectedImport, Protection
 
 MOST_PASSES = 10
 UNSETTLED = "ruff's fixes and its formatter keep undoing each other; check the selected rules"
@@ -25,12 +26,12 @@ UNSETTLED = "ruff's fixes and its formatter keep undoing each other; check the s
 FIXING_RULES = (SORTING_RULE, "F401", "F811")
 
 
-class Tidier:
+class SafeFixer:
     def __init__(self, project: Project, check_options: Sequence[str] = ()) -> None:
         self.ruff = Ruff(find_ruff(project), project.root, check_options)
         self.protection = Protection(project.lint.protected_imports)
 
-    def ignoring_excludes(self) -> "Tidier":
+    def ignoring_excludes(self) -> "SafeFixer":
         twin = copy.copy(self)
         twin.ruff = dataclasses.replace(self.ruff, honours_excludes=False)
         return twin
@@ -46,7 +47,7 @@ class Tidier:
             return list(found)
         if imports is None:
             return [it for it in found if it.finding.rule not in FIXING_RULES]
-        shielded = self.ruff.check_source(path, Shield(source, imports).source)
+        shielded = self.ruff.check_source(path, TemporaryNoqa(source, imports).source)
         rules = set(SHIELDED_RULES)
         if self._plainly_sorted(path, source) is not None:
             rules.remove(SORTING_RULE)
@@ -66,7 +67,7 @@ class Tidier:
             return source
         if not (imports := self._imports(path, source)):
             return self.ruff.fixed(path, source, unfixable=FIXING_RULES if imports is None else ())
-        shield = Shield(source, imports)
+        shield = TemporaryNoqa(source, imports)
         result = shield.removed_from(self.ruff.fixed(path, shield.source))
         if _names(self._imports(path, result) or ()) != _names(imports):
             why = "ruff's fixes would drop or move a protected import with the code around it; fix that by hand"
@@ -118,7 +119,7 @@ class Tidier:
             lines = source.splitlines()
             # Only where an import shares its line could a comment land inside a string.
             if any(re.match(rb"[^#]*['\"]", lines[it.first_line - 1]) for it in imports):
-                before, after = (parse(text) for text in (source, Shield(source, imports).source))
+                before, after = (parse_python(text) for text in (source, TemporaryNoqa(source, imports).source))
                 return imports if ast.dump(before) == ast.dump(after) else None
         except SyntaxError:
             return None

@@ -16,7 +16,7 @@ _SHIELD = re.compile(rb"  # noqa[^\r\n]*# cardlane-shield (\d+)")
 _PADDING = re.compile(rb"^# cardlane-padding\r?\n", re.MULTILINE)
 
 
-class Shield:
+class TemporaryNoqa:
     """A source whose protected imports carry comments for one call to ruff. Its lines keep their numbers."""
 
     def __init__(self, source: bytes, imports: Sequence[ProtectedImport]) -> None:

@@ -3,11 +3,13 @@
 import ast
 import fnmatch
 import functools
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-DEFAULT_MODULES = ("torch_npu", "vllm_ascend.patch")
+from cardlane.python_source import parse_python
+from cardlane.vllm_ascend_project.conventions import PATCH_PACKAGE
+
+DEFAULT_MODULES = ("torch_npu", PATCH_PACKAGE)
 
 Import = ast.Import | ast.ImportFrom
 
@@ -18,16 +20,6 @@ class ProtectedImport:
     scope: str
     first_line: int
     last_line: int
-
-
-def parse(source: bytes) -> ast.Module:
-    """From bytes, so that a BOM and a coding line count. It raises `SyntaxError` for whatever it can't parse."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        try:
-            return ast.parse(source)
-        except (ValueError, RecursionError, MemoryError) as error:
-            raise SyntaxError(str(error) or "it is nested too deeply") from None
 
 
 class Protection:
@@ -67,7 +59,7 @@ class Protection:
 @functools.lru_cache(maxsize=32)
 def _import_statements(source: bytes) -> list[tuple[Import, str]]:
     """In the file's order, each with the function or class that it is in."""
-    return list(_imports_within(parse(source), scope=""))
+    return list(_imports_within(parse_python(source), scope=""))
 
 
 def _imports_within(node: ast.AST, scope: str) -> Iterator[tuple[Import, str]]:

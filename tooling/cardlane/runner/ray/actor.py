@@ -15,9 +15,9 @@ BYTES_A_STEP = 1 << 22
 IDLE_SECONDS = 0.2
 
 
-class Courier:
-    def __init__(self, command: list[str], defaults: dict[str, str], errand: bytes) -> None:
-        self.command, self.defaults, self.errand = command, defaults, errand
+class HostActor:
+    def __init__(self, command: list[str], defaults: dict[str, str], task: bytes) -> None:
+        self.command, self.defaults, self.task = command, defaults, task
         self.folder = Path(tempfile.mkdtemp(prefix="cardlane-"))
         self.process: subprocess.Popen[bytes] | None = None
         # By name and inode, because a log is renamed when its job starts afresh.
@@ -26,7 +26,7 @@ class Courier:
     def step(self, should_stop: bool) -> dict[str, Any]:
         """What has been appended to each file, and the exit status once nothing more is to come."""
         if self.process is None:
-            (self.folder / "errand").write_bytes(self.errand)
+            (self.folder / "errand").write_bytes(self.task)
             (self.folder / "out").mkdir()
             with open(self.folder / "out/stderr", "wb") as stderr:
                 self.process = subprocess.Popen(

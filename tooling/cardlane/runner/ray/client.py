@@ -15,7 +15,7 @@ from cardlane import events
 from cardlane.errors import HostError
 from cardlane.paths import module_command
 from cardlane.runner.ray import actor
-from cardlane.runner.ray.remote_task import RELAY_FILE, Errand
+from cardlane.runner.ray.remote_task import RELAY_FILE, RemoteTask
 
 RESOURCE = "NPU"
 # Ray would hand out ids of its own choosing, which keep no placement rule and know of no other run.
@@ -75,10 +75,10 @@ def connected(address: str) -> Iterator[list[Node]]:
         ray.shutdown()
 
 
-class Link:
+class RemoteTaskHandle:
     """One errand under way. Its logs land in the run's folder."""
 
-    def __init__(self, node: Node, errand: Errand, npus: int, folder: Path) -> None:
+    def __init__(self, node: Node, task: RemoteTask, npus: int, folder: Path) -> None:
         import ray
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -90,12 +90,12 @@ class Link:
         self._has_answered = self._has_finished = False
         self._partial_line = self._stderr = b""
         options = {"num_cpus": 0, "resources": {RESOURCE: npus}, "runtime_env": ACTOR_SETTINGS}
-        actor_class = ray.remote(actor.Courier).options(
+        actor_class = ray.remote(actor.HostActor).options(
             scheduling_strategy=NodeAffinitySchedulingStrategy(node.id, soft=False), **options
         )
         defaults = {name: value for name, value in os.environ.items() if not name.startswith(HOST_VARIABLES)}
         command = module_command(sys.executable, "cardlane.runner.ray.remote_task")
-        self._actor = actor_class.remote(command, defaults, pickle.dumps(errand))
+        self._actor = actor_class.remote(command, defaults, pickle.dumps(task))
         self._step = self._actor.step.remote(False)
 
     def poll(self) -> list[events.Event]:

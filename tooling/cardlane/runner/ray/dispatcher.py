@@ -7,13 +7,13 @@ import time
 from dataclasses import dataclass, field
 
 from cardlane import events
-from cardlane.leases.wait_timer import Patience
+from cardlane.leases.wait_timer import WaitTimer
 from cardlane.processes.signals import Interrupts
 from cardlane.processes.supervisor import POLL_SECONDS
-from cardlane.runner.ray.client import Link, Node, connected
+from cardlane.runner.ray.client import Node, RemoteTaskHandle, connected
 from cardlane.runner.ray.hosts import Refusals, in_words, ready_hosts
-from cardlane.runner.ray.remote_task import Errand
-from cardlane.runner.request import Request
+from cardlane.runner.ray.remote_task import RemoteTask
+from cardlane.runner.request import RunRequest
 from cardlane.store.run_folder import RunFolder
 
 # A job that takes its host down with it mustn't be handed to every host in turn.
@@ -30,9 +30,9 @@ class _Job:
     cards: int
     is_exclusive: bool
     refusals: dict[Node, str]
-    link: Link | None = None
+    link: RemoteTaskHandle | None = None
     sent: float = 0
-    patience: float = FIRST_MOVE_SECONDS
+    wait_timer: float = FIRST_MOVE_SECONDS
     moved_from: Node | None = None
     losses: int = 0
     has_started: bool = False
@@ -41,21 +41,21 @@ class _Job:
     failures: set[str] = field(default_factory=set)
 
 
-def run_on_cluster(request: Request, folder: RunFolder, emit: events.Emit, interrupts: Interrupts) -> str | None:
+def run_on_cluster(request: RunRequest, folder: RunFolder, emit: events.Emit, interrupts: Interrupts) -> str | None:
     """Why it stopped early, if failures made it."""
     with contextlib.ExitStack() as stack:
         with interrupts.allowed():
             nodes = stack.enter_context(connected(request.ray or ""))
         # Anew, because Ray has put a handler of its own on SIGTERM.
         stack.enter_context(interrupts.caught())
-        spread = _Spread(nodes, ready_hosts(nodes, request, folder, emit, interrupts), request, folder, emit)
+        spread = RayDispatcher(nodes, ready_hosts(nodes, request, folder, emit, interrupts), request, folder, emit)
         stack.callback(spread.wind_down)
-        return spread.work_off(interrupts)
+        return spread.run_jobs(interrupts)
 
 
-class _Spread:
+class RayDispatcher:
     def __init__(
-        self, nodes: list[Node], refusals: Refusals, request: Request, folder: RunFolder, emit: events.Emit
+        self, nodes: list[Node], refusals: Refusals, request: RunRequest, folder: RunFolder, emit: events.Emit
     ) -> None:
         self.nodes, self.request, self.folder, self.emit = nodes, request, folder, emit
         jobs = [
@@ -69,8 +69,8 @@ class _Spread:
         self.ending: events.Ending | None = None
         self.told: set[str] = set()
 
-    def work_off(self, interrupts: Interrupts) -> str | None:
-        patience, has_changed = Patience(self.request.wait + FIRST_MOVE_SECONDS, self.emit), True
+    def run_jobs(self, interrupts: Interrupts) -> str | None:
+        wait_timer, has_changed = WaitTimer(self.request.wait + FIRST_MOVE_SECONDS, self.emit), True
         while self.waiting or self.sent:
             interrupts.check()
             self.folder.check()
@@ -81,9 +81,9 @@ class _Spread:
                 self._hand_out()
             has_changed = self._follow_all()
             if has_changed or any(job.running_since for job in self.sent):
-                patience.renew()
+                wait_timer.reset()
             elif self.sent and time.monotonic() - min(job.sent for job in self.sent) > FIRST_MOVE_SECONDS / 2:
-                patience.spend(" and ".join(dict.fromkeys(f"lane {job.lane}" for job in self.sent)))
+                wait_timer.next_delay(" and ".join(dict.fromkeys(f"lane {job.lane}" for job in self.sent)))
             time.sleep(POLL_SECONDS)
         return None
 
@@ -118,7 +118,7 @@ class _Spread:
         # The fullest one, which keeps whole hosts for wide jobs.
         return min(fitting, key=lambda node: (node is job.moved_from, room[node]), default=None)
 
-    def _links(self) -> list[Link]:
+    def _links(self) -> list[RemoteTaskHandle]:
         return [job.link for job in self.sent if job.link]
 
     def _send(self, job: _Job, node: Node) -> None:
@@ -133,8 +133,8 @@ class _Spread:
             maxfail=None,
         )
         cards = tuple(card for card in node.cards if card not in node.set_aside) if node.set_aside else None
-        job.link = Link(
-            node, Errand(alone, cards=cards), node.npus if job.is_exclusive else job.cards, self.folder.path
+        job.link = RemoteTaskHandle(
+            node, RemoteTask(alone, cards=cards), node.npus if job.is_exclusive else job.cards, self.folder.path
         )
         job.sent, job.has_started, job.error = time.monotonic(), False, None
         self.sent.append(job)
@@ -143,7 +143,7 @@ class _Spread:
         """Whether an errand has ended."""
         before = len(self.sent)
         for job, link in zip(list(self.sent), self._links(), strict=True):
-            is_overdue = not job.has_started and time.monotonic() - job.sent > job.patience
+            is_overdue = not job.has_started and time.monotonic() - job.sent > job.wait_timer
             link.should_stop |= bool(self.ending or (is_overdue and self._host_for(job)))
             for event in link.poll():
                 # A job that is being moved may start at the last moment. That try is nobody's.
@@ -185,7 +185,7 @@ class _Spread:
         fields = {field.name for field in dataclasses.fields(event)}
         self.emit(dataclasses.replace(event, **{name: changes[name] for name in changes.keys() & fields}))  # type: ignore[arg-type]
 
-    def _settle(self, job: _Job, link: Link) -> None:
+    def _settle(self, job: _Job, link: RemoteTaskHandle) -> None:
         node = link.node
         if self.ending:
             return
@@ -195,12 +195,12 @@ class _Spread:
             self.failures += len(job.failures)
         else:
             if link.should_stop:
-                job.moved_from, job.patience = node, job.patience * 2
+                job.moved_from, job.wait_timer = node, job.wait_timer * 2
             else:
                 job.refusals[node] = job.error or "It did not start the job."
             self.waiting.insert(0, job)
 
-    def _settle_loss(self, job: _Job, link: Link, why: str) -> None:
+    def _settle_loss(self, job: _Job, link: RemoteTaskHandle, why: str) -> None:
         problem = f"lost its host {link.node.name}: {why}"
         job.losses += job.has_started
         for other in (job, *self.waiting, *self.sent) if link.host_is_gone else (job,):

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from cardlane import events
 from cardlane.processes.signals import Interrupts
 from cardlane.processes.supervisor import POLL_SECONDS
-from cardlane.runner.ray.client import Link, Node
-from cardlane.runner.ray.remote_task import Errand, fingerprint
-from cardlane.runner.request import Request
+from cardlane.runner.ray.client import Node, RemoteTaskHandle
+from cardlane.runner.ray.remote_task import RemoteTask, fingerprint
+from cardlane.runner.request import RunRequest
 from cardlane.scheduling.needs import lanes_left_out
 from cardlane.store.run_folder import RunFolder
 from cardlane.text import counted
@@ -19,11 +19,11 @@ Refusals = dict[str, dict[Node, str]]
 
 
 def ready_hosts(
-    nodes: Sequence[Node], request: Request, folder: RunFolder, emit: events.Emit, interrupts: Interrupts
+    nodes: Sequence[Node], request: RunRequest, folder: RunFolder, emit: events.Emit, interrupts: Interrupts
 ) -> Refusals:
     """Only the lanes that some host can run."""
-    errand = Errand(dataclasses.replace(request, lanes_are_named=False), fingerprint(request))
-    links = [Link(node, errand, 0, folder.path) for node in nodes]
+    task = RemoteTask(dataclasses.replace(request, lanes_are_named=False), fingerprint(request))
+    links = [RemoteTaskHandle(node, task, 0, folder.path) for node in nodes]
     lanes = {job.lane.name: job.lane for job in request.jobs if job.starts_process}
     refusals: Refusals = {
         name: {

@@ -17,22 +17,22 @@ from cardlane.prctl import signal_when_parent_dies
 from cardlane.processes.signals import Interrupted, Interrupts
 from cardlane.runner.dispatcher import run_here, workplace
 from cardlane.runner.preflight import preflight
-from cardlane.runner.request import Request
+from cardlane.runner.request import RunRequest
 from cardlane.store.run_folder import RunFolder
 
 RELAY_FILE = "relay.jsonl"
 
 
 @dataclass(frozen=True)
-class Errand:
-    request: Request
+class RemoteTask:
+    request: RunRequest
     # Set for the errand that only gets the host ready.
     fingerprint: str | None = None
     # Set once some of the host's cards have been set aside.
     cards: tuple[int, ...] | None = None
 
 
-def fingerprint(request: Request) -> str:
+def fingerprint(request: RunRequest) -> str:
     """Of the code that a run would test."""
     root, digest = request.project.root, hashlib.sha256()
     for file in (request.project.config_file, *(root / job.file for job in request.jobs)):
@@ -42,13 +42,13 @@ def fingerprint(request: Request) -> str:
     return digest.hexdigest()
 
 
-def _carry_out(errand: Errand, folder: RunFolder, emit: events.Emit, interrupts: Interrupts) -> None:
-    request = errand.request
-    if errand.cards is not None:
-        os.environ[VISIBLE_DEVICES] = ",".join(map(str, errand.cards))
-    if errand.fingerprint is None:
+def _carry_out(task: RemoteTask, folder: RunFolder, emit: events.Emit, interrupts: Interrupts) -> None:
+    request = task.request
+    if task.cards is not None:
+        os.environ[VISIBLE_DEVICES] = ",".join(map(str, task.cards))
+    if task.fingerprint is None:
         run_here(request, folder, emit, interrupts)
-    elif not request.project.root.is_dir() or fingerprint(request) != errand.fingerprint:
+    elif not request.project.root.is_dir() or fingerprint(request) != task.fingerprint:
         raise HostError(
             f"It doesn't hold the same checkout at {request.project.root}.",
             "Share that folder between the hosts, or check the same commit out there.",
@@ -60,14 +60,14 @@ def _carry_out(errand: Errand, folder: RunFolder, emit: events.Emit, interrupts:
 
 def main(home: Path) -> None:
     signal_when_parent_dies(signal.SIGTERM)
-    errand, folder, failure = pickle.loads((home / "errand").read_bytes()), RunFolder(home / "out"), None
+    task, folder, failure = pickle.loads((home / "errand").read_bytes()), RunFolder(home / "out"), None
     with Interrupts().caught() as interrupts, open(folder.path / RELAY_FILE, "a", buffering=1) as relay:
 
         def emit(event: events.Event) -> None:
             relay.write(events.to_line(event))
 
         try:
-            _carry_out(errand, folder, emit, interrupts)
+            _carry_out(task, folder, emit, interrupts)
         except (CardlaneError, OSError) as error:
             failure = str(error)
         except Interrupted:

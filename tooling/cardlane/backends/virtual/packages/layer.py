@@ -19,7 +19,7 @@ from cardlane.backends.virtual.packages.names import is_listed
 from cardlane.errors import HostError, tell
 from cardlane.pythons.cached_env import CachedEnvironment, pip_environment
 from cardlane.pythons.discovery import OLDEST_PYTEST
-from cardlane.pythons.dist_info import declare
+from cardlane.pythons.dist_info import write_dist_info
 
 FORMAT_VERSION = 1
 LEFT_OUT_FILE = "cardlane-left-out.json"
@@ -100,7 +100,7 @@ def _hide_requirements(base_site: Path, scratch: Path) -> None:
     """Show pip the fixed packages with no requirements. The base lacks some on purpose, and pip would add them."""
     for name, version in installed_versions(base_site).items():
         if is_listed(name, "fixed"):
-            declare(scratch, name.replace("-", "_"), version, {})
+            write_dist_info(scratch, name.replace("-", "_"), version, {})
 
 
 def _constraints(base_site: Path) -> Iterator[str]:
