@@ -1,5 +1,6 @@
 """Ask another Python a question, in a process of its own."""
 
+import contextlib
 import json
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -14,15 +15,21 @@ MOST_CAUSES = 3
 LONGEST_CAUSE = 300
 # A library may print before the answer and after it, as CANN does. So the answer's line has a mark.
 ANSWER_MARK = "cardlane-answer:"
-_PRINT_ANSWER = f"\nimport json\nprint('\\n{ANSWER_MARK}' + json.dumps(answer), flush=True)\n"
+# One write, so that another thread's output can't get between the answer and the end of its line.
+_PRINT_ANSWER = f"""
+import json, sys
+sys.stdout.write("\\n{ANSWER_MARK}" + json.dumps(answer) + "\\n")
+sys.stdout.flush()
+"""
 
 
 class ProbeError(HostError):
-    """A Python gave no answer. `reason` says why, without naming the Python."""
+    """A Python gave no answer. `reason` says why in one line, and `stderr` is all that the Python printed there."""
 
-    def __init__(self, python: Path | str, reason: str) -> None:
-        super().__init__(f"{python} gave no answer: {reason}")
+    def __init__(self, python: Path | str, reason: str, stderr: str = "") -> None:
+        super().__init__(f"cardlane could not query {python}: {reason}")
         self.reason = reason
+        self.stderr = stderr
 
 
 def ask_python(
@@ -60,11 +67,14 @@ def ask_python(
     except OSError as error:
         raise ProbeError(python, str(error)) from None
 
-    if process.returncode == 0:
-        for line in reversed(process.stdout.splitlines()):
-            if line.startswith(ANSWER_MARK):
+    if process.returncode != 0:
+        raise ProbeError(python, _describe_failure(process), process.stderr)
+    for line in reversed(process.stdout.splitlines()):
+        if line.startswith(ANSWER_MARK):
+            # A long answer takes several writes, and other output may have damaged it.
+            with contextlib.suppress(ValueError):
                 return json.loads(line.removeprefix(ANSWER_MARK))
-    raise ProbeError(python, _describe_failure(process))
+    raise ProbeError(python, _describe_failure(process), process.stderr)
 
 
 def _describe_failure(process: subprocess.CompletedProcess[str]) -> str:
