@@ -13,10 +13,13 @@ TEXT_OPTIONS = frozenset(
 )
 EXCLUDING_OPTIONS = frozenset(["--ignore", "--deselect"])
 VALUE_OPTIONS = PATH_OPTIONS | TEXT_OPTIONS | EXCLUDING_OPTIONS
+# These may also stand without a value, as in `--cov -k slow`.
+_OPTIONAL_VALUE_OPTIONS = frozenset(["--cov"])
+_END_OF_OPTIONS = "--"
 
 # Short flags may share one word, as in `-xvk`. The last of them takes the next word as its value.
 _FLAGS_THEN_FILTER = re.compile(r"-[xvsql]+[km]")
-_FILTER = re.compile(r"-[xvsql]*[km]|--ignore|--deselect|--lf$|--last-failed$")
+_FILTER = re.compile(r"-[xvsql]*[km]|--(ignore|ignore-glob|deselect|lf|last-failed)$")
 
 
 @dataclass(frozen=True)
@@ -44,10 +47,10 @@ def read_pytest_args(words: Sequence[str], more_value_options: Collection[str] =
     follows_long_flag = False
     while position < len(words):
         word = words[position]
-        takes_value = word in VALUE_OPTIONS or word in more_value_options or _FLAGS_THEN_FILTER.fullmatch(word)
+        is_last = position + 1 == len(words)
         if not word.startswith("-"):
             argument = Argument((word,), None, word, may_belong_to_option=follows_long_flag)
-        elif takes_value and position + 1 < len(words):
+        elif not is_last and _takes_as_value(word, words[position + 1], more_value_options):
             value = words[position + 1]
             argument = Argument((word, value), word, value)
         elif "=" in word:
@@ -57,4 +60,12 @@ def read_pytest_args(words: Sequence[str], more_value_options: Collection[str] =
             argument = Argument((word,), word, None)
         yield argument
         position += len(argument.words)
-        follows_long_flag = word.startswith("--") and argument.value is None
+        follows_long_flag = word.startswith("--") and word != _END_OF_OPTIONS and argument.value is None
+
+
+def _takes_as_value(option: str, next_word: str, more_value_options: Collection[str]) -> bool:
+    if option in _OPTIONAL_VALUE_OPTIONS:
+        return not next_word.startswith("-")
+    if option in VALUE_OPTIONS or option in more_value_options:
+        return True
+    return _FLAGS_THEN_FILTER.fullmatch(option) is not None
