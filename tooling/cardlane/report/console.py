@@ -1,4 +1,4 @@
-"""Lines for a terminal or a CI log, in which a test's text stays text."""
+"""Print lines for a terminal or a CI log, so that a test's text can't act as a command there."""
 
 import sys
 
@@ -6,41 +6,68 @@ from cardlane.text import plain
 
 # Every line starts with text of ours, so a test's `::error` is no command to GitHub Actions.
 GUTTER = "  | "
+# GitHub Actions also obeys `##[command]`, anywhere in a line.
+_COMMAND_MARK = "##["
+_HARMLESS_MARK = "## ["
 
 
 class Console:
+    """The one writer of a run's output. It knows whether the last line is still open."""
+
     def __init__(self) -> None:
-        self._last_written = "\n"
-        self._open_gutter = GUTTER
-        self._is_gone = False
+        # The last characters that were written.
+        self._tail = "\n"
+        self._last_gutter = GUTTER
+        self._is_closed = False
 
     def say(self, text: str, *, to_stderr: bool = False) -> None:
+        """Print a message of cardlane's own, starting on a new line."""
         self.end_line()
-        self._write("cardlane: " + plain(text).strip().replace("\n", "\n" + GUTTER) + "\n", to_stderr=to_stderr)
+        message = plain(text).strip().replace("\n", f"\n{GUTTER}")
+        self._write(f"cardlane: {message}\n", to_stderr=to_stderr)
 
     def command(self, text: str) -> None:
-        """With nothing before it that would be copied along."""
-        self._write("  " + plain(text).replace("\n", "\\n") + "\n")
+        """Print one line for the user to copy, with only spaces before it."""
+        line = plain(text).replace("\n", "\\n")
+        self._write(f"  {line}\n")
 
     def relay(self, text: str, gutter: str) -> None:
-        if gutter != self._open_gutter:
+        """Print a piece of another program's output, with the gutter before each line. It may end within a line."""
+        if gutter != self._last_gutter:
             self.end_line()
-        self._open_gutter = gutter
-        *whole, rest = plain(text).split("\n")
-        for line in (*(f"{line}\n" for line in whole), *filter(None, [rest])):
-            self._write(gutter + line if self._last_written.endswith("\n") else line)
+        self._last_gutter = gutter
+        *whole_lines, rest = plain(text).split("\n")
+        for line in whole_lines:
+            self._write_behind_gutter(f"{line}\n", gutter)
+        if rest:
+            self._write_behind_gutter(rest, gutter)
 
     def end_line(self) -> None:
-        if not self._last_written.endswith("\n"):
+        """End the last line, if it is still open."""
+        if not self._is_at_line_start():
             self._write("\n")
 
+    def _is_at_line_start(self) -> bool:
+        return self._tail.endswith("\n")
+
+    def _write_behind_gutter(self, text: str, gutter: str) -> None:
+        if self._is_at_line_start():
+            self._write(gutter + text)
+        else:
+            self._write(text)
+
     def _write(self, text: str, *, to_stderr: bool = False) -> None:
-        # GitHub Actions also obeys `##[command]`, anywhere in a line, and one may straddle two pieces of output.
-        whole = (self._last_written + text).replace("##[", "## [")
-        text, self._last_written = whole[len(self._last_written) :], whole[-2:]
-        if not self._is_gone:
-            try:
-                print(text, end="", file=sys.stderr if to_stderr else sys.stdout, flush=True)
-            except OSError:
-                # A closed pipe or terminal is no reason to lose the run or its reports.
-                self._is_gone = True
+        # A mark may begin in one piece of output and end in the next.
+        with_tail = (self._tail + text).replace(_COMMAND_MARK, _HARMLESS_MARK)
+        text = with_tail[len(self._tail) :]
+        self._tail = with_tail[-(len(_COMMAND_MARK) - 1) :]
+        if self._is_closed:
+            return
+        stream = sys.stdout
+        if to_stderr:
+            stream = sys.stderr
+        try:
+            print(text, end="", file=stream, flush=True)
+        except OSError:
+            # A closed pipe or terminal is no reason to lose the run or its reports.
+            self._is_closed = True

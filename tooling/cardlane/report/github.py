@@ -1,88 +1,118 @@
-"""For GitHub Actions: a step summary, and an annotation on each failing test."""
+"""Report to GitHub Actions: a step summary, and an annotation on each test that failed or was flaky."""
 
 import html
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from cardlane.events import HTML_FILE
 from cardlane.findings import Finding
+from cardlane.report import wording
 from cardlane.results.job import JobResult, TestResult
-from cardlane.results.substitutions import name_substitutions
-from cardlane.results.verdict import Verdict, cause_in_words, counts_of, repeat_command
+from cardlane.results.verdict import Verdict
 from cardlane.text import plain
 
-# GitHub shows no more annotations than this for a job, and drops a summary of over 1 MiB whole.
-MOST_ANNOTATIONS = 50
-SUMMARY_BYTES = 900_000
-LONGEST_TEXT = 4000
+# GitHub shows no more annotations than this for a job.
+MAX_ANNOTATIONS = 50
+# GitHub drops the whole of a summary that is larger than 1 MiB.
+MAX_SUMMARY_BYTES = 900_000
+MAX_TEXT_LENGTH = 4000
 
 
-def annotations(verdict: Verdict) -> list[Finding]:
-    failures = (
-        Finding(f"cardlane-{case.outcome}", "error", job.plan.target, case.line or 1, _headline(job, case))
-        for _, job, case in verdict.failures()
-    )
-    flaky = (
-        Finding("cardlane-flaky", "warning", job.plan.target, 1, f"{case.test} [{job.plan.lane}] passed on a retry")
-        for job in verdict.jobs
-        for case in job.cases
-        if case.is_flaky
-    )
-    return list(itertools.islice(itertools.chain(failures, flaky), MOST_ANNOTATIONS))
+def list_annotations(verdict: Verdict) -> list[Finding]:
+    """List as many annotations as GitHub shows, failures first."""
+    return list(itertools.islice(_make_annotations(verdict), MAX_ANNOTATIONS))
 
 
-def append_summary(verdict: Verdict, file: Path) -> None:
-    room, blocks = SUMMARY_BYTES, []
-    for block in _blocks(verdict):
-        if (room := room - len(block.encode())) < 0:
-            blocks.append("<p>The rest is in report.html.</p>")
+def _make_annotations(verdict: Verdict) -> Iterator[Finding]:
+    for _, job, case in verdict.failures():
+        message = _format_annotation(job, case)
+        yield Finding(f"cardlane-{case.outcome}", "error", job.plan.target, case.line or 1, message)
+    for job in verdict.jobs:
+        for case in job.cases:
+            if case.is_flaky:
+                message = f"{wording.format_test_title(job, case)} passed on a retry"
+                yield Finding("cardlane-flaky", "warning", job.plan.target, 1, message)
+
+
+def _format_annotation(job: JobResult, case: TestResult) -> str:
+    title = wording.format_test_title(job, case)
+    if case.fault:
+        title += f" ({wording.format_cause(case)})"
+    headline = f"{title}: {case.message}"[:MAX_TEXT_LENGTH]
+    if case.fault and case.fault.cure:
+        return f"{headline}\n{case.fault.cure}"
+    return headline
+
+
+def append_step_summary(verdict: Verdict, file: Path) -> None:
+    """Add the verdict, the failures and a table of the jobs to the file, as far as GitHub's limit allows."""
+    blocks = []
+    size = 0
+    for block in _render_blocks(verdict):
+        size += len(block.encode())
+        if size > MAX_SUMMARY_BYTES:
+            blocks.append(f"<p>The rest is in {HTML_FILE}.</p>")
             break
         blocks.append(block)
     with open(file, "a", encoding="utf-8") as summary:
         summary.write("\n" + "\n\n".join(blocks) + "\n")
 
 
-def _headline(job: JobResult, case: TestResult) -> str:
-    cause = f" ({cause_in_words(case)})" if case.fault else ""
-    headline = f"{case.test} [{job.plan.lane}]{cause}: {case.message}"[:LONGEST_TEXT]
-    if case.fault and case.fault.cure:
-        return f"{headline}\n{case.fault.cure}"
-    return headline
-
-
-def _text(text: str) -> str:
-    """Within one line of an HTML block, Markdown's own marks mean nothing."""
-    return html.escape(plain(text[:LONGEST_TEXT])).replace("\n", "&#10;")
-
-
-def _blocks(verdict: Verdict) -> Iterator[str]:
-    yield f"<h3>cardlane: {_text(verdict.line)}</h3>"
+def _render_blocks(verdict: Verdict) -> Iterator[str]:
+    yield f"<h3>cardlane: {_escape(wording.format_last_line(verdict))}</h3>"
     for run in verdict.runs:
-        yield from (f"<pre>{_text(note)}</pre>" for note in (*run.card_notes, run.error) if note)
-    yield from (f"<pre>{_text(sentence)}</pre>" for sentence in name_substitutions(verdict.jobs))
-    yield from (_failure(job, case) for _, job, case in verdict.failures())
-    headings = "".join(f"<th>{heading}</th>" for heading in ("lane", "file", "cards", "seconds", "result"))
-    yield f"<table><tr>{headings}</tr>{''.join(map(_row, verdict.jobs))}</table>"
-    set_aside = verdict.needing_a_card()
-    if set_aside:
-        rows = "".join(_cells(job.plan.lane, case.test, case.message) for job, case in set_aside)
-        yield f"<table><tr><th>lane</th><th>needs a card</th><th>reason</th></tr>{rows}</table>"
+        for note in run.card_notes:
+            yield _render_text(note)
+        if run.error:
+            yield _render_text(run.error)
+    for sentence in wording.describe_substitutions(verdict.jobs):
+        yield _render_text(sentence)
+    for _, job, case in verdict.failures():
+        yield _render_failure(job, case)
+
+    job_rows = [_list_job_cells(job) for job in verdict.jobs]
+    yield _render_table(["lane", "file", "cards", "seconds", "result"], job_rows)
+
+    needs_card_rows = [[job.plan.lane, case.test, case.message] for job, case in verdict.needing_a_card()]
+    if needs_card_rows:
+        yield _render_table(["lane", "needs a card", "reason"], needs_card_rows)
 
 
-def _failure(job: JobResult, case: TestResult) -> str:
-    evidence = case.fault.evidence if case.fault else ""
-    cure = case.fault and case.fault.cure
-    parts = (case.message, evidence, cure, case.details[-LONGEST_TEXT:], repeat_command(job, case))
-    body = "".join(f"<pre>{_text(part)}</pre>" for part in parts if part)
-    title = f"<code>{_text(case.test)}</code> [{_text(job.plan.lane)}] {_text(cause_in_words(case))}"
+def _render_failure(job: JobResult, case: TestResult) -> str:
+    texts: list[str | None] = [case.message]
+    if case.fault:
+        texts += [case.fault.evidence, case.fault.cure]
+    texts.append(case.details[-MAX_TEXT_LENGTH:])
+    texts.append(wording.format_repeat_command(job, case))
+    body = "".join(_render_text(text) for text in texts if text)
+    title = f"<code>{_escape(case.test)}</code> [{_escape(job.plan.lane)}] {_escape(wording.format_cause(case))}"
     return f"<details><summary>{case.outcome.upper()} {title}</summary>{body}</details>"
 
 
-def _row(job: JobResult) -> str:
-    cards = ",".join(map(str, job.start.cards)) if job.start else ""
-    result = " ".join([f"{counts_of(job)}.", *job.notes])
-    return _cells(job.plan.lane, job.plan.target, cards, f"{job.seconds:.0f}", result)
+def _list_job_cells(job: JobResult) -> list[str]:
+    result = " ".join([f"{wording.format_job_counts(job)}.", *job.notes])
+    return [job.plan.lane, job.plan.target, wording.format_card_ids(job), f"{job.seconds:.0f}", result]
 
 
-def _cells(*cells: str) -> str:
-    return "<tr>" + "".join(f"<td><code>{_text(cell)}</code></td>" if cell else "<td></td>" for cell in cells) + "</tr>"
+def _render_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    rendered_rows = ["".join(f"<th>{heading}</th>" for heading in headings)]
+    for row in rows:
+        rendered_rows.append("".join(_render_cell(cell) for cell in row))
+    body = "".join(f"<tr>{row}</tr>" for row in rendered_rows)
+    return f"<table>{body}</table>"
+
+
+def _render_cell(text: str) -> str:
+    if not text:
+        return "<td></td>"
+    return f"<td><code>{_escape(text)}</code></td>"
+
+
+def _render_text(text: str) -> str:
+    return f"<pre>{_escape(text)}</pre>"
+
+
+def _escape(text: str) -> str:
+    """Make the text one line of HTML. Within one line of an HTML block, Markdown's own marks mean nothing."""
+    return html.escape(plain(text[:MAX_TEXT_LENGTH])).replace("\n", "&#10;")

@@ -1,84 +1,125 @@
-"""`junit.xml`: one test suite for each job."""
+"""Write `junit.xml`, with one test suite for each job."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import junitparser
 import junitparser.xunit2
 
+from cardlane.node_id import NodeId
+from cardlane.report import wording
 from cardlane.results.job import JobResult, TestResult
 from cardlane.results.run import RunResult
-from cardlane.results.substitutions import names_by_kind
-from cardlane.results.verdict import Verdict, cause_in_words
+from cardlane.results.substitutions import group_substitutions
+from cardlane.results.verdict import Verdict
 from cardlane.text import plain
 
-_RESULT_BY_OUTCOME = {
-    "failed": junitparser.Failure,
-    "error": junitparser.Error,
-    "skipped": junitparser.Skipped,
-    "xfailed": junitparser.Skipped,
-    # JUnit has no other element for a test that neither passed nor failed.
-    "needs-card": junitparser.Skipped,
-}
-_TYPE_BY_OUTCOME = {"xfailed": "xfail", "needs-card": "needs-card"}
 
-
-def write_junit(verdict: Verdict, path: Path) -> None:
-    report = junitparser.JUnitXml(f"cardlane ({verdict.backends})")
+def write_junit(verdict: Verdict, file: Path) -> None:
+    """Write the jobs of all runs to one file."""
+    report = junitparser.JUnitXml(f"cardlane ({wording.format_backends(verdict)})")
     for run in verdict.runs:
         for job in run.jobs:
-            report.append(_suite(job, run))
+            report.append(_build_suite(job, run))
     report.update_statistics()
-    report.write(str(path))
+    report.write(str(file))
 
 
-def _suite(job: JobResult, results: RunResult) -> junitparser.TestSuite:
+def _build_suite(job: JobResult, run: RunResult) -> junitparser.TestSuite:
     suite = junitparser.TestSuite(plain(f"{job.plan.lane}: {job.plan.target}"))
-    properties = {"lane": job.plan.lane, "backend": results.run.backend}
-    if job.start:
-        properties |= {"cards": ",".join(map(str, job.start.cards)), "chip": job.start.chip, **job.versions}
-    optional = {
-        "host": job.start and job.start.host,
-        "exclusive": job.start and job.start.exclusive and "true",
-        "any-chip": job.other_chip,
-        "lanes-left-out": ",".join(results.left_out),
-        "notes": " ".join(job.notes),
-    }
-    for name, value in (properties | {name: value for name, value in optional.items() if value}).items():
-        suite.add_property(name, plain(str(value)))
-    for kind, names in names_by_kind([job]).items():
-        suite.add_property(plain(f"{kind}s"), plain(",".join(names)))
-    suite.add_testcases([_case(case) for case in job.cases])
+    for name, value in _list_properties(job, run):
+        suite.add_property(plain(name), plain(value))
+    suite.add_testcases([_build_case(case) for case in job.cases])
     return suite
 
 
-def _case(case: TestResult) -> junitparser.TestCase:
-    address, bracket, parameters = plain(case.test).partition("[")
-    file, *names = address.split("::")
-    classname = ".".join([file.removesuffix(".py").replace("/", "."), *names[:-1]])
-    element = junitparser.TestCase((names or [file])[-1] + bracket + parameters, classname, round(case.seconds, 3))
-    if kind := _RESULT_BY_OUTCOME.get(case.outcome):
-        message = case.message
-        if case.outcome == "needs-card":
-            # Most viewers show the message and not the type.
-            message = f"needs a card: {message}"
-        result = kind(plain(message), _TYPE_BY_OUTCOME.get(case.outcome) or _cause(case))
-        result.text = plain(_story(case))
+def _list_properties(job: JobResult, run: RunResult) -> Iterator[tuple[str, str]]:
+    yield "lane", job.plan.lane
+    yield "backend", run.run.backend
+    if job.start:
+        yield "cards", wording.format_card_ids(job)
+        yield "chip", job.start.chip
+        yield from job.versions.items()
+        if job.start.host:
+            yield "host", job.start.host
+        if job.start.exclusive:
+            yield "exclusive", "true"
+    if job.other_chip:
+        yield "any-chip", job.other_chip
+    if run.left_out:
+        yield "lanes-left-out", ",".join(run.left_out)
+    if job.notes:
+        yield "notes", " ".join(job.notes)
+    for kind, names in group_substitutions([job]).items():
+        yield f"{kind}s", ",".join(names)
+
+
+def _build_case(case: TestResult) -> junitparser.TestCase:
+    classname, name = _split_test_name(plain(case.test))
+    element = junitparser.TestCase(name, classname, round(case.seconds, 3))
+    result = _build_result(case)
+    if result is not None:
+        result.text = plain(_format_details(case))
         element.result = [result]
     for earlier in case.earlier_failures:
-        kept = junitparser.xunit2.FlakyFailure if case.is_flaky else junitparser.xunit2.RerunFailure
-        element.append(failure := kept(plain(earlier.message), _cause(earlier)))
-        failure.stack_trace = plain(_story(earlier))
+        element.append(_build_earlier_failure(earlier, case.is_flaky))
     if case.fault and case.fault.output:
         element.system_out = plain(case.fault.output)
     return element
 
 
-def _cause(case: TestResult) -> str | None:
-    return case.fault.cause if case.fault else None
+def _split_test_name(test: str) -> tuple[str, str]:
+    """Return the `classname` and the `name` of a node id, as pytest's own JUnit report spells them."""
+    # As in pytest, the parameters start at the first bracket, even if that is in the path.
+    address, bracket, parameters = test.partition("[")
+    node = NodeId.parse(address)
+    module = node.path.removesuffix(".py").replace("/", ".")
+    # A result for a whole file is named after the file.
+    *classes, name = node.parts or [node.path]
+    return ".".join([module, *classes]), name + bracket + parameters
 
 
-def _story(case: TestResult) -> str:
-    if case.fault and (case.fault.meaning or case.fault.evidence):
-        story = f"{case.details}\n\nCause: {cause_in_words(case)}\n{case.fault.evidence}"
-        return "\n".join(filter(None, (story, case.fault.cure)))
-    return case.details
+def _build_result(case: TestResult) -> junitparser.Failure | junitparser.Error | junitparser.Skipped | None:
+    """Build the element that gives the outcome. A test that passed has none."""
+    message = plain(case.message)
+    match case.outcome:
+        case "failed":
+            return junitparser.Failure(message, _get_cause(case))
+        case "error":
+            return junitparser.Error(message, _get_cause(case))
+        case "skipped":
+            return junitparser.Skipped(message, _get_cause(case))
+        case "xfailed":
+            return junitparser.Skipped(message, "xfail")
+        case "needs-card":
+            # JUnit has no other element for a test that neither passed nor failed.
+            # Most viewers show the message and not the type.
+            return junitparser.Skipped(f"needs a card: {message}", "needs-card")
+    return None
+
+
+def _build_earlier_failure(earlier: TestResult, passed_later: bool) -> junitparser.xunit2.InterimResult:
+    element: junitparser.xunit2.InterimResult
+    if passed_later:
+        element = junitparser.xunit2.FlakyFailure(plain(earlier.message), _get_cause(earlier))
+    else:
+        element = junitparser.xunit2.RerunFailure(plain(earlier.message), _get_cause(earlier))
+    element.stack_trace = plain(_format_details(earlier))
+    return element
+
+
+def _get_cause(case: TestResult) -> str | None:
+    if case.fault is None:
+        return None
+    return case.fault.cause
+
+
+def _format_details(case: TestResult) -> str:
+    """Return pytest's own text, followed by what cardlane found out about the cause."""
+    fault = case.fault
+    if fault is None or not (fault.meaning or fault.evidence):
+        return case.details
+    details = f"{case.details}\n\nCause: {wording.format_cause(case)}\n{fault.evidence}"
+    if fault.cure:
+        details += f"\n{fault.cure}"
+    return details

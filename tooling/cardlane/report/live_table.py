@@ -1,4 +1,4 @@
-"""A live row for each card: its job, how far that is, and the time left."""
+"""Show a live row for each card on a terminal: its job, how far that job is, and the time left."""
 
 import contextlib
 import time
@@ -10,85 +10,129 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from cardlane import events
+from cardlane.node_id import NodeId
 from cardlane.results.run import RunResult
 from cardlane.text import clock, one_line
+
+REFRESHES_PER_SECOND = 2
+BAR_WIDTH = 16
+
+
+@dataclass(frozen=True)
+class _Progress:
+    finished: int
+    # It is 0 while the number isn't known.
+    total: int
+    expected_end: float | None
 
 
 @dataclass(frozen=True)
 class _Row:
-    card: str
+    name: str
     state: str
-    finished: int = 0
-    tests: int | None = None
-    expected_end: float | None = None
+    progress: _Progress | None = None
 
 
 class LiveTable:
-    def __init__(self, results: RunResult) -> None:
-        self.results = results
-        self._jobs: dict[tuple[str, int], int] = {}
-        self._finished: set[int] = set()
+    """The rows beneath a run's lines. They disappear when the table is closed."""
+
+    def __init__(self, result: RunResult) -> None:
+        self._result = result
+        # The index of the running job, by host and card.
+        self._job_by_card: dict[tuple[str, int], int] = {}
+        self._finished_jobs: set[int] = set()
         self._expected_end: float | None = None
-        # Replaced whole, because rich draws from a thread of its own.
+        # The list is replaced and never changed, because rich draws from a thread of its own.
         self._rows: list[_Row] = []
-        self._live = Live(get_renderable=self._draw, refresh_per_second=2, transient=True)
+        self._live = Live(get_renderable=self._draw, refresh_per_second=REFRESHES_PER_SECOND, transient=True)
 
     def update(self, event: events.Event) -> None:
-        match event:
-            case events.Forecast():
-                self._expected_end = event.time + event.seconds_left
-            case events.JobStarted():
-                self._jobs |= dict.fromkeys(((event.host, card) for card in event.cards), event.job)
-            case events.JobFinished():
-                self._jobs = {card: job for card, job in self._jobs.items() if job != event.job}
-                self._finished.add(event.job)
-            case events.JobRequeued():
-                self._finished.discard(event.job)
-            case events.JobOutput():
-                return
-        is_virtual = self.results.run.backend == "virtual"
-        cards = [card for card in sorted(self.results.cards) if card in self._jobs or not is_virtual]
-        total = sum(job.plan.starts_process for job in self.results.jobs)
-        self._rows = [*map(self._row, cards), _Row("run", "jobs", len(self._finished), total, self._expected_end)]
+        """Bring the rows up to date. The run's result must already have the event."""
+        if isinstance(event, events.JobOutput):
+            return
+        self._track(event)
+        self._rows = self._build_rows()
         if isinstance(event, events.JobStarted):
-            # Not before: building an environment writes to the terminal from other processes.
+            # Not before: while an environment is built, other processes write to the terminal.
             with contextlib.suppress(OSError):
                 self._live.start(refresh=True)
 
     def close(self) -> None:
+        """Remove the rows from the terminal."""
         with contextlib.suppress(OSError):
             self._live.stop()
 
-    def _row(self, card: tuple[str, int]) -> _Row:
-        name = f"{card[0]} card {card[1]}".strip()
-        if card not in self._jobs:
-            return _Row(name, "set aside" if card in self.results.set_aside else "-")
-        job = self.results.all_jobs[self._jobs[card]]
-        current = job.tries[-1]
-        state = f"{job.plan.target.rpartition('/')[2]} [{job.plan.lane}]"
-        state += "".join(f" {test.partition('::')[2]}" for test in current.running)
-        return _Row(
-            name, state, len(current.cases), len(current.collected) or None, current.start.time + job.plan.seconds
-        )
+    def _track(self, event: events.Event) -> None:
+        match event:
+            case events.Forecast():
+                self._expected_end = event.time + event.seconds_left
+            case events.JobStarted():
+                for card in event.cards:
+                    self._job_by_card[event.host, card] = event.job
+            case events.JobFinished():
+                self._job_by_card = {card: job for card, job in self._job_by_card.items() if job != event.job}
+                self._finished_jobs.add(event.job)
+            case events.JobRequeued():
+                self._finished_jobs.discard(event.job)
+
+    def _build_rows(self) -> list[_Row]:
+        # Most of the 16 virtual cards are never meant to be used.
+        shows_idle_cards = self._result.run.backend != "virtual"
+        rows = []
+        for host, card in sorted(self._result.cards):
+            if shows_idle_cards or (host, card) in self._job_by_card:
+                rows.append(self._build_card_row(host, card))
+        total = sum(job.plan.starts_process for job in self._result.jobs)
+        rows.append(_Row("run", "jobs", _Progress(len(self._finished_jobs), total, self._expected_end)))
+        return rows
+
+    def _build_card_row(self, host: str, card: int) -> _Row:
+        name = f"{host} card {card}".strip()
+        job_index = self._job_by_card.get((host, card))
+        if job_index is None:
+            if (host, card) in self._result.set_aside:
+                return _Row(name, "set aside")
+            return _Row(name, "-")
+
+        job = self._result.all_jobs[job_index]
+        attempt = job.tries[-1]
+        file_name = job.plan.target.rpartition("/")[2]
+        test_names = [NodeId.parse(test).name or "" for test in attempt.running]
+        state = " ".join([file_name, f"[{job.plan.lane}]", *test_names])
+        expected_end = attempt.start.time + job.plan.seconds
+        return _Row(name, state, _Progress(len(attempt.cases), len(attempt.collected), expected_end))
 
     def _draw(self) -> Table:
-        columns = (
-            Column(no_wrap=True),
-            Column(ratio=1, no_wrap=True),
-            Column(),
-            *(Column(justify="right") for _ in "12"),
+        table = Table.grid(
+            Column(no_wrap=True),  # The name.
+            Column(ratio=1, no_wrap=True),  # The state.
+            Column(),  # The bar.
+            Column(justify="right"),  # The count.
+            Column(justify="right"),  # The time left.
+            padding=(0, 2),
+            expand=True,
         )
-        table = Table.grid(*columns, padding=(0, 2), expand=True)
         for row in self._rows:
-            cells = [Text(one_line(row.card), "bold"), Text(one_line(row.state))]
-            if row.expected_end is None and row.tests is None:
-                table.add_row(*cells)
-                continue
-            left = "" if row.expected_end is None else _time_left(row.expected_end - time.time())
-            done = f"{row.finished}/{row.tests}" if row.tests else "starting"
-            table.add_row(*cells, ProgressBar(row.tests or 1, row.finished, width=16), done, left)
+            name = Text(one_line(row.name), "bold")
+            state = Text(one_line(row.state))
+            if row.progress is None:
+                table.add_row(name, state)
+            else:
+                bar = ProgressBar(row.progress.total or 1, row.progress.finished, width=BAR_WIDTH)
+                table.add_row(name, state, bar, _format_count(row.progress), _format_time_left(row.progress))
         return table
 
 
-def _time_left(seconds: float) -> str:
-    return f"{clock(abs(seconds))} {'left' if seconds >= 0 else 'over'}"
+def _format_count(progress: _Progress) -> str:
+    if not progress.total:
+        return "starting"
+    return f"{progress.finished}/{progress.total}"
+
+
+def _format_time_left(progress: _Progress) -> str:
+    if progress.expected_end is None:
+        return ""
+    seconds = progress.expected_end - time.time()
+    if seconds < 0:
+        return f"{clock(-seconds)} over"
+    return f"{clock(seconds)} left"

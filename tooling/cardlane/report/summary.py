@@ -1,108 +1,148 @@
-"""The end of a run or of `cardlane report`: the files, then a summary whose last line is the verdict."""
+"""End a run or `cardlane report`: write the report files, then print a summary whose last line is the verdict."""
 
 import contextlib
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from cardlane.errors import Status
 from cardlane.events import HTML_FILE, JUNIT_FILE
 from cardlane.findings import default_format, print_findings
+from cardlane.report import wording
 from cardlane.report.console import Console
-from cardlane.report.github import annotations, append_summary
-from cardlane.report.html import write_page
+from cardlane.report.github import append_step_summary, list_annotations
+from cardlane.report.html import write_html
 from cardlane.report.junit import write_junit
-from cardlane.results.job import JobResult, TestResult
-from cardlane.results.run import RunResult
-from cardlane.results.substitutions import name_substitutions
-from cardlane.results.verdict import Verdict, cause_in_words, repeat_command
+from cardlane.results.verdict import Failure, Verdict
 
-MOST_LISTED = 50
-MOST_NEEDING_A_CARD = 200
-LONGEST_LINE = 300
+MAX_FAILURES = 50
+MAX_NOTES = 50
+MAX_NEEDING_A_CARD = 200
+MAX_MESSAGE_LINES = 3
+MAX_LINE_LENGTH = 300
 # pytest ends a usage error with its cause, its settings file and its root.
-USAGE_LINES = 3
+USAGE_ERROR_LINES = 3
 
 
-def conclude(verdict: Verdict, folder: Path, lines: Console) -> int:
-    """The exit status."""
-    troubles = list(_write_files(verdict, folder))
-    lines.end_line()
-    if default_format() == "github":
-        with contextlib.suppress(OSError):
-            print_findings(annotations(verdict))
-    for sentence in (*_needing_a_card(verdict), *name_substitutions(verdict.jobs)):
-        lines.say(sentence)
-    # Those that the run's own error kept from starting are told by that error.
-    failures = [(run, job, case) for run, job, case in verdict.failures() if job.tries or case.counts or job.blocked]
-    for run, job, case in failures[:MOST_LISTED]:
-        lines.say(_failure_in_words(run, job, case))
-        if case.fault and case.fault.cure:
-            advice, _, config_line = case.fault.cure.partition("\n")
-            lines.say(advice)
-            lines.command(config_line)
-    if len(failures) > MOST_LISTED:
-        lines.say(f"And {len(failures) - MOST_LISTED} more.")
-    for note in itertools.islice(_notes(verdict), MOST_LISTED):
-        lines.say(note)
-    for error in (*(run.error for run in verdict.runs if run.error), *troubles):
-        lines.say(error, to_stderr=True)
-    lines.say(f"Reports and logs are in {folder}.")
-    if commands := list(filter(None, (repeat_command(job, case) for _, job, case in failures[:MOST_LISTED]))):
-        lines.say("To repeat each failure:")
-        for command in dict.fromkeys(commands):
-            lines.command(command)
+def conclude(verdict: Verdict, folder: Path, console: Console) -> int:
+    """Write every report into the folder, print the summary, and return the exit status."""
+    write_errors = _write_files(verdict, folder)
+    console.end_line()
+    _report_to_github(verdict, console)
+
+    _print_needing_a_card(verdict, console)
+    for sentence in wording.describe_substitutions(verdict.jobs):
+        console.say(sentence)
+    failures = [failure for failure in verdict.failures() if _has_own_reason(failure)]
+    _print_failures(failures, console)
+    for note in itertools.islice(_list_notes(verdict), MAX_NOTES):
+        console.say(note)
+    run_errors = [run.error for run in verdict.runs if run.error]
+    for error in run_errors + write_errors:
+        console.say(error, to_stderr=True)
+    console.say(f"Reports and logs are in {folder}.")
+    _print_repeat_commands(failures, console)
+
     status = verdict.status
-    if troubles and status in (Status.PASSED, Status.NOTHING_RAN):
-        lines.say(f"COULD NOT REPORT; the tests' verdict was {verdict.line}")
+    last_line = wording.format_last_line(verdict)
+    if write_errors and status in (Status.PASSED, Status.NOTHING_RAN):
+        console.say(f"COULD NOT REPORT; the tests' verdict was {last_line}")
         return Status.ENVIRONMENT
-    lines.say(verdict.line)
+    console.say(last_line)
     return status
 
 
-def _write_files(verdict: Verdict, folder: Path) -> Iterator[str]:
-    """What couldn't be written, in words."""
-    for write, file in ((write_junit, folder / JUNIT_FILE), (write_page, folder / HTML_FILE)):
+def _write_files(verdict: Verdict, folder: Path) -> list[str]:
+    """Write the report files, and return a message for each one that couldn't be written."""
+    errors = []
+    for name, write in {JUNIT_FILE: write_junit, HTML_FILE: write_html}.items():
+        file = folder / name
         try:
             write(verdict, file)
         except OSError as error:
             # Half a report could be taken for a whole one.
             with contextlib.suppress(OSError):
                 file.unlink()
-            yield f"{file} could not be written: {error.strerror}."
-    if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+            errors.append(f"{file} could not be written: {error.strerror}.")
+    return errors
+
+
+def _report_to_github(verdict: Verdict, console: Console) -> None:
+    """Add the step summary and the annotations, if this is GitHub Actions. A failure here changes no verdict."""
+    summary_file = os.environ.get("GITHUB_STEP_SUMMARY")
+    if summary_file:
         try:
-            append_summary(verdict, Path(summary))
+            append_step_summary(verdict, Path(summary_file))
         except OSError as error:
-            Console().say(f"Warning: the step summary could not be written: {error}", to_stderr=True)
+            console.say(f"Warning: the step summary could not be written: {error}", to_stderr=True)
+    if default_format() == "github":
+        with contextlib.suppress(OSError):
+            print_findings(list_annotations(verdict))
 
 
-def _needing_a_card(verdict: Verdict) -> Iterator[str]:
+def _print_needing_a_card(verdict: Verdict, console: Console) -> None:
     set_aside = verdict.needing_a_card()
-    for job, case in set_aside[:MOST_NEEDING_A_CARD]:
-        yield f"NEEDS-CARD {case.test} [{job.plan.lane}]: {case.message}"
-    if len(set_aside) > MOST_NEEDING_A_CARD:
-        yield f"And {len(set_aside) - MOST_NEEDING_A_CARD} more that need a card. {HTML_FILE} lists them all."
+    for job, case in set_aside[:MAX_NEEDING_A_CARD]:
+        console.say(f"NEEDS-CARD {wording.format_test_title(job, case)}: {case.message}")
+    if len(set_aside) > MAX_NEEDING_A_CARD:
+        console.say(f"And {len(set_aside) - MAX_NEEDING_A_CARD} more that need a card. {HTML_FILE} lists them all.")
 
 
-def _failure_in_words(run: RunResult, job: JobResult, case: TestResult) -> str:
-    parts = [f"{case.outcome.upper()} {case.test} [{job.plan.lane}]", *case.message.strip().splitlines()[:3]]
+def _has_own_reason(failure: Failure) -> bool:
+    """Return False for a job that the run's own error kept from starting. That error is printed once, for all."""
+    return bool(failure.job.tries or failure.case.counts or failure.job.blocked)
+
+
+def _print_failures(failures: Sequence[Failure], console: Console) -> None:
+    for failure in failures[:MAX_FAILURES]:
+        console.say(_describe_failure(failure))
+        fault = failure.case.fault
+        if fault and fault.cure:
+            advice, _, config_line = fault.cure.partition("\n")
+            console.say(advice)
+            console.command(config_line)
+    if len(failures) > MAX_FAILURES:
+        console.say(f"And {len(failures) - MAX_FAILURES} more.")
+
+
+def _describe_failure(failure: Failure) -> str:
+    run, job, case = failure
+    details = case.message.strip().splitlines()[:MAX_MESSAGE_LINES]
     if case.fault:
-        parts += [f"Cause: {cause_in_words(case)}.", *case.fault.evidence.splitlines()]
+        details.append(f"Cause: {wording.format_cause(case)}.")
+        details += case.fault.evidence.splitlines()
     elif job.end and job.end.ending == "bad-usage":
-        parts += job.end.log_tail.splitlines()[-USAGE_LINES:]
+        details += job.end.log_tail.splitlines()[-USAGE_ERROR_LINES:]
+
+    # The node id and the path of the log are never cut, because the user copies them.
+    lines = [f"{case.outcome.upper()} {wording.format_test_title(job, case)}"]
+    lines += [line[:MAX_LINE_LENGTH] for line in details]
     if case.was_tried and job.plan.log:
-        parts.append(f"Log: {run.folder / job.plan.log}")
-    return "\n".join([parts[0], *(part if part.startswith("Log: ") else part[:LONGEST_LINE] for part in parts[1:])])
+        lines.append(f"Log: {run.folder / job.plan.log}")
+    return "\n".join(lines)
 
 
-def _notes(verdict: Verdict) -> Iterator[str]:
+def _list_notes(verdict: Verdict) -> Iterator[str]:
+    """Yield what happened without changing the verdict: cards set aside, flaky tests, and jobs that started again."""
     for run in verdict.runs:
         yield from run.card_notes
         for job in run.jobs:
-            yield from (
-                f"FLAKY {case.test} [{job.plan.lane}] passed on a retry." for case in job.cases if case.is_flaky
-            )
-            discarded = (one.requeue for one in job.tries if one.requeue and one.is_discarded)
-            yield from (f"{job.plan.target} [{job.plan.lane}]: {requeue.text}" for requeue in discarded)
+            for case in job.cases:
+                if case.is_flaky:
+                    yield f"FLAKY {wording.format_test_title(job, case)} passed on a retry."
+            for attempt in job.tries:
+                if attempt.requeue and attempt.is_discarded:
+                    yield f"{wording.format_job_title(job)}: {attempt.requeue.text}"
+
+
+def _print_repeat_commands(failures: Sequence[Failure], console: Console) -> None:
+    commands = []
+    for _, job, case in failures[:MAX_FAILURES]:
+        command = wording.format_repeat_command(job, case)
+        if command and command not in commands:
+            commands.append(command)
+    if commands:
+        console.say("To repeat each failure:")
+    for command in commands:
+        console.command(command)

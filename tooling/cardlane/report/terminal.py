@@ -1,68 +1,101 @@
-"""A run as it happens: plain lines, and on a terminal a live row for each card beneath them."""
+"""Show a run as it happens: plain lines, and on a terminal a live row for each card beneath them."""
 
 from typing import TYPE_CHECKING
 
 from cardlane import events
+from cardlane.report import wording
 from cardlane.report.console import GUTTER, Console
+from cardlane.results.job import JobResult
 from cardlane.results.run import RunResult, cards_at
-from cardlane.results.verdict import counts_of
 
 if TYPE_CHECKING:
+    # It imports rich, which is slow to load and is needed only on a terminal.
     from cardlane.report.live_table import LiveTable
 
 
 class Terminal:
-    def __init__(self, results: RunResult, lines: Console, board: "LiveTable | None") -> None:
-        self.results, self.lines, self.board = results, lines, board
-        self._silenced: set[int | None] = set()
+    """A listener that prints the events of one run."""
+
+    def __init__(self, result: RunResult, console: Console, live_table: "LiveTable | None") -> None:
+        self._result = result
+        self._console = console
+        self._live_table = live_table
+        # The jobs that printed too much, so that the rest of their output is only in their log.
+        self._silenced_jobs: set[int | None] = set()
 
     def show(self, event: events.Event) -> None:
-        """Call it after `results` has had the event."""
+        """Print what the user should know of the event. The run's result must already have the event."""
+        if isinstance(event, events.JobStarted):
+            self._silenced_jobs.discard(event.job)
+        if isinstance(event, events.JobOutput):
+            self._relay(event)
+        else:
+            message = self._describe(event)
+            if message is not None:
+                self._console.say(message)
+        if self._live_table:
+            self._live_table.update(event)
+
+    def _describe(self, event: events.Event) -> str | None:
+        """Return the message for an event, or None if the event gets no line."""
         match event:
             case events.RunStarted():
-                self.lines.say(f"Running {', '.join(event.lanes) or 'no lane'} on the {event.backend} backend.")
+                lanes = ", ".join(event.lanes) or "no lane"
+                return f"Running {lanes} on the {event.backend} backend."
             case events.Notice():
-                self.lines.say(event.text)
+                return event.text
             case events.LaneLeftOut():
-                self.lines.say(f"Leaving out lane {event.lane}. {event.reason}")
+                return f"Leaving out lane {event.lane}. {event.reason}"
             case events.LaneBlocked():
-                self.lines.say(f"Lane {event.lane} can't run. {event.reason}")
+                return f"Lane {event.lane} can't run. {event.reason}"
             case events.JobBlocked():
-                self.lines.say(f"{self._title(event.job)} can't run. {event.reason}")
+                return f"{self._format_title(event.job)} can't run. {event.reason}"
             case events.CardsSetAside() | events.CardsReturned():
-                self.lines.say(self.results.card_notes[-1])
+                return self._result.card_notes[-1]
             case events.JobStarted():
-                self._silenced.discard(event.job)
-                alone = ", alone on the host" if event.exclusive else ""
-                self.lines.say(f"{self._title(event.job)} starts on {cards_at(event.cards, event.host)}{alone}.")
-            case events.JobOutput():
-                self._relay(event)
-            case events.TestFinished() if event.job in self._silenced:
-                self.lines.say(f"{event.outcome}: {event.test}")
-            case events.JobFinished() if event.ending == "stopped":
-                self.lines.say(f"{self._title(event.job)} was stopped.")
+                return self._describe_start(event)
+            case events.TestFinished() if event.job in self._silenced_jobs:
+                return f"{event.outcome}: {event.test}"
             case events.JobFinished():
-                counts = counts_of(self.results.all_jobs[event.job])
-                self.lines.say(f"{self._title(event.job)}: {counts} in {event.seconds:.0f} s.")
+                return self._describe_end(event)
             case events.JobRequeued():
-                self.lines.say(f"{self._title(event.job)}: {event.text}")
-        if self.board:
-            self.board.update(event)
+                return f"{self._format_title(event.job)}: {event.text}"
+        return None
 
-    def _title(self, index: int) -> str:
-        plan = self.results.all_jobs[index].plan
-        return f"{plan.target} [{plan.lane}]"
+    def _describe_start(self, event: events.JobStarted) -> str:
+        cards = cards_at(event.cards, event.host)
+        if event.exclusive:
+            cards += ", alone on the host"
+        return f"{self._format_title(event.job)} starts on {cards}."
+
+    def _describe_end(self, event: events.JobFinished) -> str:
+        title = self._format_title(event.job)
+        if event.ending == "stopped":
+            return f"{title} was stopped."
+        counts = wording.format_job_counts(self._result.all_jobs[event.job])
+        return f"{title}: {counts} in {event.seconds:.0f} s."
+
+    def _format_title(self, job_index: int) -> str:
+        return wording.format_job_title(self._result.all_jobs[job_index])
 
     def _relay(self, output: events.JobOutput) -> None:
         gutter = GUTTER
-        if output.job is not None and len(self.results.all_jobs) > 1:
-            if self.board:
-                return  # Several jobs' output would bury the rows. It is in their logs.
-            start = self.results.all_jobs[output.job].start
-            gutter = (
-                f"  {f'{start.host}:' if start.host else ''}{','.join(map(str, start.cards))} | " if start else GUTTER
-            )
-        self.lines.relay(output.text, gutter)
+        if output.job is not None and len(self._result.all_jobs) > 1:
+            if self._live_table:
+                # The output of several jobs would bury the rows. It is in their logs.
+                return
+            gutter = _format_gutter(self._result.all_jobs[output.job])
+        self._console.relay(output.text, gutter)
         if output.is_last:
-            self._silenced.add(output.job)
-            self.lines.say("The rest of this job's output goes to its log alone.")
+            self._silenced_jobs.add(output.job)
+            self._console.say("The rest of this job's output goes to its log alone.")
+
+
+def _format_gutter(job: JobResult) -> str:
+    """Return a gutter that names the job's cards, to tell its lines from those of other jobs."""
+    if job.start is None:
+        return GUTTER
+    cards = wording.format_card_ids(job)
+    if job.start.host:
+        return f"  {job.start.host}:{cards} | "
+    return f"  {cards} | "

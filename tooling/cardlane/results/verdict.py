@@ -1,135 +1,120 @@
-"""The verdict on one run, or on several that make one whole."""
+"""Decide the exit status of one run, or of several runs that make one whole. `report.wording` puts it in words."""
 
-import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from cardlane.errors import Status
+from cardlane.events import Shard
 from cardlane.results.job import BAD, RAN, JobResult, TestResult
 from cardlane.results.run import RunResult
-from cardlane.results.substitutions import count_substitutions
 
-LABELS = ("passed", "flaky", "failed", "error", "skipped", "xfailed", "needs-card")
 
-_WORDS = {
-    Status.PASSED: "PASSED",
-    Status.FAILED: "FAILED",
-    Status.USAGE: "BAD USAGE",
-    Status.ENVIRONMENT: "COULD NOT RUN",
-    Status.NOTHING_RAN: "NO TEST RAN",
-}
+class Failure(NamedTuple):
+    """A test whose outcome is `failed` or `error`, with its job and its run."""
+
+    run: RunResult
+    job: JobResult
+    case: TestResult
 
 
 @dataclass(frozen=True)
 class Verdict:
+    """What some runs add up to. Every report is built from one of these."""
+
     runs: Sequence[RunResult]
 
     @property
     def jobs(self) -> list[JobResult]:
+        """The jobs of all runs, without those of the lanes that were left out."""
         return [job for run in self.runs for job in run.jobs]
 
     @property
     def counts(self) -> Counter[str]:
+        """The number of tests with each label."""
         return Counter(case.label for job in self.jobs for case in job.cases)
 
     @property
-    def backends(self) -> str:
-        return ", ".join(dict.fromkeys(run.run.backend for run in self.runs))
+    def backends(self) -> list[str]:
+        """The names of the backends that the runs used, each once."""
+        return list(dict.fromkeys(run.run.backend for run in self.runs))
+
+    @property
+    def lanes(self) -> list[str]:
+        """The names of the lanes that the runs were asked for, each once."""
+        return list(dict.fromkeys(lane for run in self.runs for lane in run.run.lanes))
+
+    @property
+    def single_shard(self) -> Shard | None:
+        """The shard, if this verdict is on one shard and not on the whole."""
+        if len(self.runs) == 1:
+            return self.runs[0].run.shard
+        return None
 
     @property
     def left_out(self) -> list[str]:
+        """The lanes that a run left out, and that no other run took."""
         taken = {job.plan.lane for job in self.jobs}
-        return list(dict.fromkeys(lane for run in self.runs for lane in run.left_out if lane not in taken))
+        left_out = dict.fromkeys(lane for run in self.runs for lane in run.left_out)
+        return [lane for lane in left_out if lane not in taken]
 
     @property
     def empty_lanes(self) -> list[str]:
-        """Those that ran no test. One that the user's selection emptied is fine while some test ran."""
-        ran = {job.plan.lane for job in self.jobs if any(case.outcome in RAN for case in job.cases)}
-        have_cases = {job.plan.lane for job in self.jobs if job.cases and job.plan.starts_process}
-        filtered = {job.plan.lane for run in self.runs if run.run.selective for job in run.jobs if job.end}
-        excused = ran | set(self.left_out) | (filtered - have_cases if ran else set())
-        if len(self.runs) == 1 and (shard := self.runs[0].run.shard):
+        """The lanes that should have run a test, and ran none."""
+        excused = set(self.left_out)
+        lanes_that_ran = {job.plan.lane for job in self.jobs if _ran_a_test(job)}
+        if lanes_that_ran:
+            excused.update(lanes_that_ran)
+            # The user's filter may empty a lane, as long as some test ran.
+            excused.update(self._lanes_emptied_by_filter())
+        if self.single_shard:
             # Only the report of all shards can tell whether these ran a test.
-            excused.update(shard.divided_lanes)
-        return list(dict.fromkeys(lane for run in self.runs for lane in run.run.lanes if lane not in excused))
+            excused.update(self.single_shard.divided_lanes)
+        return [lane for lane in self.lanes if lane not in excused]
 
     @property
     def status(self) -> int:
-        if signals := [run.end.signal for run in self.runs if run.end and run.end.signal]:
-            return Status.SIGNAL_BASE + signals[0]
+        """The exit status. Where several apply, the first one below wins."""
+        for run in self.runs:
+            if run.end and run.end.signal:
+                return Status.SIGNAL_BASE + run.end.signal
         if any(job.has_failure for job in self.jobs):
             return Status.FAILED
         if any(job.end and job.end.ending == "bad-usage" for job in self.jobs):
             return Status.USAGE
         if any(run.error or run.blocked for run in self.runs) or self.counts["error"]:
             return Status.ENVIRONMENT
-        has_no_lane = not any(run.run.lanes for run in self.runs)
-        is_empty_shard = len(self.runs) == 1 and self.runs[0].run.shard
-        return Status.NOTHING_RAN if self.empty_lanes or (has_no_lane and not is_empty_shard) else Status.PASSED
-
-    @property
-    def word(self) -> str:
-        status = self.status
-        return "INTERRUPTED" if status > Status.SIGNAL_BASE else _WORDS[Status(status)]
-
-    @property
-    def line(self) -> str:
-        virtual = ", no NPU used" if self.backends == "virtual" else ""
-        remarks = [f"lane {job.plan.lane} ran {job.other_chip}" for job in self.jobs if job.other_chip]
-        if len(self.runs) == 1 and (shard := self.runs[0].run.shard):
-            remarks.append(f"shard {shard.index}/{shard.count}")
-        if self.status == Status.NOTHING_RAN:
-            remarks += [self._why_empty(lane) for lane in self.empty_lanes]
-        substitutions = count_substitutions(self.jobs)
-        if substitutions:
-            remarks.append(f"used {substitutions}")
-        remarks += [f"left out: {', '.join(self.left_out)}"] if self.left_out else []
-        totals = f"{_counts_in_words(self.counts)} in {max(run.seconds for run in self.runs):.0f} s"
-        return "; ".join([f"{self.word} ({self.backends} backend{virtual}): {totals}", *dict.fromkeys(remarks)])
-
-    def _why_empty(self, lane: str) -> str:
-        outcomes = {case.outcome for job in self.jobs if job.plan.lane == lane for case in job.cases}
-        if outcomes == {"needs-card"}:
-            return f"lane {lane} ran no test: each one that was chosen needs a card"
-        if "needs-card" in outcomes:
-            return f"lane {lane} ran no test: each one that was chosen needs a card or is skipped"
-        return f"lane {lane} ran no test"
+        if self.empty_lanes:
+            return Status.NOTHING_RAN
+        # A shard may be empty, because there may be more shards than jobs.
+        if not self.lanes and not self.single_shard:
+            return Status.NOTHING_RAN
+        return Status.PASSED
 
     def needing_a_card(self) -> list[tuple[JobResult, TestResult]]:
         """List the files and tests that the virtual backend set aside. A case's message is its reason."""
         return [(job, case) for job in self.jobs for case in job.cases if case.outcome == "needs-card"]
 
-    def failures(self) -> Iterator[tuple[RunResult, JobResult, TestResult]]:
-        """The tests that failed come before those that never ran."""
-        found = [(run, job, case) for run in self.runs for job in run.jobs for case in job.cases if case.outcome in BAD]
-        yield from sorted(found, key=lambda failure: not failure[2].was_tried)
+    def failures(self) -> list[Failure]:
+        """List the failures and errors. The tests that failed come before those that never ran."""
+        return sorted(self._find_failures(), key=lambda failure: not failure.case.was_tried)
+
+    def _find_failures(self) -> Iterator[Failure]:
+        for run in self.runs:
+            for job in run.jobs:
+                for case in job.cases:
+                    if case.outcome in BAD:
+                        yield Failure(run, job, case)
+
+    def _lanes_emptied_by_filter(self) -> set[str]:
+        filtered: set[str] = set()
+        for run in self.runs:
+            if run.run.selective:
+                filtered.update(job.plan.lane for job in run.jobs if job.end)
+        with_tests = {job.plan.lane for job in self.jobs if job.cases and job.plan.starts_process}
+        return filtered - with_tests
 
 
-def counts_of(job: JobResult) -> str:
-    return _counts_in_words(Counter(case.label for case in job.cases))
-
-
-def _counts_in_words(counts: Counter[str]) -> str:
-    words = [
-        f"{counts[name]} {'errors' if name == 'error' and counts[name] > 1 else name}"
-        for name in LABELS
-        if counts[name]
-    ]
-    return ", ".join(words) or "no tests"
-
-
-def cause_in_words(case: TestResult) -> str:
-    if case.fault is None:
-        return ""
-    return case.fault.cause + (f": {case.fault.meaning}" if case.fault.meaning else "")
-
-
-def repeat_command(job: JobResult, case: TestResult) -> str | None:
-    if not job.plan.repeat or not case.was_tried:
-        return None
-    _, mark, node = case.test.partition("::")
-    if job.plan.path:
-        return shlex.join([*job.plan.repeat, job.plan.path + mark + node])
-    # A shipped suite has no path in the project.
-    return shlex.join([*job.plan.repeat, *(["-k", node.partition("[")[0].rpartition("::")[2]] if node else [])])
+def _ran_a_test(job: JobResult) -> bool:
+    return any(case.outcome in RAN for case in job.cases)

@@ -1,0 +1,155 @@
+"""Put results into words. The reports share these words, so that they all say the same."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from cardlane.errors import Status
+from cardlane.node_id import NodeId
+from cardlane.results.job import JobResult, TestResult
+from cardlane.results.substitutions import group_substitutions
+from cardlane.results.verdict import Verdict
+from cardlane.text import counted
+
+# In the order in which they are counted on the last line.
+LABELS = ("passed", "flaky", "failed", "error", "skipped", "xfailed", "needs-card")
+
+_STATUS_WORDS = {
+    Status.PASSED: "PASSED",
+    Status.FAILED: "FAILED",
+    Status.USAGE: "BAD USAGE",
+    Status.ENVIRONMENT: "COULD NOT RUN",
+    Status.NOTHING_RAN: "NO TEST RAN",
+}
+_SUBSTITUTION_NOUNS = {"tiny-model": "tiny model", "twin": "twin"}
+_SUBSTITUTION_HEADINGS = {
+    "tiny-model": "Tiny models with random weights stood in for",
+    "twin": "Twins in plain torch stood in for the Triton kernels",
+}
+
+
+def format_status(status: int) -> str:
+    """Return the word for an exit status, such as `PASSED`."""
+    if status > Status.SIGNAL_BASE:
+        return "INTERRUPTED"
+    return _STATUS_WORDS[Status(status)]
+
+
+def format_backends(verdict: Verdict) -> str:
+    """Name the backends that the runs used."""
+    return ", ".join(verdict.backends)
+
+
+def format_last_line(verdict: Verdict) -> str:
+    """Build the line that ends a run, as in `PASSED (ascend backend): 3 passed in 12 s; shard 1/2`."""
+    backend = f"{format_backends(verdict)} backend"
+    if verdict.backends == ["virtual"]:
+        backend += ", no NPU used"
+    seconds = max(run.seconds for run in verdict.runs)
+    totals = f"{format_status(verdict.status)} ({backend}): {_format_counts(verdict.counts)} in {seconds:.0f} s"
+    remarks = dict.fromkeys(_list_remarks(verdict))
+    return "; ".join([totals, *remarks])
+
+
+def _list_remarks(verdict: Verdict) -> Iterator[str]:
+    """Yield what the counts don't show: all that was left out or replaced."""
+    for job in verdict.jobs:
+        if job.other_chip:
+            yield f"lane {job.plan.lane} ran {job.other_chip}"
+    shard = verdict.single_shard
+    if shard:
+        yield f"shard {shard.index}/{shard.count}"
+    if verdict.status == Status.NOTHING_RAN:
+        for lane in verdict.empty_lanes:
+            yield _explain_empty_lane(verdict, lane)
+    substitutions = _count_substitutions(verdict.jobs)
+    if substitutions:
+        yield f"used {substitutions}"
+    if verdict.left_out:
+        yield f"left out: {', '.join(verdict.left_out)}"
+
+
+def _explain_empty_lane(verdict: Verdict, lane: str) -> str:
+    jobs = [job for job in verdict.jobs if job.plan.lane == lane]
+    outcomes = {case.outcome for job in jobs for case in job.cases}
+    if outcomes == {"needs-card"}:
+        return f"lane {lane} ran no test: each one that was chosen needs a card"
+    if "needs-card" in outcomes:
+        return f"lane {lane} ran no test: each one that was chosen needs a card or is skipped"
+    return f"lane {lane} ran no test"
+
+
+def format_job_counts(job: JobResult) -> str:
+    """Count the tests of a job by their label, as in `2 passed, 1 error`."""
+    return _format_counts(Counter(case.label for case in job.cases))
+
+
+def _format_counts(counts: Counter[str]) -> str:
+    parts = []
+    for label in LABELS:
+        if not counts[label]:
+            continue
+        if label == "error":
+            # It is the only label that is a noun.
+            parts.append(counted(counts[label], label))
+        else:
+            parts.append(f"{counts[label]} {label}")
+    return ", ".join(parts) or "no tests"
+
+
+def format_job_title(job: JobResult) -> str:
+    """Name a job by its file and its lane."""
+    return f"{job.plan.target} [{job.plan.lane}]"
+
+
+def format_test_title(job: JobResult, case: TestResult) -> str:
+    """Name a test by its node id and its lane."""
+    return f"{case.test} [{job.plan.lane}]"
+
+
+def format_card_ids(job: JobResult) -> str:
+    """List the cards of the job's last attempt, as in `0,1`. The text is empty if the job never started."""
+    if job.start is None:
+        return ""
+    return ",".join(str(card) for card in job.start.cards)
+
+
+def format_cause(case: TestResult) -> str:
+    """Give the cause of a failure and what it means. The text is empty if no cause is known."""
+    if case.fault is None:
+        return ""
+    if case.fault.meaning:
+        return f"{case.fault.cause}: {case.fault.meaning}"
+    return case.fault.cause
+
+
+def format_repeat_command(job: JobResult, case: TestResult) -> str | None:
+    """Build the shell command that runs one test again, or return None if the test never ran."""
+    if not job.plan.repeat or not case.was_tried:
+        return None
+    command = list(job.plan.repeat)
+    node = NodeId.parse(case.test)
+    if job.plan.path:
+        command.append(str(node.with_path(job.plan.path)))
+    elif node.parts:
+        # A shipped suite has no path in the project.
+        command += ["-k", node.parts[-1]]
+    return shlex.join(command)
+
+
+def describe_substitutions(jobs: Iterable[JobResult]) -> list[str]:
+    """Name all that the jobs used in place of the real thing, in one sentence for each kind."""
+    sentences = []
+    for kind, names in group_substitutions(jobs).items():
+        heading = _SUBSTITUTION_HEADINGS.get(kind, f"Replaced ({kind})")
+        sentences.append(f"{heading}: {', '.join(names)}.")
+    return sentences
+
+
+def _count_substitutions(jobs: Iterable[JobResult]) -> str:
+    """Count them for the last line, as in `2 tiny models, 1 twin`."""
+    parts = []
+    for kind, names in group_substitutions(jobs).items():
+        noun = _SUBSTITUTION_NOUNS.get(kind, kind)
+        parts.append(counted(len(names), noun))
+    return ", ".join(parts)
