@@ -11,9 +11,10 @@ from cardlane.errors import UsageError
 from cardlane.events import EVENTS_FILE
 from cardlane.report.console import Console
 from cardlane.report.summary import conclude
+from cardlane.results.shards import merge_shards
 from cardlane.results.verdict import Verdict
-from cardlane.store.read_run import read_run, with_every_shard
-from cardlane.store.run_folder import locked, new_folder, require_no_foreign_reports
+from cardlane.store.read_run import read_run
+from cardlane.store.run_folder import create_folder, lock_folder, require_no_foreign_reports
 
 ARGUMENTS: dict[str, dict[str, Any]] = {
     "folders": {"nargs": "+", "metavar": "DIR", "type": Path, "help": "a run's folder"},
@@ -22,21 +23,40 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
 
 
 def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]) -> int:
-    folders = list(dict.fromkeys(folder.resolve() for folder in options.folders))
-    if len(folders) > 1 and options.out and not (options.out / EVENTS_FILE).exists():
-        # As in `report runs/* --out runs/all`, the second time.
-        folders = [folder for folder in folders if folder != options.out.resolve()]
+    folders = _list_run_folders(options.folders, options.out)
     with contextlib.ExitStack() as locks:
         for folder in folders:
             if not folder.is_dir():
-                raise UsageError(f"{folder} is no folder.", f"Name the one that holds a run's {EVENTS_FILE}.")
-            locks.enter_context(locked(folder))
+                raise UsageError(f"{folder} is not a folder.", f"Name the folder that contains a run's {EVENTS_FILE}.")
+            locks.enter_context(lock_folder(folder))
         runs = [read_run(folder) for folder in folders]
-        verdict = Verdict(with_every_shard(runs))
-        out = options.out.resolve() if options.out else folders[0] if len(folders) == 1 else new_folder(project.root)
+        verdict = Verdict(merge_shards(runs))
+
+        out = _choose_output_folder(project, folders, options.out)
         if out not in folders:
-            locks.enter_context(locked(out))
-            if (out / EVENTS_FILE).exists():
-                raise UsageError(f"{out} holds another run, whose reports would be lost.", "Choose another --out.")
-            require_no_foreign_reports(out)
+            locks.enter_context(lock_folder(out))
+            _require_nothing_to_lose(out)
         return conclude(verdict, out, Console())
+
+
+def _list_run_folders(named: Sequence[Path], out: Path | None) -> list[Path]:
+    """Return each folder once, and without the output folder of an earlier call."""
+    folders = list(dict.fromkeys(folder.resolve() for folder in named))
+    if len(folders) > 1 and out and not (out / EVENTS_FILE).exists():
+        # The second call of `report runs/* --out runs/all` names `runs/all` as a run.
+        return [folder for folder in folders if folder != out.resolve()]
+    return folders
+
+
+def _choose_output_folder(project: Project, folders: Sequence[Path], out: Path | None) -> Path:
+    if out:
+        return out.resolve()
+    if len(folders) == 1:
+        return folders[0]
+    return create_folder(project.root)
+
+
+def _require_nothing_to_lose(out: Path) -> None:
+    if (out / EVENTS_FILE).exists():
+        raise UsageError(f"{out} contains another run, whose reports would be lost.", "Choose another --out.")
+    require_no_foreign_reports(out)

@@ -1,97 +1,146 @@
-"""What a project's runs on this machine have taught: how long jobs take, and which tests failed last."""
+"""Remember what a project's runs on this machine showed: how long jobs take, and which tests failed last."""
 
-import contextlib
 import hashlib
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from cardlane.files import replace_file
 from cardlane.lanes import Job
-from cardlane.lanes.durations import FILE_NAME, read_durations
+from cardlane.lanes.durations import FILE_NAME as DURATIONS_FILE
+from cardlane.lanes.durations import read_durations
 from cardlane.lanes.patterns import covers_node
 from cardlane.paths import cache_folder
 from cardlane.results.job import BAD, RAN, JobResult
 from cardlane.results.run import RunResult
 
 FORMAT_VERSION = 1
+DIGEST_LENGTH = 16
 
 
 @dataclass
 class History:
-    # By a job's key: its seconds, and when they were measured.
+    """The history of one project on one backend. The names of the fields are the keys of the stored file."""
+
+    # By a job's key: its seconds, and the time at which they were measured.
     seconds: dict[str, tuple[float, float]] = field(default_factory=dict)
-    # By lane and file.
+    # By lane and file: the node ids that failed. The file's own path means that all of the file must run again.
     failed: dict[str, dict[str, list[str]]] = field(default_factory=dict)
     version: int = FORMAT_VERSION
 
     def measured(self, root: Path) -> dict[str, float]:
-        """Only what is newer than the committed durations."""
-        committed = (root / FILE_NAME).stat().st_mtime if (root / FILE_NAME).exists() else 0
-        return {key: seconds for key, (seconds, when) in self.seconds.items() if when > committed}
+        """Return the seconds by job key, but only those that are newer than the project's durations file."""
+        durations_file = root / DURATIONS_FILE
+        stored_at = 0.0
+        if durations_file.exists():
+            stored_at = durations_file.stat().st_mtime
+        return {key: seconds for key, (seconds, measured_at) in self.seconds.items() if measured_at > stored_at}
 
 
 def read_history(root: Path, backend: str) -> History:
-    """It is a cache, so one that can't be read is an empty one."""
+    """Read the history. It is only a cache, so a history that can't be read counts as empty."""
+    # Imported late, because it is slow to load.
     import cattrs
 
-    with contextlib.suppress(OSError, ValueError, TypeError, RecursionError, cattrs.BaseValidationError):
-        history = cattrs.structure(json.loads(_file(root, backend).read_bytes()), History)
-        if history.version == FORMAT_VERSION:
-            return history
-    return History()
+    try:
+        document = json.loads(_locate_history(root, backend).read_bytes())
+        history = cattrs.structure(document, History)
+    except (OSError, ValueError, TypeError, RecursionError, cattrs.BaseValidationError):
+        return History()
+    if history.version != FORMAT_VERSION:
+        return History()
+    return history
 
 
-def learn(root: Path, results: RunResult, jobs: Sequence[Job]) -> None:
-    history = read_history(root, results.run.backend)
-    for job, result in _measurable(results, jobs):
-        history.seconds[job.key] = result.seconds, results.last_time
-    for job, result in zip(jobs, results.all_jobs, strict=True):
-        if job.lane.name not in results.left_out:
-            files = history.failed.setdefault(job.lane.name, {})
-            if failing := _still_failing(files.pop(job.file, []), job, result, results.run.selective):
-                files[job.file] = failing
-    file = _file(root, results.run.backend)
+def learn(root: Path, run: RunResult, jobs: Sequence[Job]) -> None:
+    """Add the durations and the failures of a run to the history."""
+    history = read_history(root, run.run.backend)
+    for job, result in _list_measurable_jobs(run, jobs):
+        history.seconds[job.key] = (result.seconds, run.last_time)
+    for job, result in zip(jobs, run.all_jobs, strict=True):
+        if job.lane.name in run.left_out:
+            continue
+        failed_by_file = history.failed.setdefault(job.lane.name, {})
+        failed_before = failed_by_file.pop(job.file, [])
+        failed = _keep_undecided(failed_before, job, result, run.run.selective) + _list_failures(job, result)
+        if failed:
+            failed_by_file[job.file] = list(dict.fromkeys(failed))
+    file = _locate_history(root, run.run.backend)
     file.parent.mkdir(parents=True, exist_ok=True)
     replace_file(file, json.dumps(vars(history)).encode())
 
 
-def store_durations(root: Path, results: RunResult, jobs: Sequence[Job]) -> int:
-    """Each test's seconds, which pytest-split reads too, and each whole file's. It returns the number of jobs."""
-    durations, measured = read_durations(root), list(_measurable(results, jobs))
-    for job, result in measured:
-        durations |= {case.test: round(case.seconds, 3) for case in result.cases if case.outcome in RAN}
+def store_durations(root: Path, run: RunResult, jobs: Sequence[Job]) -> int:
+    """Update the project's durations file, and return the number of jobs that gave a duration.
+
+    The file gets the seconds of each test, which pytest-split reads too, and those of each whole file.
+    """
+    durations = read_durations(root)
+    measurable = _list_measurable_jobs(run, jobs)
+    for job, result in measurable:
+        for case in result.cases:
+            if case.outcome in RAN:
+                durations[case.test] = round(case.seconds, 3)
         if not job.only:
             durations[job.file] = round(result.seconds, 3)
-    if measured:
-        replace_file(root / FILE_NAME, json.dumps(durations, indent=4, sort_keys=True).encode() + b"\n")
-    return len(measured)
+    if measurable:
+        text = json.dumps(durations, indent=4, sort_keys=True) + "\n"
+        replace_file(root / DURATIONS_FILE, text.encode())
+    return len(measurable)
 
 
-def _measurable(results: RunResult, jobs: Sequence[Job]) -> Iterator[tuple[Job, JobResult]]:
-    """A job that failed, or that ran only some of its tests, says nothing about the next one."""
-    for job, result in zip(jobs, results.all_jobs, strict=True):
-        is_clean = result.end and all(case.label not in (*BAD, "flaky") and case.was_tried for case in result.cases)
-        if is_clean and not results.run.selective and any(case.outcome in RAN for case in result.cases):
-            yield job, result
+def _list_measurable_jobs(run: RunResult, jobs: Sequence[Job]) -> list[tuple[Job, JobResult]]:
+    """List the jobs whose time predicts their next run. One that failed or ran only some of its tests doesn't."""
+    if run.run.selective:
+        return []
+    return [(job, result) for job, result in zip(jobs, run.all_jobs, strict=True) if _ran_cleanly(result)]
 
 
-def _still_failing(before: Sequence[str], job: Job, result: JobResult, is_filtered: bool) -> list[str]:
-    """A test that didn't run keeps its standing. One that is gone from its file loses it."""
-    bad = [case for case in result.cases if case.outcome in BAD]
-    now = [job.file if case.fault and case.fault.in_teardown else case.test for case in bad]
-    decided = {case.test for case in result.cases if case.was_tried}
-    set_aside = [case.test for case in result.cases if case.outcome == "needs-card"]
-    decided.update(test for test in before if any(covers_node(node, test) for node in set_aside))
+def _ran_cleanly(result: JobResult) -> bool:
+    if result.end is None:
+        return False
+    for case in result.cases:
+        if case.outcome in BAD or case.is_flaky or not case.was_tried:
+            return False
+    return any(case.outcome in RAN for case in result.cases)
+
+
+def _list_failures(job: Job, result: JobResult) -> list[str]:
+    failures = []
+    for case in result.cases:
+        if case.outcome not in BAD:
+            continue
+        if case.fault and case.fault.in_teardown:
+            # A shared fixture may have failed, and this test alone may not show that again.
+            failures.append(job.file)
+        else:
+            failures.append(case.test)
+    return failures
+
+
+def _keep_undecided(failed_before: Sequence[str], job: Job, result: JobResult, is_filtered: bool) -> list[str]:
+    """Keep the earlier failures that this run says nothing about. A test that is gone from its file is dropped."""
+    tried = {case.test for case in result.cases if case.was_tried}
     unfinished = {case.test for case in result.cases if not case.was_tried}
-    ran_all = result.end and result.end.ending == "finished" and not job.only and not is_filtered
-    kept = [test for test in before if test not in decided and (not ran_all or test in unfinished)]
-    if result.end and result.end.ending == "finished" and not unfinished and not job.only:
-        kept = [test for test in kept if test != job.file and test not in job.keep]
-    return list(dict.fromkeys([*kept, *now]))
+    set_aside = [case.test for case in result.cases if case.outcome == "needs-card"]
+    collected_whole_file = result.end is not None and result.end.ending == "finished" and not job.only
+
+    undecided = []
+    for test in failed_before:
+        if test in tried or any(covers_node(node, test) for node in set_aside):
+            continue
+        if collected_whole_file and not is_filtered and test not in unfinished:
+            # All tests of the file were chosen, and this one wasn't among them.
+            continue
+        if collected_whole_file and not unfinished and (test == job.file or test in job.keep):
+            # The file itself works again, or `--last-failed` asked for a test that is gone.
+            continue
+        undecided.append(test)
+    return undecided
 
 
-def _file(root: Path, backend: str) -> Path:
-    return cache_folder() / "history" / f"{hashlib.sha256(os.fsencode(root.resolve())).hexdigest()[:16]}-{backend}.json"
+def _locate_history(root: Path, backend: str) -> Path:
+    digest = hashlib.sha256(os.fsencode(root.resolve())).hexdigest()
+    return cache_folder() / "history" / f"{digest[:DIGEST_LENGTH]}-{backend}.json"

@@ -1,4 +1,4 @@
-"""A run's folder: its events, logs and reports."""
+"""Create, lock and fill the folder of a run, which contains its events, logs and reports."""
 
 import contextlib
 import errno
@@ -19,81 +19,109 @@ from cardlane.events import EVENTS_FILE, HTML_FILE, JUNIT_FILE, LONGEST_LINE_BYT
 from cardlane.lanes import Job
 from cardlane.paths import cache_folder
 
-LONGEST_NAME = 120
+MAX_NAME_LENGTH = 120
+DIGEST_LENGTH = 8
+# A disk with less free space than this counts as full.
 SPARE_BYTES = 1 << 16
-# What each of our reports has near its top.
+DISK_FULL_ERRORS = (errno.ENOSPC, errno.EDQUOT)
+
+# Each of our reports has its mark within its first `REPORT_HEAD_BYTES`.
 REPORT_MARKS = {JUNIT_FILE: b'<testsuites name="cardlane (', HTML_FILE: b"<title>cardlane: "}
+REPORT_HEAD_BYTES = 1 << 10
+EVENTS_MARK = b'{"event": "run-started"'
 
 
 class RunFolder:
+    """The folder that a run writes to."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._failure: HostError | None = None
+        self._write_error: HostError | None = None
 
     def record(self, event: Event) -> None:
-        """It doesn't raise, because it is called in the middle of clean-ups. `check` does."""
-        if not isinstance(event, Fleeting) and self._failure is None:
-            try:
-                with open(self.path / EVENTS_FILE, "a", encoding="utf-8") as events:
-                    events.write(to_line(event))
-            except OSError as error:
-                self._failure = cannot_write(self.path, error)
+        """Append the event to the events file.
+
+        This never raises, because it is called in the middle of clean-ups. `check` raises the error later.
+        """
+        if isinstance(event, Fleeting) or self._write_error:
+            return
+        try:
+            with open(self.path / EVENTS_FILE, "a", encoding="utf-8") as stream:
+                stream.write(to_line(event))
+        except OSError as error:
+            self._write_error = cannot_write(self.path, error)
 
     def check(self) -> None:
-        if self._failure:
-            raise self._failure
+        """Raise the error that kept an event from being recorded, if there was one."""
+        if self._write_error:
+            raise self._write_error
 
     def log_of(self, job: Job) -> Path:
+        """Return the path of the job's log."""
         return self.path / log_name(job)
 
     def coverage_of(self, job: Job) -> Path:
-        return self.path / "coverage" / f"{_stem(job)}.coverage"
+        """Return the path of the job's coverage data."""
+        return self.path / "coverage" / f"{_make_stem(job)}.coverage"
 
     def retire_log(self, job: Job) -> None:
-        """The job's own name stays with the try that is reported."""
+        """Rename the job's log to `NAME.tryN`, so that the usual name is free for the attempt that is reported."""
         log = self.log_of(job)
-        names = (log.with_suffix(f".try{number}") for number in itertools.count(1))
+        for number in itertools.count(1):
+            retired = log.with_suffix(f".try{number}")
+            if not retired.exists():
+                break
         with contextlib.suppress(FileNotFoundError):
-            log.rename(next(name for name in names if not name.exists()))
+            log.rename(retired)
 
 
 def log_name(job: Job) -> str:
-    """Counted from the run's folder."""
-    return f"logs/{_stem(job)}.log"
+    """Return the path of the job's log, relative to the run's folder."""
+    return f"logs/{_make_stem(job)}.log"
 
 
-def _stem(job: Job) -> str:
-    """The same in every run, whatever else is selected. A digest keeps apart names that can't be kept whole."""
-    flat = job.file.removesuffix(".py").replace("/", ".")
-    if not re.fullmatch(rf"\w[\w/-]{{0,{LONGEST_NAME}}}\.py", job.file, re.ASCII) or not job.lane.name.isascii():
-        digest = hashlib.sha256(os.fsencode(f"{job.file}@{job.lane.name}")).hexdigest()[:8]
-        flat = re.sub(r"[^\w.-]", "_", flat, flags=re.ASCII)[-LONGEST_NAME:].lstrip(".-") + f"+{digest}"
-    return f"{flat}@" + re.sub(r"[^\w.-]", "_", job.lane.name, flags=re.ASCII)
+def _make_stem(job: Job) -> str:
+    """Name the job's files. The name is the same in every run, whatever else is selected."""
+    stem = job.file.removesuffix(".py").replace("/", ".")
+    is_plain_path = re.fullmatch(rf"\w[\w/-]{{0,{MAX_NAME_LENGTH}}}\.py", job.file, re.ASCII)
+    if not is_plain_path or not job.lane.name.isascii():
+        # Two names may become equal when they are cleaned and cut. The digest keeps them apart.
+        digest = hashlib.sha256(os.fsencode(f"{job.file}@{job.lane.name}")).hexdigest()
+        shortened = _replace_unsafe_characters(stem)[-MAX_NAME_LENGTH:].lstrip(".-")
+        stem = f"{shortened}+{digest[:DIGEST_LENGTH]}"
+    return f"{stem}@{_replace_unsafe_characters(job.lane.name)}"
+
+
+def _replace_unsafe_characters(name: str) -> str:
+    return re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)
 
 
 def cannot_write(folder: Path, error: OSError) -> HostError:
-    if error.errno in (errno.ENOSPC, errno.EDQUOT):
-        cure = "Free some space. --out moves a run's folder, and TMPDIR its scratch files."
-        return HostError(f"The disk that holds {folder} is full: {error.strerror}.", cure)
-    return HostError(f"{folder} can't be written: {error}", "Check its permissions, or choose another --out.")
+    """Turn a failed write into an error that tells the user what to do."""
+    if error.errno in DISK_FULL_ERRORS:
+        return HostError(
+            f"The disk that contains {folder} is full: {error.strerror}.",
+            "Free some space. Or use another disk: --out moves the run's folder, and TMPDIR its temporary files.",
+        )
+    return HostError(f"{folder} can't be written: {error}", "Check the folder's permissions, or choose another --out.")
 
 
 def require_space(folder: Path) -> None:
-    """A full disk breaks pytest in all manner of ways, and no test is to be blamed for those."""
+    """Raise if the folder's disk is full. A full disk breaks pytest in many ways, and no test should get the blame."""
     try:
         with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
             os.posix_fallocate(file.fileno(), 0, SPARE_BYTES)
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        if error.errno in DISK_FULL_ERRORS:
             raise cannot_write(folder, error) from None
 
 
 @contextlib.contextmanager
 def claimed_folder(root: Path, out: Path | None) -> Iterator[RunFolder]:
-    """Emptied of an earlier run."""
-    path = out or new_folder(root)
+    """Lock `out` and remove an earlier run from it. Without `out`, use a new folder, and delete it if unused."""
+    path = out or create_folder(root)
     try:
-        with locked(path):
+        with lock_folder(path):
             _remove_earlier_run(path)
             yield RunFolder(path)
     finally:
@@ -102,24 +130,28 @@ def claimed_folder(root: Path, out: Path | None) -> Iterator[RunFolder]:
 
 
 @contextlib.contextmanager
-def locked(path: Path) -> Iterator[None]:
+def lock_folder(path: Path) -> Iterator[None]:
+    """Create the folder if it is missing, and keep other runs out of it."""
     if path.exists() and not path.is_dir():
         raise UsageError(f"--out names {path}, which is not a folder.")
     path.mkdir(parents=True, exist_ok=True)
     with contextlib.ExitStack() as stack:
-        # No run starts elsewhere, though `report` works there.
+        # Runs start only on Linux, but `report` works on other systems too.
         if sys.platform == "linux":
             import fcntl
 
-            stack.callback(os.close, descriptor := os.open(path, os.O_RDONLY))
+            descriptor = os.open(path, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
             try:
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                raise HostError(f"Another run is using {path}.", "Wait for it, or choose another --out.") from None
+                cure = "Wait for that run to end, or choose another --out."
+                raise HostError(f"Another run is using {path}.", cure) from None
         yield
 
 
-def new_folder(root: Path) -> Path:
+def create_folder(root: Path) -> Path:
+    """Create a new folder for a run: in the project, or in the cache if the project is read-only."""
     runs = root / ".cardlane/runs"
     try:
         runs.mkdir(parents=True, exist_ok=True)
@@ -131,38 +163,52 @@ def new_folder(root: Path) -> Path:
 
 
 def require_no_foreign_reports(path: Path) -> None:
+    """Raise if the folder has a report that cardlane didn't write, because that report would be replaced."""
     for name, mark in REPORT_MARKS.items():
-        if (path / name).exists():
-            with open(path / name, "rb") as report:
-                if (top := report.read(1 << 10)) and mark not in top:
-                    raise _not_ours(path / name)
+        file = path / name
+        if not file.exists():
+            continue
+        with open(file, "rb") as report:
+            head = report.read(REPORT_HEAD_BYTES)
+        if head and mark not in head:
+            raise _foreign_file_error(file)
 
 
-def _not_ours(file: Path) -> UsageError:
-    return UsageError(f"{file} is not from a cardlane run, so it isn't replaced.", "Move it, or choose another --out.")
+def _foreign_file_error(file: Path) -> UsageError:
+    return UsageError(
+        f"{file} is not from a cardlane run, so cardlane doesn't replace it.",
+        "Move the file, or choose another --out.",
+    )
 
 
 def _remove_earlier_run(path: Path) -> None:
-    """Only what the earlier run itself lists: whatever else is in the folder is the user's."""
-    logs = _earlier_logs(path / EVENTS_FILE) if (path / EVENTS_FILE).exists() else []
+    """Remove only what the earlier run itself lists. All else in the folder belongs to the user."""
+    stems = {Path(log).stem for log in _list_earlier_logs(path / EVENTS_FILE)}
     require_no_foreign_reports(path)
-    stems = {Path(log).stem for log in logs}
-    for file in (*(path / "logs").glob("*"), *(path / "coverage").glob("*.coverage")):
-        if file.stem in stems and re.fullmatch(r"\.(log|coverage|try\d+)", file.suffix):
-            file.unlink()
-        elif file.stem in stems and file.suffix == ".cann":
+    logs = list((path / "logs").glob("*"))
+    coverage_files = list((path / "coverage").glob("*.coverage"))
+    for file in logs + coverage_files:
+        if file.stem not in stems:
+            continue
+        if file.suffix == ".cann":
             shutil.rmtree(file)
+        elif re.fullmatch(r"\.(log|coverage|try\d+)", file.suffix):
+            file.unlink()
     for name in (JUNIT_FILE, HTML_FILE, EVENTS_FILE):
         (path / name).unlink(missing_ok=True)
 
 
-def _earlier_logs(file: Path) -> list[str]:
-    with open(file, "rb") as events:
-        first = events.readline(LONGEST_LINE_BYTES)
-    ours = b'{"event": "run-started"'
-    if not first.startswith(ours[: len(first)]):
-        raise _not_ours(file)
+def _list_earlier_logs(events_file: Path) -> list[str]:
+    if not events_file.exists():
+        return []
+    with open(events_file, "rb") as stream:
+        first_line = stream.readline(LONGEST_LINE_BYTES)
+    # The line may be shorter than the mark, if the earlier run was killed while it wrote the line.
+    if not EVENTS_MARK.startswith(first_line[: len(EVENTS_MARK)]):
+        raise _foreign_file_error(events_file)
     try:
-        return [job["log"] for job in json.loads(first)["jobs"] if re.fullmatch(r"logs/[^/\0]+\.log", job["log"])]
+        logs = [job["log"] for job in json.loads(first_line)["jobs"]]
+        return [log for log in logs if re.fullmatch(r"logs/[^/\0]+\.log", log)]
     except (ValueError, LookupError, TypeError):
-        return []  # The earlier run died while it wrote this line, and so before any log.
+        # The earlier run was killed while it wrote this line, and so before it wrote any log.
+        return []
