@@ -7,6 +7,8 @@ from collections.abc import Iterable
 
 
 class Status(enum.IntEnum):
+    """The exit statuses of the `cardlane` command."""
+
     PASSED = 0
     FAILED = 1
     USAGE = 2
@@ -17,12 +19,20 @@ class Status(enum.IntEnum):
 
 
 class CardlaneError(Exception):
-    """A failure that is told to the user as its cause and its cure, with no traceback."""
+    """A failure that the user sees without a traceback.
+
+    `cause` says what is wrong. `cure` says what the user can do about it, and may be empty.
+    """
 
     status: Status
 
     def __init__(self, cause: str, cure: str = "") -> None:
-        super().__init__(f"{cause}\n{cure}" if cure else cause)
+        text = cause
+        if cure:
+            text += f"\n{cure}"
+        super().__init__(text)
+        self.cause = cause
+        self.cure = cure
 
 
 class UsageError(CardlaneError):
@@ -32,19 +42,22 @@ class UsageError(CardlaneError):
 
 
 class HostError(CardlaneError):
-    """The request is sound, but this host can't carry it out."""
+    """The request is valid, but this host can't carry it out."""
 
     status = Status.ENVIRONMENT
 
 
 def tell(text: str) -> None:
-    """On stderr, which keeps stdout for results."""
+    """Print a message for the user on stderr, so that stdout has only results."""
     print(f"cardlane: {text}", file=sys.stderr, flush=True)
 
 
 def suggestion(wrong: str, known: Iterable[str]) -> str:
-    """The cure for a name that doesn't exist."""
+    """Return the cure for a name that doesn't exist: the closest known name, or else all of them."""
     names = sorted(known)
-    if nearest := difflib.get_close_matches(wrong.lower(), names, n=1):
-        return f"Did you mean {nearest[0]!r}?"
-    return f"Choose from: {', '.join(names)}." if names else "There are none to choose from."
+    if not names:
+        return "There are none to choose from."
+    closest = difflib.get_close_matches(wrong.lower(), names, n=1)
+    if closest:
+        return f"Did you mean {closest[0]!r}?"
+    return f"Choose from: {', '.join(names)}."
