@@ -71,7 +71,7 @@ def test_a_real_conflict_is_an_ordinary_one(repo, way):
     head = repo.commit("two", {"old/a b.py": MODULE.replace("'a':1", "'a':3").replace("os.sep", "os.path.join( 'c' )")})
     repo.cardlane("batch", "rebase", "main").expect(1, "conflict in old/a b.py", "git rebase --continue", "--abort")
     assert '<<<<<<< HEAD\n    return {"a": 2}\n=======\n    return {"a": 3}\n>>>>>>>' in repo.read("old/a b.py")
-    repo.cardlane("batch", "rebase", "main").expect(2, "under way")
+    repo.cardlane("batch", "rebase", "main").expect(2, "in progress")
     repo.git("checkout", "--theirs", "old/a b.py")
     repo.git("add", "--all")
     repo.git("rebase", way, GIT_EDITOR="true")

@@ -1,4 +1,4 @@
-"""Writing a file that a user or another run depends on."""
+"""Write a file that a user or another run depends on."""
 
 import shutil
 import tempfile
@@ -6,11 +6,15 @@ from pathlib import Path
 
 
 def replace_file(file: Path, content: bytes) -> None:
-    """In one step, so that an interrupt, a full disk or a reader never meets half of it. A link stays a link."""
-    real = file.resolve()
+    """Write a file in one step. If it is a symbolic link, write the file that it points to.
+
+    An interrupt or a full disk never leaves half of the file, and a reader never sees half of it.
+    """
+    target = file.resolve()
     # In a folder, because a temporary file would be private, and a new file should have the user's usual mode.
-    with tempfile.TemporaryDirectory(dir=real.parent, prefix=".cardlane-") as folder:
-        (draft := Path(folder, "draft")).write_bytes(content)
-        if real.exists():
-            shutil.copymode(real, draft)
-        draft.replace(real)
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".cardlane-") as folder:
+        draft = Path(folder, "draft")
+        draft.write_bytes(content)
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)

@@ -1,4 +1,4 @@
-"""What a check found, and its three forms: text, JSON and GitHub annotations."""
+"""What a check found, and how to print it: as text, as JSON or as GitHub annotations."""
 
 import dataclasses
 import json
@@ -13,6 +13,8 @@ FORMATS = ("text", "json", "github")
 
 @dataclasses.dataclass(frozen=True)
 class Finding:
+    """One error or warning, at a line of a file. The path is relative to the root."""
+
     rule: str
     severity: Literal["error", "warning"]
     path: str
@@ -21,27 +23,41 @@ class Finding:
 
 
 def default_format() -> str:
-    return "github" if os.environ.get("GITHUB_ACTIONS") == "true" else "text"
+    """Return the format to use if the user names none."""
+    if os.environ.get("GITHUB_ACTIONS") == "true":
+        return "github"
+    return "text"
 
 
-def print_findings(findings: Sequence[Finding], form: str | None = None) -> None:
+def print_findings(findings: Sequence[Finding], output_format: str | None = None) -> None:
+    """Print the findings in one of `FORMATS`, sorted by file and line."""
+    output_format = output_format or default_format()
     ordered = sorted(findings, key=lambda finding: (finding.path, finding.line))
-    if (form := form or default_format()) == "json":
+    if output_format == "json":
         print(json.dumps([dataclasses.asdict(finding) for finding in ordered], indent=2))
-        return
-    for finding in ordered:
-        print(_annotation(finding) if form == "github" else _line(finding))
+    elif output_format == "github":
+        for finding in ordered:
+            print(_format_annotation(finding))
+    else:
+        for finding in ordered:
+            print(_format_line(finding))
 
 
-def _line(finding: Finding) -> str:
-    warning = "warning: " if finding.severity == "warning" else ""
-    return one_line(f"{finding.path}:{finding.line}: {warning}{finding.rule} {finding.message}")
+def _format_line(finding: Finding) -> str:
+    label = finding.rule
+    if finding.severity == "warning":
+        label = f"warning: {label}"
+    return one_line(f"{finding.path}:{finding.line}: {label} {finding.message}")
 
 
-def _annotation(finding: Finding) -> str:
-    def escaped(text: str, special: str) -> str:
-        return "".join(f"%{ord(letter):02X}" if letter in special else letter for letter in plain(text))
+def _format_annotation(finding: Finding) -> str:
+    file = _percent_encode(finding.path, "%:,\n")
+    title = _percent_encode(finding.rule, "%:,")
+    # The log shows only the message, so the message repeats the file and the line.
+    message = _percent_encode(_format_line(finding), "%")
+    return f"::{finding.severity} file={file},line={finding.line},title={title}::{message}"
 
-    where = f"file={escaped(finding.path, '%:,' + chr(10))},line={finding.line},title={escaped(finding.rule, '%:,')}"
-    # The log shows only the message, so it repeats the place.
-    return f"::{finding.severity} {where}::{escaped(_line(finding), '%')}"
+
+def _percent_encode(text: str, special_characters: str) -> str:
+    codes = {ord(character): f"%{ord(character):02X}" for character in special_characters}
+    return plain(text).translate(codes)

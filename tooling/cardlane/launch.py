@@ -7,11 +7,14 @@ import os
 import sys
 
 if __name__ == "__main__":
-    package = os.path.dirname(os.path.realpath(__file__))
-    sys.path[:] = [entry for entry in sys.path if entry != package]
-    if os.path.dirname(package) not in sys.path:
-        sys.path.insert(0, os.path.dirname(package))
+    package_folder = os.path.dirname(os.path.realpath(__file__))
+    import_folder = os.path.dirname(package_folder)
+    # Python puts a script's folder on the path, where cardlane's modules would hide others of the same name.
+    sys.path[:] = [entry for entry in sys.path if entry != package_folder]
+    if import_folder not in sys.path:
+        sys.path.insert(0, import_folder)
 
     import runpy
 
-    runpy.run_module(sys.argv.pop(1), run_name="__main__")
+    module = sys.argv.pop(1)
+    runpy.run_module(module, run_name="__main__")

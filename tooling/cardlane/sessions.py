@@ -1,4 +1,7 @@
-"""cardlane's nox sessions. Each picks an environment and calls a command."""
+"""cardlane's nox sessions. Each one chooses a Python and runs a `cardlane` command on it.
+
+This module must load where nothing but nox is installed.
+"""
 
 import os
 import sys
@@ -9,6 +12,7 @@ import nox.registry
 
 from cardlane.config import load_project
 from cardlane.errors import CardlaneError
+from cardlane.text import counted
 
 __all__ = ["register"]
 
@@ -21,51 +25,73 @@ _PASS_ON_SECONDS = 1
 def register() -> None:
     """Add `lint`, `format`, `typecheck`, `unit`, `e2e` and one `e2e-<lane>` for each lane to the calling noxfile.
 
-    A session that the noxfile has defined by then keeps its name.
+    If the noxfile has already defined a session with one of these names, that session stays.
     """
     try:
         project = load_project(Path.cwd())
     except CardlaneError as error:
         # nox prints a traceback for any other exception.
         raise SystemExit(f"cardlane: {error}") from None
-    _add("lint", "Run ruff's checks, its format check and `cardlane check`.", project.root, ["lint"], default=True)
-    _add("format", "Apply ruff's safe fixes and format.", project.root, ["format"], default=False)
-    _add("typecheck", "Run mypy.", project.root, ["typecheck"], default=True)
-    _add("unit", "Run the unit tests under coverage.", project.root, ["unit"], default=True)
-    _add("e2e", "Run every default lane that fits this host.", project.root, ["run"], default=False)
+    root = project.root
+    _add_session("lint", "Run ruff's checks, its format check and `cardlane check`.", root, ["lint"], default=True)
+    _add_session("format", "Apply ruff's safe fixes and format.", root, ["format"], default=False)
+    _add_session("typecheck", "Run mypy.", root, ["typecheck"], default=True)
+    _add_session("unit", "Run the unit tests under coverage.", root, ["unit"], default=True)
+    _add_session("e2e", "Run every default lane that fits this host.", root, ["run"], default=False)
     for lane in project.lanes.values():
-        about = f"Run lane {lane.name} on {lane.cards} {'card' if lane.cards == 1 else 'cards'}."
-        _add(f"e2e-{lane.name}", about, project.root, ["run", lane.name], default=False)
+        description = f"Run lane {lane.name} on {counted(lane.cards, 'card')}."
+        _add_session(f"e2e-{lane.name}", description, root, ["run", lane.name], default=False)
 
 
-def _add(name: str, about: str, root: Path, command: list[str], *, default: bool) -> None:
+def _add_session(name: str, description: str, root: Path, command: list[str], *, default: bool) -> None:
+    if name in nox.registry.get():
+        return
+
     def run(session: nox.Session) -> None:
-        from cardlane.paths import module_command
+        _run_command(session, root, command)
 
-        try:
-            python = _python_for_cardlane()
-        except (CardlaneError, OSError) as error:
-            session.error(str(error))
-        entry = [*module_command(python, "cardlane.cli.from_nox"), str(os.getpid()), str(root)]
-        with session.chdir(session.invoked_from):
-            session.run(
-                *(*entry, *command, "--", *session.posargs),
-                external=True,
-                log=False,
-                interrupt_timeout=_PASS_ON_SECONDS if command[0] == "run" else _CLEAN_UP_SECONDS,
-                terminate_timeout=_CLEAN_UP_SECONDS,
-            )
-
-    run.__doc__ = about
-    if name not in nox.registry.get():
-        nox.session(name=name, python=False, default=default)(run)
+    # nox lists a session with the docstring of its function.
+    run.__doc__ = description
+    nox.session(name=name, python=False, default=default)(run)
 
 
-def _python_for_cardlane() -> Path:
-    """An installed cardlane has its dependencies; a checkout that a noxfile put on `sys.path` may not."""
+def _run_command(session: nox.Session, root: Path, command: list[str]) -> None:
+    """Run a `cardlane` command with the session's arguments, in the folder where the user started nox."""
+    from cardlane.paths import module_command
+
+    try:
+        python = _find_python_for_cardlane()
+    except (CardlaneError, OSError) as error:
+        session.error(str(error))
+    if command[0] == "run":
+        interrupt_timeout = _PASS_ON_SECONDS
+    else:
+        interrupt_timeout = _CLEAN_UP_SECONDS
+    with session.chdir(session.invoked_from):
+        session.run(
+            *module_command(python, "cardlane.cli.from_nox"),
+            str(os.getpid()),
+            str(root),
+            *command,
+            "--",
+            *session.posargs,
+            external=True,
+            log=False,
+            interrupt_timeout=interrupt_timeout,
+            terminate_timeout=_CLEAN_UP_SECONDS,
+        )
+
+
+def _find_python_for_cardlane() -> Path:
+    """Return a Python that has cardlane's dependencies.
+
+    An installed cardlane has them already. A checkout that a noxfile put on `sys.path` may not.
+    """
     from cardlane.paths import source_checkout
     from cardlane.pythons.cached_env import python_with
 
-    if (checkout := source_checkout()) is None:
+    checkout = source_checkout()
+    if checkout is None:
         return Path(sys.executable)
-    return python_with("cardlane", load_project(checkout).pyproject["project"]["dependencies"])
+    dependencies = load_project(checkout).pyproject["project"]["dependencies"]
+    return python_with("cardlane", dependencies)

@@ -1,27 +1,42 @@
-"""Users' names and output, made safe to show as text, and numbers in words."""
+"""Make users' names and output safe to show as text, and write numbers for people."""
 
 import re
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
-# Control characters steer terminals, and XML has no way to hold them, nor lone surrogates.
+# Control characters steer terminals. XML can't contain them, nor lone surrogates.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
 def plain(text: str) -> str:
-    lines = _COLOUR.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
-    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], lines)
+    """Remove colours, end every line with a line feed, and write unsafe characters as escapes."""
+    text = _COLOUR.sub("", text)
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return _UNSAFE.sub(_escape, text)
+
+
+def _escape(match: re.Match[str]) -> str:
+    return ascii(match[0]).strip("'")
 
 
 def one_line(text: str) -> str:
-    """It can't start another line, nor be a command to GitHub Actions."""
-    flat = plain(text).replace("\n", " ").replace("##[", "## [")
-    return f"./{flat.lstrip()}" if flat.lstrip().startswith("::") else flat
+    """Make a text plain and one line long, so that GitHub Actions can't take any part of it for a command."""
+    line = plain(text).replace("\n", " ").replace("##[", "## [")
+    if line.lstrip().startswith("::"):
+        return f"./{line.lstrip()}"
+    return line
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
+    """Write a number with its noun, as in `1 card` and `2 cards`."""
+    if number == 1:
+        return f"{number} {noun}"
+    return f"{number} {noun}s"
 
 
 def clock(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}" if minutes >= 60 else f"{minutes}:{rest:02}"
+    """Write a duration as `M:SS`, or as `H:MM:SS` from one hour on."""
+    minutes, seconds = divmod(round(seconds), 60)
+    if minutes < 60:
+        return f"{minutes}:{seconds:02}"
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours}:{minutes:02}:{seconds:02}"

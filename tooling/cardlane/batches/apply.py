@@ -117,7 +117,7 @@ def _commit(
 
 def _new_commit(backlog: ExcludedFiles, parent: str, contents: Mapping[str, bytes], message: str) -> str:
     repository = backlog.repository
-    tree = repository.tree_with(parent, {path: (backlog.entries[path].mode, data) for path, data in contents.items()})
+    tree = repository.write_tree(parent, {path: (backlog.entries[path].mode, data) for path, data in contents.items()})
     is_signed = repository.attempt("config", "--type=bool", "commit.gpgSign").stdout.strip() == b"true"
     return repository.text("commit-tree", *["-S"] * is_signed, "-p", parent, tree, data=os.fsencode(message))
 

@@ -40,9 +40,9 @@ def rebase(project: Project, onto_name: str) -> Status:
         raise UsageError(f"This branch holds a merge, {merges[0][:12]}, whose own changes a rebase would lose.", cure)
     own = ["--reverse", "--topo-order", "--cherry-pick", "--right-only", f"{onto}...{head}"]
     commits = repository.text("rev-list", *own).split()
-    with repository.exported(base) as tree:
+    with repository.export(base) as tree:
         old_lists = exclude_lists(ruff_config(load_project(tree)))
-    with repository.exported(onto) as tree:
+    with repository.export(onto) as tree:
         upstream = {change.old_path: change for change in repository.changes(base, onto)}
         twins = _Twins(repository, SafeFixer(load_project(tree)), upstream, old_lists)
         todo = tree / ".git/todo"
@@ -84,7 +84,7 @@ class _Twins:
         for change, (old, new) in zip(changes, in_parallel(self._sides, changes), strict=True):
             before |= {change.old_path: (change.before.mode, old)} if change.before and old is not None else {}
             after |= {change.path: (change.after.mode, new)} if change.after and new is not None else {}
-        old_tree, tree = self.repository.tree_with(f"{commit}^", before), self.repository.tree_with(commit, after)
+        old_tree, tree = self.repository.write_tree(f"{commit}^", before), self.repository.write_tree(commit, after)
         if changes and old_tree == tree:
             print(f"Commit {commit[:12]} changes only what ruff undoes or has done, so it is kept empty.")
         return self._copy(commit, tree, self.repository.text("commit-tree", "-m", "converted parent", old_tree))

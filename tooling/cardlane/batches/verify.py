@@ -30,7 +30,7 @@ def verify(project: Project, revision: str) -> tuple[int, list[Finding]]:
     parent = repository.merge_base(start or "HEAD", result) if dots else repository.commit_of(f"{result}^")
     if not (changes := repository.changes(parent, result)):
         raise UsageError(f"{revision} changes no file, so there is nothing to verify.")
-    with repository.exported(result) as tree:
+    with repository.export(result) as tree:
         judge = _Judge(repository, load_project(tree), repository.files(result))
         return len(changes), [it for found in in_parallel(lambda it: list(judge.findings(it)), changes) for it in found]
 
