@@ -1,4 +1,9 @@
-"""The `cardlane` command. Each subcommand is a module here, imported only when it is called."""
+"""The `cardlane` command: it parses arguments, prints results, and turns errors into exit statuses.
+
+Each subcommand is a module here, which is imported only when it is called. It has the members of `Command`, and its
+docstring is its description in `--help`. The work itself is done in the packages below, such as `runner`, `checks`,
+`quality` and `batches`. nox's sessions enter through `from_nox`.
+"""
 
 import argparse
 import importlib
@@ -17,7 +22,7 @@ from cardlane.errors import CardlaneError, Status, UsageError, suggestion, tell
 COMMANDS = {
     "init": "set a project up: config, noxfile, hooks and a baseline",
     "doctor": "show what a run would use, and what is wrong with it",
-    "devices": "show the cards, their state and who holds them",
+    "devices": "show the cards, their state and who has leased them",
     "run": "run lanes of end-to-end tests on free cards",
     "plan": "show the schedule for N cards, or a job matrix; needs no card",
     "report": "build the reports from runs' events",
@@ -27,41 +32,46 @@ COMMANDS = {
     "format": "apply ruff's safe fixes and format",
     "typecheck": "run mypy",
     "unit": "run the unit tests under coverage",
-    "batch plan": "cut the files that ruff still excludes into batches",
+    "batch plan": "group the files that ruff still excludes into batches",
     "batch apply": "take paths off ruff's exclude list, and commit their formatting and their fixes",
-    "batch verify": "prove that a commit or a range holds only ruff's own changes",
-    "batch rebase": "carry the current branch across a batch",
+    "batch verify": "check that a commit or a range has only ruff's own changes",
+    "batch rebase": "rebase the current branch across a batch",
 }
 
-PASS_WORDS_ON = ("run", "exec", "lint", "format", "typecheck", "unit")
+# These commands pass the arguments after `--` on to a tool.
+COMMANDS_WITH_TOOL_ARGS = ("run", "exec", "lint", "format", "typecheck", "unit")
 
 
 class Command(Protocol):
-    # What `add_argument` gets, by name.
+    """What the module of a subcommand has."""
+
+    # For each argument's name, the keywords for `add_argument`.
     ARGUMENTS: Mapping[str, Mapping[str, Any]]
 
-    def main(self, project: Project, options: argparse.Namespace, tool_args: Sequence[str]) -> int: ...
+    def main(self, project: Project, options: argparse.Namespace, tool_args: Sequence[str]) -> int:
+        """Run the command, and return its exit status."""
 
 
 def load_command(name: str) -> Command:
+    """Import the module of a subcommand."""
     if name not in COMMANDS:
         raise UsageError(f"There is no command {name!r}.", suggestion(name, COMMANDS))
-    return cast(Command, importlib.import_module(f"cardlane.cli.{name.replace(' ', '_')}"))
+    module_name = name.replace(" ", "_")
+    return cast(Command, importlib.import_module(f"cardlane.cli.{module_name}"))
 
 
 def main(argv: Sequence[str] | None = None, start: Path | None = None) -> int:
-    # Closed, as by `>&-`, a stream's number would go to the next file that is opened, such as a lock.
-    sys.stdout, sys.stderr = (stream or open(os.devnull, "w") for stream in (sys.stdout, sys.stderr))  # noqa: SIM115
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # A test's name or output may hold what the terminal's encoding lacks.
-        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
+    """Run a command line, and return its exit status. The search for the project begins in the folder `start`."""
+    _prepare_streams()
+    if argv is None:
+        argv = sys.argv[1:]
     try:
-        return _dispatch(list(sys.argv[1:] if argv is None else argv), start or Path.cwd())
+        return _dispatch(argv, start or Path.cwd())
     except CardlaneError as error:
         tell(str(error))
         return error.status
     except OSError as error:
-        tell(f"{error}\nCheck its permissions and the free space. CARDLANE_CACHE_DIR moves cardlane's cache.")
+        tell(f"{error}\nCheck the permissions and the free disk space. CARDLANE_CACHE_DIR moves cardlane's cache.")
         return Status.ENVIRONMENT
     except KeyboardInterrupt:
         tell("Interrupted.")
@@ -72,28 +82,72 @@ def main(argv: Sequence[str] | None = None, start: Path | None = None) -> int:
         return Status.BUG
 
 
-def split_at_dashes(words: Sequence[str]) -> tuple[list[str], list[str]]:
-    at = words.index("--") if "--" in words else len(words)
-    return list(words[:at]), list(words[at + 1 :])
+def split_at_dashes(args: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Return the arguments before the first `--`, and those after it."""
+    if "--" not in args:
+        return list(args), []
+    position = args.index("--")
+    return list(args[:position]), list(args[position + 1 :])
 
 
-def _dispatch(words: list[str], start: Path) -> int:
-    if words[:1] == ["batch"]:
-        words[:2] = [f"batch {words[1]}"] if words[1:] and not words[1].startswith("-") else words[1:2]
-    if not words or words[0] in ("-h", "--help"):
-        listing = "\n".join(f"  {name:<13} {about}" for name, about in COMMANDS.items())
-        print(f"usage: cardlane COMMAND [OPTION...] [-- TOOL-ARGUMENT...]\n\n{listing}")
-        return Status.PASSED if words else Status.USAGE
-    name, *rest = words
+def _prepare_streams() -> None:
+    # If a stream is closed, as by `>&-`, its number would go to the next file that is opened, such as a lock.
+    if sys.stdout is None:
+        sys.stdout = open(os.devnull, "w")  # noqa: SIM115
+    if sys.stderr is None:
+        sys.stderr = open(os.devnull, "w")  # noqa: SIM115
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A test's name or output may have characters that the terminal's encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
+
+
+def _dispatch(argv: Sequence[str], start: Path) -> int:
+    name, args = _split_command_name(argv)
+    if name is None:
+        _print_usage()
+        return Status.USAGE
+    if name in ("-h", "--help"):
+        _print_usage()
+        return Status.PASSED
+
     command = load_command(name)
+    own_args, tool_args = split_at_dashes(args)
+    options = _parse_options(name, command, own_args)
+    if tool_args and name not in COMMANDS_WITH_TOOL_ARGS:
+        raise UsageError(f"`cardlane {name}` takes nothing after `--`.")
+    return command.main(load_project(start), options, tool_args)
+
+
+def _split_command_name(argv: Sequence[str]) -> tuple[str | None, Sequence[str]]:
+    """Return the command's name and its arguments. The name of a batch command is two words."""
+    if not argv:
+        return None, []
+    name, *args = argv
+    if name != "batch":
+        return name, args
+    if not args:
+        return None, []
+    second_word, *args = args
+    if second_word.startswith("-"):
+        # So `cardlane batch --help` is `cardlane --help`.
+        return second_word, args
+    return f"batch {second_word}", args
+
+
+def _print_usage() -> None:
+    print("usage: cardlane COMMAND [OPTION...] [-- TOOL-ARGUMENT...]\n")
+    for name, description in COMMANDS.items():
+        print(f"  {name:<13} {description}")
+
+
+def _parse_options(name: str, command: Command, args: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog=f"cardlane {name}", description=command.__doc__, allow_abbrev=False)
     for argument, settings in command.ARGUMENTS.items():
         parser.add_argument(argument, **settings)
-    ours, tool_args = split_at_dashes(rest)
-    options, unknown = parser.parse_known_intermixed_args(ours)
+    options, unknown = parser.parse_known_intermixed_args(args)
     if unknown:
-        hint = ". The tool's own options go after `--`." if name in PASS_WORDS_ON else ""
-        parser.error(f"unrecognized arguments: {' '.join(unknown)}{hint}")
-    if tool_args and name not in PASS_WORDS_ON:
-        raise UsageError(f"`cardlane {name}` takes nothing after `--`.")
-    return command.main(load_project(start), options, tool_args)
+        message = f"unrecognized arguments: {' '.join(unknown)}"
+        if name in COMMANDS_WITH_TOOL_ARGS:
+            message += ". The tool's own options go after `--`."
+        parser.error(message)
+    return options
