@@ -103,6 +103,6 @@ def test_what_could_be_lost_is_refused(repo):
     repo.commit(files={"side.txt": ""})
     repo.git("switch", "--quiet", "work")
     repo.git("merge", "--quiet", "--no-ff", "--no-edit", "side")
-    repo.cardlane("batch", "rebase", "main").expect(2, "holds a merge")
+    repo.cardlane("batch", "rebase", "main").expect(2, "contains a merge")
     repo.write("later/c.py", "mine")
     repo.cardlane("batch", "rebase", "main").expect(2, "dirty")

@@ -101,7 +101,7 @@ def test_ruff_toml_and_its_other_lists(repo):
     repo.commit(files={"ruff.toml": config})
     repo.cardlane("batch", "apply", "vendor", "old/b/two.py").expect(0)
     assert repo.read("ruff.toml") == 'extend-exclude = []\n\n[format]\nexclude = ["old/b/deep/**", ]\n'
-    repo.cardlane("batch", "verify", "HEAD").expect(0, "all 3 changed files are mechanical")
+    repo.cardlane("batch", "verify", "HEAD").expect(0, "all 3 changed files have only ruff")
 
 
 class TestNothingChanges:
@@ -125,19 +125,19 @@ class TestNothingChanges:
     def test_where_git_overlooks_an_edit(self, repo):
         repo.write("old/b/two.py", "mine")
         repo.git("update-index", "--assume-unchanged", "old/b/two.py")
-        repo.cardlane("batch", "apply", "old/b").expect(2, "overlook changes to old/b/two.py")
+        repo.cardlane("batch", "apply", "old/b").expect(2, "ignore changes to old/b/two.py")
         assert repo.read("old/b/two.py") == "mine"
 
     @pytest.mark.parametrize(
         ("words", "fragment"),
         [
             (["batch", "apply", "old/a", "gone"], "gone is not in git"),
-            (["batch", "apply", "run.sh"], "holds no file that pyproject.toml excludes"),
+            (["batch", "apply", "run.sh"], "has no file that pyproject.toml excludes"),
             (["batch", "aply"], "Did you mean 'batch apply'?"),
             (["batch", "plan", "--size=0"], "1 or more"),
             (["batch", "verify", "HEAD..HEAD"], "changes no file"),
             (["format", "--batch"], "--batch takes"),
-            (["format", "--dry-run"], "go with --batch"),
+            (["format", "--dry-run"], "work only with --batch"),
         ],
     )
     def test_after_a_mistake(self, repo, words, fragment):

@@ -48,7 +48,7 @@ def test_the_floor_holds_for_a_whole_run_and_changed_lines_are_reported(repo):
     repo.write("src/library.py", LIBRARY + "\ndef new():\n    return 4\n")
     repo.cardlane("unit", "--since", "HEAD").expect(1, "src/library.py (50.0%): Missing lines 11", "below the floor")
     repo.cardlane("unit", "--", "--deselect", "tests/test_library.py::test_children").expect(0, "1 deselected")
-    repo.cardlane("unit", "--", "-k", "here").expect(0, "isn't held to the floor")
+    repo.cardlane("unit", "--", "-k", "here").expect(0, "floor doesn't apply")
 
 
 def test_generated_code_without_a_file_does_not_stop_the_reports(repo):

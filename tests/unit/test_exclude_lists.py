@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cardlane.batches.config_edit import with_entries_replaced
+from cardlane.batches.config_edit import replace_entries
 from cardlane.batches.excludes import ExcludeList
 from cardlane.config import Project
 from cardlane.quality.ruff.client import Ruff, find_ruff
@@ -31,7 +31,7 @@ def excluded_by_ruff(tmp_path_factory):
         (root / file).parent.mkdir(parents=True, exist_ok=True)
         (root / file).touch()
     ruff = Ruff(find_ruff(Project(root)), root)
-    return lambda entries: set(FILES) - ruff.files({"exclude": entries})
+    return lambda entries: set(FILES) - ruff.list_files({"exclude": entries})
 
 
 @settings(derandomize=True, max_examples=60, deadline=None, database=None)
@@ -40,7 +40,7 @@ def test_ruff_itself_excludes_exactly_what_is_left(excluded_by_ruff, entries, co
     listed = ExcludeList(("exclude",), entries)
     before = {file for file in FILES if listed.excludes(file)}
     assert before == excluded_by_ruff(entries)
-    replacements = listed.replacements(FILES, converted)
+    replacements = listed.find_replacements(FILES, converted)
     assert (
         excluded_by_ruff([part for entry in entries for part in replacements.get(entry, [entry])]) == before - converted
     )
@@ -55,7 +55,7 @@ def test_ruff_itself_excludes_exactly_what_is_left(excluded_by_ruff, entries, co
     ],
 )
 def test_an_entry_splits_into_whole_folders_where_it_can(key, entry, parts):
-    assert ExcludeList(key, [entry]).replacements(FILES, {"t/a/x.py"}) == {entry: parts}
+    assert ExcludeList(key, [entry]).find_replacements(FILES, {"t/a/x.py"}) == {entry: parts}
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
@@ -78,4 +78,4 @@ def test_comments_and_layout_stay(before, after, newline):
         ).encode()
 
     changes = {("tool", "ruff", "exclude"): {"gone": [], "split": ["a", "b"]}}
-    assert with_entries_replaced(document(before), changes) == document(after)
+    assert replace_entries(document(before), changes) == document(after)

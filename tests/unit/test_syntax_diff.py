@@ -1,13 +1,13 @@
 import pytest
 
-from cardlane.batches.syntax_diff import differences
+from cardlane.batches.syntax_diff import find_differences
 from cardlane.findings import Finding, print_findings
 
 
 def test_layout_is_no_difference():
     before = "def f():\n  '''  Doc.\n     More.  '''\n  return (u'a',\n    0XFF)  # old\n"
     after = '\ufeffdef f():\r\n    """Doc.\r\n    More."""\r\n    return "a", 0xFF\r\n'
-    assert differences(before.encode(), after.encode()) == []
+    assert find_differences(before.encode(), after.encode()) == []
 
 
 @pytest.mark.parametrize(
@@ -27,9 +27,9 @@ def test_layout_is_no_difference():
     ],
 )
 def test_a_difference_has_its_line(before, after, line, words):
-    (found,) = differences(before.encode(), after.encode())
+    (found,) = find_differences(before.encode(), after.encode())
     assert found.line == line
-    assert words in found.words
+    assert words in found.message
 
 
 def test_a_findings_text_stays_text(capsys):

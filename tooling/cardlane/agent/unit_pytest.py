@@ -1,6 +1,7 @@
-"""pytest under coverage, subprocesses included: `python unit_pytest.py BRIEF PYTEST-ARGUMENT...`.
+"""Run pytest under coverage, subprocesses included: `python unit_pytest.py SPEC-FILE PYTEST-ARGUMENT...`.
 
-It runs on the project's Python, so it imports nothing of cardlane's.
+`quality/unit.py` writes the spec and starts this script. It runs on the project's Python, so it imports nothing of
+cardlane's.
 """
 
 import json
@@ -9,55 +10,92 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-NO_TESTS = 5
+NO_TESTS_EXIT_CODE = 5
+# If a project sets one of these, its config chooses the files that coverage measures.
+SOURCE_OPTIONS = ("run:source", "run:source_pkgs", "run:source_dirs", "run:include")
 
 
-class _UnitTestsOnly:
-    def __init__(self, owned_nodes: Sequence[str]) -> None:
-        self.starts = tuple(f"{node}{mark}" for node in owned_nodes for mark in ("\0", "::", "["))
-        self.some_test_ran = self.stopped_early = False
-        self.finished = 0
+class _UnitTestsPlugin:
+    """A pytest plugin that leaves out the tests of lanes, and notes whether the other tests really ran."""
+
+    def __init__(self, ignored_node_ids: Sequence[str]) -> None:
+        self.ignored_node_ids = set(ignored_node_ids)
+        # The node id of a class or a test also stands for its methods, or for each of its parameters.
+        prefixes = []
+        for node_id in ignored_node_ids:
+            prefixes += [f"{node_id}::", f"{node_id}["]
+        self.ignored_prefixes = tuple(prefixes)
+        self.some_test_ran = False
+        self.stopped_early = False
+        self.finished_count = 0
 
     def pytest_collection_modifyitems(self, items: list[Any]) -> None:
-        items[:] = [item for item in items if not f"{item.nodeid}\0".startswith(self.starts)]
+        items[:] = [item for item in items if not self._is_ignored(item.nodeid)]
 
     def pytest_runtest_logreport(self, report: Any) -> None:
-        self.some_test_ran |= report.when == "call" and (not report.skipped or hasattr(report, "wasxfail"))
-        self.finished += report.when == "teardown"
+        if report.when == "call":
+            # pytest reports an expected failure as skipped, but that test did run.
+            if not report.skipped or hasattr(report, "wasxfail"):
+                self.some_test_ran = True
+        elif report.when == "teardown":
+            self.finished_count += 1
 
     def pytest_sessionfinish(self, session: Any) -> None:
-        self.stopped_early = self.some_test_ran and self.finished < session.testscollected
+        self.stopped_early = self.some_test_ran and self.finished_count < session.testscollected
+
+    def _is_ignored(self, node_id: str) -> bool:
+        return node_id in self.ignored_node_ids or node_id.startswith(self.ignored_prefixes)
 
 
-def main(brief_file: str, *arguments: str) -> int:
-    # As under `python -m pytest`, the project comes first on the path, and this folder isn't on it.
-    here = os.path.dirname(os.path.realpath(__file__))
-    sys.path[:] = [os.getcwd(), *(entry for entry in sys.path if entry != here)]
+def _set_import_path() -> None:
+    """Do as `python -m pytest` does: the project comes first on the path, and this script's folder isn't on it."""
+    own_folder = os.path.dirname(os.path.realpath(__file__))
+    other_entries = [entry for entry in sys.path if entry != own_folder]
+    sys.path[:] = [os.getcwd(), *other_entries]
+
+
+def _start_coverage() -> Any:
+    """Start to measure this process and its children, with the project's own settings for coverage."""
     import coverage
 
-    with open(brief_file, encoding="utf-8") as file:
-        brief = json.load(file)
-    measure = coverage.Coverage(data_suffix=True)
-    patches: Any = measure.get_option("run:patch")
-    measure.set_option("run:patch", sorted({*patches, "subprocess", "_exit"}))
-    measure.set_option("run:parallel", True)
-    if not any(measure.get_option(f"run:{name}") for name in ("source", "source_pkgs", "source_dirs", "include")):
-        measure.set_option("run:source_dirs", [os.getcwd()])
-    # Following subprocesses asserts that there is a config file, and never reads it.
-    measure.config.config_file = measure.config.config_file or os.devnull
-    measure.start()
+    measurement = coverage.Coverage(data_suffix=True)
+    patches: Any = measurement.get_option("run:patch")
+    measurement.set_option("run:patch", sorted({*patches, "subprocess", "_exit"}))
+    measurement.set_option("run:parallel", True)
+    if not any(measurement.get_option(option) for option in SOURCE_OPTIONS):
+        measurement.set_option("run:source_dirs", [os.getcwd()])
+    # The patch for subprocesses asserts that there is a config file, and never reads it.
+    if not measurement.config.config_file:
+        measurement.config.config_file = os.devnull
+    measurement.start()
+    return measurement
+
+
+def main(spec_file: str, *pytest_args: str) -> int:
+    """Run the tests, and return pytest's exit code. If all tests were skipped, return its code for no tests."""
+    _set_import_path()
+    with open(spec_file, encoding="utf-8") as file:
+        spec = json.load(file)
+    plugin = _UnitTestsPlugin(spec["ignored_node_ids"])
+    ignore_args = [f"--ignore={path}" for path in spec["ignored_paths"]]
+
+    measurement = _start_coverage()
     try:
         import pytest
 
-        plugin = _UnitTestsOnly(brief["nodes"])
-        status = int(pytest.main([*(f"--ignore={path}" for path in brief["ignore"]), *arguments], plugins=[plugin]))
+        exit_code = int(pytest.main([*ignore_args, *pytest_args], plugins=[plugin]))
     finally:
-        measure.stop()
-        measure.save()
-    if status == 0 and not plugin.stopped_early:
-        # The caller doesn't believe the status alone, because `os._exit` or `pytest.exit` in a test can give it.
-        open(brief["finished"], "w").close()
-    return NO_TESTS if status == 0 and not plugin.some_test_ran else status
+        measurement.stop()
+        measurement.save()
+
+    if exit_code != 0:
+        return exit_code
+    if not plugin.stopped_early:
+        # The caller doesn't trust the exit code alone, because `os._exit` or `pytest.exit` in a test can give 0.
+        open(spec["finished_file"], "w").close()
+    if not plugin.some_test_ran:
+        return NO_TESTS_EXIT_CODE
+    return 0
 
 
 if __name__ == "__main__":

@@ -1,149 +1,147 @@
-"""Convert one batch, as two commits.
+"""Convert one batch: choose its files, take them off the exclude lists, and report. `commits` does the writing."""
 
-They are built beside the work tree, which then moves to them in one step. So a failure or an interrupt before that step
-has nothing to undo, and no commit hook sees the half-converted state between the two.
-"""
+from collections.abc import Collection, Sequence
 
-import contextlib
-import os
-import signal
-import subprocess
-from collections.abc import Iterator, Mapping, Sequence
-
-from cardlane.batches.config_edit import with_entries_replaced
-from cardlane.batches.conversion import Conversion, ExcludedFiles
-from cardlane.batches.excludes import FILE_FINDING_KEYS
+from cardlane.batches.commits import commit_batch
+from cardlane.batches.config_edit import replace_entries
+from cardlane.batches.conversion import Conversion, Converter
+from cardlane.batches.excludes import DISCOVERY_KEYS, Replacements
 from cardlane.config import Project
-from cardlane.errors import HostError, Status, UsageError
-from cardlane.findings import print_findings
-from cardlane.git import Repository
+from cardlane.errors import Status, UsageError
+from cardlane.findings import Finding, print_findings
 from cardlane.lanes.patterns import covers_file
 from cardlane.text import one_line
 
-Changes = dict[tuple[str, ...], dict[str, list[str]]]
+# What `git ls-files -v` says of a file that is neither `assume-unchanged` nor `skip-worktree`.
+NORMAL_FILE_TAG = "H"
 
-FORMAT_BODY = "Take these paths off ruff's exclude list and run its formatter, nothing else:"
-FIX_BODY = (
-    "Apply ruff's safe fixes, and mark the imports that are there for their side\neffects so that ruff keeps them:"
-)
+# The replacements in each exclude list that changes, by the list's key.
+ListEdits = dict[tuple[str, ...], Replacements]
 
 
-def apply(project: Project, paths: Sequence[str], *, dry_run: bool, signoff: bool) -> Status:
-    backlog = ExcludedFiles(project)
-    backlog.repository.require_clean()
-    conversions, unusable = backlog.convert(_files_of(backlog, paths))
+def apply_batch(project: Project, paths: Sequence[str], *, dry_run: bool, signoff: bool) -> Status:
+    """Convert the excluded files that the paths name, and commit the result. A path may be a folder or a glob."""
+    converter = Converter(project)
+    converter.repository.require_clean()
+    files = _select_files(converter, paths)
+    _require_committed(converter, paths, files)
+
+    conversions, unusable = converter.convert(files)
     if not conversions:
         print_findings(unusable)
-        print("batch: none of these files can be converted until a person mends it")
+        print("batch: no file can be converted; fix these by hand first")
         return Status.FAILED
-    converted = {it.path for it in conversions}
-    changes = {it.key: edits for it in backlog.lists if (edits := it.replacements(backlog.files, converted))}
-    _check_with_ruff(backlog, changes, converted)
-    for entry, parts in (item for edits in changes.values() for item in edits.items()):
-        print(one_line(f"exclude: {entry} " + (f"becomes {', '.join(parts)}" if parts else "goes")))
+
+    converted_files = {conversion.path for conversion in conversions}
+    edits = _plan_edits(converter, converted_files)
+    _require_ruff_to_agree(converter, edits, converted_files)
+    _print_edits(edits)
     if not dry_run:
-        _commit(backlog, paths, changes, conversions, signoff)
-    if leftovers := [*unusable, *(finding for it in conversions for finding in it.findings)]:
-        print("These need a person:")
-        print_findings(leftovers)
-    counts = f"{len(conversions)} files, {sum(it.changed_lines() for it in conversions)} changed lines"
-    stay = f"; {len(unusable)} files stay excluded" if unusable else ""
-    print(
-        f"batch: {'would convert' if dry_run else 'converted'} {counts}; {len(leftovers)} findings need a person{stay}"
-    )
+        commit_batch(converter, paths, _edit_config(converter, edits), conversions, signoff=signoff)
+    _print_summary(conversions, unusable, dry_run=dry_run)
     return Status.PASSED
 
 
-def _files_of(backlog: ExcludedFiles, paths: Sequence[str]) -> list[str]:
+def _select_files(converter: Converter, paths: Sequence[str]) -> list[str]:
+    """Return the excluded files that the paths name. Each path must name at least one."""
     for path in paths:
-        if not any(covers_file(path, file) for file in backlog.excluded):
-            is_known = any(covers_file(path, file) for file in backlog.entries)
-            cause = f"holds no file that {backlog.config.file.name} excludes from ruff" if is_known else "is not in git"
-            raise UsageError(f"{path} {cause}.", "`cardlane batch plan` shows what is left.")
-    files = [file for file in backlog.excluded if any(covers_file(path, file) for path in paths)]
-    for file in backlog.repository.untracked():
-        if file.endswith(".py") and any(covers_file(path, file) for path in paths):
+        if any(covers_file(path, file) for file in converter.excluded_files):
+            continue
+        cure = "`cardlane batch plan` shows what is left."
+        if any(covers_file(path, file) for file in converter.head_files):
+            raise UsageError(f"{path} has no file that {converter.config.file.name} excludes from ruff.", cure)
+        raise UsageError(f"{path} is not in git.", cure)
+    return [file for file in converter.excluded_files if _is_in_batch(file, paths)]
+
+
+def _is_in_batch(file: str, paths: Sequence[str]) -> bool:
+    return any(covers_file(path, file) for path in paths)
+
+
+def _require_committed(converter: Converter, paths: Sequence[str], files: Sequence[str]) -> None:
+    """Refuse those uncommitted changes to the batch or to the config that `require_clean` doesn't see."""
+    config_name = converter.config.file.name
+    for file in converter.repository.untracked():
+        if file.endswith(".py") and _is_in_batch(file, paths):
             raise UsageError(
-                f"The work tree is dirty: {file} is in the batch and not in git.", "Commit or move it first."
+                f"The work tree is dirty: {file} is in the batch and not in git.", "Commit or move that file first."
             )
-    touched = {*files, backlog.config.file.name}
-    for flag, _, file in (line.partition(" ") for line in backlog.repository.names("ls-files", "-v")):
-        if flag != "H" and file in touched:
-            cure = "Clear that with `git update-index --no-assume-unchanged`, or `--no-skip-worktree`."
-            raise UsageError(f"The work tree may be dirty: git has been told to overlook changes to {file}.", cure)
-    if backlog.config.file.name not in backlog.entries:
-        raise UsageError(f"The work tree is dirty: {backlog.config.file.name} is not in git.", "Commit it first.")
-    return files
+
+    files_to_write = {*files, config_name}
+    for line in converter.repository.names("ls-files", "-v"):
+        tag, _, file = line.partition(" ")
+        if tag != NORMAL_FILE_TAG and file in files_to_write:
+            raise UsageError(
+                f"The work tree may be dirty: git has been told to ignore changes to {file}.",
+                "Undo that with `git update-index --no-assume-unchanged`, or `--no-skip-worktree`.",
+            )
+
+    if config_name not in converter.head_files:
+        raise UsageError(f"The work tree is dirty: {config_name} is not in git.", "Commit that file first.")
 
 
-def _check_with_ruff(backlog: ExcludedFiles, changes: Changes, converted: set[str]) -> None:
-    """Our reading of the globs is held against ruff's own, before anything depends on it."""
-    before, after = {}, {}
-    for listed in backlog.lists:
-        if listed.key in FILE_FINDING_KEYS and listed.entries:
-            edits = changes.get(listed.key, {})
-            before[listed.key[0]] = listed.entries
-            after[listed.key[0]] = [part for entry in listed.entries for part in edits.get(entry, [entry])]
-    ruff = backlog.tidier.ruff
-    if strays := sorted((ruff.files(after) - ruff.files(before) - converted).intersection(backlog.files)):
+def _plan_edits(converter: Converter, converted_files: Collection[str]) -> ListEdits:
+    edits = {}
+    for exclude_list in converter.exclude_lists:
+        replacements = exclude_list.find_replacements(converter.ruff_files, converted_files)
+        if replacements:
+            edits[exclude_list.key] = replacements
+    return edits
+
+
+def _require_ruff_to_agree(converter: Converter, edits: ListEdits, converted_files: set[str]) -> None:
+    """Compare cardlane's reading of the globs with ruff's own, before anything depends on it."""
+    old_lists = {}
+    new_lists = {}
+    for exclude_list in converter.exclude_lists:
+        if exclude_list.key in DISCOVERY_KEYS and exclude_list.entries:
+            (name,) = exclude_list.key
+            old_lists[name] = exclude_list.entries
+            new_lists[name] = exclude_list.replace(edits.get(exclude_list.key, {}))
+
+    ruff = converter.fixer.ruff
+    newly_checked = ruff.list_files(new_lists) - ruff.list_files(old_lists)
+    unexpected = newly_checked.intersection(converter.ruff_files) - converted_files
+    if unexpected:
         raise UsageError(
-            f"Splitting the exclude list would also expose {strays[0]} to ruff.", "Split its entry by hand first."
+            f"After the exclude list is split, ruff would also check {min(unexpected)}.",
+            "Split the entry for that file by hand first.",
         )
 
 
-def _commit(
-    backlog: ExcludedFiles, paths: Sequence[str], changes: Changes, conversions: Sequence[Conversion], signoff: bool
-) -> None:
-    repository, config = backlog.repository, backlog.config
-    lists = {(*config.table_path, *key): edits for key, edits in changes.items()}
-    new_config = with_entries_replaced(repository.read(backlog.entries[config.file.name]), lists)
-    formatted = {
-        config.file.name: new_config,
-        **{it.path: it.formatted for it in conversions if it.formatted != it.original},
-    }
-    fixed = {it.path: it.finished for it in conversions if it.finished != it.formatted}
-    what = paths[0] + (f" and {len(paths) - 1} more" if paths[1:] else "")
-    listing = "".join(f"\n- {path}" for path in paths)
-    signer = repository.text("var", "GIT_COMMITTER_IDENT").rpartition(">")[0]
-    trailer = f"\n\nSigned-off-by: {signer}>" if signoff else ""
-    tip = _new_commit(
-        backlog, backlog.head, formatted, f"Format {what} with ruff\n\n{FORMAT_BODY}\n{listing}{trailer}\n"
-    )
-    if fixed:
-        tip = _new_commit(backlog, tip, fixed, f"Apply ruff's fixes to {what}\n\n{FIX_BODY}\n{listing}{trailer}\n")
-    _move_to(repository, backlog.head, tip)
-    print(repository.text("log", "--reverse", "--format=commit %h", f"{backlog.head}..{tip}"))
+def _edit_config(converter: Converter, edits: ListEdits) -> bytes:
+    """Return the content of ruff's config file with the new exclude lists."""
+    config = converter.config
+    content = converter.repository.read(converter.head_files[config.file.name])
+    edits_by_full_key = {(*config.table_path, *key): replacements for key, replacements in edits.items()}
+    return replace_entries(content, edits_by_full_key)
 
 
-def _new_commit(backlog: ExcludedFiles, parent: str, contents: Mapping[str, bytes], message: str) -> str:
-    repository = backlog.repository
-    tree = repository.write_tree(parent, {path: (backlog.entries[path].mode, data) for path, data in contents.items()})
-    is_signed = repository.attempt("config", "--type=bool", "commit.gpgSign").stdout.strip() == b"true"
-    return repository.text("commit-tree", *["-S"] * is_signed, "-p", parent, tree, data=os.fsencode(message))
+def _print_edits(edits: ListEdits) -> None:
+    for replacements in edits.values():
+        for entry, new_entries in replacements.items():
+            if new_entries:
+                print(one_line(f"exclude: {entry} becomes {', '.join(new_entries)}"))
+            else:
+                print(one_line(f"exclude: {entry} is removed"))
 
 
-def _move_to(repository: Repository, head: str, tip: str) -> None:
-    # The conversion took a while, and the user may have gone on working.
-    repository.require_clean()
-    if repository.commit_of("HEAD") != head:
-        raise UsageError("HEAD moved while the batch was converted, so nothing was changed.", "Run it again.")
-    with _signals_ignored():
-        command = ["git", "merge", "--quiet", "--ff-only", "--no-verify-signatures", tip]
-        done = subprocess.run(command, cwd=repository.folder, capture_output=True, errors="replace", check=False)
-        if done.returncode:
-            # The batch's files were clean, so this undoes only what the merge wrote.
-            files = os.fsencode("\0".join(change.path for change in repository.changes(head, tip)))
-            from_stdin = ["--pathspec-from-file=-", "--pathspec-file-nul"]
-            repository.attempt("--literal-pathspecs", "checkout", "--quiet", head, *from_stdin, data=files)
-            raise HostError(f"git could not move to the batch's commits, so nothing was changed: {done.stderr.strip()}")
+def _print_summary(conversions: Sequence[Conversion], unusable: Sequence[Finding], *, dry_run: bool) -> None:
+    findings = list(unusable)
+    changed_lines = 0
+    for conversion in conversions:
+        findings += conversion.findings
+        changed_lines += conversion.count_changed_lines()
+    if findings:
+        print("Fix these by hand:")
+        print_findings(findings)
 
-
-@contextlib.contextmanager
-def _signals_ignored() -> Iterator[None]:
-    """git inherits this, so that it can't be stopped between two files."""
-    before = {number: signal.signal(number, signal.SIG_IGN) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+    if dry_run:
+        action = "would convert"
+    else:
+        action = "converted"
+    summary = f"batch: {action} {len(conversions)} files, {changed_lines} changed lines"
+    summary += f"; {len(findings)} findings to fix by hand"
+    if unusable:
+        summary += f"; {len(unusable)} files stay excluded"
+    print(summary)

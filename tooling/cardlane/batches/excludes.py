@@ -1,106 +1,169 @@
-"""ruff's exclude lists: which files an entry holds, and what is left of it once some are converted."""
+"""ruff's exclude lists: which files an entry matches, and what is left of the entry once some are converted."""
 
 import fnmatch
 import functools
 import glob
 import posixpath
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from cardlane.errors import UsageError
 from cardlane.pythons.requirements import RuffConfig
 
-# ruff passes over a whole folder for the first two. For the others an entry has to match the file itself.
-FILE_FINDING_KEYS = (("exclude",), ("extend-exclude",))
-KEYS = (*FILE_FINDING_KEYS, ("lint", "exclude"), ("format", "exclude"))
+# ruff uses these lists when it searches for files, so an entry that matches a folder excludes all that is in it.
+DISCOVERY_KEYS = (("exclude",), ("extend-exclude",))
+# In the other lists, an entry has to match the file itself.
+EXCLUDE_KEYS = (*DISCOVERY_KEYS, ("lint", "exclude"), ("format", "exclude"))
 MOST_ALTERNATIVES = 1000
+
+# Braces that have no braces inside and aren't escaped as `[{]`, or else `**/`.
+_CHOICE = re.compile(r"(?<!\[)\{(?P<options>[^{}]*)\}|\*\*/")
+
+# For some entries of a list, the entries that take their place.
+Replacements = dict[str, list[str]]
 
 
 @dataclass(frozen=True)
 class ExcludeList:
+    """One of ruff's exclude lists. Its key is relative to ruff's own table."""
+
     key: tuple[str, ...]
     entries: Sequence[str]
 
-    def holds(self, entry: str, file: str) -> bool:
-        paths = [file, *_folders_above(file)] if self.key in FILE_FINDING_KEYS else [file]
-        whole, by_name = _matchers(entry)
-        return any(whole.match(path) or by_name.match(posixpath.basename(path)) for path in paths)
+    def matches(self, entry: str, file: str) -> bool:
+        """Tell whether an entry in this list would exclude a file."""
+        paths = [file]
+        if self.key in DISCOVERY_KEYS:
+            paths += _list_parents(file)
+        path_regex, name_regex = _compile_entry(entry)
+        return any(path_regex.match(path) or name_regex.match(posixpath.basename(path)) for path in paths)
 
     def excludes(self, file: str) -> bool:
-        return any(self.holds(entry, file) for entry in self.entries)
+        """Tell whether any entry of this list excludes a file."""
+        return any(self.matches(entry, file) for entry in self.entries)
 
-    def replacements(self, files: Sequence[str], converted: Collection[str]) -> dict[str, list[str]]:
-        """For each entry that holds a converted file, the entries for its other files."""
-        touched = [entry for entry in dict.fromkeys(self.entries) if any(self.holds(entry, file) for file in converted)]
-        untouched = ExcludeList(self.key, [entry for entry in self.entries if entry not in touched])
+    def find_replacements(self, files: Sequence[str], converted: Collection[str]) -> Replacements:
+        """For each entry that matches a converted file, return the entries that exclude only its other files."""
+        entries_to_split = []
+        entries_to_keep = []
+        for entry in dict.fromkeys(self.entries):
+            if any(self.matches(entry, file) for file in converted):
+                entries_to_split.append(entry)
+            else:
+                entries_to_keep.append(entry)
+        kept_list = ExcludeList(self.key, entries_to_keep)
+
         replacements = {}
-        written: set[str] = set()
-        for entry in touched:
-            left = [
-                file
-                for file in files
-                if file not in converted and self.holds(entry, file) and not untouched.excludes(file)
-            ]
-            mixed = {
-                folder
-                for file in set(files) - set(left)
-                if file in converted or not self.holds(entry, file)
-                for folder in _folders_above(file)
-            }
-            parts = dict.fromkeys(self._widest_part(entry, file, mixed) for file in left)
-            replacements[entry] = [part for part in parts if part not in written]
-            written.update(parts)
+        already_written: set[str] = set()
+        for entry in entries_to_split:
+            new_entries = self._split_entry(entry, files, converted, kept_list)
+            replacements[entry] = [new_entry for new_entry in new_entries if new_entry not in already_written]
+            already_written.update(new_entries)
         return replacements
 
-    def _widest_part(self, entry: str, file: str, mixed_folders: Collection[str]) -> str:
-        for folder in reversed(list(_folders_above(file))):
-            # A folder stands for its files only if the entry would hold a new file there too.
-            if folder not in mixed_folders and self.holds(entry, f"{folder}/any-new-file.py"):
-                return _literal(folder) + ("/" if entry.endswith("/") and self.key in FILE_FINDING_KEYS else "/**")
-        # Without a slash, ruff would match the name in every folder.
-        return _literal(file if "/" in file else f"./{file}")
+    def replace(self, replacements: Mapping[str, Sequence[str]]) -> list[str]:
+        """Return the entries as they are after the replacements."""
+        entries: list[str] = []
+        for entry in self.entries:
+            entries += replacements.get(entry, [entry])
+        return entries
+
+    def _split_entry(
+        self, entry: str, files: Sequence[str], converted: Collection[str], kept_list: "ExcludeList"
+    ) -> list[str]:
+        """Return entries for the files that this entry must go on excluding."""
+        remaining_files = []
+        # A folder can't become an entry if it has a file that the new entries must not exclude.
+        mixed_folders: set[str] = set()
+        for file in files:
+            if file in converted or not self.matches(entry, file):
+                mixed_folders.update(_list_parents(file))
+            elif not kept_list.excludes(file):
+                remaining_files.append(file)
+        new_entries = [self._choose_widest_entry(entry, file, mixed_folders) for file in remaining_files]
+        return list(dict.fromkeys(new_entries))
+
+    def _choose_widest_entry(self, old_entry: str, file: str, mixed_folders: Collection[str]) -> str:
+        """Return an entry for the outermost folder that can stand for a file, or else for the file itself."""
+        for folder in reversed(_list_parents(file)):
+            # A folder stands for its files only if the old entry would match a new file there too.
+            if folder in mixed_folders or not self.matches(old_entry, f"{folder}/any-new-file.py"):
+                continue
+            if old_entry.endswith("/") and self.key in DISCOVERY_KEYS:
+                return f"{_escape(folder)}/"
+            return f"{_escape(folder)}/**"
+        if "/" not in file:
+            # Without a slash, ruff would match the name in every folder.
+            return _escape(f"./{file}")
+        return _escape(file)
 
 
-def exclude_lists(config: RuffConfig) -> list[ExcludeList]:
-    lists = []
-    for key in KEYS:
-        table = config.values.get(key[0], {}) if len(key) > 1 else config.values
-        entries = table.get(key[-1], []) if isinstance(table, dict) else None
-        if not isinstance(entries, list) or not all(isinstance(entry, str) for entry in entries):
+def read_exclude_lists(config: RuffConfig) -> list[ExcludeList]:
+    """Return a list for each of `EXCLUDE_KEYS`. One that the config lacks is empty."""
+    exclude_lists = []
+    for key in EXCLUDE_KEYS:
+        table = config.values
+        if len(key) > 1:
+            table = table.get(key[0], {})
+        if not isinstance(table, dict) or not _is_list_of_strings(table.get(key[-1], [])):
             raise UsageError(f"{config.file}: ruff's {'.'.join(key)} must be a list of strings.")
-        lists.append(ExcludeList(key, entries))
-    return lists
+        exclude_lists.append(ExcludeList(key, table.get(key[-1], [])))
+    return exclude_lists
 
 
-def _folders_above(file: str) -> Iterator[str]:
-    while file := posixpath.dirname(file):
-        yield file
+def is_excluded(file: str, exclude_lists: Iterable[ExcludeList]) -> bool:
+    """Tell whether any of the lists excludes a file."""
+    return any(exclude_list.excludes(file) for exclude_list in exclude_lists)
 
 
-def _literal(path: str) -> str:
+def _is_list_of_strings(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(item, str) for item in value)
+
+
+def _list_parents(file: str) -> list[str]:
+    """List the folders that a file is in, the innermost first."""
+    parents = []
+    parent = posixpath.dirname(file)
+    while parent:
+        parents.append(parent)
+        parent = posixpath.dirname(parent)
+    return parents
+
+
+def _escape(path: str) -> str:
+    """Return a glob that matches only this path. In ruff's globs, braces are special too."""
     return re.sub(r"[{}]", r"[\g<0>]", glob.escape(path))
 
 
 @functools.cache
-def _matchers(entry: str) -> tuple[re.Pattern[str], re.Pattern[str]]:
-    """For a path from the root, and for a bare name. In ruff's globs a star crosses slashes, as in fnmatch's."""
-    spellings = [(_alternatives(posixpath.normpath(entry))), _alternatives(entry)]
-    whole, by_name = (re.compile("|".join(map(fnmatch.translate, patterns))) for patterns in spellings)
-    return whole, by_name
+def _compile_entry(entry: str) -> tuple[re.Pattern[str], re.Pattern[str]]:
+    """Return a regex for a path from the root, and one for a bare name. ruff tries an entry in both ways."""
+    return _compile_glob(posixpath.normpath(entry)), _compile_glob(entry)
 
 
-def _alternatives(pattern: str) -> list[str]:
-    """Without braces, and with each `**/` both as some folders and as none."""
-    done: list[str] = []
+def _compile_glob(pattern: str) -> re.Pattern[str]:
+    # In ruff's globs a star matches slashes too, as in fnmatch's.
+    regexes = [fnmatch.translate(alternative) for alternative in _expand_choices(pattern)]
+    return re.compile("|".join(regexes))
+
+
+def _expand_choices(pattern: str) -> list[str]:
+    """Write a glob as globs that fnmatch knows: without braces, and with each `**/` as some folders and as none."""
+    expanded: list[str] = []
     pending = [pattern]
     while pending:
-        if len(done) + len(pending) > MOST_ALTERNATIVES:
+        if len(expanded) + len(pending) > MOST_ALTERNATIVES:
             raise UsageError(f"ruff's exclude entry {pattern!r} has more than {MOST_ALTERNATIVES} alternatives.")
         text = pending.pop()
-        if choice := re.search(r"(?<!\[)\{([^{}]*)\}|\*\*/", text):
-            options = ("*/", "") if choice[1] is None else choice[1].split(",")
-            pending += [text[: choice.start()] + option + text[choice.end() :] for option in options]
+        choice = _CHOICE.search(text)
+        if choice is None:
+            expanded.append(text)
+            continue
+        if choice["options"] is None:
+            options = ["*/", ""]
         else:
-            done.append(text)
-    return done
+            options = choice["options"].split(",")
+        for option in options:
+            pending.append(text[: choice.start()] + option + text[choice.end() :])
+    return expanded

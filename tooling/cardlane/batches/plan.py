@@ -1,53 +1,84 @@
-"""Cut what is left into batches along folders."""
+"""Group the files that are still excluded into batches, by folder."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cardlane.batches.conversion import ExcludedFiles
+from cardlane.batches.conversion import Converter
 from cardlane.config import Project
 from cardlane.findings import Finding
 
 
 @dataclass(frozen=True)
 class Batch:
+    """Files to convert together. The fields are the keys of a batch in `batch plan --json`."""
+
+    # The arguments for `batch apply`: files, and folders that stand for their files.
     paths: tuple[str, ...]
     files: tuple[str, ...]
+    # The number of changed lines.
     lines: int
     findings: tuple[Finding, ...]
 
 
-def plan(project: Project, size: int) -> tuple[list[Batch], list[Finding]]:
-    """The batches, and a finding for each file that can't be converted. A file above `size` is a batch by itself."""
-    backlog = ExcludedFiles(project)
-    conversions, unusable = backlog.convert(backlog.excluded)
-    files = [Batch((it.path,), (it.path,), it.changed_lines(), tuple(it.findings)) for it in conversions]
-    return list(_cut(files, depth=0, size=size)), unusable
+def plan_batches(project: Project, size: int) -> tuple[list[Batch], list[Finding]]:
+    """Return batches of at most `size` changed lines, and a finding for each file that can't be converted.
+
+    A file with more changed lines than that is a batch by itself.
+    """
+    converter = Converter(project)
+    conversions, unusable = converter.convert(converter.excluded_files)
+    batch_by_file = {}
+    for conversion in conversions:
+        batch_by_file[conversion.path] = Batch(
+            paths=(conversion.path,),
+            files=(conversion.path,),
+            lines=conversion.count_changed_lines(),
+            findings=tuple(conversion.findings),
+        )
+    return _group_folder(batch_by_file, depth=0, size=size), unusable
 
 
-def _cut(files: Sequence[Batch], depth: int, size: int) -> Iterator[Batch]:
-    """Within one folder, whole subfolders and then files share batches. A subfolder that is too large gets its own."""
-    children = defaultdict(list)
-    for file in sorted(files, key=lambda it: it.files[0].count("/") == depth):
-        children["/".join(file.files[0].split("/")[: depth + 1])].append(file)
-    filling: list[Batch] = []
-    for path, members in children.items():
-        child = _joined(members, (path,))
+def _group_folder(batch_by_file: dict[str, Batch], depth: int, size: int) -> list[Batch]:
+    """Fill batches with a folder's whole subfolders, and then with its files.
+
+    A subfolder that is too large for one batch gets batches of its own. The root has `depth` 0.
+    """
+    batches = []
+    pending: list[Batch] = []
+    for path, members in _group_by_child(batch_by_file, depth).items():
+        child = _merge(list(members.values()), paths=(path,))
         if child.lines > size and len(members) > 1:
-            yield from _cut(members, depth + 1, size)
+            batches += _group_folder(members, depth + 1, size)
             continue
-        if filling and child.lines + sum(part.lines for part in filling) > size:
-            yield _joined(filling)
-            filling = []
-        filling.append(child)
-    if filling:
-        yield _joined(filling)
+        pending_lines = sum(batch.lines for batch in pending)
+        if pending and pending_lines + child.lines > size:
+            batches.append(_merge(pending))
+            pending = []
+        pending.append(child)
+    if pending:
+        batches.append(_merge(pending))
+    return batches
 
 
-def _joined(parts: Sequence[Batch], paths: tuple[str, ...] = ()) -> Batch:
+def _group_by_child(batch_by_file: dict[str, Batch], depth: int) -> dict[str, dict[str, Batch]]:
+    """Group the files below a folder by the folder's direct children. Subfolders come before files."""
+    subfolders: dict[str, dict[str, Batch]] = defaultdict(dict)
+    own_files = {}
+    for file, batch in batch_by_file.items():
+        child = "/".join(file.split("/")[: depth + 1])
+        if child == file:
+            own_files[file] = {file: batch}
+        else:
+            subfolders[child][file] = batch
+    return {**subfolders, **own_files}
+
+
+def _merge(batches: Sequence[Batch], paths: tuple[str, ...] = ()) -> Batch:
+    """Make one batch of several. If `paths` is given, it takes the place of their paths."""
     return Batch(
-        paths=paths or tuple(path for part in parts for path in part.paths),
-        files=tuple(file for part in parts for file in part.files),
-        lines=sum(part.lines for part in parts),
-        findings=tuple(finding for part in parts for finding in part.findings),
+        paths=paths or tuple(path for batch in batches for path in batch.paths),
+        files=tuple(file for batch in batches for file in batch.files),
+        lines=sum(batch.lines for batch in batches),
+        findings=tuple(finding for batch in batches for finding in batch.findings),
     )

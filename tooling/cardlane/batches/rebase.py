@@ -1,160 +1,129 @@
-"""Carry a branch across a batch.
+"""Rebase a branch across a batch.
 
-Each commit is replaced by a twin that makes the same change between fixed and formatted files, and git's own
-rebase picks the twins. So a real conflict leaves an ordinary rebase, for git to continue or abort.
+`commit_converter` makes a copy of each commit, which makes the same change between fixed and formatted files. git's
+own rebase picks those copies. So a real conflict leaves an ordinary rebase, which git can continue or abort.
 """
 
-import functools
-import os
-import re
 import shlex
+import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from cardlane.batches.excludes import ExcludeList, exclude_lists
-from cardlane.batches.parallel import in_parallel
+from cardlane.batches.commit_converter import CommitConverter
+from cardlane.batches.excludes import read_exclude_lists
 from cardlane.config import Project, load_project
 from cardlane.errors import HostError, Status, UsageError
 from cardlane.findings import print_findings
-from cardlane.git import PLAIN_FILE_MODES, Change, Entry, Repository
+from cardlane.git import Repository, error_text
 from cardlane.pythons.requirements import ruff_config
-from cardlane.quality.ruff.client import CHECKED_SUFFIXES, UnusableFileError
+from cardlane.quality.ruff.client import CHECKED_SUFFIXES, Ruff, find_ruff
 from cardlane.quality.ruff.fixer import SafeFixer
 from cardlane.text import one_line
 
-UNDEFINED_NAME = "F821"
+UNDEFINED_NAME_RULE = "F821"
+# The user's own values of these settings would make git refuse or change the list of commits to pick.
 GIT_SETTINGS = ("rebase.missingCommitsCheck=ignore", "rebase.updateRefs=false", "rebase.autoSquash=false")
 
 
-def rebase(project: Project, onto_name: str) -> Status:
+def rebase_across_batch(project: Project, onto_revision: str) -> Status:
+    """Rebase the current branch onto a revision that contains a batch."""
     repository = Repository(project.root)
     repository.require_top()
     repository.require_clean()
-    onto, head = repository.commit_of(onto_name), repository.commit_of("HEAD")
-    if (base := repository.merge_base(onto, head)) == onto:
+    onto = repository.commit_of(onto_revision)
+    head = repository.commit_of("HEAD")
+    base = repository.merge_base(onto, head)
+    if base == onto:
         print("rebase: this branch has that commit already, so there is nothing to do")
         return Status.PASSED
-    if merges := repository.text("rev-list", "--merges", f"{onto}..{head}").split():
-        cure = f"Flatten the branch first, with `git rebase {base[:12]}`."
-        raise UsageError(f"This branch holds a merge, {merges[0][:12]}, whose own changes a rebase would lose.", cure)
-    own = ["--reverse", "--topo-order", "--cherry-pick", "--right-only", f"{onto}...{head}"]
-    commits = repository.text("rev-list", *own).split()
-    with repository.export(base) as tree:
-        old_lists = exclude_lists(ruff_config(load_project(tree)))
-    with repository.export(onto) as tree:
-        upstream = {change.old_path: change for change in repository.changes(base, onto)}
-        twins = _Twins(repository, SafeFixer(load_project(tree)), upstream, old_lists)
-        todo = tree / ".git/todo"
-        todo.write_text("".join(f"pick {twins.twin_of(commit)}\n" for commit in commits) or "noop\n")
-        way_back = f"refs/cardlane/before-rebase/{time.strftime('%Y%m%d-%H%M%S')}-{head[:8]}"
-        repository.output("update-ref", way_back, head)
-        print(f"The branch as it was is saved as {way_back}.", flush=True)
-        settings = [word for setting in GIT_SETTINGS for word in ("-c", setting)]
-        editor = {"GIT_SEQUENCE_EDITOR": f"cp {shlex.quote(todo.as_posix())}"}
-        done = repository.attempt(
-            *settings, "rebase", "--interactive", "--empty=keep", "--onto", onto, base, env=editor
-        )
-    if done.returncode:
-        return _stopped(repository, done.stderr.decode(errors="replace"))
+    _require_no_merge(repository, base, onto, head)
+    commits = _list_own_commits(repository, onto, head)
+
+    with repository.export(base) as base_root:
+        old_exclude_lists = read_exclude_lists(ruff_config(load_project(base_root)))
+    with repository.export(onto) as onto_root:
+        fixer = SafeFixer(load_project(onto_root))
+        converter = CommitConverter(repository, fixer, repository.changes(base, onto), old_exclude_lists)
+        todo_file = onto_root / ".git/todo"
+        _write_todo_file(todo_file, [converter.convert(commit) for commit in commits])
+        backup_ref = _save_branch(repository, head)
+        process = _run_git_rebase(repository, base, onto, todo_file)
+
+    if process.returncode != 0:
+        return _handle_stop(repository, error_text(process))
     _warn_of_undefined_names(repository, onto)
-    print(f"rebase: carried {len(commits)} commits across. To undo it: git reset --hard {way_back}")
+    print(f"rebase: moved {len(commits)} commits across the batch. To undo this: git reset --hard {backup_ref}")
     return Status.PASSED
 
 
-class _Twins:
-    def __init__(
-        self,
-        repository: Repository,
-        tidier: SafeFixer,
-        upstream: Mapping[str, Change],
-        old_lists: Sequence[ExcludeList],
-    ) -> None:
-        self.repository, self.tidier, self.upstream = repository, tidier, upstream
-        self.old_lists = old_lists
-        self.suffixes = tidier.ruff.suffixes()
-        self._converted = functools.cache(self._convert)
-
-    def twin_of(self, commit: str) -> str:
-        changes = [it for it in self.repository.changes(f"{commit}^", commit) if self._may_be_in_a_batch(it.old_path)]
-        for change in changes:
-            self._make_known(change)
-        before: dict[str, tuple[str, bytes]] = {}
-        after: dict[str, tuple[str, bytes]] = {}
-        for change, (old, new) in zip(changes, in_parallel(self._sides, changes), strict=True):
-            before |= {change.old_path: (change.before.mode, old)} if change.before and old is not None else {}
-            after |= {change.path: (change.after.mode, new)} if change.after and new is not None else {}
-        old_tree, tree = self.repository.write_tree(f"{commit}^", before), self.repository.write_tree(commit, after)
-        if changes and old_tree == tree:
-            print(f"Commit {commit[:12]} changes only what ruff undoes or has done, so it is kept empty.")
-        return self._copy(commit, tree, self.repository.text("commit-tree", "-m", "converted parent", old_tree))
-
-    def _may_be_in_a_batch(self, path: str) -> bool:
-        was_excluded = any(listed.excludes(path) for listed in self.old_lists)
-        return path.endswith(self.suffixes) and (was_excluded or path in self.upstream)
-
-    def _make_known(self, change: Change) -> None:
-        """ruff sorts an import of the branch's new module as first party only if it finds that module."""
-        file = Path(self.tidier.ruff.root, change.path)
-        if (
-            change.after
-            and not os.path.lexists(file)
-            and not any(it.is_symlink() or it.is_file() for it in file.parents[: change.path.count("/")])
-        ):
-            file.parent.mkdir(parents=True, exist_ok=True)
-            file.touch()
-
-    def _sides(self, change: Change) -> Sequence[bytes | None]:
-        """None leaves a side as it is. Both stay so where ruff can't work on one, or the change would be all noise."""
-        try:
-            return [
-                self._converted(change.path, it) if it and it.mode in PLAIN_FILE_MODES else None
-                for it in (change.before, change.after)
-            ]
-        except UnusableFileError as error:
-            print(one_line(f"{change.path} is merged as it is, because ruff can't work on it: {error.finding.message}"))
-            return None, None
-
-    def _convert(self, path: str, entry: Entry) -> bytes:
-        tidier = self.tidier
-        if theirs := self.upstream.get(path):
-            path = theirs.path
-            # A batch that was made by other means may have formatted a file and left it on the exclude list.
-            if not self._is_formatted(path, theirs.before) and self._is_formatted(path, theirs.after):
-                tidier = tidier.ignoring_excludes()
-        return tidier.converted(path, tidier.formatted(path, self.repository.read(entry)))
-
-    def _is_formatted(self, path: str, entry: Entry | None) -> bool:
-        if entry is None or entry.mode not in PLAIN_FILE_MODES:
-            return False
-        source = self.repository.read(entry)
-        try:
-            return self.tidier.ignoring_excludes().formatted(path, source) == source
-        except UnusableFileError:
-            return False
-
-    def _copy(self, commit: str, tree: str, parent: str) -> str:
-        """With the same author and message, byte for byte."""
-        headers, _, message = self.repository.output("cat-file", "commit", commit).partition(b"\n\n")
-        kept = re.findall(rb"^(?:author|committer|encoding) .*", headers, re.MULTILINE)
-        twin = b"\n".join([f"tree {tree}".encode(), f"parent {parent}".encode(), *kept, b"", message])
-        return self.repository.text("hash-object", "-t", "commit", "-w", "--stdin", data=twin)
+def _require_no_merge(repository: Repository, base: str, onto: str, head: str) -> None:
+    merges = repository.text("rev-list", "--merges", f"{onto}..{head}").split()
+    if merges:
+        raise UsageError(
+            f"This branch contains a merge commit, {merges[0][:12]}. A rebase would lose the changes made in it.",
+            f"Remove the merge commits first, with `git rebase {base[:12]}`.",
+        )
 
 
-def _stopped(repository: Repository, complaint: str) -> Status:
-    if not (conflicts := repository.names("diff", "--name-only", "--diff-filter=U")):
+def _list_own_commits(repository: Repository, onto: str, head: str) -> list[str]:
+    """List the branch's commits, the oldest first, without those whose change `onto` has already."""
+    options = ["--reverse", "--topo-order", "--cherry-pick", "--right-only"]
+    return repository.text("rev-list", *options, f"{onto}...{head}").split()
+
+
+def _write_todo_file(file: Path, commits: Sequence[str]) -> None:
+    if commits:
+        file.write_text("".join(f"pick {commit}\n" for commit in commits))
+    else:
+        # An empty list would make git abort the rebase.
+        file.write_text("noop\n")
+
+
+def _save_branch(repository: Repository, head: str) -> str:
+    """Make a ref that points to the branch as it is now, and return the ref's name."""
+    backup_ref = f"refs/cardlane/before-rebase/{time.strftime('%Y%m%d-%H%M%S')}-{head[:8]}"
+    repository.output("update-ref", backup_ref, head)
+    print(f"The old branch is saved as {backup_ref}.", flush=True)
+    return backup_ref
+
+
+def _run_git_rebase(
+    repository: Repository, base: str, onto: str, todo_file: Path
+) -> subprocess.CompletedProcess[bytes]:
+    """Run an interactive rebase, with an editor that replaces git's list of commits with the given file."""
+    args = []
+    for setting in GIT_SETTINGS:
+        args += ["-c", setting]
+    args += ["rebase", "--interactive", "--empty=keep", "--onto", onto, base]
+    editor = f"cp {shlex.quote(todo_file.as_posix())}"
+    return repository.attempt(*args, env={"GIT_SEQUENCE_EDITOR": editor})
+
+
+def _handle_stop(repository: Repository, git_error: str) -> Status:
+    """Leave a conflict to the user. After any other failure, abort the rebase."""
+    conflicts = repository.names("diff", "--name-only", "--diff-filter=U")
+    if not conflicts:
         repository.attempt("rebase", "--abort")
-        raise HostError(f"git could not rebase, and the branch is as it was: {complaint.strip()}")
+        raise HostError(f"git could not rebase, and the branch is unchanged: {git_error}")
     print(one_line(f"rebase: stopped at a real conflict in {', '.join(conflicts)}"))
-    print("  To go on: edit the marked places, then `git add` the files and run `git rebase --continue`.")
-    print("  To give up: `git rebase --abort` puts the branch back as it was.")
+    print("  To continue: edit the marked places, then `git add` the files and run `git rebase --continue`.")
+    print("  To cancel: `git rebase --abort` restores the old branch.")
     return Status.FAILED
 
 
 def _warn_of_undefined_names(repository: Repository, onto: str) -> None:
-    """One side's fixes can remove an import that the other side has begun to use, and that is no conflict to git."""
-    files = [it.path for it in repository.changes(onto, "HEAD") if it.after and it.path.endswith(CHECKED_SUFFIXES)]
-    ruff = SafeFixer(load_project(repository.folder), [f"--select={UNDEFINED_NAME}"]).ruff
-    if files and (found := ruff.check(files)):
+    """Warn where one side's fixes removed an import that the other side has begun to use. git sees no conflict."""
+    files = []
+    for change in repository.changes(onto, "HEAD"):
+        if change.after is not None and change.path.endswith(CHECKED_SUFFIXES):
+            files.append(change.path)
+    if not files:
+        return
+    # The rebase may have changed the config, and with it the version of ruff.
+    project = load_project(repository.folder)
+    ruff = Ruff(find_ruff(project), project.root, [f"--select={UNDEFINED_NAME_RULE}"])
+    findings = [diagnostic.finding for diagnostic in ruff.check(files)]
+    if findings:
         print("Warning: check these before you push.")
-        print_findings([it.finding for it in found], "text")
+        print_findings(findings, "text")

@@ -1,109 +1,179 @@
-"""The differences between two versions of a file, as syntax trees."""
+"""Compare two versions of a Python file as syntax trees, so that layout and comments don't count."""
 
 import ast
 import difflib
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeGuard
 
 from cardlane.python_source import parse_python
 
 LONGEST_QUOTE = 100
+# For a file with more statements, difflib may skip the very common ones. That is less exact, and much faster.
+MOST_STATEMENTS_FOR_EXACT_DIFF = 5000
 
-_BLOCKS = (ast.stmt, ast.ExceptHandler, ast.match_case)
+_STATEMENT_TYPES = (ast.stmt, ast.ExceptHandler, ast.match_case)
 
 
 @dataclass(frozen=True)
 class Statement:
-    """One statement without the blocks inside it. Its `tokens` begin with its depth and the block that it is in."""
+    """One statement without the blocks inside it, as a flat sequence of its nodes and values."""
 
+    # The first token gives the statement's depth and the kind of block that it is in.
     tokens: tuple[str, ...]
+    # The line of each token.
     lines: tuple[int, ...]
+
+    @property
+    def first_line(self) -> int:
+        return self.lines[0]
+
+    def find_line(self, position: int) -> int:
+        """Return the line of the token at a position, or that of the last token if there are fewer."""
+        return self.lines[min(position, len(self.lines) - 1)]
 
 
 @dataclass(frozen=True)
 class Difference:
+    """One difference, at a line of the actual file."""
+
     line: int
-    words: str
+    message: str
 
 
 def statements(source: bytes) -> list[Statement]:
-    """Raises `SyntaxError`. Two sources with the same statements have the same tree."""
+    """Return all statements of a source, or raise `SyntaxError`. Equal tokens mean equal syntax trees."""
     try:
         return list(_flatten(parse_python(source), depth=0))
     except RecursionError:
         raise SyntaxError("it is nested too deeply") from None
 
 
-def differences(expected: bytes, actual: bytes) -> list[Difference]:
-    """With their lines in `actual`."""
-    old, new = statements(expected), statements(actual)
+def find_differences(expected: bytes, actual: bytes) -> list[Difference]:
+    """Describe how the actual source differs from the expected one, which is ruff's output."""
+    old = statements(expected)
+    new = statements(actual)
     matcher = difflib.SequenceMatcher(
-        None, [it.tokens for it in old], [it.tokens for it in new], autojunk=len(old) > 5000
+        None,
+        [statement.tokens for statement in old],
+        [statement.tokens for statement in new],
+        autojunk=len(old) > MOST_STATEMENTS_FOR_EXACT_DIFF,
     )
-    found = []
-    for kind, start, end, new_start, new_end in matcher.get_opcodes():
-        if kind == "equal":
+    differences = []
+    for operation, old_start, old_end, new_start, new_end in matcher.get_opcodes():
+        if operation == "equal":
             continue
-        place = new[min(new_start, len(new) - 1)].lines[0] if new else 1
-        gone, added = old[start:end], new[new_start:new_end]
-        if len(gone) == len(added) and not _is_only_moved(gone, added):
-            found += [_changed(left, right, expected, actual) for left, right in zip(gone, added, strict=True)]
-        elif gone and added and _is_only_moved(gone, added):
-            found.append(Difference(place, f"moves {_summary(added, actual)} into another block"))
+        removed = old[old_start:old_end]
+        added = new[new_start:new_end]
+        line = _find_nearest_line(new, new_start)
+        if _is_only_moved(removed, added):
+            differences.append(Difference(line, f"moves {_summarize(added, actual)} into another block"))
+        elif len(removed) == len(added):
+            for old_statement, new_statement in zip(removed, added, strict=True):
+                differences.append(_describe_change(old_statement, new_statement, expected, actual))
         else:
-            parts = [f"drops {_summary(gone, expected)}"] if gone else []
-            found.append(
-                Difference(place, " and ".join(parts + ([f"adds {_summary(added, actual)}"] if added else [])))
-            )
-    return found
+            differences.append(Difference(line, _describe_replacement(removed, added, expected, actual)))
+    return differences
 
 
 def _flatten(node: ast.AST, depth: int) -> Iterator[Statement]:
-    for block, children in ast.iter_fields(node):
-        for child in children if isinstance(children, list) else ():
-            if isinstance(child, _BLOCKS):
-                line = getattr(child, "lineno", None) or child.pattern.lineno  # type: ignore[union-attr]
-                tokens, lines = zip((f"{depth} {block}", line), *_tokens(child, line), strict=True)
-                yield Statement(tokens, lines)
+    """Yield the statements inside a node, at every depth, in the file's order."""
+    for block_name, children in ast.iter_fields(node):
+        if not isinstance(children, list):
+            continue
+        for child in children:
+            if isinstance(child, _STATEMENT_TYPES):
+                yield _build_statement(child, position=f"{depth} {block_name}")
                 yield from _flatten(child, depth + 1)
 
 
-def _tokens(node: object, line: int) -> Iterator[tuple[str, int]]:
-    if isinstance(node, list):
-        for item in node:
-            if not isinstance(item, _BLOCKS):
-                yield from _tokens(item, line)
-        yield "]", line
-    elif not isinstance(node, ast.AST):
-        # As text, because 1, 1.0 and True are equal as values. Python limits the decimal digits of a number.
-        yield hex(node) if type(node) is int else repr(node), line
-    elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant) and isinstance(node.value.value, str):
-        # The formatter changes a docstring's indentation and the space at its ends.
-        yield "\n".join(part.strip() for part in node.value.value.strip().splitlines()), line
+def _build_statement(node: ast.stmt | ast.ExceptHandler | ast.match_case, position: str) -> Statement:
+    if isinstance(node, ast.match_case):
+        first_line = node.pattern.lineno
     else:
-        line = getattr(node, "lineno", line)
-        yield type(node).__name__, line
-        for field, value in ast.iter_fields(node):
+        first_line = node.lineno
+    tokens = [position]
+    lines = [first_line]
+    for token, line in _tokenize(node, first_line):
+        tokens.append(token)
+        lines.append(line)
+    return Statement(tuple(tokens), tuple(lines))
+
+
+def _tokenize(value: object, line: int) -> Iterator[tuple[str, int]]:
+    """Yield the tokens of a node, a list or a plain value, each with its line. Inner statements are left out."""
+    if isinstance(value, list):
+        for item in value:
+            if not isinstance(item, _STATEMENT_TYPES):
+                yield from _tokenize(item, line)
+        yield "]", line
+    elif type(value) is int:
+        # Python limits the number of decimal digits that it writes.
+        yield hex(value), line
+    elif not isinstance(value, ast.AST):
+        # Values are compared as text, because 1, 1.0 and True are equal as values.
+        yield repr(value), line
+    elif isinstance(value, ast.Expr) and _is_string(value.value):
+        # The formatter changes a docstring's indentation and the space at its ends.
+        docstring_lines = str(value.value.value).strip().splitlines()
+        yield "\n".join(text.strip() for text in docstring_lines), line
+    else:
+        line = getattr(value, "lineno", line)
+        yield type(value).__name__, line
+        for field, child in ast.iter_fields(value):
             # `kind` is a string's `u` prefix, which the formatter drops.
             if field != "kind":
-                yield from _tokens(value, line)
+                yield from _tokenize(child, line)
 
 
-def _is_only_moved(gone: Sequence[Statement], added: Sequence[Statement]) -> bool:
-    return [it.tokens[1:] for it in gone] == [it.tokens[1:] for it in added]
+def _is_string(node: ast.expr) -> TypeGuard[ast.Constant]:
+    return isinstance(node, ast.Constant) and isinstance(node.value, str)
 
 
-def _changed(old: Statement, new: Statement, expected: bytes, actual: bytes) -> Difference:
-    pairs = itertools.zip_longest(old.tokens, new.tokens)
-    at = next(at for at, (left, right) in enumerate(pairs) if left != right)
-    old_line, line = (it.lines[min(at, len(it.lines) - 1)] for it in (old, new))
-    return Difference(line, f"has {_quote(actual, line)} where ruff makes {_quote(expected, old_line)}")
+def _find_nearest_line(all_statements: Sequence[Statement], position: int) -> int:
+    """Return the line of the statement at a position, or that of the last statement if there are fewer."""
+    if not all_statements:
+        return 1
+    position = min(position, len(all_statements) - 1)
+    return all_statements[position].first_line
 
 
-def _summary(run: Sequence[Statement], source: bytes) -> str:
-    return _quote(source, run[0].lines[0]) + (f" and {len(run) - 1} more statements" if run[1:] else "")
+def _is_only_moved(removed: Sequence[Statement], added: Sequence[Statement]) -> bool:
+    """Tell whether the statements differ only in their first token, which says where they are."""
+    return [statement.tokens[1:] for statement in removed] == [statement.tokens[1:] for statement in added]
+
+
+def _describe_change(old: Statement, new: Statement, expected: bytes, actual: bytes) -> Difference:
+    """Quote both versions of the line with the first token that differs."""
+    position = 0
+    for old_token, new_token in itertools.zip_longest(old.tokens, new.tokens):
+        if old_token != new_token:
+            break
+        position += 1
+    old_line = old.find_line(position)
+    new_line = new.find_line(position)
+    return Difference(new_line, f"has {_quote(actual, new_line)} where ruff makes {_quote(expected, old_line)}")
+
+
+def _describe_replacement(
+    removed: Sequence[Statement], added: Sequence[Statement], expected: bytes, actual: bytes
+) -> str:
+    parts = []
+    if removed:
+        parts.append(f"drops {_summarize(removed, expected)}")
+    if added:
+        parts.append(f"adds {_summarize(added, actual)}")
+    return " and ".join(parts)
+
+
+def _summarize(group: Sequence[Statement], source: bytes) -> str:
+    summary = _quote(source, group[0].first_line)
+    if len(group) > 1:
+        summary += f" and {len(group) - 1} more statements"
+    return summary
 
 
 def _quote(source: bytes, line: int) -> str:
-    return f"`{source.splitlines()[line - 1].decode(errors='replace').strip()[:LONGEST_QUOTE]}`"
+    text = source.splitlines()[line - 1].decode(errors="replace").strip()
+    return f"`{text[:LONGEST_QUOTE]}`"

@@ -1,152 +1,223 @@
-"""Prove that a batch is mechanical: each file is what ruff itself makes of its parent."""
+"""Check that a batch has only ruff's changes: each file must be what ruff itself makes of its old version."""
 
-import contextlib
 import copy
 import dataclasses
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import tomlkit
 
-from cardlane.batches.excludes import KEYS, exclude_lists
-from cardlane.batches.parallel import in_parallel
-from cardlane.batches.syntax_diff import differences
+from cardlane.batches.excludes import EXCLUDE_KEYS, read_exclude_lists
+from cardlane.batches.parallel import map_in_parallel
+from cardlane.batches.syntax_diff import find_differences
 from cardlane.config import Project, load_project
 from cardlane.errors import UsageError
 from cardlane.findings import Finding
-from cardlane.git import PLAIN_FILE_MODES, Change, Repository
+from cardlane.git import Change, Repository
 from cardlane.pythons.requirements import ruff_config
 from cardlane.quality.ruff.client import PYTHON_SUFFIXES, UnusableFileError
 from cardlane.quality.ruff.fixer import SafeFixer
 
+Table = dict[str, Any]
 
-def verify(project: Project, revision: str) -> tuple[int, list[Finding]]:
-    """The number of changed files, and the findings."""
+
+def verify_batch(project: Project, revision: str) -> tuple[int, list[Finding]]:
+    """Verify a commit, or a range as a whole. Return the number of changed files, and the findings."""
     repository = Repository(project.root)
     repository.require_top()
-    start, dots, end = revision.replace("...", "..").partition("..")
-    result = repository.commit_of((end or "HEAD") if dots else revision)
-    parent = repository.merge_base(start or "HEAD", result) if dots else repository.commit_of(f"{result}^")
-    if not (changes := repository.changes(parent, result)):
+    old_commit, new_commit = _resolve_range(repository, revision)
+    changes = repository.changes(old_commit, new_commit)
+    if not changes:
         raise UsageError(f"{revision} changes no file, so there is nothing to verify.")
-    with repository.export(result) as tree:
-        judge = _Judge(repository, load_project(tree), repository.files(result))
-        return len(changes), [it for found in in_parallel(lambda it: list(judge.findings(it)), changes) for it in found]
+
+    findings = []
+    with repository.export(new_commit) as root:
+        verifier = _Verifier(repository, load_project(root), repository.files(new_commit))
+        for file_findings in map_in_parallel(verifier.verify, changes):
+            findings += file_findings
+    return len(changes), findings
 
 
-class _Judge:
-    def __init__(self, repository: Repository, result: Project, files: Iterable[str]) -> None:
-        self.repository, self.config = repository, ruff_config(result)
-        self.tidier = SafeFixer(result).ignoring_excludes()
-        self.suffixes = self.tidier.ruff.suffixes()
-        self.files = [file for file in files if file.endswith(self.suffixes)]
+def _resolve_range(repository: Repository, revision: str) -> tuple[str, str]:
+    """Return the two commits to compare. A range starts where its two ends forked, with two dots or three."""
+    start, dots, end = revision.replace("...", "..").partition("..")
+    if not dots:
+        commit = repository.commit_of(revision)
+        return repository.commit_of(f"{commit}^"), commit
+    commit = repository.commit_of(end or "HEAD")
+    return repository.merge_base(start or "HEAD", commit), commit
 
-    def findings(self, change: Change) -> Iterator[Finding]:
+
+class _Verifier:
+    """Verifies changed files with the ruff and the config of `project`, which is an export of the new commit."""
+
+    def __init__(self, repository: Repository, project: Project, files: Iterable[str]) -> None:
+        self._repository = repository
+        self._config = ruff_config(project)
+        self._fixer = SafeFixer(project).ignoring_excludes()
+        self._suffixes = self._fixer.ruff.find_suffixes()
+        self._ruff_files = [file for file in files if file.endswith(self._suffixes)]
+
+    def verify(self, change: Change) -> list[Finding]:
+        """Return a finding for each part of a file's change that ruff wouldn't make."""
         path = change.path
-        if not change.before or not change.after:
-            yield _edit(path, 1, f"is {'added' if change.after else 'deleted'}, which ruff never does")
-            return
+        if change.before is None:
+            return [_hand_edit(path, "is added, which ruff never does")]
+        if change.after is None:
+            return [_hand_edit(path, "is deleted, which ruff never does")]
+
+        findings = []
         if change.old_path != path:
-            yield _edit(path, 1, f"is renamed from {change.old_path}, which ruff never does")
-        if change.before.mode != change.after.mode or change.after.mode not in PLAIN_FILE_MODES:
-            yield _edit(path, 1, "changes its mode, or is a link or a submodule")
-            return
-        before, after = self.repository.read(change.before), self.repository.read(change.after)
-        if before == after:
-            return
-        if path == self.config.file.name:
-            yield from self._config_findings(path, before, after)
-        elif not path.endswith(self.suffixes):
-            yield _edit(path, 1, "is changed, but is no file that ruff works on")
+            findings.append(_hand_edit(path, f"is renamed from {change.old_path}, which ruff never does"))
+        if change.before.mode != change.after.mode or not change.after.is_plain_file:
+            findings.append(_hand_edit(path, "changes its mode, or is a link or a submodule"))
         else:
-            try:
-                yield from self._dropped_imports(path, before, after)
-                yield from self._edits(path, before, after)
-            except UnusableFileError as error:
-                yield _edit(path, 1, f"is changed, but ruff can't work on its parent: {error.finding.message}")
-            except SyntaxError as error:
-                yield _edit(
-                    path, error.lineno or 1, f"can't be compared, because this Python can't parse it: {error.msg}"
-                )
+            before = self._repository.read(change.before)
+            after = self._repository.read(change.after)
+            findings += self._verify_content(path, before, after)
+        return findings
 
-    def _dropped_imports(self, path: str, before: bytes, after: bytes) -> Iterator[Finding]:
-        with contextlib.suppress(SyntaxError):
-            old, new = (
-                self.tidier.protection.imports(path, it) if path.endswith(PYTHON_SUFFIXES) else []
-                for it in (before, after)
-            )
-            kept = Counter((name, it.scope) for it in new for name in it.names)
-            for statement, name in ((it, name) for it in old for name in it.names):
-                kept[name, statement.scope] -= 1
-                if kept[name, statement.scope] < 0:
-                    where = f"{statement.scope or 'the module'}, line {statement.first_line} of the parent"
-                    line = min(statement.first_line, max(1, len(after.splitlines())))
-                    yield Finding(
-                        "dropped-import", "error", path, line, f"drops the protected import of {name} from {where}"
-                    )
+    def _verify_content(self, path: str, before: bytes, after: bytes) -> list[Finding]:
+        if before == after:
+            return []
+        if path == self._config.file.name:
+            return self._verify_config(path, before, after)
+        if not path.endswith(self._suffixes):
+            return [_hand_edit(path, "is changed, but ruff doesn't work on this kind of file")]
 
-    def _edits(self, path: str, before: bytes, after: bytes) -> Iterator[Finding]:
-        is_python, candidates = path.endswith(PYTHON_SUFFIXES), []
-        for candidate in self._what_ruff_makes(path, before):
-            if candidate == after:
-                return
-            candidates.append(candidate)
-        if not is_python:
-            yield _edit(path, 1, "differs from what ruff makes of it")
-            return
-        for difference in min((differences(it, after) for it in dict.fromkeys(candidates)), key=len):
-            yield _edit(path, difference.line, difference.words)
-
-    def _what_ruff_makes(self, path: str, source: bytes) -> Iterator[bytes]:
-        """Formatting, fixes or both. Some fixes depend on a line's length, so the order of the two counts."""
-        tidier = self.tidier
-        yield (formatted := tidier.formatted(path, source))
-        yield tidier.converted(path, formatted)
-        yield (fixed := tidier.fixed(path, source))
-        yield tidier.formatted(path, fixed)
-        yield tidier.tidied(path, source)
-
-    def _config_findings(self, path: str, before: bytes, after: bytes) -> Iterator[Finding]:
+        findings = self._find_dropped_imports(path, before, after)
         try:
-            old, new = (tomlkit.parse(it.decode("utf-8-sig")).unwrap() for it in (before, after))
+            findings += self._find_hand_edits(path, before, after)
+        except UnusableFileError as error:
+            message = f"is changed, but ruff can't work on its old version: {error.finding.message}"
+            findings.append(_hand_edit(path, message))
+        except SyntaxError as error:
+            message = f"can't be compared, because cardlane's Python can't parse it: {error.msg}"
+            findings.append(_hand_edit(path, message, error.lineno or 1))
+        return findings
+
+    def _find_dropped_imports(self, path: str, before: bytes, after: bytes) -> list[Finding]:
+        """Report each protected import that its function, class or module no longer has."""
+        if not path.endswith(PYTHON_SUFFIXES):
+            return []
+        try:
+            old_imports = self._fixer.protection.find_imports(path, before)
+            new_imports = self._fixer.protection.find_imports(path, after)
+        except SyntaxError:
+            return []
+
+        unmatched: Counter[tuple[str, str]] = Counter()
+        for statement in new_imports:
+            for name in statement.names:
+                unmatched[statement.scope, name] += 1
+
+        last_line = max(1, len(after.splitlines()))
+        findings = []
+        for statement in old_imports:
+            for name in statement.names:
+                if unmatched[statement.scope, name] > 0:
+                    unmatched[statement.scope, name] -= 1
+                    continue
+                location = f"{statement.scope or 'the module'}, line {statement.first_line} of the old version"
+                message = f"drops the protected import of {name} from {location}"
+                findings.append(Finding("dropped-import", "error", path, min(statement.first_line, last_line), message))
+        return findings
+
+    def _find_hand_edits(self, path: str, before: bytes, after: bytes) -> list[Finding]:
+        """Compare a file with each thing that ruff can make of its old version, and report against the closest."""
+        candidates = []
+        for candidate in self._generate_ruff_outputs(path, before):
+            if candidate == after:
+                return []
+            if candidate not in candidates:
+                candidates.append(candidate)
+        if not path.endswith(PYTHON_SUFFIXES):
+            return [_hand_edit(path, "differs from what ruff makes of its old version")]
+        comparisons = [find_differences(candidate, after) for candidate in candidates]
+        closest = min(comparisons, key=len)
+        return [_hand_edit(path, difference.message, difference.line) for difference in closest]
+
+    def _generate_ruff_outputs(self, path: str, source: bytes) -> Iterator[bytes]:
+        """Yield a source formatted, fixed, or both. Some fixes depend on a line's length, so the order counts."""
+        formatted = self._fixer.formatted(path, source)
+        yield formatted
+        yield self._fixer.converted(path, formatted)
+        fixed = self._fixer.fix(path, source)
+        yield fixed
+        yield self._fixer.formatted(path, fixed)
+        yield self._fixer.fix_and_format(path, source)
+
+    def _verify_config(self, path: str, before: bytes, after: bytes) -> list[Finding]:
+        """Verify the file with ruff's config. A batch changes only the exclude lists in it."""
+        try:
+            old_document = _parse_toml(before)
+            new_document = _parse_toml(after)
         except ValueError as error:
-            yield _edit(path, 1, f"can't be compared with its parent: {error}")
-            return
-        table = self.config.table_path
-        if _without(old, [table]) != _without(new, [table]):
-            yield _edit(path, 1, "changes settings other than ruff's")
-        was, now = (exclude_lists(dataclasses.replace(self.config, values=_at(it, table))) for it in (old, new))
-        for file in self.files:
-            if any(
-                later.excludes(file) and not earlier.excludes(file) for earlier, later in zip(was, now, strict=True)
-            ):
-                yield Finding(
-                    "changed-settings", "warning", path, 1, f"excludes {file} from ruff, which its parent didn't"
-                )
-                break
-        lists = [(*table, *key) for key in KEYS]
-        if _at(_without(old, lists), table) != _at(_without(new, lists), table):
-            message = "changes ruff's settings beyond its exclude lists, and the files were judged under the new ones"
-            yield Finding("changed-settings", "warning", path, 1, message)
+            return [_hand_edit(path, f"can't be compared with its old version: {error}")]
+
+        findings = []
+        ruff_key = self._config.table_path
+        if _without_keys(old_document, [ruff_key]) != _without_keys(new_document, [ruff_key]):
+            findings.append(_hand_edit(path, "changes settings other than ruff's"))
+
+        old_settings = _get_table(old_document, ruff_key)
+        new_settings = _get_table(new_document, ruff_key)
+        file = self._find_newly_excluded_file(old_settings, new_settings)
+        if file is not None:
+            findings.append(_changed_settings(path, f"excludes {file} from ruff, which its old version didn't"))
+        if _without_keys(old_settings, EXCLUDE_KEYS) != _without_keys(new_settings, EXCLUDE_KEYS):
+            message = "changes ruff's settings beyond its exclude lists, and the files were verified with the new ones"
+            findings.append(_changed_settings(path, message))
+        return findings
+
+    def _find_newly_excluded_file(self, old_settings: Table, new_settings: Table) -> str | None:
+        old_lists = read_exclude_lists(dataclasses.replace(self._config, values=old_settings))
+        new_lists = read_exclude_lists(dataclasses.replace(self._config, values=new_settings))
+        for file in self._ruff_files:
+            for old_list, new_list in zip(old_lists, new_lists, strict=True):
+                if new_list.excludes(file) and not old_list.excludes(file):
+                    return file
+        return None
 
 
-def _edit(path: str, line: int, message: str) -> Finding:
+def _hand_edit(path: str, message: str, line: int = 1) -> Finding:
     return Finding("hand-edit", "error", path, line, message)
 
 
-def _at(document: dict[str, Any], key: tuple[str, ...]) -> Any:
-    return _at(document.get(key[0], {}), key[1:]) if key else document
+def _changed_settings(path: str, message: str) -> Finding:
+    return Finding("changed-settings", "warning", path, 1, message)
 
 
-def _without(document: dict[str, Any], keys: list[tuple[str, ...]]) -> dict[str, Any]:
-    """Tables that this leaves empty go too."""
+def _parse_toml(content: bytes) -> Table:
+    return tomlkit.parse(content.decode("utf-8-sig")).unwrap()
+
+
+def _get_table(document: Table, key: Sequence[str]) -> Table:
+    """Return the table at a dotted key, or an empty one if there is none."""
+    table = document
+    for name in key:
+        table = table.get(name, {})
+    return table
+
+
+def _without_keys(document: Table, keys: Iterable[Sequence[str]]) -> Table:
+    """Return a copy of a document without some dotted keys."""
     rest = copy.deepcopy(document)
     for key in keys:
-        if not key:
-            return {}
-        _at(rest, key[:-1]).pop(key[-1], None)
-        for length in reversed(range(1, len(key))):
-            if not _at(rest, key[:length]):
-                _at(rest, key[: length - 1]).pop(key[length - 1], None)
+        _remove_key(rest, key)
     return rest
+
+
+def _remove_key(table: Table, key: Sequence[str]) -> None:
+    """Remove a dotted key, and each table that this leaves empty. The empty key stands for the whole table."""
+    if not key:
+        table.clear()
+        return
+    name, *inner_key = key
+    if name not in table:
+        return
+    if inner_key:
+        _remove_key(table[name], inner_key)
+    if not inner_key or not table[name]:
+        del table[name]

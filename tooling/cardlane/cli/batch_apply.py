@@ -1,4 +1,4 @@
-"""Take paths off ruff's exclude list, and commit their formatting apart from their fixes."""
+"""Take paths off ruff's exclude list, and commit their formatting and their fixes separately."""
 
 import argparse
 import os
@@ -16,8 +16,8 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
 
 
 def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]) -> int:
-    # Late, because the format hook loads this module for its options.
-    from cardlane.batches.apply import apply
+    # Imported late, because the format hook loads this module for its options.
+    from cardlane.batches.apply import apply_batch
 
     paths = [Path(os.path.relpath(path or ".", project.root)).as_posix() for path in options.paths]
-    return apply(project, paths, dry_run=options.dry_run, signoff=options.signoff)
+    return apply_batch(project, paths, dry_run=options.dry_run, signoff=options.signoff)

@@ -1,4 +1,4 @@
-"""Cut the files that ruff still excludes into reviewable batches, along folders."""
+"""Group the files that ruff still excludes by folder, into batches that are small enough to review."""
 
 import argparse
 import dataclasses
@@ -8,42 +8,67 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from cardlane.batches.plan import Batch, plan
+from cardlane.batches.plan import Batch, plan_batches
 from cardlane.config import Project
 from cardlane.errors import Status, UsageError
-from cardlane.findings import print_findings
+from cardlane.findings import Finding, print_findings
 from cardlane.text import one_line
 
 ARGUMENTS: dict[str, dict[str, Any]] = {
-    "--size": {"type": int, "default": 2000, "metavar": "LINES", "help": "the most changed lines in a batch; 2000"},
+    "--size": {
+        "type": int,
+        "default": 2000,
+        "metavar": "LINES",
+        "help": "the maximum number of changed lines in a batch; by default 2000",
+    },
     "--json": {"action": "store_true", "help": "print JSON, with every finding"},
 }
 
 
 def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]) -> int:
     if options.size < 1:
-        raise UsageError(f"--size is a number of lines, 1 or more, and not {options.size}.")
-    batches, unusable = plan(project, options.size)
+        raise UsageError(f"--size must be a number of lines, 1 or more. It is {options.size}.")
+    batches, unusable = plan_batches(project, options.size)
     if options.json:
-        as_dicts = {"batches": map(dataclasses.asdict, batches), "unusable": map(dataclasses.asdict, unusable)}
-        print(json.dumps({name: list(items) for name, items in as_dicts.items()}, indent=2))
-        return Status.PASSED
-    for number, batch in enumerate(batches, start=1):
-        print(f"Batch {number}: {len(batch.files)} files, {batch.lines} changed lines, {_remainder(batch)}")
-        print(
-            one_line(f"  cardlane batch apply {shlex.join('./' * path.startswith('-') + path for path in batch.paths)}")
-        )
-    if unusable:
-        print("These files stay excluded until a person mends them:")
-        print_findings(unusable, "text")
-    print(
-        f"{len(batches)} batches. Run their commands at the project's root."
-        if batches
-        else "Nothing is left to convert."
-    )
+        _print_json(batches, unusable)
+    else:
+        _print_text(batches, unusable)
     return Status.PASSED
 
 
-def _remainder(batch: Batch) -> str:
-    rules = ", ".join(f"{count} {rule}" for rule, count in Counter(it.rule for it in batch.findings).most_common())
-    return f"{len(batch.findings)} findings would remain" + (f" ({rules})" if rules else "")
+def _print_json(batches: Sequence[Batch], unusable: Sequence[Finding]) -> None:
+    document = {
+        "batches": [dataclasses.asdict(batch) for batch in batches],
+        "unusable": [dataclasses.asdict(finding) for finding in unusable],
+    }
+    print(json.dumps(document, indent=2))
+
+
+def _print_text(batches: Sequence[Batch], unusable: Sequence[Finding]) -> None:
+    for number, batch in enumerate(batches, start=1):
+        print(f"Batch {number}: {len(batch.files)} files, {batch.lines} changed lines, {_describe_findings(batch)}")
+        args = [_format_path_argument(path) for path in batch.paths]
+        print(one_line(f"  cardlane batch apply {shlex.join(args)}"))
+    if unusable:
+        print("These files stay excluded until you fix them by hand:")
+        print_findings(unusable, "text")
+    if batches:
+        print(f"{len(batches)} batches. Run their commands in the project's root.")
+    else:
+        print("Nothing is left to convert.")
+
+
+def _describe_findings(batch: Batch) -> str:
+    description = f"{len(batch.findings)} findings would remain"
+    if not batch.findings:
+        return description
+    count_by_rule = Counter(finding.rule for finding in batch.findings)
+    counts = ", ".join(f"{count} {rule}" for rule, count in count_by_rule.most_common())
+    return f"{description} ({counts})"
+
+
+def _format_path_argument(path: str) -> str:
+    """Write a path so that it can't be taken for an option."""
+    if path.startswith("-"):
+        return f"./{path}"
+    return path

@@ -1,10 +1,10 @@
-"""Carry the current branch across a batch, by fixing and formatting its commits before they are merged."""
+"""Rebase the current branch across a batch. Its commits are fixed and formatted before git merges them."""
 
 import argparse
 from collections.abc import Sequence
 from typing import Any
 
-from cardlane.batches.rebase import rebase
+from cardlane.batches.rebase import rebase_across_batch
 from cardlane.config import Project
 
 ARGUMENTS: dict[str, dict[str, Any]] = {
@@ -13,4 +13,4 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
 
 
 def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]) -> int:
-    return rebase(project, options.onto)
+    return rebase_across_batch(project, options.onto)

@@ -6,11 +6,10 @@ from typing import Any
 
 from cardlane.config import Project
 from cardlane.quality.lint import lint
-from cardlane.quality.scope import RUFF_PATH_OPTIONS
-from cardlane.quality.words import split_paths
+from cardlane.quality.paths import RUFF_PATH_OPTIONS, split_paths
 
 ARGUMENTS: dict[str, dict[str, Any]] = {
-    "paths": {"nargs": "*", "metavar": "PATH", "help": "without one, the whole project"},
+    "paths": {"nargs": "*", "metavar": "PATH", "help": "files or folders; by default the whole project"},
     "--since": {"metavar": "REV", "help": "only the files that this branch has changed since REV"},
 }
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from cardlane.config import Project
+from cardlane.quality.paths import split_paths
 from cardlane.quality.typecheck import MYPY_PATH_OPTIONS, typecheck
-from cardlane.quality.words import split_paths
 
 ARGUMENTS: dict[str, dict[str, Any]] = {
     "paths": {"nargs": "*", "metavar": "PATH", "help": "targets, in place of the configured ones"},
@@ -14,4 +14,5 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
 
 
 def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]) -> int:
-    return typecheck(project, *split_paths([*options.paths, *tool_args], MYPY_PATH_OPTIONS))
+    paths, mypy_options = split_paths([*options.paths, *tool_args], MYPY_PATH_OPTIONS)
+    return typecheck(project, paths, mypy_options)

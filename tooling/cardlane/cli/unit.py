@@ -6,8 +6,8 @@ from typing import Any
 
 from cardlane.config import Project
 from cardlane.lanes import require_settings_that_pytest_reads
-from cardlane.quality.unit import PYTEST_PATH_OPTIONS, PYTEST_TEXT_OPTIONS, unit
-from cardlane.quality.words import split_paths
+from cardlane.quality.paths import split_pytest_paths
+from cardlane.quality.unit import run_unit_tests
 
 ARGUMENTS: dict[str, dict[str, Any]] = {
     "paths": {"nargs": "*", "metavar": "PATH", "help": "tests, in place of the configured ones"},
@@ -16,6 +16,6 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
 
 
 def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]) -> int:
-    paths, pytest_options = split_paths([*options.paths, *tool_args], PYTEST_PATH_OPTIONS, PYTEST_TEXT_OPTIONS)
+    paths, pytest_options = split_pytest_paths([*options.paths, *tool_args])
     require_settings_that_pytest_reads([project.root], pytest_options)
-    return unit(project, paths, options.since, pytest_options)
+    return run_unit_tests(project, paths, options.since, pytest_options)

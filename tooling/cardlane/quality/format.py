@@ -1,4 +1,4 @@
-"""ruff's safe fixes and its formatting, until nothing changes."""
+"""Apply ruff's safe fixes and its formatter, until nothing changes."""
 
 from collections.abc import Sequence
 
@@ -6,37 +6,62 @@ from cardlane.config import Project
 from cardlane.errors import Status, UsageError
 from cardlane.files import replace_file
 from cardlane.findings import Finding, print_findings
+from cardlane.quality.paths import choose_ruff_paths
 from cardlane.quality.ruff.client import UnusableFileError
-from cardlane.quality.ruff.fixer import MOST_PASSES, UNSETTLED, SafeFixer
-from cardlane.quality.scope import chosen_paths
+from cardlane.quality.ruff.fixer import ENDLESS_CHANGES_MESSAGE, MOST_PASSES, SafeFixer
 
 
-def format_files(project: Project, named: Sequence[str], since: str | None, ruff_options: Sequence[str]) -> Status:
-    """Findings without a safe fix are `lint`'s to report. Only a file that can't be formatted is a failure here."""
-    tidier = SafeFixer(project, ruff_options)
-    if not (paths := chosen_paths(project, tidier.ruff, named, since)):
+def format_files(
+    project: Project, named_paths: Sequence[str], since: str | None, ruff_options: Sequence[str]
+) -> Status:
+    """Fix and format the files in place.
+
+    Only a file that can't be fixed or formatted is a failure. `lint` reports the findings that have no safe fix.
+    """
+    fixer = SafeFixer(project, ruff_options)
+    paths = choose_ruff_paths(project, fixer.ruff, named_paths, since)
+    if not paths:
         print(f"format: no file for ruff has changed since {since}")
         return Status.PASSED
-    for passes in range(MOST_PASSES):
-        has_fixed, unfixable = _fix(tidier, paths)
-        # The formatter moves no import, so it needs no shield.
-        has_formatted, unparsed = tidier.ruff.format_in_place(paths)
+
+    has_changed = False
+    for _ in range(MOST_PASSES):
+        has_fixed, fix_failures = _fix_in_place(fixer, paths)
+        # The formatter moves no import, so protected imports are safe from it.
+        has_formatted, format_failures = fixer.ruff.format_in_place(paths)
         if not has_fixed and not has_formatted:
-            print_findings(failures := [*unfixable, *unparsed])
-            verdict = "files were changed" if passes else "nothing to change"
-            print(f"format: {verdict}" + (f"; {len(failures)} files need a person" if failures else ""))
-            return Status.FAILED if failures else Status.PASSED
-    raise UsageError(f"{UNSETTLED}.")
+            return _report(fix_failures + format_failures, has_changed)
+        has_changed = True
+    raise UsageError(f"{ENDLESS_CHANGES_MESSAGE}.")
 
 
-def _fix(tidier: SafeFixer, paths: Sequence[str]) -> tuple[bool, list[Finding]]:
-    has_changed, failures = False, []
-    for path in dict.fromkeys(it.finding.path for it in tidier.ruff.check(paths) if it.has_safe_fix):
-        source = (tidier.ruff.root / path).read_bytes()
+def _fix_in_place(fixer: SafeFixer, paths: Sequence[str]) -> tuple[bool, list[Finding]]:
+    """Apply the safe fixes once. Return whether a file changed, and a finding for each file that can't be fixed."""
+    fixable_paths = [diagnostic.finding.path for diagnostic in fixer.ruff.check(paths) if diagnostic.has_safe_fix]
+    has_changed = False
+    failures = []
+    for path in dict.fromkeys(fixable_paths):
+        file = fixer.ruff.root / path
+        source = file.read_bytes()
         try:
-            if (result := tidier.fixed(path, source)) != source:
-                replace_file(tidier.ruff.root / path, result)
-                has_changed = True
+            fixed = fixer.fix(path, source)
         except UnusableFileError as error:
             failures.append(error.finding)
+            continue
+        if fixed != source:
+            replace_file(file, fixed)
+            has_changed = True
     return has_changed, failures
+
+
+def _report(failures: Sequence[Finding], has_changed: bool) -> Status:
+    print_findings(failures)
+    if has_changed:
+        summary = "format: files were changed"
+    else:
+        summary = "format: nothing to change"
+    if failures:
+        print(f"{summary}; {len(failures)} files must be fixed by hand")
+        return Status.FAILED
+    print(summary)
+    return Status.PASSED

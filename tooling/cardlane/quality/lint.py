@@ -1,72 +1,96 @@
-"""Every check, with one summary. Nothing is changed, and each check runs whatever the others find."""
+"""Run every check and print one summary. No file is changed, and each check runs even if another one fails."""
 
 import os
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
 
 from cardlane.config import Project
 from cardlane.errors import Status, tell
 from cardlane.findings import Finding, print_findings
 from cardlane.git import Repository
-from cardlane.quality.other_hooks import is_check_left_to_its_hook, other_hooks, run_other_hooks
+from cardlane.quality.other_hooks import is_check_left_to_its_hook, list_other_hooks, run_other_hooks
+from cardlane.quality.paths import choose_ruff_paths, relative_to_root, select_files_under
 from cardlane.quality.ruff.fixer import SafeFixer
-from cardlane.quality.scope import chosen_paths
 from cardlane.text import counted
 
 
-def lint(project: Project, named: Sequence[str], since: str | None, ruff_options: Sequence[str]) -> Status:
-    tidier = SafeFixer(project, ruff_options)
-    paths = chosen_paths(project, tidier.ruff, named, since)
-    checks: dict[str, list[Finding]] = {}
+def lint(project: Project, named_paths: Sequence[str], since: str | None, ruff_options: Sequence[str]) -> Status:
+    """Run ruff's checks, its format check, `cardlane check` and, if the config says so, the other hooks."""
+    fixer = SafeFixer(project, ruff_options)
+    paths = choose_ruff_paths(project, fixer.ruff, named_paths, since)
+    summary = []
+    findings_by_check = {}
     if paths:
-        checks["ruff check"] = _ruff_findings(tidier, paths)
-        checks["ruff format"] = tidier.ruff.unformatted(paths)
-    verdicts = [] if paths else [f"no file for ruff has changed since {since}"]
+        findings_by_check["ruff check"] = _run_ruff_check(fixer, paths)
+        findings_by_check["ruff format"] = fixer.ruff.check_format(paths)
+    else:
+        summary.append(f"no file for ruff has changed since {since}")
     if not is_check_left_to_its_hook(project):
-        checks["cardlane check"] = _own_findings(project, named, since)
-    print_findings([finding for found in checks.values() for finding in found])
-    verdicts += (f"{name} {_verdict(found)}" for name, found in checks.items())
-    has_failed = any(finding.severity == "error" for found in checks.values() for finding in found)
-    if (hooks := other_hooks(project)) and project.lint.pre_commit:
-        passed = run_other_hooks(project, named, since)
-        verdicts.append(f"pre-commit {'passed' if passed else 'failed'}")
-        has_failed |= not passed
-    elif hooks:
-        verdicts.append(
-            f"did not run {len(hooks)} other pre-commit hooks (tool.cardlane.lint.pre-commit = true runs them)"
-        )
-    print("lint: " + "; ".join(verdicts))
-    return Status.FAILED if has_failed else Status.PASSED
+        findings_by_check["cardlane check"] = _run_cardlane_check(project, named_paths, since)
+
+    all_findings = []
+    for name, findings in findings_by_check.items():
+        all_findings += findings
+        summary.append(f"{name} {_describe_result(findings)}")
+    print_findings(all_findings)
+    status = Status.PASSED
+    if _count_errors(all_findings):
+        status = Status.FAILED
+
+    hooks = list_other_hooks(project)
+    if hooks:
+        if not project.lint.pre_commit:
+            hint = "tool.cardlane.lint.pre-commit = true runs them"
+            summary.append(f"did not run {len(hooks)} other pre-commit hooks ({hint})")
+        elif run_other_hooks(project, named_paths, since):
+            summary.append("pre-commit passed")
+        else:
+            summary.append("pre-commit failed")
+            status = Status.FAILED
+    print("lint: " + "; ".join(summary))
+    return status
 
 
-def _verdict(findings: Sequence[Finding]) -> str:
-    if errors := sum(finding.severity == "error" for finding in findings):
-        return f"failed ({errors})"
-    return f"passed ({counted(len(findings), 'warning')})" if findings else "passed"
+def _run_ruff_check(fixer: SafeFixer, paths: Sequence[str]) -> list[Finding]:
+    """Return ruff's findings, without those about protected imports."""
+    diagnostics_by_path = defaultdict(list)
+    for diagnostic in fixer.ruff.check(paths):
+        diagnostics_by_path[diagnostic.finding.path].append(diagnostic)
+
+    findings = []
+    for path, diagnostics in diagnostics_by_path.items():
+        file = fixer.ruff.root / path
+        # A file that can't be read has a finding that says so.
+        if os.access(file, os.R_OK):
+            diagnostics = fixer.filter_diagnostics(path, file.read_bytes(), diagnostics)
+        findings += [diagnostic.finding for diagnostic in diagnostics]
+    return findings
 
 
-def _own_findings(project: Project, named: Sequence[str], since: str | None) -> list[Finding]:
-    # Imported late: the hook, which must start fast, mostly doesn't come here.
+def _run_cardlane_check(project: Project, named_paths: Sequence[str], since: str | None) -> list[Finding]:
+    """Return the findings of `cardlane check` that aren't in the baseline."""
+    # Imported late, because the hook must start fast and seldom comes here.
     from cardlane.checks import check
 
-    paths = [Path(os.path.relpath(path, project.root)).as_posix() for path in named] or ["."]
+    paths = relative_to_root(project, named_paths)
     if since is not None:
         repository = Repository(project.root)
-        changed = [*repository.changed_since(since), *repository.deleted_since(since)]
-        paths = [file for file in changed if any(Path(file).is_relative_to(path) for path in paths)]
-    outcome = check(project, paths)
-    for caution in outcome.cautions:
+        changed_files = repository.changed_since(since) + repository.deleted_since(since)
+        paths = select_files_under(changed_files, paths)
+    result = check(project, paths)
+    for caution in result.cautions:
         tell(caution)
-    return outcome.new
+    return result.new
 
 
-def _ruff_findings(tidier: SafeFixer, paths: Sequence[str]) -> list[Finding]:
-    by_file = defaultdict(list)
-    for diagnostic in tidier.ruff.check(paths):
-        by_file[diagnostic.finding.path].append(diagnostic)
-    for path, found in by_file.items():
-        # One that can't be read has a finding that says so.
-        if os.access(file := tidier.ruff.root / path, os.R_OK):
-            found[:] = tidier.without_protected(path, file.read_bytes(), found)
-    return [diagnostic.finding for found in by_file.values() for diagnostic in found]
+def _describe_result(findings: Sequence[Finding]) -> str:
+    errors = _count_errors(findings)
+    if errors:
+        return f"failed ({errors})"
+    if findings:
+        return f"passed ({counted(len(findings), 'warning')})"
+    return "passed"
+
+
+def _count_errors(findings: Sequence[Finding]) -> int:
+    return sum(finding.severity == "error" for finding in findings)

@@ -1,4 +1,4 @@
-"""The project's ruff, called on files or on one file's bytes."""
+"""Run the project's ruff, on files or on one file's content, and read its output."""
 
 import json
 import os
@@ -14,145 +14,209 @@ from typing import Any
 from cardlane.config import Project
 from cardlane.errors import UsageError
 from cardlane.findings import Finding
+from cardlane.git import error_text
 from cardlane.pythons.cached_env import environment_with
 from cardlane.pythons.pins import allows, wanted_requirement
 
-RUFF_ERROR = 2
+# ruff exits with 1 if it has findings, and with this if it can't run.
+ERROR_EXIT_CODE = 2
 PYTHON_SUFFIXES = (".py", ".pyi")
 CHECKED_SUFFIXES = (*PYTHON_SUFFIXES, ".ipynb")
-OPTIONS_IN_THE_WAY = (
-    *("-s", "--silent", "-o", "--output-file", "--statistics", "--show-files", "--show-settings", "-w", "--watch"),
-    *("--add-noqa", "--add-ignore", "--fix", "--fix-only", "--diff", "-e", "--exit-zero"),
+# These options of `ruff check` hide its findings or write to files.
+REFUSED_OPTIONS = (
+    "--add-ignore",
+    "--add-noqa",
+    "--diff",
+    "--exit-zero",
+    "--fix",
+    "--fix-only",
+    "--output-file",
+    "--show-files",
+    "--show-settings",
+    "--silent",
+    "--statistics",
+    "--watch",
+    "-e",
+    "-o",
+    "-s",
+    "-w",
 )
+# These variables would change the output that this module reads.
+OUTPUT_VARIABLES = ("RUFF_OUTPUT_FORMAT", "RUFF_OUTPUT_FILE", "FORCE_COLOR", "CLICOLOR_FORCE")
 
-_DIFF_START = re.compile(r"^--- (.+?)(:cell \d+)?\r?\n\+\+\+ \1\2?\r?\n@@ -(\d+).*\n((?: .*\n)*)", re.MULTILINE)
-_FAILED_FILE = re.compile(r"^error: Failed to (?:parse|read|format|write) (.+?)(?::(\d+):\d+)?: (.*)", re.MULTILINE)
+# The start of one file's diff, up to its first changed line.
+_DIFF_START = re.compile(
+    r"^--- (?P<path>.+?)(?P<cell>:cell \d+)?\r?\n"
+    r"\+\+\+ (?P=path)(?P=cell)?\r?\n"
+    r"@@ -(?P<line>\d+).*\n"
+    r"(?P<unchanged_lines>(?: .*\n)*)",
+    re.MULTILINE,
+)
+_FAILED_FILE = re.compile(
+    r"^error: Failed to (?:parse|read|format|write) (?P<path>.+?)(?::(?P<line>\d+):\d+)?: (?P<reason>.*)",
+    re.MULTILINE,
+)
 
 
 class UnusableFileError(Exception):
     """ruff can't work on one file, or can't do so safely."""
 
-    def __init__(self, path: str, line: int, why: str) -> None:
-        self.finding = Finding("unusable-file", "error", path, line, why)
+    def __init__(self, path: str, line: int, reason: str) -> None:
+        self.finding = _unusable_file_finding(path, line, reason)
 
 
 @dataclass(frozen=True)
 class Diagnostic:
+    """A finding of `ruff check`, with what cardlane needs to know about its fix."""
+
     finding: Finding
     last_line: int
     # The lines of its whole statement, and of all that its fix would rewrite.
-    reach: range
+    affected_lines: range
     has_safe_fix: bool
 
 
 @dataclass(frozen=True)
 class Ruff:
+    """One ruff program, run in a project's root. All paths are relative to that root."""
+
     program: str
     root: Path
     check_options: Sequence[str] = ()
-    # Without it, ruff works on a file that is named even if the config excludes it.
+    # If this is false, ruff works on a file that is named even if the config excludes it.
     honours_excludes: bool = True
 
     def __post_init__(self) -> None:
-        for word in self.check_options:
-            if word.partition("=")[0] in OPTIONS_IN_THE_WAY:
-                raise UsageError(f"{word} would hide ruff's findings or write to files.", "Call ruff itself for that.")
+        for arg in self.check_options:
+            option = arg.partition("=")[0]
+            if option in REFUSED_OPTIONS:
+                raise UsageError(f"{arg} would hide ruff's findings or write to files.", "Run ruff itself for that.")
 
     def check(self, paths: Sequence[str]) -> list[Diagnostic]:
-        return self._diagnostics(self._paths(paths))
+        """Run `ruff check` on files and folders, without fixing anything."""
+        return self._run_check(self._path_args(paths))
 
     def check_source(self, path: str, source: bytes) -> list[Diagnostic]:
-        return self._diagnostics(self._stdin(path), source)
+        """Run `ruff check` on a source, with the settings that apply to `path`."""
+        return self._run_check(self._stdin_args(path), source)
 
-    def fixed(self, path: str, source: bytes, unfixable: Sequence[str] = (), only: str | None = None) -> bytes:
-        spared = ["--config", f"lint.extend-unfixable={json.dumps(list(unfixable))}"] if unfixable else []
-        options = [*self.check_options, "--fix-only", "--no-unsafe-fixes", *([f"--fixable={only}"] if only else spared)]
-        return self._filtered("check", options, path, source)
+    def fix_source(self, path: str, source: bytes, unfixable: Sequence[str] = (), only: str | None = None) -> bytes:
+        """Return a source with the safe fixes applied: those of one rule `only`, or all but the `unfixable` ones."""
+        options = [*self.check_options, "--fix-only", "--no-unsafe-fixes"]
+        if only:
+            options.append(f"--fixable={only}")
+        elif unfixable:
+            options += ["--config", f"lint.extend-unfixable={json.dumps(list(unfixable))}"]
+        return self._transform("check", options, path, source)
 
-    def formatted(self, path: str, source: bytes) -> bytes:
-        return self._filtered("format", [], path, source)
+    def format_source(self, path: str, source: bytes) -> bytes:
+        """Return a source as ruff formats it."""
+        return self._transform("format", [], path, source)
 
-    def unformatted(self, paths: Sequence[str]) -> list[Finding]:
-        """By its diff, the one form of the answer that all releases share. Files that it can't parse are among them."""
-        done = self._call("format", ["--diff", *self._paths(paths)])
-        findings = {
-            path: Finding(
-                "format", "error", path, int(line) + context.count("\n"), "is not formatted; `nox -s format` mends it"
-            )
-            for written, _, line, context in reversed(_DIFF_START.findall(os.fsdecode(done.stdout)))
-            for path in [self._relative(written)]
-        }
-        return [*findings.values(), *self._failures(done, is_explained=bool(findings))]
+    def check_format(self, paths: Sequence[str]) -> list[Finding]:
+        """Return a finding for each file that isn't formatted, or that ruff can't parse."""
+        # The diff is the one form of the answer that all releases share.
+        process = self._run("format", ["--diff", *self._path_args(paths)])
+        findings = {}
+        for match in _DIFF_START.finditer(os.fsdecode(process.stdout)):
+            path = self._relative(match["path"])
+            line = int(match["line"]) + match["unchanged_lines"].count("\n")
+            # A notebook has a diff for each cell. The first one is enough.
+            if path not in findings:
+                findings[path] = Finding("format", "error", path, line, "is not formatted; `nox -s format` fixes that")
+        all_findings = [*findings.values(), *self._read_failed_files(process)]
+        if process.returncode != 0 and not all_findings:
+            raise _cannot_run_error(process)
+        return all_findings
 
     def format_in_place(self, paths: Sequence[str]) -> tuple[bool, list[Finding]]:
-        """Whether it changed a file, and a finding for each that it can't parse."""
-        done = self._call("format", self._paths(paths))
-        return b"reformatted" in done.stdout, self._failures(done, is_explained=False)
+        """Format files. Return whether one changed, and a finding for each file that ruff can't parse."""
+        process = self._run("format", self._path_args(paths))
+        failures = self._read_failed_files(process)
+        if process.returncode != 0 and not failures:
+            raise _cannot_run_error(process)
+        return b"reformatted" in process.stdout, failures
 
-    def files(self, lists: Mapping[str, Sequence[str]]) -> set[str]:
-        """Those that it would check under these exclude lists alone."""
-        settings = [f"--config={key}={json.dumps(entries, ensure_ascii=False)}" for key, entries in lists.items()]
-        done = self._call("check", ["--show-files", "--isolated", *settings])
-        if done.returncode:
-            raise self._refusal(done)
-        return {self._relative(line) for line in os.fsdecode(done.stdout).splitlines()}
+    def list_files(self, exclude_lists: Mapping[str, Sequence[str]]) -> set[str]:
+        """Return the files that ruff would check if these exclude lists were its only settings."""
+        args = ["--show-files", "--isolated"]
+        for key, entries in exclude_lists.items():
+            args.append(f"--config={key}={json.dumps(entries, ensure_ascii=False)}")
+        process = self._run("check", args)
+        if process.returncode != 0:
+            raise _cannot_run_error(process)
+        return {self._relative(line) for line in os.fsdecode(process.stdout).splitlines()}
 
-    def suffixes(self) -> tuple[str, ...]:
-        """Newer releases format the code in Markdown too."""
-        sample = self._call("format", ["--isolated", "--stdin-filename=sample.md", "-"], b"```python\nx=1\n```\n")
-        return (*CHECKED_SUFFIXES, ".md") if b"x = 1" in sample.stdout else CHECKED_SUFFIXES
+    def find_suffixes(self) -> tuple[str, ...]:
+        """Return the suffixes of the files that this ruff works on. Newer releases format the code in Markdown too."""
+        process = self._run("format", ["--isolated", "--stdin-filename=sample.md", "-"], b"```python\nx=1\n```\n")
+        if b"x = 1" in process.stdout:
+            return (*CHECKED_SUFFIXES, ".md")
+        return CHECKED_SUFFIXES
 
-    def _failures(self, done: "subprocess.CompletedProcess[bytes]", is_explained: bool) -> list[Finding]:
-        failed = _FAILED_FILE.findall(os.fsdecode(done.stderr))
-        if done.returncode and not failed and not is_explained:
-            raise self._refusal(done)
-        return [UnusableFileError(self._relative(path), int(line or 1), why).finding for path, line, why in failed]
-
-    def _diagnostics(self, words: Sequence[str], source: bytes = b"") -> list[Diagnostic]:
+    def _run_check(self, args: Sequence[str], source: bytes = b"") -> list[Diagnostic]:
         options = [*self.check_options, "--no-fix", "--no-fix-only", "--output-format=json"]
-        if (done := self._call("check", [*options, *words], source)).returncode >= RUFF_ERROR:
-            raise self._refusal(done)
+        process = self._run("check", [*options, *args], source)
+        if process.returncode >= ERROR_EXIT_CODE:
+            raise _cannot_run_error(process)
+        if process.returncode == 0 and not process.stdout:
+            return []
         try:
-            found = json.loads(done.stdout or ("[]" if not done.returncode else ""))
+            records = json.loads(process.stdout)
         except ValueError:
             raise UsageError(f"With {' '.join(self.check_options)}, ruff doesn't list its findings.") from None
-        return [
-            Diagnostic(
-                Finding(
-                    it["code"] or "invalid-syntax",
-                    "error",
-                    self._relative(it["filename"]),
-                    it["location"]["row"],
-                    it["message"],
-                ),
-                last_line=it["end_location"]["row"],
-                reach=_reach(it),
-                has_safe_fix=bool(it["fix"]) and it["fix"]["applicability"] == "safe",
-            )
-            for it in found
-        ]
+        return [self._read_diagnostic(record) for record in records]
 
-    def _filtered(self, command: str, options: Sequence[str], path: str, source: bytes) -> bytes:
-        done = self._call(command, [*options, *self._stdin(path)], source)
-        if failure := _FAILED_FILE.search(os.fsdecode(done.stderr)):
-            raise UnusableFileError(path, int(failure[2] or 1), failure[3])
-        if not done.returncode:
-            return done.stdout
+    def _read_diagnostic(self, record: dict[str, Any]) -> Diagnostic:
+        finding = Finding(
+            rule=record["code"] or "invalid-syntax",
+            severity="error",
+            path=self._relative(record["filename"]),
+            line=record["location"]["row"],
+            message=record["message"],
+        )
+        fix = record["fix"] or {}
+        rows = []
+        for span in (record, *fix.get("edits", ())):
+            rows += [span["location"]["row"], span["end_location"]["row"]]
+        # For a finding inside a long statement, the line for a `noqa` is the statement's first.
+        first_row = min(*rows, record["noqa_row"] or finding.line)
+        return Diagnostic(
+            finding,
+            last_line=record["end_location"]["row"],
+            affected_lines=range(first_row, max(rows) + 1),
+            has_safe_fix=fix.get("applicability") == "safe",
+        )
+
+    def _read_failed_files(self, process: subprocess.CompletedProcess[bytes]) -> list[Finding]:
+        findings = []
+        for match in _FAILED_FILE.finditer(os.fsdecode(process.stderr)):
+            path = self._relative(match["path"])
+            findings.append(_unusable_file_finding(path, int(match["line"] or 1), match["reason"]))
+        return findings
+
+    def _transform(self, command: str, options: Sequence[str], path: str, source: bytes) -> bytes:
+        """Send a source through ruff's stdin, and return what ruff makes of it."""
+        process = self._run(command, [*options, *self._stdin_args(path)], source)
+        failures = self._read_failed_files(process)
+        if failures:
+            raise UnusableFileError(path, failures[0].line, failures[0].message)
+        if process.returncode == 0:
+            return process.stdout
         try:
             source.decode()
         except UnicodeDecodeError:
             raise UnusableFileError(path, 1, "is not UTF-8, the only encoding that ruff reads") from None
-        raise self._refusal(done)
+        raise _cannot_run_error(process)
 
-    def _call(self, command: str, words: Sequence[str], source: bytes = b"") -> "subprocess.CompletedProcess[bytes]":
-        env = {
-            name: value
-            for name, value in os.environ.items()
-            if name not in ("RUFF_OUTPUT_FORMAT", "RUFF_OUTPUT_FILE", "FORCE_COLOR", "CLICOLOR_FORCE")
-        }
-        excludes = "--force-exclude" if self.honours_excludes else "--no-force-exclude"
+    def _run(self, command: str, args: Sequence[str], source: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+        env = {name: value for name, value in os.environ.items() if name not in OUTPUT_VARIABLES}
+        if self.honours_excludes:
+            exclude_option = "--force-exclude"
+        else:
+            exclude_option = "--no-force-exclude"
         return subprocess.run(
-            [self.program, command, "--no-cache", excludes, *words],
+            [self.program, command, "--no-cache", exclude_option, *args],
             cwd=self.root,
             env=env,
             input=source,
@@ -160,36 +224,39 @@ class Ruff:
             check=False,
         )
 
-    def _paths(self, paths: Sequence[str]) -> list[str]:
-        # Absolute, or ruff would take `-x.py` for an option and `@x.py` for a file of arguments.
+    def _path_args(self, paths: Sequence[str]) -> list[str]:
+        # They are absolute, or ruff would take `-x.py` for an option and `@x.py` for a file of arguments.
         return [str(self.root / path) for path in paths]
 
-    def _stdin(self, path: str) -> list[str]:
+    def _stdin_args(self, path: str) -> list[str]:
         return [f"--stdin-filename={self.root / path}", "-"]
 
     def _relative(self, path: str) -> str:
         return Path(os.path.relpath(self.root / path, self.root)).as_posix()
 
-    def _refusal(self, done: "subprocess.CompletedProcess[bytes]") -> UsageError:
-        return UsageError(f"ruff can't run:\n{done.stderr.decode(errors='replace').strip()}")
+
+def _unusable_file_finding(path: str, line: int, reason: str) -> Finding:
+    return Finding("unusable-file", "error", path, line, reason)
 
 
-def _reach(diagnostic: dict[str, Any]) -> range:
-    spans = [diagnostic, *(diagnostic["fix"] or {}).get("edits", ())]
-    rows = [span[end]["row"] for span in spans for end in ("location", "end_location")]
-    return range(min(*rows, diagnostic["noqa_row"] or rows[0]), max(rows) + 1)
+def _cannot_run_error(process: subprocess.CompletedProcess[bytes]) -> UsageError:
+    return UsageError(f"ruff can't run:\n{error_text(process)}")
 
 
 def find_ruff(project: Project) -> str:
-    """An installed one of the right version comes first."""
-    wanted = wanted_requirement(project, "ruff")
-    for folders in (os.path.dirname(sys.executable), None):
-        if (program := shutil.which("ruff", path=folders)) and _has_version(program, wanted):
-            return program
-    return str(environment_with("ruff", [wanted]).with_stem("ruff"))
+    """Return a ruff program of the project's version: one that is installed, or else one in cardlane's cache."""
+    requirement = wanted_requirement(project, "ruff")
+    beside_python = shutil.which("ruff", path=os.path.dirname(sys.executable))
+    if beside_python and _meets_requirement(beside_python, requirement):
+        return beside_python
+    on_path = shutil.which("ruff")
+    if on_path and _meets_requirement(on_path, requirement):
+        return on_path
+    python = environment_with("ruff", [requirement])
+    return str(python.with_stem("ruff"))
 
 
-def _has_version(program: str, wanted: str) -> bool:
-    said = subprocess.run([program, "--version"], capture_output=True, text=True, check=False).stdout
-    version = re.match(r"ruff ([0-9]+(?:\.[0-9]+)+)", said)
-    return version is not None and allows(wanted, version[1])
+def _meets_requirement(program: str, requirement: str) -> bool:
+    process = subprocess.run([program, "--version"], capture_output=True, text=True, check=False)
+    match = re.match(r"ruff ([0-9]+(?:\.[0-9]+)+)", process.stdout)
+    return match is not None and allows(requirement, match[1])

@@ -1,4 +1,4 @@
-"""What ruff makes of one file, with protected imports left where they are."""
+"""Check, fix and format one file's content with ruff, and leave its protected imports where they are."""
 
 import ast
 import copy
@@ -17,122 +17,192 @@ from cardlane.quality.ruff.client import (
     UnusableFileError,
     find_ruff,
 )
-from cardlane.quality.ruff.noqa import SHIELDED_RULES, SORTING_RULE, TemporaryNoqa, with_lasting_comment
+from cardlane.quality.ruff.noqa import SORTING_RULE, SUPPRESSED_RULES, TemporaryNoqa, add_permanent_noqa
 from cardlane.quality.ruff.protected_imports import ProtectedImport, Protection
 
 MOST_PASSES = 10
-UNSETTLED = "ruff's fixes and its formatter keep undoing each other; check the selected rules"
-# The rules that have fixes, for a file in which single imports can't be told apart.
-FIXING_RULES = (SORTING_RULE, "F401", "F811")
+ENDLESS_CHANGES_MESSAGE = "ruff's fixes and its formatter keep undoing each other; check the selected rules"
+# The fixes of these rules delete or move imports. They are turned off for a file whose imports can't be marked.
+IMPORT_FIXING_RULES = (SORTING_RULE, "F401", "F811")
+
+_QUOTE_BEFORE_COMMENT = re.compile(rb"[^#]*['\"]")
 
 
 class SafeFixer:
+    """The project's ruff, with its protected imports kept.
+
+    A "plain" ruff, below, is one that sees the file without cardlane's temporary comments.
+    """
+
     def __init__(self, project: Project, check_options: Sequence[str] = ()) -> None:
         self.ruff = Ruff(find_ruff(project), project.root, check_options)
         self.protection = Protection(project.lint.protected_imports)
 
     def ignoring_excludes(self) -> "SafeFixer":
-        twin = copy.copy(self)
-        twin.ruff = dataclasses.replace(self.ruff, honours_excludes=False)
-        return twin
+        """Return a copy that also works on the files that ruff's config excludes."""
+        fixer = copy.copy(self)
+        fixer.ruff = dataclasses.replace(self.ruff, honours_excludes=False)
+        return fixer
 
-    def without_protected(self, path: str, source: bytes, found: Sequence[Diagnostic]) -> list[Diagnostic]:
-        """Of what a plain ruff found in the file, that which is left once its protected imports stay as they are."""
-        lines = source.splitlines()
-        reached = [lines[it.reach.start - 1 : it.reach.stop - 1] for it in found if it.finding.rule in SHIELDED_RULES]
-        is_far = path.endswith(PYTHON_SUFFIXES) and not any(
-            self.protection.may_apply(path, b"\n".join(it)) for it in reached
-        )
-        if is_far or (imports := self._imports(path, source)) == []:
-            return list(found)
+    def check(self, path: str, source: bytes) -> list[Finding]:
+        """Return ruff's findings for a source, without those about protected imports."""
+        diagnostics = self.filter_diagnostics(path, source, self._check_plainly(path, source))
+        return [diagnostic.finding for diagnostic in diagnostics]
+
+    def filter_diagnostics(self, path: str, source: bytes, diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
+        """Take what a plain ruff found in a file, and return what is still wrong if its protected imports stay."""
+        if not self._may_affect_protected_imports(path, source, diagnostics):
+            return list(diagnostics)
+        imports = self._find_markable_imports(path, source)
         if imports is None:
-            return [it for it in found if it.finding.rule not in FIXING_RULES]
-        shielded = self.ruff.check_source(path, TemporaryNoqa(source, imports).source)
-        rules = set(SHIELDED_RULES)
-        if self._plainly_sorted(path, source) is not None:
-            rules.remove(SORTING_RULE)
-        return [it for it in found if it.finding.rule not in rules] + [
-            it for it in shielded if it.finding.rule in rules
-        ]
+            return [diagnostic for diagnostic in diagnostics if diagnostic.finding.rule not in IMPORT_FIXING_RULES]
+        if not imports:
+            return list(diagnostics)
 
-    def findings(self, path: str, source: bytes) -> list[Finding]:
-        found = self.ruff.check_source(path, source) if path.endswith(CHECKED_SUFFIXES) else []
-        return [it.finding for it in self.without_protected(path, source, found)]
+        # For these rules, a second run of ruff decides, which sees the protected imports marked.
+        rules = set(SUPPRESSED_RULES)
+        if self._sort_plainly(path, source) is not None:
+            rules.remove(SORTING_RULE)
+        marked_diagnostics = self.ruff.check_source(path, TemporaryNoqa(source, imports).source)
+        remaining = [diagnostic for diagnostic in diagnostics if diagnostic.finding.rule not in rules]
+        remaining += [diagnostic for diagnostic in marked_diagnostics if diagnostic.finding.rule in rules]
+        return remaining
 
     def formatted(self, path: str, source: bytes) -> bytes:
-        return self.ruff.formatted(path, source)
+        """Return a source as ruff formats it."""
+        return self.ruff.format_source(path, source)
 
-    def fixed(self, path: str, source: bytes) -> bytes:
+    def fix(self, path: str, source: bytes) -> bytes:
+        """Return a source with ruff's safe fixes applied."""
         if not path.endswith(CHECKED_SUFFIXES):
             return source
-        if not (imports := self._imports(path, source)):
-            return self.ruff.fixed(path, source, unfixable=FIXING_RULES if imports is None else ())
-        shield = TemporaryNoqa(source, imports)
-        result = shield.removed_from(self.ruff.fixed(path, shield.source))
-        if _names(self._imports(path, result) or ()) != _names(imports):
-            why = "ruff's fixes would drop or move a protected import with the code around it; fix that by hand"
-            raise UnusableFileError(path, imports[0].first_line, why)
-        # The shield also changes the blank lines around an import, which a plain ruff would only change back.
-        return self._plainly_sorted(path, result) or result
+        imports = self._find_markable_imports(path, source)
+        if imports is None:
+            return self.ruff.fix_source(path, source, unfixable=IMPORT_FIXING_RULES)
+        if not imports:
+            return self.ruff.fix_source(path, source)
 
-    def tidied(self, path: str, source: bytes) -> bytes:
-        """A fix can spoil the formatting, and formatting can allow another fix."""
-        return _settled(path, source, lambda text: self.formatted(path, self.fixed(path, text)))
+        noqa = TemporaryNoqa(source, imports)
+        fixed = noqa.remove_from(self.ruff.fix_source(path, noqa.source))
+        remaining_imports = self._find_markable_imports(path, fixed) or []
+        if _list_names(remaining_imports) != _list_names(imports):
+            reason = "ruff's fixes would delete or move a protected import with the code around it; fix that by hand"
+            raise UnusableFileError(path, imports[0].first_line, reason)
+        # The comments also change the blank lines around an import, which a plain ruff would only change back.
+        return self._sort_plainly(path, fixed) or fixed
+
+    def fix_and_format(self, path: str, source: bytes) -> bytes:
+        """Fix and format until nothing changes. A fix can spoil the format, and formatting can allow another fix."""
+
+        def run_once(text: bytes) -> bytes:
+            return self.formatted(path, self.fix(path, text))
+
+        return _repeat_until_stable(run_once, path, source)
 
     def converted(self, path: str, formatted: bytes) -> bytes:
-        """Tidied, with comments on those protected imports that a plain ruff would delete or move."""
-        return _settled(path, formatted, lambda text: self._commented(path, self.tidied(path, text)))
+        """Fix and format a source, and add comments to the protected imports that a plain ruff would delete or move."""
 
-    def require_lasting_protection(self, path: str, source: bytes) -> None:
-        if self._imports(path, source) is None:
-            for found in self.ruff.check_source(path, source) if path.endswith(CHECKED_SUFFIXES) else ():
-                if found.finding.rule in FIXING_RULES:
-                    why = "may have protected imports, which can't be marked in a notebook or in syntax that is newer"
-                    cure = f"than cardlane's Python; settle its {found.finding.rule} by hand first"
-                    raise UnusableFileError(path, found.finding.line, f"{why} {cure}")
+        def run_once(text: bytes) -> bytes:
+            return self._add_permanent_comments(path, self.fix_and_format(path, text))
 
-    def _plainly_sorted(self, path: str, source: bytes) -> bytes | None:
-        """None where sorting would move an import past a protected one."""
-        result = self.ruff.fixed(path, source, only=SORTING_RULE)
-        is_harmless = result == source or self.protection.order(path, result) == self.protection.order(path, source)
-        return result if is_harmless else None
+        return _repeat_until_stable(run_once, path, formatted)
 
-    def _commented(self, path: str, source: bytes) -> bytes:
-        imports = self._imports(path, source) or ()
-        found = (
-            [it for it in self.ruff.check_source(path, source) if it.finding.rule in SHIELDED_RULES] if imports else []
-        )
+    def require_permanent_protection(self, path: str, source: bytes) -> None:
+        """Raise `UnusableFileError` if a plain ruff would change imports in a file that can't get the comments."""
+        if self._find_markable_imports(path, source) is not None:
+            return
+        for diagnostic in self._check_plainly(path, source):
+            finding = diagnostic.finding
+            if finding.rule in IMPORT_FIXING_RULES:
+                reason = (
+                    "may have protected imports, which can't be marked in a notebook or in syntax that is newer "
+                    f"than cardlane's Python; fix this {finding.rule} by hand first"
+                )
+                raise UnusableFileError(path, finding.line, reason)
+
+    def _check_plainly(self, path: str, source: bytes) -> list[Diagnostic]:
+        if not path.endswith(CHECKED_SUFFIXES):
+            return []
+        return self.ruff.check_source(path, source)
+
+    def _may_affect_protected_imports(self, path: str, source: bytes, diagnostics: Sequence[Diagnostic]) -> bool:
+        """Look only at the lines of the diagnostics, so that most files need no parsing and no second run of ruff."""
+        if not path.endswith(PYTHON_SUFFIXES):
+            # A notebook's line numbers aren't those of its file.
+            return True
+        lines = source.splitlines()
+        for diagnostic in diagnostics:
+            if diagnostic.finding.rule in SUPPRESSED_RULES:
+                numbers = diagnostic.affected_lines
+                affected_text = b"\n".join(lines[numbers.start - 1 : numbers.stop - 1])
+                if self.protection.may_apply(path, affected_text):
+                    return True
+        return False
+
+    def _sort_plainly(self, path: str, source: bytes) -> bytes | None:
+        """Sort the imports as a plain ruff does. Return None if that would move an import across a protected one."""
+        sorted_source = self.ruff.fix_source(path, source, only=SORTING_RULE)
+        if sorted_source == source:
+            return source
+        if self.protection.read_order(path, sorted_source) == self.protection.read_order(path, source):
+            return sorted_source
+        return None
+
+    def _add_permanent_comments(self, path: str, source: bytes) -> bytes:
+        """Add a comment to each protected import that a plain ruff has a finding for."""
+        imports = self._find_markable_imports(path, source)
+        if not imports:
+            return source
+        diagnostics = self.ruff.check_source(path, source)
         for statement in imports:
-            over_it = (
-                it for it in found if it.finding.line <= statement.last_line and statement.first_line <= it.last_line
-            )
-            if rules := {it.finding.rule for it in over_it}:
-                source = with_lasting_comment(source, statement.first_line, rules)
+            rules = {diagnostic.finding.rule for diagnostic in diagnostics if _overlap(diagnostic, statement)}
+            rules.intersection_update(SUPPRESSED_RULES)
+            if rules:
+                source = add_permanent_noqa(source, statement.first_line, rules)
         return source
 
-    def _imports(self, path: str, source: bytes) -> list[ProtectedImport] | None:
-        """None for a file that may have some and can't be shielded: a notebook, or syntax newer than our Python."""
+    def _find_markable_imports(self, path: str, source: bytes) -> list[ProtectedImport] | None:
+        """Return a file's protected imports, or None if it may have some that can't be marked with comments.
+
+        That is so for a notebook, and for syntax that is newer than this Python.
+        """
+        if not self.protection.may_apply(path, source):
+            return []
         if not path.endswith(PYTHON_SUFFIXES):
-            return None if self.protection.may_apply(path, source) else []
+            return None
         try:
-            imports = self.protection.imports(path, source)
-            lines = source.splitlines()
-            # Only where an import shares its line could a comment land inside a string.
-            if any(re.match(rb"[^#]*['\"]", lines[it.first_line - 1]) for it in imports):
-                before, after = (parse_python(text) for text in (source, TemporaryNoqa(source, imports).source))
-                return imports if ast.dump(before) == ast.dump(after) else None
+            imports = self.protection.find_imports(path, source)
+            if _would_comments_change_code(source, imports):
+                return None
         except SyntaxError:
             return None
         return imports
 
 
-def _names(imports: Sequence[ProtectedImport]) -> list[str]:
-    return [name for statement in imports for name in statement.names]
+def _would_comments_change_code(source: bytes, imports: Sequence[ProtectedImport]) -> bool:
+    # A comment can land inside a string only where an import shares its line with one.
+    lines = source.splitlines()
+    if not any(_QUOTE_BEFORE_COMMENT.match(lines[statement.first_line - 1]) for statement in imports):
+        return False
+    marked_source = TemporaryNoqa(source, imports).source
+    return ast.dump(parse_python(source)) != ast.dump(parse_python(marked_source))
 
 
-def _settled(path: str, source: bytes, step: Callable[[bytes], bytes]) -> bytes:
+def _overlap(diagnostic: Diagnostic, statement: ProtectedImport) -> bool:
+    return diagnostic.finding.line <= statement.last_line and statement.first_line <= diagnostic.last_line
+
+
+def _list_names(imports: Sequence[ProtectedImport]) -> list[str]:
+    names: list[str] = []
+    for statement in imports:
+        names += statement.names
+    return names
+
+
+def _repeat_until_stable(step: Callable[[bytes], bytes], path: str, source: bytes) -> bytes:
     for _ in range(MOST_PASSES):
-        if (result := step(source)) == source:
+        result = step(source)
+        if result == source:
             return source
         source = result
-    raise UnusableFileError(path, 1, UNSETTLED)
+    raise UnusableFileError(path, 1, ENDLESS_CHANGES_MESSAGE)

@@ -1,4 +1,4 @@
-"""The comments that keep ruff's hands off a protected import."""
+"""Write the comments that make ruff keep a protected import."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -6,65 +6,102 @@ from collections.abc import Collection, Sequence
 from cardlane.quality.ruff.protected_imports import ProtectedImport
 
 SORTING_RULE = "I001"
-# The rules that delete an import, split it from its comment or move it, or ask a person to.
+# The rules that delete an import, split it from its comment or move it, or ask the user to do so.
 NOQA_RULES = ("F401", "F811", "E401", "E402", "PLC0415", "TC001", "TC002")
 UNUSED_NOQA_RULE = "RUF100"
-SHIELDED_RULES = (SORTING_RULE, *NOQA_RULES, UNUSED_NOQA_RULE)
+SUPPRESSED_RULES = (SORTING_RULE, *NOQA_RULES, UNUSED_NOQA_RULE)
 
-_NOQA = re.compile(rb"#\s*noqa\b(?P<list>:\s*[A-Z]+[0-9]+(?:[,\s]+[A-Z]+[0-9]+)*)?", re.IGNORECASE)
-_SHIELD = re.compile(rb"  # noqa[^\r\n]*# cardlane-shield (\d+)")
-_PADDING = re.compile(rb"^# cardlane-padding\r?\n", re.MULTILINE)
+_ISORT_SKIP = b"  # isort: skip"
+_NOQA = re.compile(rb"#\s*noqa\b(?P<rules>:\s*[A-Z]+[0-9]+(?:[,\s]+[A-Z]+[0-9]+)*)?", re.IGNORECASE)
+_TEMPORARY_COMMENT = re.compile(rb"  # noqa[^\r\n]*# cardlane-shield (?P<number>\d+)")
+_PADDING_LINE = re.compile(rb"^# cardlane-padding\r?\n", re.MULTILINE)
 
 
 class TemporaryNoqa:
-    """A source whose protected imports carry comments for one call to ruff. Its lines keep their numbers."""
+    """Comments on the protected imports of a source, for one run of ruff.
+
+    `source` is the source with those comments. Its lines keep their numbers.
+    """
 
     def __init__(self, source: bytes, imports: Sequence[ProtectedImport]) -> None:
+        # Each temporary comment replaces the line's own comment, and has that one's position in this list.
+        self._original_comments: list[bytes] = []
         lines = source.splitlines(keepends=True)
-        self._comments: list[bytes] = []
-        for first, last in {(it.first_line - 1, it.last_line) for it in imports}:
-            # A line that ends in a backslash can't carry a comment.
-            joined = 0
-            while (
-                first + joined + 1 < last and lines[first].rstrip(b"\r\n").endswith(b"\\") and b"#" not in lines[first]
-            ):
-                joined += 1
-                lines[first] = lines[first].rstrip(b"\r\n")[:-1].rstrip() + b" " + lines[first + joined].lstrip()
-                lines[first] += b"" if lines[first].endswith(b"\n") else b"\n"
-                lines[first + joined] = b"# cardlane-padding\n"
-            code, comment, ending = _split(lines[first])
-            own = _NOQA.search(comment)
-            # The last rule keeps ruff from removing the comment as unused.
-            noqa = _with_noqa(b"  # noqa" + (own["list"] or b"") if own else b"", (*NOQA_RULES, UNUSED_NOQA_RULE))
-            lines[first] = code + noqa + b"  # isort: skip  # cardlane-shield %d" % len(self._comments) + ending
-            self._comments.append(comment)
+        line_ranges = {(statement.first_line, statement.last_line) for statement in imports}
+        for first_line, last_line in line_ranges:
+            _join_continued_lines(lines, first_line, last_line)
+            lines[first_line - 1] = self._replace_comment(lines[first_line - 1])
         self.source = b"".join(lines)
 
-    def removed_from(self, source: bytes) -> bytes:
-        return _PADDING.sub(b"", _SHIELD.sub(lambda match: self._comments[int(match[1])], source))
+    def remove_from(self, source: bytes) -> bytes:
+        """Take ruff's output, and put the original comments back."""
+        source = _TEMPORARY_COMMENT.sub(self._find_original_comment, source)
+        return _PADDING_LINE.sub(b"", source)
+
+    def _replace_comment(self, line: bytes) -> bytes:
+        code, comment, ending = _split_line(line)
+        number = len(self._original_comments)
+        self._original_comments.append(comment)
+
+        noqa = b""
+        own_noqa = _NOQA.search(comment)
+        if own_noqa:
+            noqa = b"  # noqa" + (own_noqa["rules"] or b"")
+        # The last rule keeps ruff from removing the comment as unused.
+        noqa = _add_rules(noqa, (*NOQA_RULES, UNUSED_NOQA_RULE))
+        return code + noqa + _ISORT_SKIP + b"  # cardlane-shield %d" % number + ending
+
+    def _find_original_comment(self, match: re.Match[bytes]) -> bytes:
+        return self._original_comments[int(match["number"])]
 
 
-def with_lasting_comment(source: bytes, line_number: int, rules: Collection[str]) -> bytes:
-    """For the import that starts on this line, so that a plain ruff keeps it too."""
+def add_permanent_noqa(source: bytes, line_number: int, rules: Collection[str]) -> bytes:
+    """Turn some rules off for the import that starts on a line, so that ruff keeps it without cardlane too."""
     lines = source.splitlines(keepends=True)
-    code, comment, ending = _split(lines[line_number - 1])
-    comment = _with_noqa(comment, [rule for rule in NOQA_RULES if rule in rules])
-    lines[line_number - 1] = code + comment + (b"  # isort: skip" if SORTING_RULE in rules else b"") + ending
+    code, comment, ending = _split_line(lines[line_number - 1])
+    comment = _add_rules(comment, [rule for rule in NOQA_RULES if rule in rules])
+    if SORTING_RULE in rules:
+        comment += _ISORT_SKIP
+    lines[line_number - 1] = code + comment + ending
     return b"".join(lines)
 
 
-def _split(line: bytes) -> tuple[bytes, bytes, bytes]:
-    """The code, the comment with the space before it, and the line's ending. An import holds no string."""
+def _join_continued_lines(lines: list[bytes], first_line: int, last_line: int) -> None:
+    """Join a statement's first line with those that continue it, because no comment can follow a backslash.
+
+    A padding comment takes the place of each line that is moved up.
+    """
+    first = first_line - 1
+    for index in range(first + 1, last_line):
+        text = lines[first].rstrip(b"\r\n")
+        if not text.endswith(b"\\") or b"#" in text:
+            return
+        joined = text.removesuffix(b"\\").rstrip() + b" " + lines[index].lstrip()
+        if not joined.endswith(b"\n"):
+            joined += b"\n"
+        lines[first] = joined
+        lines[index] = b"# cardlane-padding\n"
+
+
+def _split_line(line: bytes) -> tuple[bytes, bytes, bytes]:
+    """Split an import's line into the code, the comment with the spaces before it, and the line ending."""
     text = line.rstrip(b"\r\n")
+    ending = line[len(text) :]
+    # An import has no string in it, so the first `#` starts the comment.
     code = text.partition(b"#")[0].rstrip()
-    return code, text[len(code) :], line[len(text) :]
+    comment = text[len(code) :]
+    return code, comment, ending
 
 
-def _with_noqa(comment: bytes, rules: Sequence[str]) -> bytes:
-    """ruff reads only a line's first `noqa`, so the rules join one that is there."""
-    listed = ", ".join(rules).encode()
+def _add_rules(comment: bytes, rules: Sequence[str]) -> bytes:
+    """Add rules to a comment's `noqa`, or add a `noqa` if it has none. ruff reads only a line's first `noqa`."""
     if not rules:
         return comment
-    if (own := _NOQA.search(comment)) is None:
-        return comment.rstrip() + b"  # noqa: " + listed
-    return comment[: own.end()] + b", " + listed + comment[own.end() :] if own["list"] else comment
+    rule_list = ", ".join(rules).encode()
+    noqa = _NOQA.search(comment)
+    if noqa is None:
+        return comment.rstrip() + b"  # noqa: " + rule_list
+    if not noqa["rules"]:
+        # Without a list, it turns off all rules already.
+        return comment
+    return comment[: noqa.end()] + b", " + rule_list + comment[noqa.end() :]
