@@ -1,6 +1,15 @@
+"""`batch rebase`, in real repositories with the real ruff. Branch `main` has a batch, and branch `work` doesn't."""
+
 import pytest
 
-CONFIG = '[tool.ruff]\nexclude = ["old", "later"]\nlint.select = ["F", "I", "UP"]\n'
+from support.quality import block
+
+CONFIG = """\
+[tool.ruff]
+exclude = ["old", "later"]
+lint.select = ["F", "I", "UP"]
+"""
+MODULE_PATH = "old/a b.py"
 MODULE = """\
 from typing import List
 import os
@@ -15,94 +24,126 @@ def third():
 
 
 @pytest.fixture(autouse=True)
-def _a_batch_on_main(repo):
-    repo.commit("start", {"pyproject.toml": CONFIG, "old/a b.py": MODULE, "later/c.py": "x=1\n"})
+def _apply_a_batch_on_main(repo, cardlane):
+    repo.commit("start", {"pyproject.toml": CONFIG, MODULE_PATH: MODULE, "later/c.py": "x=1\n"})
     repo.git("branch", "work")
-    repo.cardlane("batch", "apply", "old").expect(0)
+    cardlane("batch", "apply", "old").expect(0)
 
 
-def on_main(repo, old, new):
-    repo.commit("upstream", {"old/a b.py": repo.read("old/a b.py").replace(old, new)})
+def switch(repo, branch):
+    repo.git("switch", "--quiet", branch)
 
 
-def history(repo, commits):
-    return repo.git("log", "--format=%an %ae %ad%n%B", commits)
+def commit_edit(repo, old, new, message="edit"):
+    """Replace some text in the module, on the current branch."""
+    source = repo.read(MODULE_PATH)
+    assert old in source
+    return repo.commit(message, {MODULE_PATH: source.replace(old, new)})
 
 
-def test_commits_cross_a_batch_that_stops_git(repo):
-    on_main(repo, '"b", 2', '"b", 20')
-    repo.git("switch", "--quiet", "work")
+def read_history(repo):
+    return repo.git("log", "--format=%an %ae %ad%n%B", "main..work")
+
+
+def test_commits_cross_a_batch_that_stops_git(repo, cardlane):
+    commit_edit(repo, '"b", 2', '"b", 20')
+    module_on_main = repo.read(MODULE_PATH)
+    switch(repo, "work")
     repo.env["GIT_AUTHOR_NAME"] = "作者"
-    repo.commit("one\n\n#12 is fixed", {"old/a b.py": MODULE.replace("'a':1", "'a':10"), "later/c.py": "x=2\n"})
+    repo.write("later/c.py", "x=2\n")
+    commit_edit(repo, "'a':1", "'a':10", message="one\n\n#12 is fixed")
     repo.commit("two", {"old/new.py": "y=[ 1 ]\n", "old/broken.py": "y=(\n", "no_batch.py": "import os\n"})
-    repo.commit("empty")
+    old_head = repo.commit("empty")
     del repo.env["GIT_AUTHOR_NAME"]
-    before, head = history(repo, "main..work"), repo.git("rev-parse", "HEAD")
+    old_history = read_history(repo)
+    # git alone meets a conflict.
     repo.cardlane("merge-tree", "--write-tree", "main", "work", command=["git"]).expect(1)
 
-    way_back = (
-        repo.cardlane("batch", "rebase", "main").expect(0, "old/broken.py is merged as it is").last_line.split()[-1]
-    )
-    assert history(repo, "main..work") == before
-    assert repo.read("old/a b.py") == repo.git("show", "main:old/a b.py").replace('"a": 1', '"a": 10') + "\n"
-    assert (repo.read("old/new.py"), repo.read("later/c.py")) == ("y = [1]\n", "x=2\n")
+    outcome = cardlane("batch", "rebase", "main").expect(0, "old/broken.py is merged as it is")
+
+    assert read_history(repo) == old_history
+    assert repo.read(MODULE_PATH) == module_on_main.replace('"a": 1', '"a": 10')
+    assert repo.read("old/new.py") == "y = [1]\n"
+    assert repo.read("later/c.py") == "x=2\n"
     assert repo.read("no_batch.py") == "import os\n"
-    assert repo.git("rev-parse", way_back) == head
-    repo.cardlane("batch", "rebase", "main").expect(0, "nothing to do")
+    backup_ref = outcome.last_line.split()[-1]
+    assert repo.git("rev-parse", backup_ref) == old_head
+    cardlane("batch", "rebase", "main").expect(0, "nothing to do")
 
 
-@pytest.mark.parametrize("side", ["main", "work"])
-def test_a_file_that_one_side_renamed(repo, side):
-    repo.git("switch", "--quiet", "work")
-    repo.commit(files={"old/a b.py": MODULE.replace("'a':1", "'a':10")})
-    repo.git("switch", "--quiet", side)
-    repo.git("mv", "old/a b.py", "old/moved.py")
+@pytest.mark.parametrize("renaming_branch", ["main", "work"])
+def test_a_file_that_one_side_renamed(repo, cardlane, renaming_branch):
+    switch(repo, "work")
+    commit_edit(repo, "'a':1", "'a':10")
+    switch(repo, renaming_branch)
+    repo.git("mv", MODULE_PATH, "old/moved.py")
     repo.commit()
-    repo.git("switch", "--quiet", "work")
-    repo.cardlane("batch", "rebase", "main").expect(0)
+    switch(repo, "work")
+
+    cardlane("batch", "rebase", "main").expect(0)
+
     assert '{"a": 10}' in repo.read("old/moved.py")
 
 
-@pytest.mark.parametrize("way", ["--continue", "--abort"])
-def test_a_real_conflict_is_an_ordinary_one(repo, way):
-    on_main(repo, '"a": 1', '"a": 2')
-    repo.git("switch", "--quiet", "work")
-    repo.commit("one", {"old/a b.py": MODULE.replace("'a':1", "'a':3")})
-    head = repo.commit("two", {"old/a b.py": MODULE.replace("'a':1", "'a':3").replace("os.sep", "os.path.join( 'c' )")})
-    repo.cardlane("batch", "rebase", "main").expect(1, "conflict in old/a b.py", "git rebase --continue", "--abort")
-    assert '<<<<<<< HEAD\n    return {"a": 2}\n=======\n    return {"a": 3}\n>>>>>>>' in repo.read("old/a b.py")
-    repo.cardlane("batch", "rebase", "main").expect(2, "in progress")
-    repo.git("checkout", "--theirs", "old/a b.py")
-    repo.git("add", "--all")
-    repo.git("rebase", way, GIT_EDITOR="true")
-    assert repo.git("branch", "--show-current") == "work"
-    if way == "--abort":
-        assert repo.git("rev-parse", "HEAD") == head
-    else:
+class TestARealConflict:
+    @pytest.fixture
+    def old_head(self, repo, cardlane):
+        """Start a rebase that stops at a conflict, resolve that, and return the branch's old head."""
+        conflict = block("""
+            <<<<<<< HEAD
+                return {"a": 2}
+            =======
+                return {"a": 3}
+            >>>>>>>
+        """)
+        commit_edit(repo, '"a": 1', '"a": 2')
+        switch(repo, "work")
+        commit_edit(repo, "'a':1", "'a':3", message="one")
+        head = commit_edit(repo, "os.sep", "os.path.join( 'c' )", message="two")
+
+        cardlane("batch", "rebase", "main").expect(1, "conflict in old/a b.py", "git rebase --continue", "--abort")
+        assert conflict.strip() in repo.read(MODULE_PATH)
+        cardlane("batch", "rebase", "main").expect(2, "in progress")
+
+        repo.git("checkout", "--theirs", MODULE_PATH)
+        repo.git("add", "--all")
+        return head
+
+    def test_git_can_continue(self, repo, old_head):
+        repo.git("rebase", "--continue", GIT_EDITOR="true")
+        assert repo.git("branch", "--show-current") == "work"
         assert repo.git("log", "--format=%s", "main..").split() == ["two", "one"]
-        assert 'os.path.join("c")' in repo.read("old/a b.py")
+        assert 'os.path.join("c")' in repo.read(MODULE_PATH)
+
+    def test_git_can_abort(self, repo, old_head):
+        repo.git("rebase", "--abort")
+        assert repo.git("branch", "--show-current") == "work"
+        assert repo.git("rev-parse", "HEAD") == old_head
 
 
-def test_a_file_that_was_formatted_and_left_excluded(repo):
+def test_a_file_that_was_formatted_and_left_excluded(repo, cardlane):
     repo.commit(files={"pyproject.toml": CONFIG})
-    repo.git("switch", "--quiet", "work")
-    repo.commit(files={"old/a b.py": MODULE.replace("'a':1", "'a':10")})
-    repo.cardlane("batch", "rebase", "main").expect(0)
-    assert '{"a": 10}' in repo.read("old/a b.py")
+    switch(repo, "work")
+    commit_edit(repo, "'a':1", "'a':10")
+
+    cardlane("batch", "rebase", "main").expect(0)
+
+    assert '{"a": 10}' in repo.read(MODULE_PATH)
 
 
-def test_an_import_that_one_side_dropped_and_the_other_began_to_use(repo):
-    on_main(repo, '{"a": 1}', "os.name")
-    repo.git("switch", "--quiet", "work")
-    repo.commit(files={"old/a b.py": MODULE.replace("os.sep", "None")})
-    repo.cardlane("batch", "rebase", "main").expect(0, "Warning", "F821 Undefined name `os`")
+def test_an_import_that_one_side_dropped_and_the_other_began_to_use(repo, cardlane):
+    commit_edit(repo, '{"a": 1}', "os.name")
+    switch(repo, "work")
+    commit_edit(repo, "os.sep", "None")
+    cardlane("batch", "rebase", "main").expect(0, "Warning", "F821 Undefined name `os`")
 
 
-def test_what_could_be_lost_is_refused(repo):
+def test_what_could_be_lost_is_refused(repo, cardlane):
     repo.git("switch", "--quiet", "--create", "side", "work")
     repo.commit(files={"side.txt": ""})
-    repo.git("switch", "--quiet", "work")
+    switch(repo, "work")
     repo.git("merge", "--quiet", "--no-ff", "--no-edit", "side")
-    repo.cardlane("batch", "rebase", "main").expect(2, "contains a merge")
+    cardlane("batch", "rebase", "main").expect(2, "contains a merge")
+
     repo.write("later/c.py", "mine")
-    repo.cardlane("batch", "rebase", "main").expect(2, "dirty")
+    cardlane("batch", "rebase", "main").expect(2, "dirty")

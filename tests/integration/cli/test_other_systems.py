@@ -1,32 +1,46 @@
-"""All but `run` and `exec` must work where Linux's own modules are missing."""
+"""All commands but `run` and `exec` must work where Linux's own modules are missing."""
 
 import sys
 
 import pytest
 
 from cardlane.cli import COMMANDS
+from support.quality import block, without_coverage
 from support.workspace import REPOSITORY
 
-AS_ON_A_MAC = f"""
-import sys, psutil, subprocess, shutil
-sys.path.insert(0, {str(REPOSITORY / "tooling")!r})
-sys.platform = "darwin"
-sys.modules["fcntl"] = sys.modules["pwd"] = sys.modules["cardlane.prctl"] = None
-from cardlane.cli import load_command, main
-"""
+AS_ON_A_MAC = block(f"""
+    import sys, psutil, subprocess, shutil
+
+    sys.path.insert(0, {str(REPOSITORY / "tooling")!r})
+    sys.platform = "darwin"
+    for name in ("fcntl", "pwd", "cardlane.prctl"):
+        sys.modules[name] = None
+
+    from cardlane.cli import load_command, main
+""")
 
 
-def elsewhere(space, code, *words):
-    return space.cardlane(*words, command=[sys.executable, "-c", AS_ON_A_MAC + code])
+@pytest.fixture(autouse=True)
+def _skip_measuring(space):
+    # The subject is which modules get imported, and coverage would import some of its own.
+    space.env = without_coverage(space.env)
+
+
+def run_as_on_a_mac(space, code, *args):
+    return space.cardlane(*args, command=[sys.executable, "-c", AS_ON_A_MAC + block(code)])
 
 
 def test_every_command_loads(space):
-    loaded = elsewhere(space, "for name in sys.argv[1:]: print(load_command(name).__name__)", *COMMANDS).expect(0)
-    assert len(loaded.stdout.split()) == len(COMMANDS)
+    code = """
+        for name in sys.argv[1:]:
+            print(load_command(name).__name__)
+    """
+    outcome = run_as_on_a_mac(space, code, *COMMANDS).expect(0)
+    assert len(outcome.stdout.split()) == len(COMMANDS)
 
 
 @pytest.mark.parametrize(
-    ("words", "status", "fragment"),
+    ("args", "status", "fragment"),
     [
         (["plan", "--cards", 2], 0, "tests/test_a.py"),
         (["report", "out"], 0, "1 passed"),
@@ -34,11 +48,12 @@ def test_every_command_loads(space):
         (["run"], 3, "needs Linux"),
         (["exec", "--cards", 1, "--", "true"], 3, "needs Linux"),
     ],
+    ids=["plan", "report", "devices", "run", "exec"],
 )
-def test_only_run_and_exec_need_linux(space, words, status, fragment):
+def test_only_run_and_exec_need_linux(space, args, status, fragment):
     space.host()
     space.write("tests/test_a.py", "def test_a(): pass")
     space.lane()
-    if "report" in words:
+    if "report" in args:
         space.run().expect(0)
-    elsewhere(space, "sys.exit(main())", *words).expect(status, fragment)
+    run_as_on_a_mac(space, "sys.exit(main())", *args).expect(status, fragment)

@@ -1,0 +1,40 @@
+"""Telling the paths among a tool's arguments from its options."""
+
+import pytest
+
+from cardlane.errors import UsageError
+from cardlane.quality.paths import split_paths, split_pytest_paths
+
+
+@pytest.fixture(autouse=True)
+def here(tmp_path, monkeypatch):
+    """The current folder. It has a folder `src` and a file `config.toml`."""
+    (tmp_path / "src").mkdir()
+    (tmp_path / "config.toml").touch()
+    monkeypatch.chdir(tmp_path)
+    return tmp_path.resolve()
+
+
+def test_paths_and_the_values_of_path_options_become_absolute(here):
+    paths, options = split_paths(["--select", "F401", "--config", "config.toml", "--quiet", "src"], ["--config"])
+    assert paths == [f"{here}/src"]
+    assert options == ["--select", "F401", "--config", f"{here}/config.toml", "--quiet"]
+
+
+def test_a_node_id_is_a_path_for_pytest(here):
+    paths, options = split_pytest_paths(["-x", "src::test_a", "-c", "config.toml", "--ignore", "src"])
+    assert paths == [f"{here}/src::test_a"]
+    assert options == ["-x", "-c", f"{here}/config.toml", "--ignore", f"{here}/src"]
+
+
+@pytest.mark.parametrize(
+    "args", [["-k", "src"], ["-xk", "src"], ["--deselect", "src::test_a"], ["-n", "2"], ["--junitxml", "new.xml"]]
+)
+def test_the_values_of_pytests_other_options_stay_as_they_are(args):
+    assert split_pytest_paths(args) == ([], args)
+
+
+@pytest.mark.parametrize("args", [["gone"], ["--tb=short", "gone::test_a"], ["-k", "slow", "gone"]])
+def test_a_missing_path_that_can_be_no_options_value_is_a_mistake(args):
+    with pytest.raises(UsageError, match="gone doesn't exist"):
+        split_pytest_paths(args)
