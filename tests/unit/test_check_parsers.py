@@ -42,7 +42,7 @@ EXPRESSIONS = st.recursive(
 @seeded
 @given(st.lists(st.lists(WORDS, min_size=1, max_size=4), max_size=3))
 def test_quoted_commands_come_back(lines):
-    commands = shell_parser.commands("\n".join(map(shlex.join, lines)))
+    commands = shell_parser.split_commands("\n".join(map(shlex.join, lines)))
     assert [[word.text for word in command] for command in commands] == lines
 
 

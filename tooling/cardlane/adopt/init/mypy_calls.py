@@ -116,7 +116,7 @@ def _commands(text: str) -> Iterator[list[str]]:
     """Each from its program on."""
     script = re.sub(r"\$\{\{.*?\}\}", "$EXPRESSION", _LAUNCHER.sub("", text))
     with contextlib.suppress(RecursionError):
-        for command in shell_parser.commands(script):
+        for command in shell_parser.split_commands(script):
             words = (word.text.replace(HOLE, "$OUTPUT").removeprefix("@") for word in command if not word.is_redirected)
             if rest := list(itertools.dropwhile(_BEFORE_THE_PROGRAM.fullmatch, words)):
                 yield rest

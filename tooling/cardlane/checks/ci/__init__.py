@@ -1,1 +1,12 @@
-"""What CI runs: workflows, the scripts that they call and the lists that those read."""
+"""Find out what a project's CI runs, by reading its workflows, the scripts that they call, and its test lists.
+
+`walker.Reader` is the way in, and `reached_tests.ReachedTests` is its result. The reading has three stages:
+
+1. `workflows` expands GitHub workflows into steps, with the help of `matrix` and `expressions`.
+2. `shell_parser` splits a step's script into commands, and `shell_runner` follows them. `shell_state` keeps the
+   script's variables and folder, and `workspace` keeps what one step leaves for the next.
+3. `commands` decides what each command means, with the help of `test_commands`. `targets` and `lists` record the tests.
+
+The rules `never-run` and `missing-target` use the result. `cardlane init` uses the first two stages to find the calls
+of mypy. Nothing is run.
+"""

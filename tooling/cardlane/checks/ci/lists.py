@@ -1,5 +1,6 @@
-"""Test lists in YAML, JSON or plain text, whatever their shape."""
+"""Read test lists in YAML, JSON or plain text, whatever their structure is."""
 
+import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,77 +12,142 @@ from cardlane.checks.files import folders_above, joined
 from cardlane.checks.layout import Layout
 from cardlane.checks.values import Location, Text, located
 from cardlane.lanes.patterns import is_glob
+from cardlane.node_id import NodeId
 
 _PATH = re.compile(r"[\w.*-]+/[\w./*-]*(::\S+)?|[\w.*-]+\.py(::\S+)?")
-_HAS_OPTIONS = re.compile(r"[\w./-]+(\.py(::\S+)?|/[\w/]*)\s+(-+\w|\d)")
-_LEAVES_OUT = re.compile(r"skip|ignore|exclude|disable|deselect|(black|block|deny).?list", re.IGNORECASE)
+# A test's path may have options or a duration after it.
+_PATH_WITH_OPTIONS = re.compile(r"[\w./-]+(\.py(::\S+)?|/[\w/]*)\s+(-+\w|\d)")
+# In the name of a key or a file, these words say that its tests don't run.
+_EXCLUDES = re.compile(r"skip|ignore|exclude|disable|deselect|(black|block|deny).?list", re.IGNORECASE)
+# In the name of a key, these words say that its paths only decide when to run.
 _ONLY_WATCHES = re.compile(r"depend|source|changed|trigger|filter", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class _Entry:
+    """A path or a node id in a list."""
+
     word: Text
     runs: bool
-    without: tuple[str, ...]
+    excluded: tuple[str, ...]
 
 
-def read_list(path: str, layout: Layout, documents: Documents, reach: ReachedTests, *, may_be_foreign: bool) -> None:
-    """A file that names no test is no list. Nor is one whose tests mostly belong to another checkout."""
-    tree, is_declared = layout.tree, path in layout.project.check.lists
-    if not layout.may_be_a_list(path):
-        return
-    if "\0" in tree.text(path):
-        tree.refuse(Location(path, 1), "holds NUL bytes, as UTF-16 does", "Save it as UTF-8")
-        return
-    if path.endswith(SUFFIXES):
-        data = documents.load(path)
-    else:
-        lines = enumerate(tree.text(path).split("\n"), 1)
-        data = [located(line.partition("#")[0], Location(path, number)) for number, line in lines]
-    ours, tests = [], []
-    for entry in _entries(data, runs=is_declared or not _LEAVES_OUT.search(path.rpartition("/")[2]), without=()):
-        file, mark, node = entry.word.partition("::")
-        file = joined(".", file)
-        if not tree.exists(file) and tree.exists(beside := joined(next(folders_above(path)), file)):
-            file = beside
-        is_ours = file.partition("/")[0] in tree.folders or file in tree.files
-        # Globs over folders belong to labellers and filters.
-        if is_ours and (is_declared or not is_glob(file) or file.endswith(".py")):
-            ours.append((entry, file, mark + node))
-            if (file.endswith(".py") or "." not in file.rpartition("/")[2]) and layout.serves_tests(f"{file}/."):
-                tests.append(file)
-    if not tests:
-        return
-    if may_be_foreign and not is_declared and 2 * sum(map(tree.exists, tests)) < len(tests):
-        tree.note(Location(path, 1), "the tests of this list, most of which seem to be another repository's")
-        return
-    reach.has_lists = True
-    for entry, file, node in ours:
+class ListReader:
+    """Adds the tests of lists to the reached tests."""
+
+    def __init__(self, layout: Layout, documents: Documents, reach: ReachedTests, *, may_be_foreign: bool) -> None:
+        self._layout = layout
+        self._files = layout.tree
+        self._documents = documents
+        self._reach = reach
+        # CI checks out other repositories too, so a list may be about one of those.
+        self._may_be_foreign = may_be_foreign
+
+    def read(self, path: str) -> None:
+        """Read a file if it is a list: it must name tests, and most of them must not be another repository's."""
+        if not self._layout.may_be_a_list(path):
+            return
+        if "\0" in self._files.text(path):
+            self._files.refuse(Location(path, 1), "contains NUL bytes, as UTF-16 does", "Save it as UTF-8")
+            return
+
+        is_declared = path in self._layout.project.check.lists
+        entries = list(self._find_own_entries(path, is_declared))
+        tests = [target.path for _, target in entries if self._may_be_tests(target.path)]
+        if not tests:
+            return
+        if self._may_be_foreign and not is_declared and self._are_mostly_missing(tests):
+            what = "the tests of this list, most of which seem to belong to another repository"
+            self._files.note(Location(path, 1), what)
+            return
+
+        self._reach.has_lists = True
+        for entry, target in entries:
+            self._record(entry, target)
+
+    def _load(self, path: str) -> list[Any]:
+        if path.endswith(SUFFIXES):
+            return self._documents.load(path)
+        lines = []
+        for number, line in enumerate(self._files.text(path).split("\n"), start=1):
+            without_comment = line.partition("#")[0]
+            lines.append(located(without_comment, Location(path, number)))
+        return lines
+
+    def _find_own_entries(self, list_path: str, is_declared: bool) -> Iterator[tuple[_Entry, NodeId]]:
+        """Yield each entry that starts in this project, with its target from the root."""
+        runs = is_declared or not _EXCLUDES.search(posixpath.basename(list_path))
+        for entry in _find_entries(self._load(list_path), runs, excluded=()):
+            written = NodeId.parse(entry.word)
+            path = self._resolve(written.path, list_path)
+            if path.partition("/")[0] not in self._files.folders and path not in self._files.files:
+                continue
+            # Globs over folders belong to labellers and filters.
+            if is_declared or not is_glob(path) or path.endswith(".py"):
+                yield entry, written.with_path(path)
+
+    def _resolve(self, written: str, list_path: str) -> str:
+        """Count a path from the root, or from the list's folder if it exists only there."""
+        from_root = joined(".", written)
+        if self._files.exists(from_root):
+            return from_root
+        beside_list = joined(next(folders_above(list_path)), from_root)
+        if self._files.exists(beside_list):
+            return beside_list
+        return from_root
+
+    def _may_be_tests(self, path: str) -> bool:
+        is_python_or_folder = path.endswith(".py") or "." not in posixpath.basename(path)
+        return is_python_or_folder and self._layout.serves_tests(f"{path}/.")
+
+    def _are_mostly_missing(self, paths: list[str]) -> bool:
+        existing = sum(map(self._files.exists, paths))
+        return existing < len(paths) / 2
+
+    def _record(self, entry: _Entry, target: NodeId) -> None:
         if entry.runs:
-            reach.add(file + node, entry.without)
-        # What is only watched may be the start of several names.
-        is_prefix = not entry.runs and not tree.exists(file) and any(it.startswith(file) for it in tree.files)
-        if not is_glob(file) and not is_prefix:
-            reach.named[documents.place_of(entry.word, entry.word.place), file + node] = None
+            self._reach.add(str(target), entry.excluded)
+        elif self._is_only_a_prefix(target.path):
+            # A path that is only watched may be the start of several names.
+            return
+        if not is_glob(target.path):
+            self._reach.require(self._documents.place_of(entry.word, entry.word.place), str(target))
+
+    def _is_only_a_prefix(self, path: str) -> bool:
+        return not self._files.exists(path) and any(file.startswith(path) for file in self._files.files)
 
 
-def _entries(data: Any, runs: bool, without: tuple[str, ...]) -> Iterator[_Entry]:
+def _find_entries(data: Any, runs: bool, excluded: tuple[str, ...]) -> Iterator[_Entry]:
     if isinstance(data, Text):
-        words = data.split()
-        # A test's path may have options or a duration after it.
-        if all(map(_PATH.fullmatch, words)) or "pytest" in words or _HAS_OPTIONS.match(data.strip()):
-            yield from (_Entry(located(word, data.place), runs, without) for word in words if _PATH.fullmatch(word))
+        for word in _find_paths(data):
+            yield _Entry(located(word, data.place), runs, excluded)
     elif isinstance(data, dict):
-        skips = [value for key, value in data.items() if _LEAVES_OUT.search(key) and not _PATH.fullmatch(key)]
-        is_off = any(map(is_true, skips)) or str(data.get("enabled")).lower() == "false"
-        without += tuple(joined(".", entry.word) for entry in _entries(skips, False, ()))
-        for key, value in data.items():
-            if ".py" in key:
-                # A table of durations runs nothing.
-                is_number = isinstance(value, str) and value.replace(".", "").isdecimal()
-                yield from _entries(key, runs and not is_number, without)
-            is_aside = _LEAVES_OUT.search(key) or _ONLY_WATCHES.search(key)
-            yield from _entries(value, runs and not is_off and not is_aside, without)
+        yield from _find_entries_in_table(data, runs, excluded)
     else:
         for item in sequence(data):
-            yield from _entries(item, runs, without)
+            yield from _find_entries(item, runs, excluded)
+
+
+def _find_paths(text: str) -> list[str]:
+    """Return the paths in a text that is a row of paths or a test's command. Prose gives none."""
+    words = text.split()
+    if all(map(_PATH.fullmatch, words)):
+        return words
+    if "pytest" in words or _PATH_WITH_OPTIONS.match(text.strip()):
+        return [word for word in words if _PATH.fullmatch(word)]
+    return []
+
+
+def _find_entries_in_table(table: dict[str, Any], runs: bool, excluded: tuple[str, ...]) -> Iterator[_Entry]:
+    # Each is a flag that turns the whole table off, or a list of tests to leave out.
+    skips = [value for key, value in table.items() if _EXCLUDES.search(key) and not _PATH.fullmatch(key)]
+    is_turned_off = any(map(is_true, skips)) or str(table.get("enabled")).lower() == "false"
+    excluded += tuple(joined(".", entry.word) for entry in _find_entries(skips, runs=False, excluded=()))
+
+    for key, value in table.items():
+        if ".py" in key:
+            # A table of durations runs nothing.
+            is_number = isinstance(value, str) and value.replace(".", "").isdecimal()
+            yield from _find_entries(key, runs and not is_number, excluded)
+        key_runs_nothing = _EXCLUDES.search(key) or _ONLY_WATCHES.search(key)
+        yield from _find_entries(value, runs and not is_turned_off and not key_runs_nothing, excluded)

@@ -1,4 +1,10 @@
-"""Split a shell script into simple commands. shlex knows no lines, substitutions or here-documents."""
+"""Split a shell script into simple commands, and sort them by the function that they are in.
+
+Any text gives a result, because Makefiles and other files that only resemble shell are read too.
+
+shlex knows no lines, substitutions or here-documents. tree-sitter-bash does, but its time grows with the square of the
+length of some broken scripts, so the limit on a file's size would no longer limit the time of a check.
+"""
 
 import re
 from dataclasses import dataclass, field
@@ -7,53 +13,44 @@ from cardlane.checks.values import HOLE
 
 DEEPEST_SUBSTITUTION = 32
 LONGEST_WORD = 50_000
-_PIECE = re.compile(
+
+_TOKEN = re.compile(
     r"""(?P<gap>(?:[ \t]|\\\n)+)
-      | (?P<here><<-?[ \t]*['"\\]?(?P<marker>[A-Za-z_]\w*)['"]?)
+      | (?P<here_document><<-?[ \t]*['"\\]?(?P<delimiter>[A-Za-z_]\w*)['"]?)
       | (?P<redirect>(?:\d|&)?(?:>>?|<<<|<)(?!\()&?)
-      | (?P<open>[$<>]\(|`)
-      | (?P<end>[\n;&|()])
-      | (?P<double>")
-      | '(?P<single>[^']*)'?
+      | (?P<substitution>[$<>]\(|`)
+      | (?P<operator>[\n;&|()])
+      | (?P<double_quote>")
+      | '(?P<single_quoted>[^']*)'?
       | (?P<plain>\$\{[^}\n]{0,200}\}|[^\s;&|()<>"'`$\\]+|\\?.)""",
     re.VERBOSE | re.DOTALL,
 )
-_QUOTED_PIECE = re.compile(r'(?P<open>\$\(|`)|(?P<double>")|\\\n|\\?(?P<plain>[^"`$\\]+|.)', re.DOTALL)
-_READS_A_SCRIPT = ("bash", "sh", "ssh")
+_TOKEN_IN_DOUBLE_QUOTES = re.compile(
+    r"""(?P<substitution>\$\(|`)
+      | (?P<double_quote>")
+      | \\\n
+      | \\?(?P<plain>[^"`$\\]+|.)""",
+    re.VERBOSE | re.DOTALL,
+)
+# A here-document that one of these programs gets is a part of the script. Any other is data.
+_SHELL_PROGRAMS = ("bash", "sh", "ssh")
 
 
 class PastLimitError(RecursionError):
-    pass
+    """A script exceeds a limit. The message continues a sentence that starts with the script's name."""
 
 
 @dataclass
 class Word:
+    """A word without its quotes. Variables are still as written, and each `$(...)` is a `HOLE`."""
+
     text: str
     line: int  # Counted from 0.
     is_quoted: bool = False
+    # The word is the file after `<` or `>`.
     is_redirected: bool = False
+    # The word is the file after `<`.
     is_input: bool = False
-
-
-@dataclass
-class _Level:
-    closer: str = ""
-    words: list[Word] = field(default_factory=list)
-    word: Word | None = None
-    in_quotes: bool = False
-    in_array: bool = False
-    redirect: str = ""
-    brackets: int = 0
-
-    def add(self, text: str, line: int, *, is_quoted: bool = False) -> None:
-        if not self.word:
-            self.word = Word("", line, is_redirected=bool(self.redirect), is_input=self.redirect == "<")
-            self.redirect = ""
-            self.words.append(self.word)
-        if len(self.word.text) > LONGEST_WORD:
-            raise PastLimitError(f"has a word longer than the limit of {LONGEST_WORD:,} characters")
-        self.word.text += text
-        self.word.is_quoted |= is_quoted
 
 
 Command = list[Word]
@@ -61,76 +58,226 @@ Command = list[Word]
 
 @dataclass(frozen=True)
 class Program:
+    """The commands of a script: those outside any function, and those of each function."""
+
     main: list[Command]
     functions: dict[str, list[Command]]
 
 
-def program(script: str) -> Program:
-    found, every, at = Program([], {}), commands(script), 0
-    # Each open brace, with the list that takes its commands.
-    blocks = [found.main]
-    while at < len(every):
-        command = every[at]
-        texts = [word.text for word in command]
-        has_brackets = [it[0].text for it in every[at + 1 : at + 3]] == ["(", ")"]
-        at += 1 + 2 * has_brackets
-        if (texts[0] == "function" and texts[1:]) or has_brackets:
-            name = texts[1] if texts[0] == "function" and texts[1:] else texts[-1]
-            opening = command[2:] if "{" in texts else every[at] if at < len(every) else []
-            if opening and opening[0].text == "{":
-                at += "{" not in texts
-                blocks.append(found.functions.setdefault(name, []))
-                blocks[-1] += [opening[1:]] if opening[1:] else []
-        elif texts[0] == "}" and blocks[1:]:
-            blocks.pop()
+def split_commands(script: str) -> list[Command]:
+    """Return the simple commands of a script. Those inside `$(...)` come before the command around them.
+
+    `name=(a b)` becomes `for name in a b`, and the brackets of a subshell are commands of their own.
+    """
+    return _Lexer(script).split()
+
+
+def parse_script(script: str) -> Program:
+    """Split a script into commands, and take the bodies of its functions out of the main part."""
+    commands = split_commands(script)
+    program = Program([], {})
+    # For each open brace, the list that takes its commands.
+    blocks = [program.main]
+    position = 0
+    while position < len(commands):
+        command = commands[position]
+        position += 1
+        has_brackets = _starts_with(commands, position, "(") and _starts_with(commands, position + 1, ")")
+        if has_brackets:
+            position += 2
+
+        name = _function_name(command, has_brackets)
+        if name is None:
+            _add_to_block(command, blocks)
+            continue
+
+        if any(word.text == "{" for word in command):
+            # As in `function name { first command`.
+            opening = command[2:]
+        elif _starts_with(commands, position, "{"):
+            opening = commands[position]
+            position += 1
         else:
-            blocks[-1].append(command)
-            blocks += [blocks[-1]] * ("{" in texts[:2])
-    return found
+            continue
+        if opening and opening[0].text == "{":
+            body = program.functions.setdefault(name, [])
+            blocks.append(body)
+            if len(opening) > 1:
+                body.append(opening[1:])
+    return program
 
 
-def commands(script: str) -> list[Command]:
-    """`name=(a b)` becomes `for name in a b`, and a subshell's brackets are commands of their own."""
-    found: list[Command] = []
-    levels, at, line, marker = [_Level()], 0, 0, ""
-    while at < len(script):
-        level = levels[-1]
-        piece = (_QUOTED_PIECE if level.in_quotes else _PIECE).match(script, at)
-        assert piece
-        kind, text, end = piece.lastgroup, piece[0], piece.end()
-        if text == "`" == level.closer or (
-            kind == "end" and text == level.closer and not level.brackets + level.in_array
-        ):
-            found.append(levels.pop().words)
-        elif kind == "open":
-            if len(levels) > DEEPEST_SUBSTITUTION:
-                raise PastLimitError(f"nests commands deeper than the limit of {DEEPEST_SUBSTITUTION} levels")
-            level.add(HOLE, line)
-            levels.append(_Level("`" if text == "`" else ")"))
-        elif kind == "double":
-            level.add("", line, is_quoted=True)
+def _starts_with(commands: list[Command], position: int, text: str) -> bool:
+    return position < len(commands) and commands[position][0].text == text
+
+
+def _function_name(command: Command, has_brackets: bool) -> str | None:
+    """Return the name of the function that this command defines, if it defines one."""
+    if command[0].text == "function" and len(command) > 1:
+        return command[1].text
+    if has_brackets:
+        return command[-1].text
+    return None
+
+
+def _add_to_block(command: Command, blocks: list[list[Command]]) -> None:
+    if command[0].text == "}" and len(blocks) > 1:
+        blocks.pop()
+        return
+    blocks[-1].append(command)
+    if command[0].text == "{" or (len(command) > 1 and command[1].text == "{"):
+        # A group's commands stay in the same list, but its `}` must not end the function.
+        blocks.append(blocks[-1])
+
+
+@dataclass
+class _Level:
+    """The unfinished command of the script itself, or of one open `$(...)`."""
+
+    # The token that ends this substitution.
+    closer: str = ""
+    words: list[Word] = field(default_factory=list)
+    open_word: Word | None = None
+    in_quotes: bool = False
+    in_array: bool = False
+    starts_a_shell: bool = False
+    # The operator, such as `>`, that applies to the next word.
+    redirect: str = ""
+    open_brackets: int = 0
+
+    def extend_word(self, text: str, line: int, *, is_quoted: bool = False) -> None:
+        word = self.open_word
+        if word is None:
+            word = Word("", line, is_redirected=bool(self.redirect), is_input=self.redirect == "<")
+            self.redirect = ""
+            self.open_word = word
+            self.words.append(word)
+        if len(word.text) > LONGEST_WORD:
+            raise PastLimitError(f"has a word longer than the limit of {LONGEST_WORD:,} characters")
+        word.text += text
+        word.is_quoted |= is_quoted
+
+    def end_word(self) -> None:
+        if self.open_word is not None and self.open_word.text in _SHELL_PROGRAMS:
+            self.starts_a_shell = True
+        self.open_word = None
+
+    def end_command(self) -> Command:
+        command = self.words
+        self.words = []
+        self.open_word = None
+        self.in_array = False
+        self.starts_a_shell = False
+        self.redirect = ""
+        return command
+
+
+class _Lexer:
+    def __init__(self, script: str) -> None:
+        self._script = script
+        self._position = 0
+        self._line = 0
+        self._levels = [_Level()]
+        self._commands: list[Command] = []
+        # The last line of the here-document that starts after the current line.
+        self._delimiter = ""
+
+    def split(self) -> list[Command]:
+        script = self._script
+        while self._position < len(script):
+            start = self._position
+            level = self._levels[-1]
+            if level.in_quotes:
+                token = _TOKEN_IN_DOUBLE_QUOTES.match(script, start)
+            else:
+                token = _TOKEN.match(script, start)
+            assert token, "Both patterns match any character."
+            self._position = token.end()
+            self._read_token(token, level)
+            self._line += script.count("\n", start, self._position)
+
+        self._commands += [level.words for level in self._levels]
+        return [command for command in self._commands if command]
+
+    def _read_token(self, token: re.Match[str], level: _Level) -> None:
+        kind = token.lastgroup
+        if kind == "plain":
+            if level.open_word is None and token[0].startswith("#"):
+                self._skip_comment()
+            else:
+                level.extend_word(token[kind].removeprefix("\\"), self._line)
+        elif kind == "gap":
+            level.end_word()
+        elif kind == "operator":
+            self._read_operator(token[0], level)
+        elif kind == "double_quote":
+            level.extend_word("", self._line, is_quoted=True)
             level.in_quotes = not level.in_quotes
-        elif kind == "plain" and text.startswith("#") and not level.word:
-            end = script.find("\n", at) % (len(script) + 1)
-        elif kind in ("plain", "single"):
-            is_quoted = kind == "single"
-            level.add(piece[kind] if is_quoted else piece[kind].removeprefix("\\"), line, is_quoted=is_quoted)
-        elif kind == "end" and text == "(" and level.word and level.word.text.endswith("="):
-            name = level.word.text.rstrip("+=")
-            level.words, level.word, level.in_array = [Word(it, line) for it in ("for", name, "in")], None, True
-        elif kind == "end" and not (level.in_array and text == "\n"):
-            found.append(level.words)
-            if text in "()" and not level.in_array:
-                found.append([Word(text, line)])
-                level.brackets = max(0, level.brackets + (1 if text == "(" else -1))
-            if text == "\n" and marker:
-                closing = re.compile(rf"^[ \t]*{marker}$", re.MULTILINE).search(script, end)
-                end, marker = closing.end() if closing else len(script), ""
-            level.words, level.word, level.in_array, level.redirect = [], None, False, ""
-        elif kind:
-            level.word, level.redirect = None, text if kind == "redirect" else level.redirect
-            if kind == "here" and not any(word.text in _READS_A_SCRIPT for word in level.words):
-                marker = piece["marker"]
-        line += script.count("\n", at, end)
-        at = end
-    return [words for words in (*found, *(level.words for level in levels)) if words]
+        elif kind == "single_quoted":
+            level.extend_word(token[kind], self._line, is_quoted=True)
+        elif kind == "substitution":
+            self._read_substitution(token[0], level)
+        elif kind == "redirect":
+            level.end_word()
+            level.redirect = token[0]
+        elif kind == "here_document":
+            level.end_word()
+            if not level.starts_a_shell:
+                self._delimiter = token["delimiter"]
+
+    def _read_substitution(self, text: str, level: _Level) -> None:
+        if text == level.closer:
+            self._close_substitution()
+            return
+        if len(self._levels) > DEEPEST_SUBSTITUTION:
+            raise PastLimitError(f"nests commands deeper than the limit of {DEEPEST_SUBSTITUTION} levels")
+        level.extend_word(HOLE, self._line)
+        if text == "`":
+            self._levels.append(_Level(closer="`"))
+        else:
+            self._levels.append(_Level(closer=")"))
+
+    def _close_substitution(self) -> None:
+        self._commands.append(self._levels.pop().words)
+
+    def _read_operator(self, text: str, level: _Level) -> None:
+        if text == level.closer and not level.open_brackets and not level.in_array:
+            self._close_substitution()
+        elif text == "(" and level.open_word and level.open_word.text.endswith("="):
+            self._start_array(level.open_word.text.rstrip("+="), level)
+        elif text == "\n" and level.in_array:
+            level.end_word()
+        else:
+            is_bracket = text in "()" and not level.in_array
+            self._commands.append(level.end_command())
+            if is_bracket:
+                self._read_bracket(text, level)
+            elif text == "\n" and self._delimiter:
+                self._skip_here_document()
+
+    def _start_array(self, name: str, level: _Level) -> None:
+        level.words = [Word(text, self._line) for text in ("for", name, "in")]
+        level.open_word = None
+        level.starts_a_shell = False
+        level.in_array = True
+
+    def _read_bracket(self, text: str, level: _Level) -> None:
+        self._commands.append([Word(text, self._line)])
+        if text == "(":
+            level.open_brackets += 1
+        elif level.open_brackets:
+            level.open_brackets -= 1
+
+    def _skip_comment(self) -> None:
+        self._position = self._script.find("\n", self._position)
+        if self._position < 0:
+            self._position = len(self._script)
+
+    def _skip_here_document(self) -> None:
+        pattern = re.compile(rf"^[ \t]*{self._delimiter}$", re.MULTILINE)
+        last_line = pattern.search(self._script, self._position)
+        if last_line:
+            self._position = last_line.end()
+        else:
+            self._position = len(self._script)
+        self._delimiter = ""

@@ -1,4 +1,4 @@
-"""What a command line asks of pytest, nox or cardlane."""
+"""Find out what a command line asks of pytest, nox or cardlane."""
 
 import itertools
 import re
@@ -7,92 +7,154 @@ from dataclasses import dataclass, field
 
 from cardlane.checks.values import HOLE, with_location_of
 from cardlane.config import Project
-from cardlane.lanes.selection import OTHER_VALUE_OPTIONS, PATH_OPTIONS
+from cardlane.lanes.pytest_args import EXCLUDING_OPTIONS, read_pytest_args
 
 RUNNERS = ("pytest", "py.test", "unittest", "nox", "cardlane")
-LEAVING_OUT = ("--ignore", "--deselect", "--ignore-glob")
-# pytest's long options that take no value, so that the next word is a test's path.
-_SWITCH = re.compile(r"--(verbose|quiet|exitfirst|forked|lf|ff|showlocals|(no|strict|disable|cov-(branch|append))\b.*)")
-_SHORT_WITH_VALUE = re.compile(r"-[a-z]*[kmnpocW]")
+# The options of `cardlane run` that take no value.
+CARDLANE_RUN_FLAGS = ("--any-chip",)
+
+# After one of these words, the name of a runner is the name of a package.
+_PACKAGE_COMMANDS = ("install", "uninstall", "show", "add")
+_PACKAGE_OPTIONS = ("--with", "--from")
+# After one of these words comes the name of a program.
+_PROGRAM_STARTERS = ("-m", "run", "uvx")
+
+_PYTEST_EXCLUDING_OPTIONS = EXCLUDING_OPTIONS | {"--ignore-glob"}
+_PYTEST_FLAGS_THAT_RUN_NOTHING = ("--collect-only", "--co", "--version", "--help")
+# These long options take no value, so the next word is the path of a test.
+_PYTEST_LONG_FLAG = re.compile(
+    r"--(verbose|quiet|exitfirst|forked|lf|ff|showlocals|(no|strict|disable|cov-(branch|append))\b.*)"
+)
+_PYTEST_SHORT_OPTION_WITH_VALUE = re.compile(r"-[a-z]*[kmnpocW]")
+_TEST_FILE = re.compile(r"(^|/)test_[^/]*\.py(::|$)")
+
+_NOX_SESSION_OPTION = re.compile(r"--sessions?|-[rRv]*[se]")
+_NOX_FILTER_OPTIONS = ("-k", "--keywords", "-t", "--tags")
+_NOX_FLAGS_THAT_RUN_NOTHING = frozenset(("-l", "--list", "--version"))
 
 
 @dataclass
-class TestRequest:
+class PytestCall:
+    """The tests that a call of pytest asks for. Each word keeps its location."""
+
     targets: list[str] = field(default_factory=list)
-    # After an option that may or may not take a value.
+    # The words after an option that may or may not take a value.
     possible_targets: list[str] = field(default_factory=list)
-    left_out: list[str] = field(default_factory=list)
-    # Files that hold more arguments.
-    lists: list[str] = field(default_factory=list)
-    only_collects: bool = False
+    excluded: list[str] = field(default_factory=list)
+    # The files that contain more arguments, as in `pytest @list.txt`.
+    argument_files: list[str] = field(default_factory=list)
+    runs_nothing: bool = False
 
 
-def runner_in(words: Sequence[str]) -> tuple[str, Sequence[str]]:
-    """Wherever it stands, as behind `timeout`, `docker run` or `python -m`; but not in `pip install pytest`."""
-    for at, word in enumerate(words):
-        if word in ("install", "uninstall", "show", "add"):
+def find_runner(words: Sequence[str]) -> tuple[str, Sequence[str]]:
+    """Return the test runner that a command starts, and its arguments. The name is empty if there is none.
+
+    The runner may stand anywhere, as after `timeout`, `docker run` or `python -m`, but not in `pip install pytest`.
+    """
+    for index, word in enumerate(words):
+        if word in _PACKAGE_COMMANDS:
             break
-        if words[at + 1 : at + 2] == ["exec"] and "--" in words[at:]:
-            return runner_in(words[words.index("--", at) + 1 :])
-        # A last word is somebody's argument, unless it is the command itself.
-        is_command = at == 0 or words[at - 1] in ("-m", "run", "uvx") or at + 1 < len(words)
-        if (name := word.rpartition("/")[2]) in RUNNERS and is_command and words[at - 1] not in ("--with", "--from"):
-            return name, words[at + 1 :]
+        is_last = index + 1 == len(words)
+        # As in `cardlane exec --cards 2 -- pytest`.
+        if not is_last and words[index + 1] == "exec" and "--" in words[index:]:
+            return find_runner(words[words.index("--", index) + 1 :])
+        name = word.rpartition("/")[2]
+        if name not in RUNNERS or words[index - 1] in _PACKAGE_OPTIONS:
+            continue
+        # A last word is another program's argument, unless it stands where a program's name does.
+        if not is_last or index == 0 or words[index - 1] in _PROGRAM_STARTERS:
+            return name, words[index + 1 :]
     return "", ()
 
 
-def pytest_request(words: Sequence[str]) -> TestRequest:
-    request = TestRequest()
-    for previous, word in zip(["", *words], words, strict=False):
-        option, equals, value = word.partition("=")
-        if previous in LEAVING_OUT or (equals and option in LEAVING_OUT):
-            request.left_out.append(word if previous in LEAVING_OUT else with_location_of(word, value))
-        elif word.startswith("@"):
-            request.lists.append(word[1:])
-        elif word.startswith("-"):
-            request.only_collects |= word in ("--collect-only", "--co", "--version", "--help")
-        elif previous in PATH_OPTIONS | OTHER_VALUE_OPTIONS or _SHORT_WITH_VALUE.fullmatch(previous) or not word:
-            continue
-        elif (
-            previous.startswith("--") and len(previous) > 2 and "=" not in previous and not _SWITCH.fullmatch(previous)
-        ):
-            is_test = re.search(r"(^|/)test_[^/]*\.py(::|$)", word)
-            (request.targets if is_test else request.possible_targets).append(word)
-        else:
-            request.targets.append(word)
-    return request
+def read_pytest_call(words: Sequence[str]) -> PytestCall:
+    """Sort the arguments of pytest."""
+    call = PytestCall()
+    short_options = set(filter(_PYTEST_SHORT_OPTION_WITH_VALUE.fullmatch, words))
+    previous_word = ""
+    for argument in read_pytest_args(words, short_options):
+        word = argument.words[-1]
+        if argument.option in _PYTEST_EXCLUDING_OPTIONS and argument.value is not None:
+            call.excluded.append(with_location_of(word, argument.value))
+        elif argument.option in _PYTEST_FLAGS_THAT_RUN_NOTHING:
+            call.runs_nothing = True
+        elif argument.option is None and word:
+            may_be_a_value = argument.may_belong_to_option and not _PYTEST_LONG_FLAG.fullmatch(previous_word)
+            _add_operand(call, word, may_be_a_value)
+        previous_word = word
+    return call
 
 
-def sessions(runner: str, words: Sequence[str]) -> list[str]:
-    """As nox names them. An unknown one holds a hole."""
-    ours = list(words[: words.index("--")] if "--" in words else words)
+def _add_operand(call: PytestCall, word: str, may_be_a_value: bool) -> None:
+    if word.startswith("@"):
+        call.argument_files.append(word[1:])
+    elif may_be_a_value and not _TEST_FILE.search(word):
+        call.possible_targets.append(word)
+    else:
+        call.targets.append(word)
+
+
+def find_sessions(runner: str, words: Sequence[str]) -> list[str]:
+    """Return the sessions that a call of nox or cardlane runs, as nox names them. An unknown part is a `HOLE`."""
+    if "--" in words:
+        words = words[: words.index("--")]
     if runner == "cardlane":
-        if ours[:1] != ["run"]:
-            return [word for word in ours[:1] if word == "unit" or HOLE in word]
-        lanes = [word for before, word in itertools.pairwise(ours) if _is_operand(before, word)]
-        return [f"e2e-{lane}" for lane in lanes] or ([] if any(it.startswith("--suite") for it in ours) else ["e2e"])
-    named, is_naming = [], False
-    for word in (part for given in ours for part in re.split(r"(?<=^--session)=|(?<=^--sessions)=", given)):
-        if word in ("-k", "--keywords", "-t", "--tags"):
+        return _find_cardlane_sessions(words)
+    return _find_nox_sessions(words)
+
+
+def _find_cardlane_sessions(words: Sequence[str]) -> list[str]:
+    if not words:
+        return []
+    command = words[0]
+    if command == "unit" or HOLE in command:
+        return [command]
+    if command != "run":
+        return []
+
+    sessions = []
+    for previous, word in itertools.pairwise(words):
+        is_value = previous.startswith("--") and "=" not in previous and previous not in CARDLANE_RUN_FLAGS
+        if not word.startswith("-") and not is_value:
+            sessions.append(f"e2e-{word}")
+    if sessions or any(word.startswith("--suite") for word in words):
+        return sessions
+    return ["e2e"]
+
+
+def _find_nox_sessions(words: Sequence[str]) -> list[str]:
+    sessions = []
+    follows_session_option = False
+    for word in _split_session_options(words):
+        if word in _NOX_FILTER_OPTIONS:
             return [HOLE]
         if word.startswith("-"):
-            is_naming = word in ("--session", "--sessions") or re.fullmatch(r"-[rRv]*[se]", word) is not None
-        elif is_naming:
-            named.append(word)
-    return named or ([] if {"-l", "--list", "--version"} & set(ours) else ["unit"])
+            follows_session_option = _NOX_SESSION_OPTION.fullmatch(word) is not None
+        elif follows_session_option:
+            sessions.append(word)
+    if sessions or not _NOX_FLAGS_THAT_RUN_NOTHING.isdisjoint(words):
+        return sessions
+    return ["unit"]
 
 
-def lanes_of(project: Project, session: str) -> Iterator[str]:
+def _split_session_options(words: Sequence[str]) -> Iterator[str]:
+    for word in words:
+        if word.startswith(("--session=", "--sessions=")):
+            yield from word.split("=", 1)
+        else:
+            yield word
+
+
+def find_lanes(project: Project, session: str) -> Iterator[str]:
+    """Yield the names of the lanes that a session may run."""
     for name, lane in project.lanes.items():
-        if matches(session, f"e2e-{name}") or (lane.default and matches(session, "e2e")):
+        if may_be_session(session, f"e2e-{name}") or (lane.default and may_be_session(session, "e2e")):
             yield name
 
 
-def matches(session: str, name: str) -> bool:
-    start, hole, _ = session.partition(HOLE)
-    return name.startswith(start) and name.endswith(session.rpartition(HOLE)[2]) if hole else session == name
-
-
-def _is_operand(before: str, word: str) -> bool:
-    takes_value = before.startswith("--") and "=" not in before and before != "--any-chip"
-    return not word.startswith("-") and not takes_value
+def may_be_session(word: str, session: str) -> bool:
+    """Tell whether a word, which may have unknown parts, can be the name of this session."""
+    if HOLE not in word:
+        return word == session
+    parts = word.split(HOLE)
+    return session.startswith(parts[0]) and session.endswith(parts[-1])

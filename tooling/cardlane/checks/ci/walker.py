@@ -1,292 +1,208 @@
-"""Walk from the workflows through their scripts and lists, and note what they reach and name."""
+"""Walk from the workflows through the scripts and lists that they use. `commands` says what each command means."""
 
 import functools
-import posixpath
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
-from cardlane.checks.ci import shell_parser, test_commands
-from cardlane.checks.ci.lists import read_list
+from cardlane.checks.ci.commands import CommandReader
+from cardlane.checks.ci.lists import ListReader
 from cardlane.checks.ci.reached_tests import ReachedTests
+from cardlane.checks.ci.shell_parser import PastLimitError, parse_script
+from cardlane.checks.ci.shell_runner import DEEPEST_CALL, MOST_WORDS, follow_script
 from cardlane.checks.ci.shell_state import Shell
-from cardlane.checks.ci.workflows import BLANK, DEEPEST_CALL, WORKSPACE, WorkflowJob, Workflows
-from cardlane.checks.documents import LETTERS_IN_A_VALUE, SUFFIXES, Documents
+from cardlane.checks.ci.targets import TargetRecorder
+from cardlane.checks.ci.workflows import Workflows
+from cardlane.checks.ci.workspace import Workspace
+from cardlane.checks.documents import SUFFIXES, Documents
 from cardlane.checks.files import folders_above, joined, names_an_output
 from cardlane.checks.layout import Layout
-from cardlane.checks.values import HOLE, Location, Text, located
-from cardlane.lanes.patterns import is_glob
+from cardlane.checks.values import Location, Text, located
 
-LONGEST_PATH = 1000
-# Of the commands in one file, once calls and variables are expanded.
-MOST_WORDS = 100_000
+# The files of other CI systems start with one of these paths.
 OTHER_CI = (".ci/", ".buildkite/", ".circleci/", ".gitcode/workflows/", ".gitlab-ci.yml", "Jenkinsfile")
-TASK_FILES = {"make": "Makefile", "tox": "tox.ini", "just": "justfile", "nox": "noxfile.py"}
-SHELLS = ("bash", "sh", "source", ".")
-ONLY_TALKING = ("echo", "printf", "sed", "grep", "rm", "git", "chmod", "mypy", "ruff")
-MAKING = ("cp", "mv", "ln", "install", "mkdir", "touch", "tee", "wget", "curl", "git", "[", "[[", "test", "rsync")
+
 _WORTH_READING = re.compile(
     r"pytest|py\.test|unittest|nox|cardlane|\.(sh|py|ya?ml|json|txt)\b|\./|GITHUB_ENV|(make|tox|just|clone)\b|tests?/"
 )
-_MAY_MATTER = re.compile(r"[./]|test|nox|cardlane|make|tox|just")
-_FILE_NAME = re.compile(r"(?<![\w./-])[\w./-]{1,400}\.(?:sh|py|ya?ml|json|txt)\b(?:::[\w:]+)?")
-_SOURCE_FILE = re.compile(r"[\w./-]+/[\w.-]+\.(?:sh|py|ya?ml|j2|jinja2?)")
-_BRACES = re.compile(r"\{.*\}")
-_PYTHON = re.compile(r"python[\d.]*|torchrun")
-_STARTS_PYTEST = re.compile(r"""(?:pytest\.main\(|(?:[\[(]|-m["'],)\s*["']pytest["'],)(?P<arguments>[^)\]]*)""")
+# These three search Python code.
+_PYTEST_CALL = re.compile(r"""(?:pytest\.main\(|(?:[\[(]|-m["'],)\s*["']pytest["'],)(?P<arguments>[^)\]]*)""")
 _QUOTED_PATH = re.compile(r"""["']([\w./-]+)["']""")
-_QUOTED = re.compile(r"""^[^#\n"']*(["'].*)""", re.MULTILINE)
+_LINE_FROM_FIRST_QUOTE = re.compile(r"""^[^#\n"']*(["'].*)""", re.MULTILINE)
 
 
 class Reader:
+    """Reads a project's CI, only as far as the caller needs."""
+
     def __init__(self, layout: Layout, documents: Documents) -> None:
-        self.layout, self.tree, self.documents = layout, layout.tree, documents
-        self.reach, self._program = ReachedTests(), functools.cache(shell_parser.program)
+        self._layout = layout
+        self._project_files = layout.tree
+        self._documents = documents
+        self.workflows = Workflows(layout.tree, documents)
+        self.reach = ReachedTests(has_workflows=bool(self.workflows.paths))
+        self._targets = TargetRecorder(layout, documents, self.reach)
+        self._commands = CommandReader(layout, self.reach, self._targets)
+        self._lists = ListReader(layout, documents, self.reach, may_be_foreign=self.workflows.may_check_out_others)
+
+        # The rows of a matrix mostly have the same scripts.
+        self._parse_script = functools.cache(parse_script)
         self._is_worth_reading = functools.cache(_WORTH_READING.search)
-        self.workflows = Workflows(self.tree, documents)
-        self.reach.has_workflows = bool(self.workflows.paths)
-        self._seen: set[object] = set(self.workflows.paths)
-        self._mentioned: list[str] = []
-        self._made: set[str] = set()
-        self._words = Counter[str]()
-        self._tests_named = 0
-        self._rounds = self._read()
+        self._seen_files = set(self.workflows.paths)
+        self._seen_calls: set[tuple[object, ...]] = set()
+        self._skimmed_scripts: set[tuple[str, Location]] = set()
+        self._words_by_file = Counter[str]()
+        # What any job has created so far.
+        self._created: set[str] = set()
+        self._progress = self._walk()
 
     def read(self, is_enough: Callable[[], bool] = lambda: False) -> ReachedTests:
-        """Reading only adds to the reach, so it can stop early and go on later."""
-        while not is_enough() and next(self._rounds, None):
+        """Read until `is_enough` says so. Reading only adds to the result, so a later call can go on from there."""
+        while not is_enough() and next(self._progress, None):
             pass
         return self.reach
 
     def narrowed_to(self, workflows: set[str]) -> "Reader":
-        """A reader that starts only from these workflows and those that call them."""
-        reader, wanted = Reader(self.layout, self.documents), list(workflows)
+        """Return a reader that starts only from these workflows and from those that call them."""
+        wanted = list(workflows)
+        # The list grows during the loop, so the callers of callers are found too.
         for called in wanted:
-            wanted += [path for path in self.workflows.paths if path not in wanted and called in self.tree.text(path)]
+            for path in self.workflows.paths:
+                if path not in wanted and called in self._project_files.text(path):
+                    wanted.append(path)
+        reader = Reader(self._layout, self._documents)
         reader.workflows.paths = sorted(wanted)
         return reader
 
     @property
     def files(self) -> set[str]:
-        """Those that have been read so far."""
-        return {path for path in self._seen if isinstance(path, str)} | self.workflows.actions
+        """The workflows, and the other files that have been read so far."""
+        return self._seen_files | self.workflows.opened_actions
 
-    def _read(self) -> Iterator[str]:
-        project, scanned = self.layout.project, set[str]()
+    def _walk(self) -> Iterator[str]:
+        """Read everything. After each step and each file, yield its path, so that the caller can stop."""
+        project = self._layout.project
         if not self.workflows.paths:
+            # Without workflows, people are taken to run every session themselves.
             self.reach.lanes.update(project.lanes)
-            self._unit(())
-        self._mentioned += (
-            *filter(self.tree.has_file, project.check.lists),
-            *sorted(it for it in self.tree.files if it.startswith(OTHER_CI)),
-        )
-        yield from self._follow_mentions()
-        for entry in self.workflows.entries():
-            for step in self.workflows.steps(entry):
-                variables = {name: [value] for name, value in step.env.items()}
-                self._script(step.script, Shell(step.job, joined(WORKSPACE, step.folder), variables, step.origins))
-                self._made |= step.job.made
-                yield entry
-                yield from self._follow_mentions()
-            for path in self.workflows.opened.keys() - scanned:
+            self._commands.record_unit_tests(())
+
+        mentioned_files = self._targets.mentioned_files
+        mentioned_files.extend(filter(self._project_files.has_file, project.check.lists))
+        mentioned_files.extend(sorted(path for path in self._project_files.files if path.startswith(OTHER_CI)))
+        yield from self._read_mentioned_files()
+
+        scanned: set[str] = set()
+        for entry_point in self.workflows.find_entry_points():
+            for step in self.workflows.expand(entry_point):
+                self._read_script(step.script, step.start_shell())
+                self._created |= step.workspace.created
+                yield entry_point
+                yield from self._read_mentioned_files()
+            for path in sorted(self.workflows.opened_workflows - scanned):
                 scanned.add(path)
-                for key, text in self.workflows.texts(path):
-                    self._setting(key, text)
-                    self._mention(text, ".")
-            self._mentioned.sort()
-            yield from self._follow_mentions()
-        self.reach.named.update(dict.fromkeys(self.workflows.used))
+                self._scan_settings(path)
+            mentioned_files.sort()
+            yield from self._read_mentioned_files()
 
-    def _setting(self, key: str, value: Text) -> None:
-        """A file among the tests that a matrix, an input or a variable hands on, to whatever reads it."""
-        if self._is_test_source(value) and key != "path" and not names_an_output(key):
-            path = joined(".", value)
-            is_ours = not self.workflows.may_check_out_others or (
-                self.tree.is_deep_within(path) and not path.endswith(".py")
-            )
-            if is_ours and path not in self._made:
-                self.reach.named[value.place, path] = None
+        for location, path in self.workflows.local_uses:
+            self.reach.require(location, path)
 
-    def _is_test_source(self, word: str) -> bool:
-        """Of a kind that people write and commit, as opposed to a result."""
-        return bool(_SOURCE_FILE.fullmatch(word)) and joined(".", word).partition("/")[0] in self.layout.areas
+    def _scan_settings(self, workflow: str) -> None:
+        """Record the files that a matrix, an input or a variable passes on, whatever reads them later."""
+        for key, value in self.workflows.find_settings(workflow):
+            if self._targets.is_test_source(value) and key != "path" and not names_an_output(key):
+                path = joined(".", value)
+                if self._is_surely_ours(path) and path not in self._created:
+                    self.reach.require(value.place, path)
+            self._targets.record_mentions(value, ".")
 
-    def _follow_mentions(self) -> Iterator[str]:
-        while self._mentioned:
-            if (path := self._mentioned.pop()) not in self._seen:
-                self._seen.add(path)
-                self._follow(path)
+    def _is_surely_ours(self, path: str) -> bool:
+        if not self.workflows.may_check_out_others:
+            return True
+        return self._project_files.is_deep_within(path) and not path.endswith(".py")
+
+    def _read_mentioned_files(self) -> Iterator[str]:
+        while self._targets.mentioned_files:
+            path = self._targets.mentioned_files.pop()
+            if path not in self._seen_files:
+                self._seen_files.add(path)
+                self._read_file(path)
                 yield path
 
-    def _follow(self, path: str) -> None:
-        text = self.tree.text(path)
-        if path.endswith((*SUFFIXES, ".txt")) or (
-            path in self.layout.project.check.lists and not text.startswith("#!")
-        ):
-            read_list(path, self.layout, self.documents, self.reach, may_be_foreign=self.workflows.may_check_out_others)
+    def _read_file(self, path: str) -> None:
+        text = self._project_files.text(path)
+        is_declared_list = path in self._layout.project.check.lists and not text.startswith("#!")
+        if is_declared_list or path.endswith((*SUFFIXES, ".txt")):
+            self._lists.read(path)
         elif path.endswith(".py"):
-            self._python(path, text)
+            self._read_python(path, text)
         elif not path.endswith(".md"):
-            # Who calls it, and from where, isn't known.
-            self._script(located(text, Location(path, 1)), Shell(WorkflowJob({".": None}), WORKSPACE, {}))
+            # It isn't known who calls the script, or from where.
+            self._read_script(located(text, Location(path, 1)), Shell(Workspace(checkouts={".": None})))
 
-    def _python(self, path: str, text: str) -> None:
-        named = self._tests_named
-        self._mention("\n".join(_QUOTED.findall(text)), next(folders_above(path)))
-        calls = list(_STARTS_PYTEST.finditer(text))
-        for word in (word for call in calls for word in _QUOTED_PATH.findall(call["arguments"])):
-            self._search(word, Shell(WorkflowJob(), WORKSPACE, {}))
-        if calls and self._tests_named == named:
-            self._blind_spot(Location(path, text.count("\n", 0, calls[0].start()) + 1))
+    def _read_python(self, path: str, text: str) -> None:
+        """Search the strings of a Python script for files, and for calls of pytest."""
+        mentions_before = self._targets.test_mentions
+        strings = "\n".join(_LINE_FROM_FIRST_QUOTE.findall(text))
+        self._targets.record_mentions(strings, next(folders_above(path)))
 
-    def _blind_spot(self, place: Location) -> None:
-        self.reach.blind_spots.append(place)
-        self.tree.note(place, "which tests this call of pytest takes")
+        calls = list(_PYTEST_CALL.finditer(text))
+        for call in calls:
+            for word in _QUOTED_PATH.findall(call["arguments"]):
+                self._targets.record_search(word, Shell(Workspace()))
+        if calls and self._targets.test_mentions == mentions_before:
+            line = text.count("\n", 0, calls[0].start()) + 1
+            self._targets.record_blind_spot(Location(path, line))
 
-    def _script(self, script: Text, state: Shell) -> None:
-        if state.depth > DEEPEST_CALL or script.place.path in self.tree.unusable or not self._is_worth_reading(script):
+    def _read_script(self, script: Text, shell: Shell) -> None:
+        if shell.depth > DEEPEST_CALL or script.place.path in self._project_files.unusable:
             return
-        used = tuple((name, *values) for name, values in state.variables.items() if name in script or name == "@")
-        key = (script, script.place, state.folder, used)
-        if key in self._seen:
+        if not self._is_worth_reading(script) or not self._register_call(script, shell):
             return
-        self._seen.add(key)
-        blind, named = len(self.reach.blind_spots), self._tests_named
+
+        blind_spots_before = len(self.reach.blind_spots)
+        mentions_before = self._targets.test_mentions
         try:
-            for words in state.run(script, self._program(script)):
-                self._words[script.place.path] += len(words) + sum(map(len, words)) // LETTERS_IN_A_VALUE
-                if self._words[script.place.path] > MOST_WORDS:
-                    self._skim(script)
-                    return
-                self._command(words, state)
-        except shell_parser.PastLimitError as error:
-            self.tree.refuse(script.place, str(error), "Simplify it")
-        if self._tests_named > named:
+            if not self._read_commands(script, shell):
+                self._skim(script)
+                return
+        except PastLimitError as error:
+            self._project_files.refuse(script.place, str(error), "Simplify the script")
+        if self._targets.test_mentions > mentions_before:
             # The tests that the script names are what its unknown words stand for.
-            del self.reach.blind_spots[blind:]
+            del self.reach.blind_spots[blind_spots_before:]
+
+    def _register_call(self, script: Text, shell: Shell) -> bool:
+        """Remember a call of a script, and return whether its folder or the variables that it uses are new."""
+        used = [(name, *values) for name, values in shell.variables.items() if name in script or name == "@"]
+        call = (script, script.place, shell.folder, *used)
+        if call in self._seen_calls:
+            return False
+        self._seen_calls.add(call)
+        return True
+
+    def _read_commands(self, script: Text, shell: Shell) -> bool:
+        """Read a script's commands and the scripts that they start. Return False if the file has too many words."""
+        path = script.place.path
+        for command in follow_script(self._parse_script(script), script.place, shell):
+            self._words_by_file[path] += command.size
+            if self._words_by_file[path] > MOST_WORDS:
+                return False
+            for call in self._commands.read(command.words, shell):
+                if call.file:
+                    self._seen_files.add(call.file)
+                self._read_script(call.script, call.shell)
+        return True
 
     def _skim(self, script: Text) -> None:
-        """A sound script may pass the limit, since each variable stands for all its values at once."""
-        if (script, script.place) not in self._seen:
-            self._seen.add((script, script.place))
-            self.tree.note(script.place, f"what this script does past the limit of {MOST_WORDS:,} words")
-            self._mention(script, next(folders_above(script.place.path)))
-            self.reach.is_partial |= "pytest" in script or "nox" in script or "cardlane" in script
+        """Only search a script that has too many words for the names of files.
 
-    def _command(self, words: list[Text], state: Shell) -> None:
-        program = words[0].rpartition("/")[2]
-        if program not in MAKING and not _MAY_MATTER.search(" ".join(words)):
+        This is no error. A correct script may pass the limit, because each variable stands for all its values at once.
+        """
+        if (script, script.place) in self._skimmed_scripts:
             return
-        if program in MAKING:
-            operands = [word for word in words[1:] if not word.startswith("-")]
-            for word in operands[-1:] if program in ("cp", "mv", "ln", "install", "rsync") else operands:
-                state.will_make(posixpath.basename(word).removesuffix(".git") if "://" in word else word)
-        if program in ONLY_TALKING:
-            return
-        runner, arguments = test_commands.runner_in(words)
-        if (file := TASK_FILES.get(program)) and self.tree.has_file(file):
-            self._mentioned.append(file)
-        if runner in ("nox", "cardlane"):
-            self._sessions(
-                test_commands.sessions(runner, [word.replace(BLANK, HOLE) for word in arguments]), arguments, state
-            )
-        elif runner:
-            self._pytest(test_commands.pytest_request(arguments), words[0].place, state, is_pytest=runner != "unittest")
-        else:
-            self._other(program, words, state)
-
-    def _other(self, program: str, words: list[Text], state: Shell) -> None:
-        starter = ""
-        for at, word in enumerate(words):
-            before = words[at - 1] if at else ""
-            if starter in SHELLS and re.fullmatch(r"-\w*c", before):
-                self._script(word, state.child(None if at < 3 else HOLE))
-            elif ("/" in word or "." in word) and not word.startswith("--ignore") and not before.startswith("--ignore"):
-                if starter in SHELLS or not at or _PYTHON.fullmatch(starter):
-                    self._start(word, words[at + 1 :], state, is_python=starter not in ("", *SHELLS))
-                elif program in ("find", "ls") or (program == "=" and is_glob(word)):
-                    self._search(word, state)
-                elif before.startswith("-") and names_an_output(before):
-                    state.will_make(word)
-                elif program != "=" and self._is_test_source(word):
-                    self._name(word, state)
-                self._mention(word, next(folders_above(word.place.path)))
-            starter = starter if word.startswith("-") else word.rpartition("/")[2]
-
-    def _start(self, word: Text, arguments: list[Text], state: Shell, *, is_python: bool) -> None:
-        is_script = word.endswith((".py",) if is_python else (".sh", ".py"))
-        path = self._name(word, state, is_needed=is_script and not word.startswith(("/", "~")))
-        if path and not is_python and not path.endswith(".py") and self.tree.has_file(path):
-            inner = state.child()
-            inner.give(arguments)
-            self._seen.add(path)
-            self._script(located(self.tree.text(path), Location(path, 1)), inner)
-
-    def _search(self, word: str, state: Shell) -> None:
-        """Tests that a script looks for are there to be run."""
-        if (path := self._name(word, state, is_needed=False)) and self.layout.serves_tests(f"{path}/."):
-            self.reach.add(path)
-            self._tests_named += 1
-
-    def _pytest(
-        self, request: test_commands.TestRequest, place: Location, state: Shell, *, is_pytest: bool = True
-    ) -> None:
-        without = tuple(filter(None, (self._name(word, state) for word in request.left_out)))
-        named = [self._name(word, state, is_needed=is_pytest) for word in request.targets]
-        possible = (self._name(word, state, is_needed=False) for word in request.possible_targets)
-        named += (path for path in possible if path and (path in self.tree.folders or path.endswith(".py")))
-        self._mention(" ".join(request.lists), ".")
-        if not named and not request.lists:
-            named += self._default_targets(state)
-        for path in () if request.only_collects else filter(None, named):
-            self.reach.add(path, without)
-        if any(HOLE in word and not path for word, path in zip(request.targets, named, strict=False)):
-            self._blind_spot(place)
-
-    def _default_targets(self, state: Shell) -> list[str]:
-        """A folder outside the workspace is taken for an image's copy of the project."""
-        found = state.locate(".", self.tree)
-        if not found and state.folder.startswith(WORKSPACE):
-            return []
-        return [found[0]] if found and found[0] != "." else self.layout.testpaths or ["."]
-
-    def _sessions(self, sessions: Sequence[str], words: Sequence[str], state: Shell) -> None:
-        for session in sessions:
-            self.reach.lanes.update(test_commands.lanes_of(self.layout.project, session))
-            if test_commands.matches(session, "unit"):
-                operands = test_commands.pytest_request(words).targets
-                paths = (word for word in operands if "/" in word or (word in self.tree.folders and word != "unit"))
-                self._unit([path for word in paths if (path := self._name(word, state))])
-
-    def _unit(self, named: Sequence[str]) -> None:
-        project = self.layout.project
-        owned = tuple(entry for lane in project.lanes.values() for entry in lane.paths)
-        left_out = tuple(test_commands.pytest_request(project.unit.tool.args).left_out)
-        for path in named or project.unit.paths or self.layout.testpaths or ["."]:
-            self.reach.add(path, owned + left_out)
-
-    def _name(self, word: str, state: Shell, *, is_needed: bool = True) -> str | None:
-        """The path or node id from the root. An unknown part becomes a wildcard."""
-        file, mark, node = word.replace(BLANK, HOLE).partition("::")
-        is_told = len(file) + len(state.folder) <= LONGEST_PATH and (HOLE not in file or file.strip(f"{HOLE}./"))
-        if not is_told or not (found := state.locate(_BRACES.sub(HOLE, file), self.tree)):
-            return None
-        path, is_sure = found[0].replace(HOLE, "*"), found[1]
-        target = path if HOLE in node else path + mark + node
-        if is_needed and isinstance(word, Text) and not is_glob(path) and (is_sure or path in self.tree.files):
-            origin = next((it for it in state.origins if word in it.split() or f"={word}" in it), word)
-            self.reach.named[self.documents.place_of(word, origin.place), target] = None
-        return target
-
-    def _mention(self, text: str, folder: str) -> None:
-        """A test file that is named counts as run, and a script or a list as read."""
-        for word in _FILE_NAME.findall(text) if "." in text else ():
-            name, mark, node = word.partition("::")
-            parts = name.split("/")
-            ends = (joined(start, "/".join(parts[at:]) or ".") for at in range(len(parts)) for start in (".", folder))
-            if path := next((it for it in ends if it in self.tree.files), None):
-                if self.layout.is_test_file(path):
-                    self.reach.add(path + mark + node)
-                    self._tests_named += 1
-                else:
-                    self._mentioned.append(path)
+        self._skimmed_scripts.add((script, script.place))
+        self._project_files.note(script.place, f"what this script does past the limit of {MOST_WORDS:,} words")
+        self._targets.record_mentions(script, next(folders_above(script.place.path)))
+        if "pytest" in script or "nox" in script or "cardlane" in script:
+            self.reach.is_partial = True
