@@ -28,12 +28,12 @@ class Outcome:
 def check(project: Project, paths: Sequence[str] = (".",), *, use_baseline: bool = True) -> Outcome:
     """The paths count from the root."""
     with _without_collector():
-        survey = CheckContext(project, paths)
-        found = [finding for rule in RULES for finding in rule(survey)]
-    found += (finding for path, finding in survey.tree.unusable.items() if survey.covers(path))
-    every = sorted(unsilenced(set(found), survey), key=lambda it: (it.path, it.line, it.rule, it.message))
-    unknown = [f"{path}:{line}: unknown: {what}" for (path, line), what in sorted(survey.tree.unknown)]
-    return Outcome(every, unknown_to_baseline(project, every) if use_baseline else every, unknown, survey.cautions)
+        context = CheckContext(project, paths)
+        found = [finding for rule in RULES for finding in rule(context)]
+    found += (finding for path, finding in context.project_files.unusable.items() if context.covers(path))
+    every = sorted(unsilenced(set(found), context), key=lambda it: (it.path, it.line, it.rule, it.message))
+    unknown = [f"{path}:{line}: unknown: {what}" for (path, line), what in sorted(context.project_files.unknown)]
+    return Outcome(every, unknown_to_baseline(project, every) if use_baseline else every, unknown, context.cautions)
 
 
 def find(project: Project) -> list[Finding]:
@@ -44,12 +44,12 @@ def find(project: Project) -> list[Finding]:
 def files_needing_the_host(project: Project) -> set[str]:
     """The test files that use a literal port or literal device ids, themselves or through their helpers."""
     with _without_collector():
-        survey = CheckContext(project, ["."])
-        traces = (trace for trace in survey.traces if survey.layout.is_test_file(trace.file))
+        context = CheckContext(project, ["."])
+        traces = (trace for trace in context.traces if context.layout.is_test_file(trace.file))
         return {
             it.file
             for it in traces
-            if ports_and_devices.port_claims(survey, it) or ports_and_devices.device_claims(survey, it)
+            if ports_and_devices.port_claims(context, it) or ports_and_devices.device_claims(context, it)
         }
 
 

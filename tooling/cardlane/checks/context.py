@@ -21,12 +21,12 @@ if TYPE_CHECKING:
 
 class CheckContext:
     def __init__(self, project: Project, paths: Sequence[str]) -> None:
-        self.project, self.paths, self.tree = project, set(paths), ProjectFiles(project.root)
-        self.layout, self.documents = Layout(project, self.tree), Documents(self.tree)
-        self.modules = Modules(self.tree, [joined(".", path) for path in self.layout.setting("pythonpath")])
+        self.project, self.paths, self.project_files = project, set(paths), ProjectFiles(project.root)
+        self.layout, self.documents = Layout(project, self.project_files), Documents(self.project_files)
+        self.modules = Modules(self.project_files, [joined(".", path) for path in self.layout.setting("pythonpath")])
         patterns = self.layout.setting("python_functions", "test"), self.layout.setting("python_classes", "Test")
         self.collector = Collector(*patterns)
-        self.files = sorted(filter(self.covers, self.tree.files))
+        self.chosen_files = sorted(filter(self.covers, self.project_files.files))
         self._launches: dict[Trace, list[Launch]] = {}
         # Told even without --verbose.
         self.cautions: list[str] = []
@@ -40,12 +40,12 @@ class CheckContext:
     @functools.cached_property
     def tests(self) -> dict[Module, list[Test]]:
         """By each chosen module that holds or serves tests."""
-        paths = (path for path in self.files if path.endswith(".py") and self.layout.serves_tests(path))
+        paths = (path for path in self.chosen_files if path.endswith(".py") and self.layout.serves_tests(path))
         modules = filter(None, map(self.modules.get, paths))
         return {it: self.collector.tests(it) if self.layout.is_test_file(it.path) else [] for it in modules}
 
     @functools.cached_property
-    def world(self) -> "ModuleCache":
+    def module_cache(self) -> "ModuleCache":
         from cardlane.checks.interpreter.module_cache import ModuleCache
 
         return ModuleCache(self.layout, self.modules, self.documents)
@@ -71,6 +71,6 @@ class CheckContext:
     def _traces(self) -> Iterator["Trace"]:
         from cardlane.checks.interpreter.tracer import Tracer
 
-        tracer = Tracer(self.world)
+        tracer = Tracer(self.module_cache)
         for module, tests in self.tests.items():
             yield from tracer.trace(module, tests)

@@ -15,7 +15,7 @@ LARGEST_FILE_BYTES = 1 << 20
 WARNINGS = ("stale-skip", "stale-guard")
 
 
-def finding(rule: str, place: Location, subject: str, cause: str, cure: str) -> Finding:
+def make_finding(rule: str, place: Location, subject: str, cause: str, cure: str) -> Finding:
     """The message opens with its subject, by which the baseline knows it."""
     name = subject.replace("`", "'")[:200]
     return Finding(rule, "warning" if rule in WARNINGS else "error", *place, f"`{name}` {cause}. {cure}.")
@@ -84,7 +84,7 @@ class ProjectFiles:
         return (self.content(path) or b"").decode("utf-8-sig", "replace").replace("\r\n", "\n").replace("\r", "\n")
 
     def refuse(self, place: Location, cause: str, cure: str) -> None:
-        self.unusable[place.path] = finding("unusable-file", place, posixpath.basename(place.path), cause, cure)
+        self.unusable[place.path] = make_finding("unusable-file", place, posixpath.basename(place.path), cause, cure)
 
     def note(self, place: Location, what: str) -> None:
         self.unknown[place, what] = None

@@ -11,10 +11,10 @@ from cardlane.findings import Finding
 _COMMENT = re.compile(r"#\s*cardlane:\s*ignore\[([^\]]*)\]([^#]*)")
 
 
-def unsilenced(findings: Iterable[Finding], survey: CheckContext) -> Iterator[Finding]:
-    lines_of = functools.cache(lambda path: survey.tree.text(path).split("\n"))
+def unsilenced(findings: Iterable[Finding], context: CheckContext) -> Iterator[Finding]:
+    lines_of = functools.cache(lambda path: context.project_files.text(path).split("\n"))
     for finding in findings:
-        if survey.is_turned_off(finding.rule, finding.path):
+        if context.is_turned_off(finding.rule, finding.path):
             continue
         lines = lines_of(finding.path)
         above = [line for line in lines[max(finding.line - 2, 0) : finding.line - 1] if line.lstrip().startswith("#")]

@@ -60,20 +60,20 @@ def with_location_of(model: Any, value: Any) -> Any:
     return value
 
 
-def is_text(value: Any) -> TypeGuard[str]:
+def is_known_text(value: Any) -> TypeGuard[str]:
     return isinstance(value, str) and HOLE not in value
 
 
-def is_scalar(value: Any) -> bool:
-    return value is None or isinstance(value, int | float) or is_text(value)
+def is_known_scalar(value: Any) -> bool:
+    return value is None or isinstance(value, int | float) or is_known_text(value)
 
 
-def is_whole(value: Any) -> bool:
+def is_complete(value: Any) -> bool:
     """A list or dict, all of whose items or keys are known to be there."""
     return isinstance(value, list | dict) and REST not in value
 
 
-def whole_number(value: Any) -> int | None:
+def as_integer(value: Any) -> int | None:
     if isinstance(value, str):
         return int(value) if value.strip().isdecimal() and len(value) < 10 else None
     return value if isinstance(value, int) and not isinstance(value, bool) else None
@@ -91,7 +91,7 @@ def walk(value: Any) -> Iterator[Any]:
         yield item
 
 
-def copied(value: Any, copies: dict[int, Any]) -> Any:
+def deep_copy(value: Any, copies: dict[int, Any]) -> Any:
     """A deep copy of lists and dicts, which shares everything else."""
     if not isinstance(value, list | dict):
         return value
@@ -99,7 +99,7 @@ def copied(value: Any, copies: dict[int, Any]) -> Any:
         copy: Any = type(value)()
         copies[id(value)] = copy
         if isinstance(value, list):
-            copy += (copied(item, copies) for item in value)
+            copy += (deep_copy(item, copies) for item in value)
         else:
-            copy.update((key, copied(item, copies)) for key, item in value.items())
+            copy.update((key, deep_copy(item, copies)) for key, item in value.items())
     return copies[id(value)]

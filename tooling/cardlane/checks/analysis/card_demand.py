@@ -9,8 +9,8 @@ from typing import Any
 from cardlane.checks.analysis.launches import JOINING, Launch, is_mocked, launches
 from cardlane.checks.analysis.ports_and_devices import device_ids
 from cardlane.checks.interpreter.objects import Call, Trace
-from cardlane.checks.interpreter.recorder import VISIBLE
-from cardlane.checks.values import Location, whole_number
+from cardlane.checks.interpreter.recorder import VISIBLE_DEVICES
+from cardlane.checks.values import Location, as_integer
 
 # The first name that is given wins.
 FACTORS = {
@@ -37,7 +37,7 @@ class CardDemand:
 def product(factors: Mapping[str, Any], site: Location, branches: tuple[object, ...] = ()) -> CardDemand:
     """An unknown factor counts as 1, so this is the least that is needed."""
     sure = {name: it for name, it in factors.items() if getattr(it, "branch", None) in (None, *branches)}
-    numbers = {name: number for name, it in sure.items() if (number := whole_number(it) or 1) > 1}
+    numbers = {name: number for name, it in sure.items() if (number := as_integer(it) or 1) > 1}
     cards = math.prod(numbers.values())
     arithmetic = TIMES.join(f"{name} {number}" for name, number in numbers.items()) or "1"
     places = tuple(sure[name].place for name in numbers if hasattr(sure[name], "place"))
@@ -48,7 +48,7 @@ def engine_factors(settings: Mapping[Any, Any]) -> dict[str, Any]:
     """None for an engine that spans hosts, or that is one rank of several."""
     if processes := [settings[name] for name in PROCESSES if name in settings]:
         return {"processes": processes[0]}
-    spans_hosts = any(whole_number(settings[name]) != 1 for name in NODES if name in settings)
+    spans_hosts = any(as_integer(settings[name]) != 1 for name in NODES if name in settings)
     if spans_hosts or settings.get("distributed_executor_backend") == "external_launcher":
         return {}
     factors = {
@@ -91,18 +91,20 @@ class Demand:
         call, inner = launch.call, None
         if launch.kind in ("process", "ranks"):
             inner = self.peak(call)
-            joins = [it for it in self._calls.get(call, ()) if it.verb in JOINING]
+            joins = [it for it in self._calls.get(call, ()) if it.short_name in JOINING]
             if not inner and any("gloo" in (*it.args, *it.keywords.values()) for it in joins):
                 return None
             if launch.kind == "process":
                 is_rank = joins or call.starts_a_rank or "RANK" in launch.env
                 return inner or (CardDemand(1, "1", call.site) if is_rank else None)
             count = (
-                call.argument(2, "nprocs") if call.verb in ("spawn", "start_processes") else call.argument(1, "count")
+                call.argument(2, "nprocs")
+                if call.short_name in ("spawn", "start_processes")
+                else call.argument(1, "count")
             )
-            each = max(whole_number(call.keywords.get("cards_each")) or 1, self._engine_cards(call))
+            each = max(as_integer(call.keywords.get("cards_each")) or 1, self._engine_cards(call))
             factors = {"ranks": count, "cards each": each}
-        elif arguments := self.declared.get(call.verb):
+        elif arguments := self.declared.get(call.short_name):
             factors = {
                 f"argument {it}" if isinstance(it, int) else it: call.argument(it)
                 if isinstance(it, int)
@@ -119,12 +121,10 @@ class Demand:
 
     def _named_devices(self, process: Call | None) -> Iterator[CardDemand]:
         for call in self._calls.get(process, ()):
-            if call.verb in ("set_device", "device", "to") or "device" in call.keywords:
+            if call.short_name in ("set_device", "device", "to") or "device" in call.keywords:
                 value = call.keywords.get("device", call.argument(0))
                 named = re.fullmatch(r"npu:(\d{1,4})", value) if isinstance(value, str) else None
-                index = (
-                    int(named[1]) if named else whole_number(value) if call.name.endswith("npu.set_device") else None
-                )
+                index = int(named[1]) if named else as_integer(value) if call.name.endswith("npu.set_device") else None
                 if index is not None and call.parameters is None and not is_mocked(call, self.trace):
                     yield CardDemand(index + 1, f"devices 0 to {index} = {index + 1}", call.site)
 
@@ -133,7 +133,7 @@ class Demand:
         launched, site = [launch for launch, _ in together], together[-1][1].site
         if any(need.arithmetic.startswith("devices") for _, need in together):
             return None
-        ids = [device_ids(launch.env.get(VISIBLE)) for launch in launched]
+        ids = [device_ids(launch.env.get(VISIBLE_DEVICES)) for launch in launched]
         cards = sum(need.cards for _, need in together)
         shares = [_share(launch.settings.get("gpu_memory_utilization")) for launch in launched]
         if (all(ids) and len({it for each in ids for it in each}) < sum(map(len, ids))) or (
@@ -147,9 +147,11 @@ class Demand:
 
 
 def _serves(launch: Launch) -> bool:
-    is_awaited = launch.call.name.startswith(("subprocess.", "os.")) and launch.call.verb != "Popen"
+    is_awaited = launch.call.name.startswith(("subprocess.", "os.")) and launch.call.short_name != "Popen"
     is_vllm = any(isinstance(word, str) and (word == "serve" or "api_server" in word) for word in launch.words)
-    is_helper = "server" in launch.call.verb.lower() and (engine_factors(launch.settings) or "vllm" in launch.call.verb)
+    is_helper = "server" in launch.call.short_name.lower() and (
+        engine_factors(launch.settings) or "vllm" in launch.call.short_name
+    )
     return launch.kind == "command" and not is_awaited and bool(is_vllm or is_helper)
 
 

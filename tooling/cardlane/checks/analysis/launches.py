@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from cardlane.checks.interpreter.library import words_of
-from cardlane.checks.interpreter.objects import Call, Result, Trace
+from cardlane.checks.interpreter.objects import Call, CallResult, Trace
 from cardlane.checks.interpreter.operators import as_text, entries_of
-from cardlane.checks.values import UNKNOWN, is_text, walk, with_location_of
+from cardlane.checks.values import UNKNOWN, is_known_text, walk, with_location_of
 
 Kind = Literal["engine", "command", "ranks", "process", "declared"]
 
@@ -42,12 +42,14 @@ def launches(trace: Trace, declared: Mapping[str, object]) -> list[Launch]:
     explained: set[Call] = set()
     for call in reversed(trace.calls):
         kind = None if call in explained else _kind(call.name, call.parameters is None)
-        if call.verb in declared:
+        if call.short_name in declared:
             kind = "declared"
         if kind and not is_mocked(call, trace):
             found.append(_launch(kind, call))
             explained.update(helpers_around(call))
-    return [it for it in reversed(found) if not any(helper.verb in declared for helper in helpers_around(it.call))]
+    return [
+        it for it in reversed(found) if not any(helper.short_name in declared for helper in helpers_around(it.call))
+    ]
 
 
 def helpers_around(call: Call) -> Iterator[Call]:
@@ -59,27 +61,29 @@ def options_in(words: list[Any]) -> Iterator[tuple[str, Any]]:
     for word, following in zip(words, [*words[1:], UNKNOWN], strict=False):
         if isinstance(word, str) and word.startswith("-"):
             option, *value = re.split(r"[= ]", word, maxsplit=1)
-            if is_text(option):
+            if is_known_text(option):
                 name = _SHORT_OPTIONS.get(option) or option.lstrip("-").replace("-", "_")
                 yield name, with_location_of(word, value[0]) if value else following
 
 
 @functools.cache
 def _kind(name: str, is_outside: bool) -> Kind | None:
-    module, _, verb = name.rpartition(".")
-    if is_outside and ((module in ("subprocess", "os") and verb in COMMANDS) or verb.startswith("create_subprocess_")):
+    module, _, short_name = name.rpartition(".")
+    if is_outside and (
+        (module in ("subprocess", "os") and short_name in COMMANDS) or short_name.startswith("create_subprocess_")
+    ):
         return "command"
-    if is_outside and verb in (*RANKS, "Process") and module not in ("psutil", "pexpect"):
-        return "process" if verb == "Process" else "ranks"
-    if verb in ENGINES or _LAUNCHER_NAME.fullmatch(verb):
-        return "command" if "server" in verb.lower() else "engine"
+    if is_outside and short_name in (*RANKS, "Process") and module not in ("psutil", "pexpect"):
+        return "process" if short_name == "Process" else "ranks"
+    if short_name in ENGINES or _LAUNCHER_NAME.fullmatch(short_name):
+        return "command" if "server" in short_name.lower() else "engine"
     return None
 
 
 def _launch(kind: Kind, call: Call) -> Launch:
     given = [*call.args, *call.keywords.values()]
     words: list[Any] = []
-    if call.verb == "create_subprocess_exec":
+    if call.short_name == "create_subprocess_exec":
         words = call.args
     elif kind in ("command", "declared"):
         for value in given:
@@ -88,7 +92,7 @@ def _launch(kind: Kind, call: Call) -> Launch:
         words = words_of(words[-1])
     settings = {key: value for key, value in (call.parameters or {}).items() if "port" not in str(key)} | call.keywords
     settings |= entries_of(call.keywords.get("settings", {})) | dict(options_in(words))
-    if call.verb == "from_engine_args" and isinstance(engine_args := call.argument(0, "engine_args"), Result):
+    if call.short_name == "from_engine_args" and isinstance(engine_args := call.argument(0, "engine_args"), CallResult):
         settings |= engine_args.call.keywords
     tables = (
         walk(given) if kind in ("process", "ranks") else (it for key, it in call.keywords.items() if "env" in str(key))

@@ -8,10 +8,10 @@ from typing import Any
 
 from cardlane.checks.analysis.launches import JOINING, Launch, is_mocked, options_in
 from cardlane.checks.context import CheckContext
-from cardlane.checks.interpreter.objects import Call, Trace, Write
-from cardlane.checks.interpreter.recorder import VISIBLE
+from cardlane.checks.interpreter.objects import Call, EnvironmentWrite, Trace
+from cardlane.checks.interpreter.recorder import VISIBLE_DEVICES
 from cardlane.checks.python.modules import last_name
-from cardlane.checks.values import HOLE, Located, Location, walk, whole_number, with_location_of
+from cardlane.checks.values import HOLE, Located, Location, as_integer, walk, with_location_of
 
 LISTENING = re.compile(
     r"(TCPStore|(HTTP|TCP|UDP)Server|\b(create|start|make|start_http)_server|uvicorn\.(run|Config)|ProcessGroup\.create)$"
@@ -32,7 +32,7 @@ class Claim:
 
 
 def port_in(value: Any) -> int | None:
-    number = whole_number(value)
+    number = as_integer(value)
     return number if number and 1024 <= number <= 65535 else None
 
 
@@ -55,31 +55,31 @@ def named_ports(value: Any) -> Iterator[Any]:
             yield from (it for name, it in pairs if isinstance(name, str) and PORT_NAME.fullmatch(name))
 
 
-def port_claims(survey: CheckContext, trace: Trace) -> list[Claim]:
-    started, listeners = _started(survey, trace), _listeners(trace)
+def port_claims(context: CheckContext, trace: Trace) -> list[Claim]:
+    started, listeners = _started(context, trace), _listeners(trace)
     servers = [it for it in started if not any(isinstance(word, str) and word in CLIENTS for word in it.words[:3])]
     ports = [(port, call.site) for call in listeners for port in _bound(call)]
     ports += [(port, it.call.site) for it in servers for port in named_ports(it.words)]
-    if _is_on_cards(survey, trace):
+    if _is_on_cards(context, trace):
         for launch in servers:
             keywords = launch.call.keywords if launch.kind != "process" else {}
             ports += [(port, launch.call.site) for port in named_ports([launch.env, keywords])]
         is_read = started or _joins(trace)
         settings = (write for write in trace.writes if PORT_NAME.fullmatch(write.name or ""))
         ports += [(it.value, it.site) for it in settings if is_read or it.name == "MASTER_PORT"]
-    return _claims(survey, trace, [(str(port_in(it)), it, site) for it, site in ports if port_in(it)])
+    return _claims(context, trace, [(str(port_in(it)), it, site) for it, site in ports if port_in(it)])
 
 
-def device_claims(survey: CheckContext, trace: Trace) -> list[Claim]:
-    started, settings = _started(survey, trace), (write for write in trace.writes if write.name == VISIBLE)
-    ids = [(it.env[VISIBLE], it.call.site) for it in started if VISIBLE in it.env]
+def device_claims(context: CheckContext, trace: Trace) -> list[Claim]:
+    started, settings = _started(context, trace), (write for write in trace.writes if write.name == VISIBLE_DEVICES)
+    ids = [(it.env[VISIBLE_DEVICES], it.call.site) for it in started if VISIBLE_DEVICES in it.env]
     ids += [(it.value, it.site) for it in settings if started or _joins(trace) or _takes_effect(it, trace)]
     literal = [(",".join(map(str, device_ids(it))), it, site) for it, site in ids if device_ids(it)]
-    return _claims(survey, trace, literal) if literal and _is_on_cards(survey, trace) else []
+    return _claims(context, trace, literal) if literal and _is_on_cards(context, trace) else []
 
 
-def _started(survey: CheckContext, trace: Trace) -> list[Launch]:
-    return [it for it in survey.launches(trace) if not it.call.context.is_optional]
+def _started(context: CheckContext, trace: Trace) -> list[Launch]:
+    return [it for it in context.launches(trace) if not it.call.context.is_optional]
 
 
 def _listeners(trace: Trace) -> list[Call]:
@@ -88,32 +88,34 @@ def _listeners(trace: Trace) -> list[Call]:
 
 
 def _joins(trace: Trace) -> bool:
-    return any(call.verb in JOINING for call in _listeners(trace))
+    return any(call.short_name in JOINING for call in _listeners(trace))
 
 
-def _is_on_cards(survey: CheckContext, trace: Trace) -> bool:
+def _is_on_cards(context: CheckContext, trace: Trace) -> bool:
     """Elsewhere, the environment and a callee's keywords are only data."""
-    is_leased = trace.file in survey.layout.jobs or (trace.is_import and "vllm" in survey.tree.text(trace.file))
-    return is_leased or _joins(trace) or any(_uses_cards(survey, it) for it in _started(survey, trace))
+    is_leased = trace.file in context.layout.jobs or (
+        trace.is_import and "vllm" in context.project_files.text(trace.file)
+    )
+    return is_leased or _joins(trace) or any(_uses_cards(context, it) for it in _started(context, trace))
 
 
-def _claims(survey: CheckContext, trace: Trace, found: list[tuple[str, Any, Location]]) -> list[Claim]:
-    is_excused = found and not trace.test and _serves_an_exclusive_file(survey, trace.file)
+def _claims(context: CheckContext, trace: Trace, found: list[tuple[str, Any, Location]]) -> list[Claim]:
+    is_excused = found and not trace.test and _serves_an_exclusive_file(context, trace.file)
     return [] if is_excused else [_claim(*it) for it in found]
 
 
-def is_alone(survey: CheckContext, file: str) -> bool:
-    jobs = survey.layout.jobs.get(file, ())
+def is_alone(context: CheckContext, file: str) -> bool:
+    jobs = context.layout.jobs.get(file, ())
     return bool(jobs) and all(job.exclusive for job in jobs)
 
 
-def _serves_an_exclusive_file(survey: CheckContext, helper: str) -> bool:
+def _serves_an_exclusive_file(context: CheckContext, helper: str) -> bool:
     """Such a helper is judged only through the tests that call it."""
-    for file in (file for file in survey.layout.jobs if is_alone(survey, file)):
-        module = survey.modules.get(file)
+    for file in (file for file in context.layout.jobs if is_alone(context, file)):
+        module = context.modules.get(file)
         if module and helper in {
-            *survey.modules.imported_by(module),
-            *(it.path for it in survey.modules.conftests(file)),
+            *context.modules.imported_by(module),
+            *(it.path for it in context.modules.conftests(file)),
         }:
             return True
     return False
@@ -127,16 +129,16 @@ def _claim(text: str, value: Any, site: Location) -> Claim:
     return Claim(text, site, through=value.place.path)
 
 
-def _takes_effect(write: Write, trace: Trace) -> bool:
+def _takes_effect(write: EnvironmentWrite, trace: Trace) -> bool:
     """A value that is put back before anything could open a card was only data."""
     return not write.is_undone or any(_ON_A_CARD.search(call.name) for call in trace.calls[write.after_calls :])
 
 
-def _uses_cards(survey: CheckContext, launch: Launch) -> bool:
+def _uses_cards(context: CheckContext, launch: Launch) -> bool:
     if launch.kind == "command":
         first = [word for word in launch.words[:3] if isinstance(word, str)]
         is_vllm = any(re.match(r"(vllm|torchrun)\b", word) for word in first)
-        is_own_script = any(word.endswith(".py") and survey.tree.namesakes(word) for word in first)
+        is_own_script = any(word.endswith(".py") and context.project_files.namesakes(word) for word in first)
         has_a_size = any(re.search(r"parallel_size|^[tdp]p(_size)?$", str(name)) for name in launch.settings)
         return is_vllm or is_own_script or bool(launch.words and has_a_size)
     return launch.kind in ("engine", "declared") or "RANK" in launch.env
@@ -144,18 +146,18 @@ def _uses_cards(survey: CheckContext, launch: Launch) -> bool:
 
 @functools.cache
 def _listens(name: str) -> bool:
-    verb = last_name(name)
-    if verb == "bind":
+    short_name = last_name(name)
+    if short_name == "bind":
         return "socket" in name.lower()
-    return verb in JOINING or bool(LISTENING.search(name))
+    return short_name in JOINING or bool(LISTENING.search(name))
 
 
 def _bound(call: Call) -> Iterator[Any]:
-    if call.verb == "TCPStore" and call.argument(3, "is_master") is False:
+    if call.short_name == "TCPStore" and call.argument(3, "is_master") is False:
         return
     yield from named_ports(call.keywords)
     for value in walk([call.args, call.keywords]):
         if isinstance(value, str) and (address := _ADDRESS.fullmatch(value)):
             yield with_location_of(value, address[1])
-    if call.verb not in JOINING:
+    if call.short_name not in JOINING:
         yield from (it for it in walk(call.args[:3]) if isinstance(it, int))

@@ -11,13 +11,13 @@ from cardlane.checks.values import Text, walk
 _LAUNCHES = re.compile(r"vllm\W+serve|api_server|--port\b|--[a-z_-]+parallel[-_]size|server_(cmd|args)")
 
 
-def deployments(survey: CheckContext, sign: re.Pattern[str]) -> Iterator[tuple[str, list[Any]]]:
+def deployments(context: CheckContext, sign: re.Pattern[str]) -> Iterator[tuple[str, list[Any]]]:
     """Only those in whose text the sign is found, which spares parsing the others."""
-    for path in survey.files:
-        if path.endswith((".yaml", ".yml")) and survey.layout.serves_tests(path) and not path.startswith(".github/"):
-            text = survey.tree.text(path)
+    for path in context.chosen_files:
+        if path.endswith((".yaml", ".yml")) and context.layout.serves_tests(path) and not path.startswith(".github/"):
+            text = context.project_files.text(path)
             if _LAUNCHES.search(text) and sign.search(text):
-                yield path, survey.documents.load(path)
+                yield path, context.documents.load(path)
 
 
 def command_lines(data: Any) -> Iterator[list[Any]]:

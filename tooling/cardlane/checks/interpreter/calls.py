@@ -10,19 +10,19 @@ from cardlane.checks.interpreter import library
 from cardlane.checks.interpreter.names import Names, Surroundings
 from cardlane.checks.interpreter.objects import (
     Call,
+    CallResult,
     Class,
     FilePath,
     Function,
     HaltError,
     Instance,
     Partial,
-    Result,
     Scope,
 )
 from cardlane.checks.interpreter.operators import either, entries_of, items_of
 from cardlane.checks.interpreter.recorder import LATER, Recorder, patches_environment
-from cardlane.checks.python.modules import Definition
-from cardlane.checks.values import REST, UNKNOWN, Location, Opaque, is_whole
+from cardlane.checks.python.modules import FunctionNode
+from cardlane.checks.values import REST, UNKNOWN, Location, Opaque, is_complete
 
 DEEPEST_CALL = 12
 HALTING = ("pytest.skip", "pytest.fail", "pytest.xfail", "self.skipTest", "sys.exit")
@@ -39,21 +39,21 @@ class Interpreter(Names):
         self.stack: list[ast.AST] = []
 
     def read_Call(self, node: ast.Call, scope: Scope) -> Any:
-        place, verb = scope.module.place(node), getattr(node.func, "attr", "")
+        place, short_name = scope.module.location_of(node), getattr(node.func, "attr", "")
         owner = self.value(node.func.value if isinstance(node.func, ast.Attribute) else node.func, scope)
         args, keywords = self.values(node.args, scope), dict[Any, Any]()
         for keyword in node.keywords:
             value = self.value(keyword.value, scope)
             keywords.update({keyword.arg: value} if keyword.arg else entries_of(value))
-        if not verb:
+        if not short_name:
             return self.invoke(owner, args, keywords, place)
         if isinstance(owner, str | list | dict):
-            return self._call_method(owner, verb, args, keywords, place)
-        if isinstance(owner, Result) and owner.name == "super()" and (method := scope.function) and method.owner:
+            return self._call_method(owner, short_name, args, keywords, place)
+        if isinstance(owner, CallResult) and owner.name == "super()" and (method := scope.function) and method.owner:
             holder = method.args[0] if method.args else method.owner
-            callee = self.inherited(holder, list(method.owner.lineage())[1:], verb, place)
+            callee = self.inherited(holder, list(method.owner.lineage())[1:], short_name, place)
             return self.invoke(callee, args, keywords, place)
-        return self.invoke(self.member(owner, verb, place), args, keywords, place)
+        return self.invoke(self.member(owner, short_name, place), args, keywords, place)
 
     def read_Yield(self, node: ast.Yield, scope: Scope) -> Any:
         """A fixture or a context manager gives its value here, and the rest is its clean-up."""
@@ -65,7 +65,7 @@ class Interpreter(Names):
 
     def run_With(self, node: ast.With | ast.AsyncWith, scope: Scope) -> ast.stmt | None:
         calls, managers = self.recorder.trace.calls, []
-        first, place, left = len(calls), scope.module.place(node), None
+        first, place, left = len(calls), scope.module.location_of(node), None
         with self.context():
             for item in node.items:
                 managers.append(value := self.value(item.context_expr, scope))
@@ -91,10 +91,10 @@ class Interpreter(Names):
 
     def take_effect(self, manager: Any) -> None:
         """Of a context manager or a decorator, until the enclosing context ends."""
-        if isinstance(manager, Result):
+        if isinstance(manager, CallResult):
             if patches_environment(manager.call):
                 self.recorder.context = self.recorder.context._replace(restores_environ=True)
-            elif manager.call.verb in EXPECTING_FAILURE:
+            elif manager.call.short_name in EXPECTING_FAILURE:
                 self.recorder.context = self.recorder.context._replace(is_optional=True)
 
     def call_if_there(self, instance: Instance, names: tuple[str, ...], place: Location) -> Any:
@@ -124,7 +124,7 @@ class Interpreter(Names):
         if name in ("yaml.safe_load", "yaml.load", "json.load", "json.loads") and args:
             return self.surroundings.load(args[0])
         if name == "request.node.get_closest_marker" and args:
-            marks = (mark for mark in self.recorder.trace.marks if mark.verb == args[0])
+            marks = (mark for mark in self.recorder.trace.marks if mark.short_name == args[0])
             return next((Instance([], {"args": mark.args, "kwargs": dict(mark.keywords)}) for mark in marks), UNKNOWN)
         return self._leave(self.recorder.call(name, args, keywords, place))
 
@@ -149,8 +149,8 @@ class Interpreter(Names):
         self.stack.append(node)
         try:
             with self.context(helper=call):
-                if isinstance(node, Definition) and len(self.stack) > 1:
-                    for decorator in (it for it in node.decorator_list if "patch" in scope.module.dotted(it)):
+                if isinstance(node, FunctionNode) and len(self.stack) > 1:
+                    for decorator in (it for it in node.decorator_list if "patch" in scope.module.dotted_name(it)):
                         self.take_effect(self.value(decorator, function.scope))
                 self.run(body, scope)
         finally:
@@ -166,8 +166,8 @@ class Interpreter(Names):
         signature, keywords = function.node.args, dict(keywords)
         positional = [*signature.posonlyargs, *signature.args]
         defaults = [*[None] * (len(positional) - len(signature.defaults)), *signature.defaults, *signature.kw_defaults]
-        is_open = REST in keywords or not is_whole(args)
-        args = args if is_whole(args) else args[: args.index(REST)]
+        is_open = REST in keywords or not is_complete(args)
+        args = args if is_complete(args) else args[: args.index(REST)]
         names = {parameter.arg: value for parameter, value in zip(positional, args, strict=False)}
         for parameter, default in zip([*positional, *signature.kwonlyargs], defaults, strict=True):
             if parameter.arg in keywords:
@@ -190,23 +190,25 @@ class Interpreter(Names):
         # A dataclass or a named tuple.
         statements = (statement for owner in reversed(instance.owners) for statement in owner.node.body)
         fields = [getattr(it.target, "id", "") for it in statements if isinstance(it, ast.AnnAssign)]
-        unknown = dict.fromkeys(fields if REST in keywords or not is_whole(args) else (), UNKNOWN)
-        instance.attributes = unknown | dict(zip(fields, args if is_whole(args) else (), strict=False)) | keywords
+        unknown = dict.fromkeys(fields if REST in keywords or not is_complete(args) else (), UNKNOWN)
+        instance.attributes = unknown | dict(zip(fields, args if is_complete(args) else (), strict=False)) | keywords
         self.recorder.call(made.node.name, args, keywords, place).parameters = dict(instance.attributes)
         self.call_if_there(instance, ("__post_init__",), place)
         return instance
 
-    def _call_method(self, owner: Any, verb: str, args: list[Any], keywords: dict[Any, Any], place: Location) -> Any:
+    def _call_method(
+        self, owner: Any, short_name: str, args: list[Any], keywords: dict[Any, Any], place: Location
+    ) -> Any:
         try:
             if isinstance(owner, FilePath):
-                found = library.path_method(owner, verb, args, place)
-                return found or Result(self.recorder.call(f"Path.{verb}", [owner, *args], keywords, place))
+                found = library.path_method(owner, short_name, args, place)
+                return found or CallResult(self.recorder.call(f"Path.{short_name}", [owner, *args], keywords, place))
             if isinstance(owner, str):
-                return library.text_method(owner, verb, args, keywords, place)
+                return library.text_method(owner, short_name, args, keywords, place)
             args = [self.stored(arg) for arg in args]
             if isinstance(owner, list):
-                return library.list_method(owner, verb, args)
-            return library.dict_method(owner, verb, args, self.stored(keywords))
+                return library.list_method(owner, short_name, args)
+            return library.dict_method(owner, short_name, args, self.stored(keywords))
         except MISUSE:
             return UNKNOWN
 
@@ -214,23 +216,34 @@ class Interpreter(Names):
         if call.name in HALTING:
             raise HaltError
         self.recorder.note_changes(call)
-        if call.verb in ("start", "enter_context", "enterContext") and "patch.dict" in (
+        if call.short_name in ("start", "enter_context", "enterContext") and "patch.dict" in (
             call.name + getattr(call.argument(0), "name", "")
         ):
             self.recorder.trace.restores_environ = True
         if isinstance(env := call.keywords.get("env"), dict):
             call.keywords["env"] = dict(env)
-        if call.verb in IN_A_CHILD or call.verb in POOL_VERBS or call.verb in LATER or call.verb == "Thread":
+        if (
+            call.short_name in IN_A_CHILD
+            or call.short_name in POOL_VERBS
+            or call.short_name in LATER
+            or call.short_name == "Thread"
+        ):
             self._run_target(call)
-        return Result(call)
+        return CallResult(call)
 
     def _run_target(self, call: Call) -> None:
         target = call.keywords.get("target") or call.argument(0, "fn", "function")
-        given = call.keywords.get("args", call.argument(1) if call.verb in ("spawn", "start_processes") else None)
+        given = call.keywords.get("args", call.argument(1) if call.short_name in ("spawn", "start_processes") else None)
         args = [] if given is None else items_of(given)
-        if call.verb not in ("Process", "Thread"):
-            args = [UNKNOWN, *args] if call.verb in IN_A_CHILD else [REST] if call.verb in POOL_VERBS else call.args[1:]
-        if call.verb in LATER:
+        if call.short_name not in ("Process", "Thread"):
+            args = (
+                [UNKNOWN, *args]
+                if call.short_name in IN_A_CHILD
+                else [REST]
+                if call.short_name in POOL_VERBS
+                else call.args[1:]
+            )
+        if call.short_name in LATER:
             changes: dict[str, Any] = {"is_cleanup": True}
         else:
             changes = {} if "Thread" in call.name else {"process": call}

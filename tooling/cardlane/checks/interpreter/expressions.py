@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from cardlane.checks.interpreter import operators
-from cardlane.checks.interpreter.objects import Function, Scope, TooMuchError
+from cardlane.checks.interpreter.objects import Function, LimitError, Scope
 from cardlane.checks.interpreter.operators import (
     as_text,
     bounded,
@@ -17,7 +17,7 @@ from cardlane.checks.interpreter.operators import (
     truth,
     unknown_from,
 )
-from cardlane.checks.values import HOLE, REST, UNKNOWN, is_whole, located, with_location_of
+from cardlane.checks.values import HOLE, REST, UNKNOWN, is_complete, located, with_location_of
 
 MOST_STEPS = 50_000
 _READERS = {kind: f"read_{kind.__name__}" for kind in (*ast.expr.__subclasses__(), ast.Slice)}
@@ -38,7 +38,7 @@ class Expressions(abc.ABC):
     def step(self) -> None:
         self.steps += 1
         if self.steps > MOST_STEPS:
-            raise TooMuchError
+            raise LimitError
 
     def value(self, node: ast.expr, scope: Scope) -> Any:
         self.step()
@@ -58,7 +58,7 @@ class Expressions(abc.ABC):
     def read_Constant(self, node: ast.Constant, scope: Scope) -> Any:
         if isinstance(node.value, int) and node.value > operators.LARGEST_NUMBER:
             return UNKNOWN
-        return located(node.value, scope.module.place(node))
+        return located(node.value, scope.module.location_of(node))
 
     def read_Name(self, node: ast.Name, scope: Scope) -> Any:
         return self.look_up(node.id, scope)
@@ -81,14 +81,14 @@ class Expressions(abc.ABC):
     def read_JoinedStr(self, node: ast.JoinedStr, scope: Scope) -> Any:
         parts = self.values(node.values, scope)
         text = bounded("".join(map(as_text, parts)))
-        return with_location_of(parts[0], text) if len(parts) == 1 else located(text, scope.module.place(node))
+        return with_location_of(parts[0], text) if len(parts) == 1 else located(text, scope.module.location_of(node))
 
     def read_FormattedValue(self, node: ast.FormattedValue, scope: Scope) -> Any:
         return HOLE if node.format_spec else self.value(node.value, scope)
 
     def read_BinOp(self, node: ast.BinOp, scope: Scope) -> Any:
         left, right = self.value(node.left, scope), self.value(node.right, scope)
-        return operators.combine(type(node.op), left, right, scope.module.place(node))
+        return operators.combine(type(node.op), left, right, scope.module.location_of(node))
 
     def read_UnaryOp(self, node: ast.UnaryOp, scope: Scope) -> Any:
         operand = self.value(node.operand, scope)
@@ -155,6 +155,6 @@ class Expressions(abc.ABC):
             conditions = [truth(condition) for condition in self.values(loops[0].ifs, scope)]
             if False not in conditions:
                 yield from [False] if None in conditions else self._rounds(loops[1:], scope)
-        if not is_whole(items):
+        if not is_complete(items):
             self.assign(loops[0].target, UNKNOWN, scope)
             yield False

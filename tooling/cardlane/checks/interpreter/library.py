@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from cardlane.checks.interpreter.objects import ROOT, FilePath, Instance
+from cardlane.checks.interpreter.objects import FAKE_ROOT, FilePath, Instance
 from cardlane.checks.interpreter.operators import (
     as_text,
     bounded,
@@ -24,12 +24,12 @@ from cardlane.checks.values import (
     UNKNOWN,
     Location,
     Opaque,
-    copied,
-    is_scalar,
-    is_text,
-    is_whole,
+    as_integer,
+    deep_copy,
+    is_complete,
+    is_known_scalar,
+    is_known_text,
     located,
-    whole_number,
     with_location_of,
 )
 
@@ -46,7 +46,7 @@ def words_of(command: str) -> list[Any]:
 def _text(place: Location, value: Any) -> Any:
     if isinstance(value, list | dict):
         return value
-    return with_location_of(value, as_text(value)) if isinstance(value, str) or is_scalar(value) else UNKNOWN
+    return with_location_of(value, as_text(value)) if isinstance(value, str) or is_known_scalar(value) else UNKNOWN
 
 
 def _range(place: Location, *bounds: Any) -> list[Any]:
@@ -61,14 +61,14 @@ def _range(place: Location, *bounds: Any) -> list[Any]:
 
 def _enumerate(place: Location, values: Any, start: Any = 0) -> list[Any]:
     items = items_of(values)
-    known = items if is_whole(items) else items[: items.index(REST)] or [UNKNOWN]
+    known = items if is_complete(items) else items[: items.index(REST)] or [UNKNOWN]
     pairs = [[located(at, place, is_written=False), value] for at, value in enumerate(known, start)]
-    return pairs if is_whole(items) else [*pairs, REST]
+    return pairs if is_complete(items) else [*pairs, REST]
 
 
 def _rows(make: Callable[..., Any]) -> Callable[..., Any]:
     def rows(place: Location, *columns: Any, strict: Any = False) -> Any:
-        if not all(map(is_whole, columns)) or math.prod(map(len, columns)) > LONGEST_VALUE:
+        if not all(map(is_complete, columns)) or math.prod(map(len, columns)) > LONGEST_VALUE:
             return UNKNOWN
         return [list(row) for row in make(*columns)]
 
@@ -84,7 +84,7 @@ def _of_numbers(pick: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _all(place: Location, values: Any) -> Any:
-    return all(values) if is_whole(values) and all(isinstance(value, bool) for value in values) else UNKNOWN
+    return all(values) if is_complete(values) and all(isinstance(value, bool) for value in values) else UNKNOWN
 
 
 def _isinstance(place: Location, value: Any, kinds: Any) -> Any:
@@ -109,10 +109,10 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     # The data itself stands for its JSON, so that each value keeps its line.
     "json.dumps": lambda place, value, **_: value,
     "int": lambda place, value: (
-        unknown_from(value) if (it := whole_number(value)) is None else with_location_of(value, it)
+        unknown_from(value) if (it := as_integer(value)) is None else with_location_of(value, it)
     ),
     "len": lambda place, value: (
-        located(len(value), place, is_written=False) if is_whole(value) else unknown_from(value)
+        located(len(value), place, is_written=False) if is_complete(value) else unknown_from(value)
     ),
     "list": lambda place, values=(): [] if values == () else items_of(values),
     "tuple": lambda place, values: items_of(values),
@@ -127,8 +127,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "all": _all,
     "map": _map,
     "isinstance": _isinstance,
-    "copy.copy": lambda place, value: copied(value, {}),
-    "copy.deepcopy": lambda place, value: copied(value, {}),
+    "copy.copy": lambda place, value: deep_copy(value, {}),
+    "copy.deepcopy": lambda place, value: deep_copy(value, {}),
     "types.SimpleNamespace": lambda place, **attributes: Instance([], attributes),
     "shlex.split": lambda place, command: words_of(command) if isinstance(command, str) else UNKNOWN,
     "shlex.join": lambda place, words: words,
@@ -136,11 +136,11 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "cardlane.testing.engine_settings": lambda place, **yours: {REST: UNKNOWN, **yours},
     "pathlib.Path": lambda place, *parts: file_path(list(parts), place),
     "os.path.join": lambda place, *parts: located(file_path(list(parts), place), place),
-    "os.path.dirname": lambda place, path: located(posixpath.dirname(path), place) if is_text(path) else UNKNOWN,
+    "os.path.dirname": lambda place, path: located(posixpath.dirname(path), place) if is_known_text(path) else UNKNOWN,
     "os.path.abspath": _same_path,
     "os.path.realpath": _same_path,
     "os.path.normpath": _same_path,
-    "os.getcwd": lambda place: located(ROOT, place),
+    "os.getcwd": lambda place: located(FAKE_ROOT, place),
 }
 
 
@@ -148,7 +148,11 @@ def path_attribute(path: FilePath, name: str, place: Location) -> Any:
     if name == "parent":
         return file_path([path, ".."], place) if HOLE not in path else UNKNOWN
     if name == "parents":
-        return [file_path([path, "../" * up], place) for up in range(1, path.count("/"))] if is_text(path) else UNKNOWN
+        return (
+            [file_path([path, "../" * up], place) for up in range(1, path.count("/"))]
+            if is_known_text(path)
+            else UNKNOWN
+        )
     return located(posixpath.basename(path), place) if name == "name" else UNKNOWN
 
 
@@ -178,9 +182,9 @@ def text_method(text: str, name: str, args: list[Any], keywords: dict[str, Any],
             text,
         )
         return located(bounded(filled), place)
-    if name == "split" and all(map(is_text, args)) and (HOLE not in text or not args):
+    if name == "split" and all(map(is_known_text, args)) and (HOLE not in text or not args):
         return [with_location_of(text, part) for part in text.split(*args)]
-    if name in TEXT_METHODS and all(map(is_text, (text, *args))):
+    if name in TEXT_METHODS and all(map(is_known_text, (text, *args))):
         return with_location_of(text, getattr(text, name)(*args))
     return UNKNOWN
 
@@ -194,7 +198,7 @@ def list_method(values: list[Any], name: str, args: list[Any]) -> Any:
     elif name == "copy":
         return list(values)
     elif name == "index":
-        return values.index(args[0]) if is_scalar(args[0]) and is_whole(values) else UNKNOWN
+        return values.index(args[0]) if is_known_scalar(args[0]) and is_complete(values) else UNKNOWN
     elif name != "count":
         values[:] = [REST]
     return UNKNOWN
@@ -203,7 +207,7 @@ def list_method(values: list[Any], name: str, args: list[Any]) -> Any:
 def dict_method(entries: dict[Any, Any], name: str, args: list[Any], keywords: dict[str, Any]) -> Any:
     if name in ("get", "pop", "setdefault"):
         key, default = key_of(args[0]), args[1] if args[1:] else None
-        found = UNKNOWN if key is REST else entries.get(key, default if is_whole(entries) else UNKNOWN)
+        found = UNKNOWN if key is REST else entries.get(key, default if is_complete(entries) else UNKNOWN)
         if name == "pop":
             entries.pop(key, None)
         elif name == "setdefault":

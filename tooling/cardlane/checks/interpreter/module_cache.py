@@ -9,11 +9,11 @@ from cardlane.checks.documents import SUFFIXES, Documents
 from cardlane.checks.files import folders_above, joined
 from cardlane.checks.interpreter.calls import Interpreter
 from cardlane.checks.interpreter.expressions import MOST_STEPS
-from cardlane.checks.interpreter.objects import ROOT, HaltError, Imported, Result, Scope, TooMuchError, Trace
+from cardlane.checks.interpreter.objects import FAKE_ROOT, CallResult, HaltError, Imported, LimitError, Scope, Trace
 from cardlane.checks.interpreter.prefilter import LANE_SIGNS, Prefilter
 from cardlane.checks.layout import Layout
-from cardlane.checks.python.modules import Definition, Module, Modules
-from cardlane.checks.values import UNKNOWN, Location, copied, is_text
+from cardlane.checks.python.modules import FunctionNode, Module, Modules
+from cardlane.checks.values import UNKNOWN, Location, deep_copy, is_known_text
 
 MOST_STEPS_IN_A_FILE = 250_000
 
@@ -33,7 +33,7 @@ class ModuleCache:
         packages = (joined(folder, "__init__.py") for folder in folders_above(path))
         return self.layout.serves_tests(path) or self.layout.tree.files.isdisjoint(packages)
 
-    def is_worth_entering(self, module: Module, function: Definition) -> bool:
+    def is_worth_entering(self, module: Module, function: FunctionNode) -> bool:
         return self.in_lanes.is_worth_entering(module, function)
 
     def imported(self, module: Module) -> tuple[Scope, Trace]:
@@ -44,7 +44,7 @@ class ModuleCache:
                 interpreter.recorder.trace.is_import = True
                 for statement in module.syntax.body:
                     # Each statement has the limit to itself, and none keeps the later ones from being read.
-                    with self._stopping(interpreter, module.place(statement)):
+                    with self._stopping(interpreter, module.location_of(statement)):
                         interpreter.run([statement], scope)
         return self._imported[module.path]
 
@@ -63,7 +63,7 @@ class ModuleCache:
             yield
         except HaltError:
             interpreter.recorder.trace.is_complete = False
-        except (TooMuchError, RecursionError):
+        except (LimitError, RecursionError):
             interpreter.recorder.trace.is_complete = False
             self.layout.tree.note(place, "what this does past the limits on steps, nesting and the size of a value")
         finally:
@@ -78,9 +78,9 @@ class ModuleCache:
         return self._followed[name]
 
     def load(self, source: Any) -> Any:
-        if isinstance(source, Result) and source.call.verb in ("open", "read_text", "read_bytes"):
+        if isinstance(source, CallResult) and source.call.short_name in ("open", "read_text", "read_bytes"):
             source = source.call.argument(0, "file")
-            path = joined(".", source.removeprefix(f"{ROOT}/")) if is_text(source) else ""
+            path = joined(".", source.removeprefix(f"{FAKE_ROOT}/")) if is_known_text(source) else ""
             if path.endswith(SUFFIXES) and self.layout.tree.has_file(path) and (found := self.documents.load(path)):
-                return copied(found[0], {})
+                return deep_copy(found[0], {})
         return UNKNOWN

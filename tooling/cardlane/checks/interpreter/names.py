@@ -6,10 +6,19 @@ import dataclasses
 from typing import Any, Protocol
 
 from cardlane.checks.interpreter.library import path_attribute
-from cardlane.checks.interpreter.objects import ROOT, Class, FilePath, Function, Imported, Instance, Result, Scope
+from cardlane.checks.interpreter.objects import (
+    FAKE_ROOT,
+    CallResult,
+    Class,
+    FilePath,
+    Function,
+    Imported,
+    Instance,
+    Scope,
+)
 from cardlane.checks.interpreter.statements import Statements
-from cardlane.checks.python.modules import Definition, Module, last_name
-from cardlane.checks.values import UNKNOWN, Location, Opaque, copied, located
+from cardlane.checks.python.modules import FunctionNode, Module, last_name
+from cardlane.checks.values import UNKNOWN, Location, Opaque, deep_copy, located
 
 
 class Surroundings(Protocol):
@@ -19,7 +28,7 @@ class Surroundings(Protocol):
     def load(self, source: Any) -> Any:
         """The data in an open YAML or JSON file, or in the text read from one."""
 
-    def is_worth_entering(self, module: Module, function: Definition) -> bool: ...
+    def is_worth_entering(self, module: Module, function: FunctionNode) -> bool: ...
 
 
 class Names(Statements):
@@ -38,9 +47,9 @@ class Names(Statements):
             value = scope.names[name]
             if isinstance(value, Imported):
                 return self._resolve(value)
-            return value if scope.parent or scope is self.own_scope else copied(value, self.copies)
+            return value if scope.parent or scope is self.own_scope else deep_copy(value, self.copies)
         if name == "__file__":
-            return located(f"{ROOT}/{scope.module.path}", Location(scope.module.path, 1))
+            return located(f"{FAKE_ROOT}/{scope.module.path}", Location(scope.module.path, 1))
         if name == "__name__":
             return scope.module.path
         for star in (it for key, it in scope.names.items() if key.endswith("*")) if "*" in scope.module.imports else ():
@@ -49,11 +58,11 @@ class Names(Statements):
         return Opaque(name)
 
     def attribute(self, owner: Any, node: ast.Attribute, scope: Scope) -> Any:
-        return self.member(owner, node.attr, scope.module.place(node))
+        return self.member(owner, node.attr, scope.module.location_of(node))
 
     def member(self, owner: Any, name: str, place: Location) -> Any:
         if isinstance(owner, Opaque):
-            if isinstance(owner, Result):
+            if isinstance(owner, CallResult):
                 self.recorder.touch(owner, name)
             if isinstance(owner, _Package):
                 return self._resolve(Imported(f"{owner.name}.{name}", owner.importer))
@@ -71,8 +80,8 @@ class Names(Statements):
         if owner is None:
             return Opaque(f"self.{name}")
         if not isinstance(found := owner.scope.names[name], Function) or isinstance(found.node, ast.Lambda):
-            return copied(found, self.copies)
-        kinds = {last_name(owner.scope.module.dotted(decorator)) for decorator in found.node.decorator_list}
+            return deep_copy(found, self.copies)
+        kinds = {last_name(owner.scope.module.dotted_name(decorator)) for decorator in found.node.decorator_list}
         if "staticmethod" in kinds or (isinstance(holder, Class) and "classmethod" not in kinds):
             return found
         bound = dataclasses.replace(found, args=(holder,))

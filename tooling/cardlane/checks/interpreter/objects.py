@@ -5,18 +5,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from cardlane.checks.python.modules import Definition, Module
+from cardlane.checks.python.modules import FunctionNode, Module
 from cardlane.checks.values import Location, Opaque, Text
 
 # Where `__file__` puts the project. Room above it shows a path that climbs too far.
-ROOT = "/\1/\1/\1/\1/\1/\1/\1/\2"
+FAKE_ROOT = "/\1/\1/\1/\1/\1/\1/\1/\2"
 
 
 class HaltError(Exception):
     """The code being read raises, or skips."""
 
 
-class TooMuchError(Exception):
+class LimitError(Exception):
     """Reading on would pass a limit."""
 
 
@@ -63,7 +63,7 @@ class Instance:
 
 @dataclass(frozen=True, eq=False)
 class Function:
-    node: Definition | ast.Lambda
+    node: FunctionNode | ast.Lambda
     scope: Scope
     # What `self` and `functools.partial` have filled in.
     args: tuple[Any, ...] = ()
@@ -80,7 +80,7 @@ class Partial:
     keywords: dict[str, Any]
 
 
-class Context(NamedTuple):
+class ExecutionContext(NamedTuple):
     """How the test came to be where it is."""
 
     process: "Call | None" = None  # The call that started the child process; None in pytest's own.
@@ -94,12 +94,12 @@ class Context(NamedTuple):
 @dataclass(eq=False)
 class Call:
     name: str
-    verb: str  # The last part of the name.
+    short_name: str  # The last part of the name.
     args: list[Any]
     keywords: dict[str, Any]
     place: Location
     site: Location  # The line of the test or fixture that led here.
-    context: Context
+    context: ExecutionContext
     # For a helper of the project, its parameters' values, defaults included.
     parameters: dict[str, Any] | None = None
     # When what it starts is running, counted in calls.
@@ -112,21 +112,21 @@ class Call:
         return given[0] if given else None
 
 
-class Result(Opaque):
+class CallResult(Opaque):
     def __init__(self, call: Call) -> None:
         super().__init__(f"{call.name[-200:]}()")
         self.call = call
 
 
 @dataclass(frozen=True)
-class Write:
+class EnvironmentWrite:
     """A change to the environment. The name is None where it is unknown, and the value where it is removed."""
 
     name: str | None
     value: Any
     place: Location
     site: Location
-    context: Context
+    context: ExecutionContext
     is_undone: bool  # It is part of a clean-up, or brings its own.
     after_calls: int
 
@@ -140,7 +140,7 @@ class Trace:
     span: range = range(0)  # The lines of the test.
     is_import: bool = False
     calls: list[Call] = field(default_factory=list)
-    writes: list[Write] = field(default_factory=list)
+    writes: list[EnvironmentWrite] = field(default_factory=list)
     patched: set[str] = field(default_factory=set)
     marks: list[Call] = field(default_factory=list)
     case: str | None = None  # pytest's id for its parameters, where that can be told.

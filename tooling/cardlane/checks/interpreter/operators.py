@@ -6,8 +6,18 @@ import posixpath
 from collections.abc import Callable
 from typing import Any
 
-from cardlane.checks.interpreter.objects import Class, FilePath, Function, Instance, TooMuchError
-from cardlane.checks.values import HOLE, LONGEST_VALUE, REST, UNKNOWN, Location, Opaque, is_scalar, is_whole, located
+from cardlane.checks.interpreter.objects import Class, FilePath, Function, Instance, LimitError
+from cardlane.checks.values import (
+    HOLE,
+    LONGEST_VALUE,
+    REST,
+    UNKNOWN,
+    Location,
+    Opaque,
+    is_complete,
+    is_known_scalar,
+    located,
+)
 
 LARGEST_NUMBER = 1 << 64
 ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
@@ -47,12 +57,12 @@ def unknown_from(*operands: Any) -> Opaque:
 
 def bounded(value: Any) -> Any:
     if isinstance(value, str | list | dict) and len(value) > LONGEST_VALUE:
-        raise TooMuchError
+        raise LimitError
     return value
 
 
 def as_text(value: Any) -> str:
-    return str(value) if isinstance(value, str) or is_scalar(value) else HOLE
+    return str(value) if isinstance(value, str) or is_known_scalar(value) else HOLE
 
 
 def items_of(value: Any) -> list[Any]:
@@ -66,7 +76,7 @@ def entries_of(value: Any) -> dict[Any, Any]:
 
 
 def key_of(value: Any) -> Any:
-    return value if is_scalar(value) else REST
+    return value if is_known_scalar(value) else REST
 
 
 def file_path(parts: list[Any], place: Location) -> FilePath:
@@ -105,7 +115,7 @@ def compare(kind: type, left: Any, right: Any) -> Any:
         return not result if isinstance(result, bool) else result
     if kind is ast.In:
         return _holds(right, left)
-    if is_scalar(left) and is_scalar(right):
+    if is_known_scalar(left) and is_known_scalar(right):
         try:
             return ORDERS[kind](left, right)
         except TypeError:
@@ -117,18 +127,18 @@ def compare(kind: type, left: Any, right: Any) -> Any:
 
 def item(container: Any, key: Any) -> Any:
     if isinstance(container, dict):
-        return container.get(key, UNKNOWN) if is_scalar(key) else UNKNOWN
+        return container.get(key, UNKNOWN) if is_known_scalar(key) else UNKNOWN
     if not isinstance(container, list) or not isinstance(key, int | slice):
         return UNKNOWN
     if isinstance(key, slice):
-        return container[key] if is_whole(container) else UNKNOWN
-    known = container if is_whole(container) else container[: container.index(REST)] if key >= 0 else []
+        return container[key] if is_complete(container) else UNKNOWN
+    known = container if is_complete(container) else container[: container.index(REST)] if key >= 0 else []
     return known[key] if -len(known) <= key < len(known) else UNKNOWN
 
 
 def either(one: Any, other: Any) -> Any:
     """What is sure where a value is one of two."""
-    if one is other or (is_scalar(one) and is_scalar(other) and one == other):
+    if one is other or (is_known_scalar(one) and is_known_scalar(other) and one == other):
         return one
     if isinstance(one, list) and isinstance(other, list):
         shared = next((at for at, pair in enumerate(zip(one, other, strict=False)) if pair[0] is not pair[1]), None)
@@ -137,12 +147,12 @@ def either(one: Any, other: Any) -> Any:
 
 
 def _holds(container: Any, wanted: Any) -> Any:
-    if not is_scalar(wanted):
+    if not is_known_scalar(wanted):
         return UNKNOWN
     if isinstance(container, str) and isinstance(wanted, str):
         return wanted in container or (UNKNOWN if HOLE in container else False)
     if not isinstance(container, list | dict):
         return UNKNOWN
     # An unknown word of a command line is a value, hardly ever an option.
-    is_option = isinstance(wanted, str) and wanted.startswith("-") and is_whole(container)
-    return wanted in container or (False if is_option or all(map(is_scalar, container)) else UNKNOWN)
+    is_option = isinstance(wanted, str) and wanted.startswith("-") and is_complete(container)
+    return wanted in container or (False if is_option or all(map(is_known_scalar, container)) else UNKNOWN)

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from cardlane.checks.interpreter.objects import Call, Result
+from cardlane.checks.interpreter.objects import Call, CallResult
 from cardlane.checks.interpreter.operators import items_of
-from cardlane.checks.values import REST, UNKNOWN, is_scalar, is_text, is_whole
+from cardlane.checks.values import REST, UNKNOWN, is_complete, is_known_scalar, is_known_text
 
 MOST_CASES = 64
 
@@ -22,17 +22,17 @@ class Row:
 
 def marks_in(value: Any) -> list[Call]:
     found = value if isinstance(value, list) else [value]
-    return [it.call for it in found if isinstance(it, Result) and ".mark." in it.name]
+    return [it.call for it in found if isinstance(it, CallResult) and ".mark." in it.name]
 
 
 def parametrized(mark: Call) -> list[Row]:
     """An indirect parameter's name ends in `.param`: its value is for the fixture."""
     given, indirect = mark.argument(0, "argnames"), mark.keywords.get("indirect")
-    names = given.replace(",", " ").split() if is_text(given) else items_of(given)
-    if not all(map(is_text, names)):
+    names = given.replace(",", " ").split() if is_known_text(given) else items_of(given)
+    if not all(map(is_known_text, names)):
         return []
     names = [f"{it}.param" if indirect is True or it in items_of(indirect) else it for it in names]
-    is_single = is_text(given) and len(names) == 1
+    is_single = is_known_text(given) and len(names) == 1
     return rows(names, mark.argument(1, "argvalues"), is_single=is_single, has_ids="ids" in mark.keywords)
 
 
@@ -40,13 +40,13 @@ def rows(names: list[str], values: Any, *, is_single: bool, has_ids: bool) -> li
     found = []
     for value in items_of(values):
         marks, label, row = [], None, [UNKNOWN if value is REST else value] if is_single else value
-        if isinstance(value, Result) and value.call.verb == "param":
+        if isinstance(value, CallResult) and value.call.short_name == "param":
             row, marks = value.call.args, marks_in(value.call.keywords.get("marks"))
             label = value.call.keywords.get("id")
-        row = row if is_whole(row) and len(row) == len(names) else [UNKNOWN] * len(names)
-        if label is None and not has_ids and all(map(is_scalar, row)):
+        row = row if is_complete(row) and len(row) == len(names) else [UNKNOWN] * len(names)
+        if label is None and not has_ids and all(map(is_known_scalar, row)):
             label = "-".join(map(str, row))
-        found.append(Row(dict(zip(names, row, strict=True)), marks, label if is_text(label) else None))
+        found.append(Row(dict(zip(names, row, strict=True)), marks, label if is_known_text(label) else None))
     return found
 
 

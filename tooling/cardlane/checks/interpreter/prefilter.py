@@ -5,7 +5,7 @@ import functools
 import re
 from collections.abc import Callable, Iterable
 
-from cardlane.checks.python.modules import Definition, Module, Modules, assigned, level
+from cardlane.checks.python.modules import FunctionNode, Module, Modules, assignments_in, statements_in_scope
 
 SIGNS = (
     *("environ[", "environ.update", "environ.setdefault", "environ.pop", "environ.clear", "environ |=", "putenv"),
@@ -40,12 +40,12 @@ class Prefilter:
         self._signs_in = functools.cache(lambda module: [sign for sign in self.signs if sign in module.text])
         self._is_sign = functools.cache(lambda dotted: any(sign in f"{dotted}(" for sign in self.signs))
         self._names: dict[str, set[str]] = {}
-        self._worth: dict[Definition, bool] = {}
+        self._worth: dict[FunctionNode, bool] = {}
 
     def matters(self, module: Module, source: str, names: set[str]) -> bool:
         return self._has_sign(module, source) or _uses(source, names)
 
-    def is_worth_entering(self, module: Module, function: Definition) -> bool:
+    def is_worth_entering(self, module: Module, function: FunctionNode) -> bool:
         """A short one may work out a value that matters."""
         if function not in self._worth:
             is_short = (function.end_lineno or 0) - function.body[0].lineno < SHORT_LINES
@@ -82,7 +82,7 @@ class Prefilter:
 
     def _add_own(self, module: Module, names: set[str]) -> None:
         users: dict[str, list[str]] = {}
-        statements = list(level(module.syntax.body))
+        statements = list(statements_in_scope(module.syntax.body))
         members = [member for it in statements if isinstance(it, ast.ClassDef) for member in it.body]
         for dot, statement in (*(("", it) for it in statements), *((".", it) for it in members)):
             for name in (dot + name for name in _defined(statement) if not name.startswith(("test", "Test", "__"))):
@@ -104,6 +104,6 @@ def _uses(source: str, names: set[str]) -> bool:
 
 
 def _defined(statement: ast.stmt) -> list[str]:
-    if isinstance(statement, Definition | ast.ClassDef):
+    if isinstance(statement, FunctionNode | ast.ClassDef):
         return [statement.name]
-    return [name for name, _ in assigned(statement)]
+    return [name for name, _ in assignments_in(statement)]

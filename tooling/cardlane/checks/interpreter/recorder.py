@@ -3,13 +3,13 @@
 import re
 from typing import Any
 
-from cardlane.checks.interpreter.objects import Call, Context, Result, Trace, Write
+from cardlane.checks.interpreter.objects import Call, CallResult, EnvironmentWrite, ExecutionContext, Trace
 from cardlane.checks.interpreter.operators import entries_of
 from cardlane.checks.python.modules import last_name
-from cardlane.checks.values import UNKNOWN, Location, is_text
+from cardlane.checks.values import UNKNOWN, Location, is_known_text
 
 ENVIRONMENT = "os.environ"
-VISIBLE = "ASCEND_RT_VISIBLE_DEVICES"
+VISIBLE_DEVICES = "ASCEND_RT_VISIBLE_DEVICES"
 LATER = ("addCleanup", "addClassCleanup", "addfinalizer", "callback")
 ENDING_VERBS = ("join", "wait", "communicate", "terminate", "kill", "pid", "send_signal", "close", "stop", "shutdown")
 _CHANGING = {
@@ -23,7 +23,7 @@ _STARTS = re.compile(
 
 class Recorder:
     def __init__(self, file: str) -> None:
-        self.trace, self.context, self.site = Trace(file), Context(), Location(file, 1)
+        self.trace, self.context, self.site = Trace(file), ExecutionContext(), Location(file, 1)
         # After a `yield`, code is read ahead of its time.
         self.is_ahead = False
 
@@ -31,9 +31,12 @@ class Recorder:
         """Whether it starts, sets or opens anything, from that call on."""
         calls = self.trace.calls[first:]
         return (
-            any(write.name == VISIBLE or not write.is_undone for write in self.trace.writes)
+            any(write.name == VISIBLE_DEVICES or not write.is_undone for write in self.trace.writes)
             or any(map(_STARTS.search, {call.name for call in calls}))
-            or any(call.verb.startswith(("open", "read", "load")) and is_text(call.argument(0)) for call in calls)
+            or any(
+                call.short_name.startswith(("open", "read", "load")) and is_known_text(call.argument(0))
+                for call in calls
+            )
         )
 
     def call(self, name: str, args: list[Any], keywords: dict[str, Any], place: Location) -> Call:
@@ -47,39 +50,43 @@ class Recorder:
     def write(self, name: Any, value: Any, place: Location, *, is_undone: bool = False) -> None:
         site = place if place.path == self.trace.file else self.site
         is_undone = is_undone or self.is_ahead or self.context.is_cleanup
-        known = name if is_text(name) else None
-        self.trace.writes.append(Write(known, value, place, site, self.context, is_undone, len(self.trace.calls)))
+        known = name if is_known_text(name) else None
+        self.trace.writes.append(
+            EnvironmentWrite(known, value, place, site, self.context, is_undone, len(self.trace.calls))
+        )
 
-    def touch(self, result: Result, verb: str) -> None:
+    def touch(self, result: CallResult, short_name: str) -> None:
         """What the test does with a process tells when it runs."""
-        if verb == "start":
+        if short_name == "start":
             result.call.began = len(self.trace.calls)
-        elif verb in ENDING_VERBS and not self.is_ahead:
+        elif short_name in ENDING_VERBS and not self.is_ahead:
             result.call.ended = min(result.call.ended, len(self.trace.calls))
 
     def note_changes(self, call: Call) -> None:
-        if call.verb not in _CHANGING:
+        if call.short_name not in _CHANGING:
             return
-        first, second, verb = call.argument(0, "name"), call.argument(1, "value", "values"), call.verb
+        first, second, short_name = call.argument(0, "name"), call.argument(1, "value", "values"), call.short_name
         if call.name.startswith(f"{ENVIRONMENT}.") or call.name in ("os.putenv", "os.unsetenv"):
-            if verb in ("update", "setdefault", "putenv"):
-                entries = {first if is_text(first) else None: second} if call.args[1:] else entries_of(first or {})
+            if short_name in ("update", "setdefault", "putenv"):
+                entries = (
+                    {first if is_known_text(first) else None: second} if call.args[1:] else entries_of(first or {})
+                )
                 self._write_all(entries | call.keywords, call, is_undone=False)
-            elif verb in ("pop", "unsetenv", "clear"):
+            elif short_name in ("pop", "unsetenv", "clear"):
                 self.write(first, None, call.place)
-        elif verb == "update_environment_variables":
+        elif short_name == "update_environment_variables":
             self._write_all(entries_of(first), call, is_undone=False)
-        elif verb in ("setenv", "delenv"):
-            self.write(first, second if verb == "setenv" else None, call.place, is_undone=True)
+        elif short_name in ("setenv", "delenv"):
+            self.write(first, second if short_name == "setenv" else None, call.place, is_undone=True)
         elif patches_environment(call):
             # These fixtures' patches hold from here to the end of the test.
             self.trace.restores_environ |= call.name.startswith(("monkeypatch.", "mocker."))
-            entries = call.argument(2) if verb in ("setattr", "object") else second
+            entries = call.argument(2) if short_name in ("setattr", "object") else second
             self._write_all(entries_of(entries or {}) | call.keywords, call, is_undone=True)
-        elif verb in ("patch", "setattr") or call.name.endswith("patch.object"):
+        elif short_name in ("patch", "setattr") or call.name.endswith("patch.object"):
             target = first if isinstance(first, str) else second
             self.trace.patched.add(last_name(target) if isinstance(target, str) else "")
-        elif verb in LATER and getattr(first, "name", "").startswith(ENVIRONMENT):
+        elif short_name in LATER and getattr(first, "name", "").startswith(ENVIRONMENT):
             self.write(second, UNKNOWN, call.place, is_undone=True)
 
     def _write_all(self, entries: dict[Any, Any], call: Call, *, is_undone: bool) -> None:
@@ -91,5 +98,5 @@ def patches_environment(call: Call) -> bool:
     """Or replaces it for a while."""
     first, second = call.argument(0, "in_dict", "target"), call.argument(1)
     target = getattr(first, "name", first)
-    is_patch = call.verb in ("patch", "setattr") or call.name.endswith(("patch.dict", "patch.object"))
+    is_patch = call.short_name in ("patch", "setattr") or call.name.endswith(("patch.dict", "patch.object"))
     return is_patch and (target == ENVIRONMENT or (target == "os" and second == "environ"))

@@ -8,11 +8,20 @@ from typing import Any
 
 from cardlane.checks.interpreter import operators
 from cardlane.checks.interpreter.expressions import Expressions
-from cardlane.checks.interpreter.objects import Class, Context, FilePath, Function, HaltError, Imported, Instance, Scope
+from cardlane.checks.interpreter.objects import (
+    Class,
+    ExecutionContext,
+    FilePath,
+    Function,
+    HaltError,
+    Imported,
+    Instance,
+    Scope,
+)
 from cardlane.checks.interpreter.operators import either, items_of, key_of, truth
 from cardlane.checks.interpreter.recorder import ENVIRONMENT, Recorder
-from cardlane.checks.python.modules import Definition, imported
-from cardlane.checks.values import REST, UNKNOWN, Located, is_whole, with_location_of
+from cardlane.checks.python.modules import FunctionNode, imported_names
+from cardlane.checks.values import REST, UNKNOWN, Located, is_complete, with_location_of
 
 # A block's result is the statement that left it early, if any.
 Exit = ast.stmt | None
@@ -30,7 +39,7 @@ class Statements(Expressions):
         return None
 
     @contextlib.contextmanager
-    def context(self, **changes: Any) -> Iterator[Context]:
+    def context(self, **changes: Any) -> Iterator[ExecutionContext]:
         before = self.recorder.context
         self.recorder.context = before._replace(**changes)
         try:
@@ -59,7 +68,7 @@ class Statements(Expressions):
         elif isinstance(target, ast.Starred):
             self.assign(target.value, UNKNOWN, scope)
         elif isinstance(target, ast.Tuple | ast.List):
-            fits = is_whole(value) and len(value) == len(target.elts)
+            fits = is_complete(value) and len(value) == len(target.elts)
             for part, item in zip(target.elts, value if fits else [UNKNOWN] * len(target.elts), strict=True):
                 self.assign(part, item, scope)
         elif isinstance(target, ast.Attribute):
@@ -69,12 +78,12 @@ class Statements(Expressions):
             owner, key = self.value(target.value, scope), self.value(target.slice, scope)
             if isinstance(owner, dict):
                 owner[key_of(key)] = self.stored(value)
-            elif is_whole(owner) and isinstance(key, int) and -len(owner) <= key < len(owner):
+            elif is_complete(owner) and isinstance(key, int) and -len(owner) <= key < len(owner):
                 owner[key] = self.stored(value)
             elif isinstance(owner, list):
                 owner[:] = [REST]
             elif getattr(owner, "name", "") == ENVIRONMENT:
-                self.recorder.write(key, UNKNOWN if value is None else value, scope.module.place(target))
+                self.recorder.write(key, UNKNOWN if value is None else value, scope.module.location_of(target))
 
     def run_Expr(self, node: ast.Expr, scope: Scope) -> None:
         if not isinstance(node.value, ast.Constant) and not _only_talks(node.value):
@@ -100,9 +109,11 @@ class Statements(Expressions):
             operators.bounded(left)
         elif getattr(left, "name", "") == ENVIRONMENT:
             for name, value in operators.entries_of(right).items():
-                self.recorder.write(name, value, scope.module.place(node))
+                self.recorder.write(name, value, scope.module.location_of(node))
         else:
-            self.assign(node.target, operators.combine(type(node.op), left, right, scope.module.place(node)), scope)
+            self.assign(
+                node.target, operators.combine(type(node.op), left, right, scope.module.location_of(node)), scope
+            )
 
     def run_Delete(self, node: ast.Delete, scope: Scope) -> None:
         for target in (target for target in node.targets if isinstance(target, ast.Subscript)):
@@ -112,15 +123,15 @@ class Statements(Expressions):
             elif isinstance(owner, list):
                 owner[:] = [REST]
             elif getattr(owner, "name", "") == ENVIRONMENT:
-                self.recorder.write(key, None, scope.module.place(target))
+                self.recorder.write(key, None, scope.module.location_of(target))
 
     def run_Import(self, node: ast.Import | ast.ImportFrom, scope: Scope) -> None:
-        for name, dotted in imported(node):
+        for name, dotted in imported_names(node):
             scope.names[dotted if name == "*" else name] = Imported(dotted, scope.module.path)
 
     run_ImportFrom = run_Import
 
-    def run_FunctionDef(self, node: Definition, scope: Scope) -> None:
+    def run_FunctionDef(self, node: FunctionNode, scope: Scope) -> None:
         scope.names[node.name] = Function(node, scope)
 
     run_AsyncFunctionDef = run_FunctionDef

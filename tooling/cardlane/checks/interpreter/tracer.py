@@ -11,12 +11,12 @@ from typing import Any
 from cardlane.checks.interpreter import parametrize
 from cardlane.checks.interpreter.calls import Interpreter
 from cardlane.checks.interpreter.module_cache import ModuleCache
-from cardlane.checks.interpreter.objects import Class, Function, Instance, Result, Scope, Trace
+from cardlane.checks.interpreter.objects import CallResult, Class, Function, Instance, Scope, Trace
 from cardlane.checks.interpreter.operators import as_text, counts_cards
 from cardlane.checks.interpreter.prefilter import ITSELF
 from cardlane.checks.python.collection import Test, is_fixture
-from cardlane.checks.python.modules import Definition, Module, first_line, last_name
-from cardlane.checks.values import REST, UNKNOWN, Opaque, copied
+from cardlane.checks.python.modules import FunctionNode, Module, first_line, last_name
+from cardlane.checks.values import REST, UNKNOWN, Opaque, deep_copy
 
 SET_UP = ("setUpClass", "setup_class", "setUp", "asyncSetUp", "setup_method")
 TEAR_DOWN = ("teardown_method", "asyncTearDown", "tearDown", "teardown_class", "tearDownClass")
@@ -63,10 +63,10 @@ class Tracer:
                 entered.update(call.name for trace in traces for call in trace.calls)
                 yield from traces
         for node in module.syntax.body:
-            if isinstance(node, Definition) and node.name in own and node.name not in entered:
-                with self.world.reading(module.place(node)) as interpreter:
+            if isinstance(node, FunctionNode) and node.name in own and node.name not in entered:
+                with self.world.reading(module.location_of(node)) as interpreter:
                     function = Function(node, self.world.imported(module)[0])
-                    interpreter.enter(function, [REST], {}, module.place(node))
+                    interpreter.enter(function, [REST], {}, module.location_of(node))
                 yield interpreter.recorder.trace
 
     def _cases(self, module: Module, test: Test, conftests: list[Module]) -> Iterator[Trace]:
@@ -78,7 +78,7 @@ class Tracer:
         fixtures: dict[str, _Fixture] = {}
         for scope in (*scopes, *(self.world.imported(conftest)[0] for conftest in conftests)):
             fixtures = self._fixtures_in(scope) | fixtures
-        place, axes = module.place(test.function), []
+        place, axes = module.location_of(test.function), []
         decorators: list[Any] = []
         with self.world.reading(place) as opening:
             for holder in (test.function, *reversed(test.classes)):
@@ -86,8 +86,10 @@ class Tracer:
             decorators += [mark for scope in scopes for mark in _listed(scope.names.get("pytestmark", []))]
         marks = parametrize.marks_in(decorators)
         wanted = [name for name, it in fixtures.items() if it.options.get("autouse") is True]
-        wanted += [name for mark in marks if mark.verb == "usefixtures" for name in mark.args if isinstance(name, str)]
-        axes += [parametrize.parametrized(mark) for mark in marks if mark.verb == "parametrize"]
+        wanted += [
+            name for mark in marks if mark.short_name == "usefixtures" for name in mark.args if isinstance(name, str)
+        ]
+        axes += [parametrize.parametrized(mark) for mark in marks if mark.short_name == "parametrize"]
         given = {name.removesuffix(".param") for axis in axes for row in axis[:1] for name in row.values}
         needed = _needed([*wanted, *_parameters(test.function)], fixtures)
         used = {parameter for name in needed for parameter in _parameters(fixtures[name].function.node)}
@@ -114,13 +116,13 @@ class Tracer:
             for name, it in scope.names.items():
                 if (
                     isinstance(it, Function)
-                    and isinstance(it.node, Definition)
+                    and isinstance(it.node, FunctionNode)
                     and is_fixture(it.scope.module, it.node)
                 ):
                     options: dict[str, Any] = {}
-                    with self.world.reading(scope.module.place(it.node)) as interpreter:
+                    with self.world.reading(scope.module.location_of(it.node)) as interpreter:
                         for value in interpreter.values(it.node.decorator_list, it.scope):
-                            options |= value.call.keywords if isinstance(value, Result) else {}
+                            options |= value.call.keywords if isinstance(value, CallResult) else {}
                     found[as_text(options.get("name", name))] = _Fixture(it, options)
         return self._fixtures[scope]
 
@@ -128,7 +130,7 @@ class Tracer:
 class _Run:
     def __init__(self, interpreter: Interpreter, fixtures: dict[str, _Fixture], parameters: dict[str, Any]) -> None:
         self.interpreter, self.fixtures, self.recorder = interpreter, fixtures, interpreter.recorder
-        self.values, self.place = copied(parameters, {}), interpreter.recorder.site
+        self.values, self.place = deep_copy(parameters, {}), interpreter.recorder.site
         self.instance, self.first_own_call = Instance([]), 0
 
     def prepare(self, opening: Trace, decorators: list[Any], rows: tuple[parametrize.Row, ...]) -> None:
@@ -154,7 +156,7 @@ class _Run:
                 trace.restores_environ = True
 
     def test(self, function: Function, wanted: list[str]) -> None:
-        assert isinstance(function.node, Definition)
+        assert isinstance(function.node, FunctionNode)
         if function.owner:
             self.instance.owners = list(function.owner.lineage())
             function = dataclasses.replace(function, args=(self.instance,))
@@ -190,14 +192,14 @@ class _Run:
 
 def _fixture_names(module: Module) -> set[str]:
     members = (it for node in module.syntax.body for it in (node.body if isinstance(node, ast.ClassDef) else [node]))
-    return {node.name for node in members if isinstance(node, Definition) and is_fixture(module, node)}
+    return {node.name for node in members if isinstance(node, FunctionNode) and is_fixture(module, node)}
 
 
 def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _parameters(node: Definition | ast.Lambda) -> list[str]:
+def _parameters(node: FunctionNode | ast.Lambda) -> list[str]:
     """pytest fills only those without a default."""
     return [it.arg for it in node.args.args[: len(node.args.args) - len(node.args.defaults)]]
 

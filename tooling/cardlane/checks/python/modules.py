@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from cardlane.checks.files import ProjectFiles, folders_above, joined
 from cardlane.checks.values import Location
 
-Definition = ast.FunctionDef | ast.AsyncFunctionDef
+FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
 UNPARSABLE = (SyntaxError, ValueError, LookupError, RecursionError, MemoryError)
 
 
@@ -28,13 +28,13 @@ class Module:
 
     @functools.cached_property
     def imports(self) -> dict[str, str]:
-        return dict(pair for statement in level(self.syntax.body) for pair in imported(statement))
+        return dict(pair for statement in statements_in_scope(self.syntax.body) for pair in imported_names(statement))
 
     def source(self, node: ast.stmt | ast.expr) -> str:
         """Its whole lines, with its decorators."""
         return "\n".join(self.lines[first_line(node) - 1 : node.end_lineno])
 
-    def dotted(self, node: ast.expr) -> str:
+    def dotted_name(self, node: ast.expr) -> str:
         """The full name of what an expression names or calls, through the module's imports."""
         names = []
         node = node.func if isinstance(node, ast.Call) else node
@@ -43,7 +43,7 @@ class Module:
             node = node.value
         return ".".join([self.imports.get(node.id, node.id) if isinstance(node, ast.Name) else "?", *names[::-1]])
 
-    def place(self, node: ast.stmt | ast.expr) -> Location:
+    def location_of(self, node: ast.stmt | ast.expr) -> Location:
         return self._place(node.lineno)
 
 
@@ -118,18 +118,18 @@ def first_line(node: ast.stmt | ast.expr) -> int:
     return (decorators[0] if decorators else node).lineno
 
 
-def level(body: Iterable[ast.stmt]) -> Iterator[ast.stmt]:
+def statements_in_scope(body: Iterable[ast.stmt]) -> Iterator[ast.stmt]:
     """The statements of one scope, those within `if`, `try`, `with` and loops too."""
     pending = list(body)[::-1]
     while pending:
         yield (statement := pending.pop())
-        if not isinstance(statement, Definition | ast.ClassDef):
+        if not isinstance(statement, FunctionNode | ast.ClassDef):
             blocks = (statement, *getattr(statement, "handlers", ()), *getattr(statement, "cases", ()))
             fields = ("body", "orelse", "finalbody")
             pending += [inner for block in blocks for field in fields for inner in getattr(block, field, ())][::-1]
 
 
-def imported(statement: ast.stmt) -> Iterator[tuple[str, str]]:
+def imported_names(statement: ast.stmt) -> Iterator[tuple[str, str]]:
     """Each name that it binds, with the dotted name behind it."""
     if isinstance(statement, ast.Import):
         for alias in statement.names:
@@ -140,7 +140,7 @@ def imported(statement: ast.stmt) -> Iterator[tuple[str, str]]:
         yield from ((alias.asname or alias.name, package + alias.name) for alias in statement.names)
 
 
-def assigned(statement: ast.stmt) -> Iterator[tuple[str, ast.expr]]:
+def assignments_in(statement: ast.stmt) -> Iterator[tuple[str, ast.expr]]:
     if isinstance(statement, ast.Assign | ast.AnnAssign | ast.AugAssign) and statement.value:
         targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
         yield from ((target.id, statement.value) for target in targets if isinstance(target, ast.Name))

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from cardlane.checks.python.modules import Definition, Module, assigned, level
+from cardlane.checks.python.modules import FunctionNode, Module, assignments_in, statements_in_scope
 
 ALWAYS = ("pytest.mark.skip", "unittest.skip")
 WHEN_TRUE = ("pytest.mark.skipif", "unittest.skipIf")
@@ -26,7 +26,7 @@ class Skip:
 def unconditional_skips(module: Module) -> list[Skip]:
     if "skip" not in module.text and "Skip" not in module.text:
         return []
-    constants = dict(pair for statement in module.syntax.body for pair in assigned(statement))
+    constants = dict(pair for statement in module.syntax.body for pair in assignments_in(statement))
     found, passages = {}, _passages(module)
     for owner, node, named in _within(module, module.syntax.body, "", constants):
         texts = (part.value for part in ast.walk(named) if isinstance(part, ast.Constant))
@@ -37,9 +37,9 @@ def unconditional_skips(module: Module) -> list[Skip]:
 
 def _passages(module: Module) -> dict[ast.expr, str]:
     """By decorator."""
-    owners = [it for it in level(module.syntax.body) if isinstance(it, Definition | ast.ClassDef)]
+    owners = [it for it in statements_in_scope(module.syntax.body) if isinstance(it, FunctionNode | ast.ClassDef)]
     owners += [
-        it for owner in owners if isinstance(owner, ast.ClassDef) for it in owner.body if isinstance(it, Definition)
+        it for owner in owners if isinstance(owner, ast.ClassDef) for it in owner.body if isinstance(it, FunctionNode)
     ]
     uses = Counter(owner.name for owner in owners)
     return {
@@ -55,7 +55,7 @@ def _within(
 ) -> Iterator[tuple[str, ast.expr, ast.expr]]:
     yield from ((owner, call, call) for call in _first_skip(module, body))
     for statement in body:
-        if isinstance(statement, Definition | ast.ClassDef):
+        if isinstance(statement, FunctionNode | ast.ClassDef):
             name = f"{owner}::{statement.name}".removeprefix("::")
             for decorator in statement.decorator_list:
                 yield from _marks(module, decorator, name, constants)
@@ -63,7 +63,7 @@ def _within(
                 yield from _within(module, statement.body, name, constants)
             else:
                 yield from ((name, call, call) for call in _first_skip(module, statement.body))
-        for target, value in assigned(statement):
+        for target, value in assignments_in(statement):
             if target == "pytestmark":
                 yield from _marks(module, value, owner, constants)
 
@@ -75,7 +75,7 @@ def _marks(
         named = _resolved(mark, constants)
         if _always_holds(module, named, constants):
             yield owner, mark, named
-        elif isinstance(mark, ast.Call) and module.dotted(mark) == "pytest.mark.parametrize":
+        elif isinstance(mark, ast.Call) and module.dotted_name(mark) == "pytest.mark.parametrize":
             for case in (case for it in mark.args[1:2] for case in getattr(_resolved(it, constants), "elts", ())):
                 for keyword in getattr(case, "keywords", ()):
                     if keyword.arg == "marks":
@@ -88,7 +88,7 @@ def _resolved(node: ast.expr, constants: dict[str, ast.expr]) -> ast.expr:
 
 
 def _always_holds(module: Module, mark: ast.expr, constants: dict[str, ast.expr]) -> bool:
-    name = module.dotted(mark)
+    name = module.dotted_name(mark)
     if name not in (*WHEN_TRUE, "unittest.skipUnless") or not isinstance(mark, ast.Call):
         return name in ALWAYS
     conditions = [*mark.args[:1], *(keyword.value for keyword in mark.keywords if keyword.arg == "condition")]
@@ -100,7 +100,7 @@ def _first_skip(module: Module, body: list[ast.stmt]) -> Iterator[ast.expr]:
     """One that no `return` comes before."""
     for at, statement in enumerate(body):
         call = statement.value if isinstance(statement, ast.Expr) else getattr(statement, "exc", None)
-        if isinstance(call, ast.Call) and module.dotted(call) in AT_ONCE:
-            if not any(isinstance(earlier, ast.Return) for earlier in level(body[:at])):
+        if isinstance(call, ast.Call) and module.dotted_name(call) in AT_ONCE:
+            if not any(isinstance(earlier, ast.Return) for earlier in statements_in_scope(body[:at])):
                 yield call
             return

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 
 from cardlane.checks.context import CheckContext
-from cardlane.checks.files import finding
-from cardlane.checks.python.modules import Definition, Module, assigned, level
+from cardlane.checks.files import make_finding
+from cardlane.checks.python.modules import FunctionNode, Module, assignments_in, statements_in_scope
 from cardlane.findings import Finding
 
 MARKS = ("pytest.mark.skip", "pytest.mark.skipif")
@@ -16,37 +16,37 @@ _MISSPELT = re.compile(r"pytest\.(mark\.(skipIf|skip_if|skipUnless|skipunless|sk
 Fault = tuple[ast.expr, str, str, str]
 
 
-def check(survey: CheckContext) -> Iterator[Finding]:
-    for module in survey.tests:
+def check(context: CheckContext) -> Iterator[Finding]:
+    for module in context.tests:
         if "skip" in module.text.lower():
-            for node, subject, cause, cure in _scope(survey, module, module.syntax):
-                yield finding("broken-skip", module.place(node), subject, cause, cure)
+            for node, subject, cause, cure in _scope(context, module, module.syntax):
+                yield make_finding("broken-skip", module.location_of(node), subject, cause, cure)
 
 
-def _scope(survey: CheckContext, module: Module, owner: ast.Module | ast.ClassDef | Definition) -> Iterator[Fault]:
-    for statement in level(owner.body):
-        if isinstance(statement, Definition | ast.ClassDef):
+def _scope(context: CheckContext, module: Module, owner: ast.Module | ast.ClassDef | FunctionNode) -> Iterator[Fault]:
+    for statement in statements_in_scope(owner.body):
+        if isinstance(statement, FunctionNode | ast.ClassDef):
             for decorator in statement.decorator_list:
-                if problem := _as_mark(module, decorator) or _on_helper(survey, module, decorator, statement):
+                if problem := _as_mark(module, decorator) or _on_helper(context, module, decorator, statement):
                     yield decorator, statement.name, *problem
             if "skip" in module.source(statement).lower():
-                yield from _scope(survey, module, statement)
+                yield from _scope(context, module, statement)
         elif isinstance(statement, ast.Expr) and isinstance(call := statement.value, ast.Call):
-            name = module.dotted(call)
+            name = module.dotted_name(call)
             if name in DECORATORS:
                 yield call, name, "makes a decorator here, and skips nothing", "Call `pytest.skip()` instead"
             elif name == "pytest.skip" and isinstance(owner, ast.Module) and not _allows_module_level(call):
                 yield call, name, "outside a test is a collection error", "Pass `allow_module_level=True`"
-        for target, value in assigned(statement):
+        for target, value in assignments_in(statement):
             for mark in getattr(value, "elts", [value]):
                 if target == "pytestmark" and (problem := _as_mark(module, mark)):
                     yield mark, target, *problem
-                elif re.fullmatch(r"pytest_marks?|pytestmarks", target) and module.dotted(mark) in MARKS:
+                elif re.fullmatch(r"pytest_marks?|pytestmarks", target) and module.dotted_name(mark) in MARKS:
                     yield mark, target, "is a name that pytest doesn't read", "Call it `pytestmark`"
 
 
 def _as_mark(module: Module, node: ast.expr) -> tuple[str, str] | None:
-    name, args = module.dotted(node), getattr(node, "args", [])
+    name, args = module.dotted_name(node), getattr(node, "args", [])
     keywords = {keyword.arg for keyword in getattr(node, "keywords", ())}
     if name == "pytest.skip":
         return "has `pytest.skip()` for a mark, which stops the collection of the whole file", "Use `pytest.mark.skip`"
@@ -63,7 +63,7 @@ def _as_mark(module: Module, node: ast.expr) -> tuple[str, str] | None:
                 if _is_expression(text)
                 else ("gives `skipif` a reason for its condition", "Use `pytest.mark.skip`")
             )
-        if any(isinstance(it, Definition) and it.name == getattr(args[0], "id", "") for it in module.syntax.body):
+        if any(isinstance(it, FunctionNode) and it.name == getattr(args[0], "id", "") for it in module.syntax.body):
             return "gives `skipif` a function, which is always true", "Call the function"
         if not keywords and _is_condition(args[0]):
             return "gives `skipif` no `reason=`, which is an error when the test is set up", "Add `reason=`"
@@ -71,16 +71,16 @@ def _as_mark(module: Module, node: ast.expr) -> tuple[str, str] | None:
 
 
 def _on_helper(
-    survey: CheckContext, module: Module, mark: ast.expr, owner: Definition | ast.ClassDef
+    context: CheckContext, module: Module, mark: ast.expr, owner: FunctionNode | ast.ClassDef
 ) -> tuple[str, str] | None:
-    if module.dotted(mark) not in MARKS:
+    if module.dotted_name(mark) not in MARKS:
         return None
     if isinstance(owner, ast.ClassDef):
-        functions = (it for it in owner.body if isinstance(it, Definition))
-        is_collected = owner.bases or survey.collector.is_test_class(module, owner)
-        is_collected = is_collected or any(survey.collector.is_test(module, it) for it in functions)
+        functions = (it for it in owner.body if isinstance(it, FunctionNode))
+        is_collected = owner.bases or context.collector.is_test_class(module, owner)
+        is_collected = is_collected or any(context.collector.is_test(module, it) for it in functions)
     else:
-        is_collected = survey.collector.is_test(module, owner)
+        is_collected = context.collector.is_test(module, owner)
     return (
         None if is_collected else ("isn't collected by pytest, so its mark skips nothing", "Move the mark to the tests")
     )

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from cardlane.checks.context import CheckContext
-from cardlane.checks.files import finding, joined
+from cardlane.checks.files import joined, make_finding
 from cardlane.checks.python.collection import Test
 from cardlane.checks.python.modules import Module
 from cardlane.findings import Finding
@@ -13,14 +13,14 @@ from cardlane.findings import Finding
 _NAMES_PYTEST = re.compile(rb"""["']pytest["']""")
 
 
-def check(survey: CheckContext) -> Iterator[Finding]:
-    pending = [(module, test) for module, tests in survey.tests.items() for test in tests]
+def check(context: CheckContext) -> Iterator[Finding]:
+    pending = [(module, test) for module, tests in context.tests.items() for test in tests]
     if not pending:
         return
-    reach = survey.ci.reach
+    reach = context.ci.reach
 
     def lanes_of(module: Module, test: Test) -> set[str]:
-        return {job.lane.name for job in survey.layout.jobs_running(module.path, test.name)}
+        return {job.lane.name for job in context.layout.jobs_running(module.path, test.name)}
 
     def runs(module: Module, test: Test) -> bool:
         return reach.runs(module.path, test.name) or not reach.lanes.isdisjoint(lanes_of(module, test))
@@ -30,16 +30,16 @@ def check(survey: CheckContext) -> Iterator[Finding]:
             pending.pop()
         return not pending
 
-    survey.ci.read(all_run)
-    for target in _started_by_tests(survey) if pending else ():
+    context.ci.read(all_run)
+    for target in _started_by_tests(context) if pending else ():
         reach.add(target)
     if not pending or reach.is_partial or (reach.blind_spots and not reach.has_lists):
         return
-    for path in survey.tree.unusable.keys() & survey.ci.files:
-        if not survey.is_turned_off("unusable-file", path):
-            survey.cautions.append(f"never-run is silent until {path} can be read, since it may run any test.")
+    for path in context.project_files.unusable.keys() & context.ci.files:
+        if not context.is_turned_off("unusable-file", path):
+            context.cautions.append(f"never-run is silent until {path} can be read, since it may run any test.")
             return
-    for module, tests in survey.tests.items():
+    for module, tests in context.tests.items():
         idle = [test for test in tests if not runs(module, test)]
         is_whole_file = len(idle) == len(tests)
         for test in idle[:1] if is_whole_file else idle:
@@ -50,19 +50,19 @@ def check(survey: CheckContext) -> Iterator[Finding]:
             else:
                 cause, cure = "neither a lane nor the unit tests hold it", "Add it to a lane"
             subject = module.path.rpartition("/")[2] if is_whole_file else test.name
-            yield finding(
-                "never-run", module.place(test.function), subject, f"never runs: {cause}", f"{cure}, or delete it"
+            yield make_finding(
+                "never-run", module.location_of(test.function), subject, f"never runs: {cause}", f"{cure}, or delete it"
             )
 
 
-def _started_by_tests(survey: CheckContext) -> Iterator[str]:
+def _started_by_tests(context: CheckContext) -> Iterator[str]:
     """A test may run others in a pytest of their own. A bare top folder there is mostly a scratch project's."""
-    for path in survey.tree.files:
-        is_helper = path.endswith(".py") and survey.layout.serves_tests(path)
+    for path in context.project_files.files:
+        is_helper = path.endswith(".py") and context.layout.serves_tests(path)
         if (
             is_helper
-            and _NAMES_PYTEST.search(survey.tree.content(path) or b"")
-            and (module := survey.modules.get(path))
+            and _NAMES_PYTEST.search(context.project_files.content(path) or b"")
+            and (module := context.modules.get(path))
         ):
             for command in (node for node in ast.walk(module.syntax) if isinstance(node, ast.List | ast.Tuple)):
                 words = [it.value for it in command.elts if isinstance(it, ast.Constant) and isinstance(it.value, str)]

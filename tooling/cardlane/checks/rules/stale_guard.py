@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from cardlane.checks.context import CheckContext
-from cardlane.checks.files import finding
-from cardlane.checks.python.modules import Module, assigned, first_line, last_name
+from cardlane.checks.files import make_finding
+from cardlane.checks.python.modules import Module, assignments_in, first_line, last_name
 from cardlane.findings import Finding
 
 if TYPE_CHECKING:
@@ -23,20 +23,22 @@ _PINNING_FILE = re.compile(
 )
 
 
-def check(survey: CheckContext) -> Iterator[Finding]:
-    supported = functools.cache(functools.partial(_supported, survey))
-    for path in (path for path in survey.files if path.endswith(".py")):
-        content = survey.tree.content(path) or b""
-        if (b"_version_is(" in content or b".__version__" in content) and (module := survey.modules.get(path)):
+def check(context: CheckContext) -> Iterator[Finding]:
+    supported = functools.cache(functools.partial(_supported, context))
+    for path in (path for path in context.chosen_files if path.endswith(".py")):
+        content = context.project_files.content(path) or b""
+        if (b"_version_is(" in content or b".__version__" in content) and (module := context.modules.get(path)):
             for node, package, text in _guards(module):
                 versions, floor = supported(package)
                 if not versions:
-                    survey.tree.note(module.place(node), f"which versions of {package} the project supports")
+                    context.project_files.note(
+                        module.location_of(node), f"which versions of {package} the project supports"
+                    )
                 elif (version := _parsed(text)[0]) not in versions and version < (floor or max(versions)):
                     cause = f"is no longer supported: the project has {', '.join(map(str, sorted(versions)))}"
-                    yield finding(
+                    yield make_finding(
                         "stale-guard",
-                        module.place(node),
+                        module.location_of(node),
                         f"{package} {text}",
                         cause,
                         "Remove the guard and its dead branch",
@@ -52,17 +54,17 @@ def _parsed(text: str) -> list["Version"]:
 def _guards(module: Module) -> Iterator[tuple[ast.expr, str, str]]:
     """Not those in assertions, which test the guard itself."""
     lines = [number for number, line in enumerate(module.lines, 1) if _SIGN.search(line)]
-    constants = dict(pair for statement in module.syntax.body for pair in assigned(statement))
+    constants = dict(pair for statement in module.syntax.body for pair in assignments_in(statement))
     pending: list[ast.AST] = [module.syntax] if lines else []
     while pending:
         node, package, given = pending.pop(), "", None
-        name = last_name(module.dotted(node)) if isinstance(node, ast.Call) else ""
+        name = last_name(module.dotted_name(node)) if isinstance(node, ast.Call) else ""
         if isinstance(node, ast.Assert) or name.startswith("assert"):
             continue
         if isinstance(node, ast.Call) and name.endswith("_version_is") and node.args:
             package, given = name.removesuffix("_version_is").lstrip("_"), node.args[0]
         elif isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.Eq | ast.NotEq):
-            package, _, name = module.dotted(node.left).partition(".")
+            package, _, name = module.dotted_name(node.left).partition(".")
             given = node.comparators[0] if name == "__version__" else None
         text = getattr(constants.get(getattr(given, "id", ""), given), "value", None)
         if isinstance(node, ast.expr) and isinstance(text, str) and _parsed(text):
@@ -79,10 +81,10 @@ def _may_hold_one(node: ast.AST, lines: list[int]) -> bool:
     return is_spanned and not (isinstance(node, ast.FunctionDef) and "version_is" in node.name)
 
 
-def _supported(survey: CheckContext, package: str) -> tuple[set["Version"], "Version | None"]:
+def _supported(context: CheckContext, package: str) -> tuple[set["Version"], "Version | None"]:
     """The declared versions, else those that the project pins anywhere; and the least of a `>=`."""
     name = re.escape(package).replace("_", "[-_]")
-    for declared, versions in survey.project.check.versions.items():
+    for declared, versions in context.project.check.versions.items():
         if re.fullmatch(name, declared, re.IGNORECASE):
             return set(_parsed(" ".join(versions))), None
     key = rf"{name}(?:[-_](?:version|tag|ref|branch|release)s?)*"
@@ -91,11 +93,11 @@ def _supported(survey: CheckContext, package: str) -> tuple[set["Version"], "Ver
     )
     own_file = re.compile(rf"(\.github/)?\.?{key}(\.\w+)?", re.IGNORECASE)
     found, floors = set["Version"](), list["Version"]()
-    for path in survey.tree.files:
+    for path in context.project_files.files:
         if own_file.fullmatch(path):
-            found.update(_parsed(survey.tree.text(path)))
+            found.update(_parsed(context.project_files.text(path)))
         elif _PINNING_FILE.fullmatch(path):
-            for sign, rest in pin.findall(survey.tree.text(path)):
+            for sign, rest in pin.findall(context.project_files.text(path)):
                 found.update(versions_ := _parsed(re.sub(r"#.*", "", rest)))
                 floors += versions_[:1] if sign in (">=", "~=") else ()
     return found, min(floors, default=None)

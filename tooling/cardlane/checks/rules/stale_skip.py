@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from cardlane.checks.context import CheckContext
-from cardlane.checks.files import finding
+from cardlane.checks.files import make_finding
 from cardlane.checks.layout import TEST_FOLDERS
 from cardlane.checks.python.modules import UNPARSABLE, Module
 from cardlane.checks.python.skip_history import SkipHistory
@@ -19,47 +19,49 @@ _UNTIL = re.compile(r"until\W{1,3}(\d{4})[-/.](\d\d?)[-/.](\d\d?)", re.IGNORECAS
 CURE = "Fix or delete the test, or add `until YYYY-MM-DD` to the reason"
 
 
-def check(survey: CheckContext) -> Iterator[Finding]:
-    skips = list(_skips(survey))
+def check(context: CheckContext) -> Iterator[Finding]:
+    skips = list(_skips(context))
     if not skips:
         return
-    head = survey.tree.repository.attempt("log", "-1", "--no-show-signature", "--format=%ct")
+    head = context.project_files.repository.attempt("log", "-1", "--no-show-signature", "--format=%ct")
     if head.returncode:
-        survey.tree.note(Location(skips[0][0], skips[0][1].line), "the ages of skips, since git has no commit here")
+        context.project_files.note(
+            Location(skips[0][0], skips[0][1].line), "the ages of skips, since git has no commit here"
+        )
         return
-    now, days = int(head.stdout), survey.project.check.skip_days
+    now, days = int(head.stdout), context.project.check.skip_days
     today = datetime.datetime.fromtimestamp(now, datetime.timezone.utc).timetuple()[:3]
     history, undated = (
-        SkipHistory(survey.tree.repository, now, days, {*survey.layout.areas, *TEST_FOLDERS}, _skips_in),
+        SkipHistory(context.project_files.repository, now, days, {*context.layout.areas, *TEST_FOLDERS}, _skips_in),
         0,
     )
     for path, skip in skips:
         place, subject = Location(path, skip.line), skip.owner or path.rpartition("/")[2]
         if until := _UNTIL.search(f"{skip.reason} {skip.source}"):
             if tuple(map(int, until.groups())) < today:
-                yield finding(
+                yield make_finding(
                     "stale-skip", place, subject, f"was to be skipped only {until[0]}", "Fix or delete the test"
                 )
         elif is_old := history.is_old(path, skip):
-            yield finding("stale-skip", place, subject, f"has been skipped for more than {days} days", CURE)
+            yield make_finding("stale-skip", place, subject, f"has been skipped for more than {days} days", CURE)
         elif is_old is None:
             undated += 1
-            survey.tree.note(place, "the age of this skip")
+            context.project_files.note(place, "the age of this skip")
     if undated:
-        survey.cautions.append(
+        context.cautions.append(
             f"This clone is shallow, so the ages of {undated} skips are unknown. `git fetch --unshallow` cures that."
         )
 
 
-def _skips(survey: CheckContext) -> Iterator[tuple[str, Skip]]:
-    for module, tests in survey.tests.items():
+def _skips(context: CheckContext) -> Iterator[tuple[str, Skip]]:
+    for module, tests in context.tests.items():
         names = {"", *(test.name for test in tests), *(test.name.rpartition("::")[0] for test in tests)}
         for skip in unconditional_skips(module) if tests else ():
             if skip.owner.partition("[")[0] in names:
                 yield module.path, skip
-    for lane in survey.project.lanes.values() if survey.covers(CONFIG) else ():
+    for lane in context.project.lanes.values() if context.covers(CONFIG) else ():
         for entry, reason in lane.skip.items():
-            line = config_place(survey, f"lanes.{lane.name}", entry, key="skip").line
+            line = config_place(context, f"lanes.{lane.name}", entry, key="skip").line
             yield CONFIG, Skip(entry, line, reason, "")
 
 

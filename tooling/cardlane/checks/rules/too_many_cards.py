@@ -8,9 +8,9 @@ from cardlane.checks.analysis.launches import options_in
 from cardlane.checks.analysis.server_yaml import command_lines
 from cardlane.checks.context import CheckContext
 from cardlane.checks.documents import SUFFIXES
-from cardlane.checks.files import finding, joined
+from cardlane.checks.files import joined, make_finding
 from cardlane.checks.interpreter.objects import Trace
-from cardlane.checks.values import Location, Opaque, whole_number
+from cardlane.checks.values import Location, Opaque, as_integer
 from cardlane.config import Lane
 from cardlane.findings import Finding
 from cardlane.lanes.patterns import covers_node
@@ -18,24 +18,24 @@ from cardlane.lanes.patterns import covers_node
 RULE = "too-many-cards"
 
 
-def check(survey: CheckContext) -> Iterator[Finding]:
-    for (_, test), group in itertools.groupby(survey.traces, lambda trace: (trace.file, trace.test)):
+def check(context: CheckContext) -> Iterator[Finding]:
+    for (_, test), group in itertools.groupby(context.traces, lambda trace: (trace.file, trace.test)):
         if test:
-            yield from _check_test(survey, test, list(group))
-    for lane in survey.project.lanes.values():
-        yield from _check_steering(survey, lane)
+            yield from _check_test(context, test, list(group))
+    for lane in context.project.lanes.values():
+        yield from _check_steering(context, lane)
 
 
-def _check_test(survey: CheckContext, test: str, cases: list[Trace]) -> Iterator[Finding]:
+def _check_test(context: CheckContext, test: str, cases: list[Trace]) -> Iterator[Finding]:
     shortfalls = []
     for trace in cases:
-        lanes = _lanes(survey, trace, test)
-        marker = next((mark for mark in trace.marks if mark.verb == "cards"), None)
-        marked = whole_number(marker.argument(0, "n")) if marker else None
+        lanes = _lanes(context, trace, test)
+        marker = next((mark for mark in trace.marks if mark.short_name == "cards"), None)
+        marked = as_integer(marker.argument(0, "n")) if marker else None
         if not lanes and not marked:
             continue
-        need = Demand(trace, survey.project.check.launchers).peak()
-        _note_unknown_sizes(survey, trace)
+        need = Demand(trace, context.project.check.launchers).peak()
+        _note_unknown_sizes(context, trace)
         if need and marked and need.cards > marked:
             shortfalls.append((need, trace, f"its `cards` marker has {marked}", "Raise the marker"))
         if marker and marked and (not need or marked > need.cards):
@@ -50,36 +50,36 @@ def _check_test(survey: CheckContext, test: str, cases: list[Trace]) -> Iterator
         need, trace, limit, cure = max(shortfalls, key=lambda it: it[0].cards)
         own = (place for place in (*need.places, need.site) if place.path == trace.file and place.line in trace.span)
         cause = f"needs too many cards: {need.arithmetic}, {limit}"
-        yield finding(RULE, next(own, need.site), test, cause, f"{cure}, or shrink it")
+        yield make_finding(RULE, next(own, need.site), test, cause, f"{cure}, or shrink it")
 
 
-def _lanes(survey: CheckContext, trace: Trace, test: str) -> list[Lane]:
+def _lanes(context: CheckContext, trace: Trace, test: str) -> list[Lane]:
     """Where lanes divide a test by case, one whose id can't be told is in none."""
     node = f"{trace.file}::{test}"
     case = node if trace.case is None else f"{node}[{trace.case}]"
     return [
         job.lane
-        for job in survey.layout.jobs_running(trace.file, test)
+        for job in context.layout.jobs_running(trace.file, test)
         if (not job.only or any(covers_node(own, case) for own in job.only))
         and not any(covers_node(gone, case) or covers_node(case, gone) for gone in job.without)
         and not any(covers_node(skipped, case) for skipped in job.skips)
     ]
 
 
-def _note_unknown_sizes(survey: CheckContext, trace: Trace) -> None:
-    for launch in survey.launches(trace):
+def _note_unknown_sizes(context: CheckContext, trace: Trace) -> None:
+    for launch in context.launches(trace):
         for name, value in engine_factors(launch.settings).items():
-            if isinstance(value, Opaque) or (isinstance(value, str) and whole_number(value) is None):
-                survey.tree.note(launch.call.site, f"the {name} size of this launch")
+            if isinstance(value, Opaque) or (isinstance(value, str) and as_integer(value) is None):
+                context.project_files.note(launch.call.site, f"the {name} size of this launch")
 
 
-def _check_steering(survey: CheckContext, lane: Lane) -> Iterator[Finding]:
+def _check_steering(context: CheckContext, lane: Lane) -> Iterator[Finding]:
     """A YAML file that the lane's `env` names, by its path or by a name that only one file has."""
     for value in (joined(".", value) for value in lane.env.values() if value.endswith(SUFFIXES)):
-        paths = [path for path in survey.tree.files if path == value or path.endswith(f"/{value}")]
-        if len(paths) == 1 and survey.covers(path := paths[0]):
-            for words in command_lines(survey.documents.load(path)):
+        paths = [path for path in context.project_files.files if path == value or path.endswith(f"/{value}")]
+        if len(paths) == 1 and context.covers(path := paths[0]):
+            for words in command_lines(context.documents.load(path)):
                 need = product(engine_factors(dict(options_in(words))), Location(path, 1))
                 if need.cards > lane.cards:
                     cause = f"steers its tests to too many cards: {need.arithmetic}, lane {lane.name} has {lane.cards}"
-                    yield finding(RULE, need.places[0], lane.name, cause, "Give the lane more cards")
+                    yield make_finding(RULE, need.places[0], lane.name, cause, "Give the lane more cards")
