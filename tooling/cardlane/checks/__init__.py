@@ -1,4 +1,22 @@
-"""Find mistakes in tests and workflows by reading them. Nothing is imported or run."""
+"""Find mistakes in tests and workflows by reading them. None of the project's code is imported or run.
+
+`check` makes one `CheckContext`, and gives it to each rule. Then it removes the findings that are silenced, and
+compares the others with the baseline. The parts, from the top:
+
+    rules/        one module for each rule; `rule.py` makes their findings
+    context.py    what the rules share; each part is read when a rule first asks for it
+    analysis/     what a trace asks of its host: cards, ports and device ids
+    interpreter/  follows a test without running it, and gives a trace of what the test would do
+    python/       Python modules, their tests and their skips
+    ci/           workflows, shell scripts and test lists
+    layout.py     which files are tests, and which lanes they belong to
+    documents.py  YAML and JSON; `config_lines.py` finds a line in the config
+    files.py      the list of the project's files, and their content
+    values.py     values that know where they were written, or that are unknown
+
+The commands `check` and `lint` call this package, and `adopt` uses it to propose a config. It reads `config` and
+`lanes`, and needs no card.
+"""
 
 import contextlib
 import gc
@@ -6,10 +24,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from cardlane.checks.analysis import ports_and_devices
-from cardlane.checks.baseline import baseline_path, unknown_to_baseline, write_baseline
+from cardlane.checks.baseline import baseline_path, drop_accepted, write_baseline
 from cardlane.checks.context import CheckContext
 from cardlane.checks.rules import RULES
-from cardlane.checks.silencing import unsilenced
+from cardlane.checks.silencing import drop_silenced
 from cardlane.config import Project
 from cardlane.findings import Finding
 
@@ -18,44 +36,62 @@ __all__ = ["Outcome", "baseline_path", "check", "files_needing_the_host", "find"
 
 @dataclass(frozen=True)
 class Outcome:
+    """The result of one check."""
+
+    # All findings that aren't silenced.
     every: list[Finding]
-    # Those that the baseline doesn't hold.
+    # The findings that aren't in the baseline.
     new: list[Finding]
+    # One line for each value that the check couldn't determine. `--verbose` prints them.
     unknown: list[str]
+    # Why a rule couldn't do all of its work. These are always printed.
     cautions: list[str]
 
 
 def check(project: Project, paths: Sequence[str] = (".",), *, use_baseline: bool = True) -> Outcome:
-    """The paths count from the root."""
-    with _without_collector():
+    """Apply all rules to some files and folders, whose paths are relative to the root."""
+    found: set[Finding] = set()
+    with _pause_garbage_collector():
         context = CheckContext(project, paths)
-        found = [finding for rule in RULES for finding in rule(context)]
-    found += (finding for path, finding in context.project_files.unusable.items() if context.covers(path))
-    every = sorted(unsilenced(set(found), context), key=lambda it: (it.path, it.line, it.rule, it.message))
+        for rule in RULES:
+            found.update(rule(context))
+    for path, finding in context.project_files.unusable.items():
+        if context.covers(path):
+            found.add(finding)
+
+    every = sorted(drop_silenced(found, context), key=_report_order)
+    new = every
+    if use_baseline:
+        new = drop_accepted(project, every)
     unknown = [f"{path}:{line}: unknown: {what}" for (path, line), what in sorted(context.project_files.unknown)]
-    return Outcome(every, unknown_to_baseline(project, every) if use_baseline else every, unknown, context.cautions)
+    return Outcome(every, new, unknown, context.cautions)
 
 
 def find(project: Project) -> list[Finding]:
-    """All findings of the whole project, whatever the baseline holds."""
+    """Return all findings of the whole project, also those that are in the baseline."""
     return check(project, use_baseline=False).every
 
 
 def files_needing_the_host(project: Project) -> set[str]:
-    """The test files that use a literal port or literal device ids, themselves or through their helpers."""
-    with _without_collector():
+    """Return the test files that use a literal port or literal device ids, themselves or through their helpers."""
+    files = set()
+    with _pause_garbage_collector():
         context = CheckContext(project, ["."])
-        traces = (trace for trace in context.traces if context.layout.is_test_file(trace.file))
-        return {
-            it.file
-            for it in traces
-            if ports_and_devices.port_claims(context, it) or ports_and_devices.device_claims(context, it)
-        }
+        for trace in context.traces:
+            if not context.layout.is_test_file(trace.file):
+                continue
+            if ports_and_devices.port_claims(context, trace) or ports_and_devices.device_claims(context, trace):
+                files.add(trace.file)
+    return files
+
+
+def _report_order(finding: Finding) -> tuple[str, int, str, str]:
+    return finding.path, finding.line, finding.rule, finding.message
 
 
 @contextlib.contextmanager
-def _without_collector() -> Iterator[None]:
-    """Syntax trees are millions of objects that stay alive, which the collector would scan again and again."""
+def _pause_garbage_collector() -> Iterator[None]:
+    """Pause the collector. Syntax trees are millions of live objects, which it would scan again and again."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

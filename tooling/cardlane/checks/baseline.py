@@ -1,19 +1,29 @@
-"""Findings that a project has accepted for now. They are known by file, rule and subject, so lines may shift."""
+"""Read and write the findings that a project has accepted for now.
+
+The baseline counts findings by file, rule and subject, so a finding may move to another line.
+"""
 
 import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from cardlane.checks.rule import subject_of
 from cardlane.config import Project
 from cardlane.errors import UsageError
 from cardlane.files import replace_file
 from cardlane.findings import Finding
 
 FORMAT_VERSION = 1
-LARGEST_BYTES = 16 << 20
-CURE = "Write it again with `cardlane check --write-baseline`."
+LARGEST_MIB = 16
+CURE = "Write the baseline again with `cardlane check --write-baseline`."
+
+
+class _Key(NamedTuple):
+    path: str
+    rule: str
+    subject: str
 
 
 def baseline_path(project: Project) -> Path:
@@ -21,46 +31,61 @@ def baseline_path(project: Project) -> Path:
 
 
 def write_baseline(project: Project, findings: Iterable[Finding]) -> None:
-    files: dict[str, Any] = {}
-    for (path, rule, subject), count in sorted(Counter(map(_key, findings)).items()):
-        files.setdefault(path, {}).setdefault(rule, {})[subject] = count
+    """Replace the project's baseline with one that accepts exactly these findings."""
+    counts = Counter(_key_of(finding) for finding in findings)
+    files: dict[str, dict[str, dict[str, int]]] = {}
+    for key, count in sorted(counts.items()):
+        rules = files.setdefault(key.path, {})
+        subjects = rules.setdefault(key.rule, {})
+        subjects[key.subject] = count
     text = json.dumps({"version": FORMAT_VERSION, "findings": files}, indent=2)
     replace_file(baseline_path(project), f"{text}\n".encode())
 
 
-def unknown_to_baseline(project: Project, findings: Sequence[Finding]) -> list[Finding]:
-    accepted, new = _read(baseline_path(project)), []
+def drop_accepted(project: Project, findings: Sequence[Finding]) -> list[Finding]:
+    """Return the findings that the project's baseline doesn't accept."""
+    accepted = _read_baseline(baseline_path(project))
+    new = []
     for finding in findings:
-        accepted[_key(finding)] -= 1
-        if accepted[_key(finding)] < 0:
+        key = _key_of(finding)
+        if accepted[key] > 0:
+            accepted[key] -= 1
+        else:
             new.append(finding)
     return new
 
 
-def _key(finding: Finding) -> tuple[str, str, str]:
-    return finding.path, finding.rule, finding.message.removeprefix("`").partition("`")[0]
+def _key_of(finding: Finding) -> _Key:
+    return _Key(finding.path, finding.rule, subject_of(finding))
 
 
-def _read(file: Path) -> Counter[tuple[str, str, str]]:
+def _read_baseline(file: Path) -> Counter[_Key]:
     if not file.exists():
         return Counter()
-    if file.stat().st_size > LARGEST_BYTES:
-        raise UsageError(f"{file} is larger than the limit of {LARGEST_BYTES >> 20} MiB.", CURE)
+    if file.stat().st_size > LARGEST_MIB << 20:
+        raise UsageError(f"{file} is larger than the limit of {LARGEST_MIB} MiB.", CURE)
     try:
         document = json.loads(file.read_bytes())
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{file} is not valid JSON: {error}.", CURE) from None
     try:
-        if (version := int(document["version"])) != FORMAT_VERSION:
-            cause = f"{file} has version {version}, and this cardlane reads version {FORMAT_VERSION}."
-            raise UsageError(cause, "Upgrade cardlane.")
-        return Counter(
-            {
-                (path, rule, subject): int(count)
-                for path, rules in document["findings"].items()
-                for rule, subjects in rules.items()
-                for subject, count in subjects.items()
-            }
-        )
+        _check_version(file, int(document["version"]))
+        return _read_counts(document["findings"])
     except (KeyError, TypeError, AttributeError, ValueError, OverflowError):
-        raise UsageError(f"{file} lacks the shape of a baseline: `version`, and `findings` by file.", CURE) from None
+        cause = f"{file} is not a baseline. A baseline has a `version`, and `findings` for each file."
+        raise UsageError(cause, CURE) from None
+
+
+def _check_version(file: Path, version: int) -> None:
+    if version != FORMAT_VERSION:
+        cause = f"{file} has version {version}, but this cardlane reads only version {FORMAT_VERSION}."
+        raise UsageError(cause, "Upgrade cardlane.")
+
+
+def _read_counts(files: Any) -> Counter[_Key]:
+    counts = Counter[_Key]()
+    for path, rules in files.items():
+        for rule, subjects in rules.items():
+            for subject, count in subjects.items():
+                counts[_Key(path, rule, subject)] = int(count)
+    return counts

@@ -1,7 +1,10 @@
-"""What the rules share. Each part is read when the first rule asks for it."""
+"""What the rules share. Each part is read when the first rule asks for it.
+
+The imports inside methods are late on purpose: a hook that checks a few files must start fast.
+"""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from cardlane.checks.documents import Documents
@@ -16,61 +19,88 @@ if TYPE_CHECKING:
     from cardlane.checks.analysis.launches import Launch
     from cardlane.checks.ci.walker import Reader
     from cardlane.checks.interpreter.module_cache import ModuleCache
-    from cardlane.checks.interpreter.objects import Trace
+    from cardlane.checks.interpreter.trace import Trace
 
 
 class CheckContext:
+    """The project as the rules see it, during one check of some paths."""
+
     def __init__(self, project: Project, paths: Sequence[str]) -> None:
-        self.project, self.paths, self.project_files = project, set(paths), ProjectFiles(project.root)
-        self.layout, self.documents = Layout(project, self.project_files), Documents(self.project_files)
-        self.modules = Modules(self.project_files, [joined(".", path) for path in self.layout.setting("pythonpath")])
-        patterns = self.layout.setting("python_functions", "test"), self.layout.setting("python_classes", "Test")
-        self.collector = Collector(*patterns)
+        self.project = project
+        # The files and folders that the user chose. One of them may be a deleted file.
+        self.paths = set(paths)
+        self.project_files = ProjectFiles(project.root)
         self.chosen_files = sorted(filter(self.covers, self.project_files.files))
-        self._launches: dict[Trace, list[Launch]] = {}
-        # Told even without --verbose.
+        self.layout = Layout(project, self.project_files)
+        self.documents = Documents(self.project_files)
+        import_roots = [joined(".", path) for path in self.layout.pytest_setting("pythonpath")]
+        self.modules = Modules(self.project_files, import_roots)
+        self.collector = Collector(
+            function_patterns=self.layout.pytest_setting("python_functions", "test"),
+            class_patterns=self.layout.pytest_setting("python_classes", "Test"),
+        )
+        # A rule says here why it couldn't do all of its work. The user sees that even without --verbose.
         self.cautions: list[str] = []
+        self._launches: dict[Trace, list[Launch]] = {}
 
     def covers(self, path: str) -> bool:
-        return "." in self.paths or path in self.paths or not self.paths.isdisjoint(folders_above(path))
+        """Tell whether the user chose this path, or a folder above it."""
+        if "." in self.paths or path in self.paths:
+            return True
+        return not self.paths.isdisjoint(folders_above(path))
 
     def is_turned_off(self, rule: str, path: str) -> bool:
-        return any(rule in rules and covers_file(pattern, path) for pattern, rules in self.project.check.ignore.items())
+        """Tell whether the config's `ignore` turns off a rule for this path."""
+        ignored = self.project.check.ignore
+        return any(rule in rules and covers_file(pattern, path) for pattern, rules in ignored.items())
 
     @functools.cached_property
     def tests(self) -> dict[Module, list[Test]]:
-        """By each chosen module that holds or serves tests."""
-        paths = (path for path in self.chosen_files if path.endswith(".py") and self.layout.serves_tests(path))
-        modules = filter(None, map(self.modules.get, paths))
-        return {it: self.collector.tests(it) if self.layout.is_test_file(it.path) else [] for it in modules}
+        """The tests of each chosen test module. The chosen helper modules are here too, with no tests."""
+        tests: dict[Module, list[Test]] = {}
+        for path in self.chosen_files:
+            if not path.endswith(".py") or not self.layout.serves_tests(path):
+                continue
+            module = self.modules.get(path)
+            if module is None:
+                continue
+            if self.layout.is_test_file(path):
+                tests[module] = self.collector.collect(module)
+            else:
+                tests[module] = []
+        return tests
 
     @functools.cached_property
     def module_cache(self) -> "ModuleCache":
+        """The modules that the interpreter has imported."""
         from cardlane.checks.interpreter.module_cache import ModuleCache
 
         return ModuleCache(self.layout, self.modules, self.documents)
 
     @functools.cached_property
     def traces(self) -> list["Trace"]:
-        """Each case of a test, each helper that no test of its module calls, and each test module's import."""
-        return list(self._traces()) if self.tests else []
+        """A trace of each case of a test, each helper that no test of its module calls, and each module's import."""
+        if not self.tests:
+            return []
+        from cardlane.checks.interpreter.tracer import Tracer
+
+        tracer = Tracer(self.module_cache)
+        traces: list[Trace] = []
+        for module, tests in self.tests.items():
+            traces += tracer.trace_module(module, tests)
+        return traces
 
     def launches(self, trace: "Trace") -> list["Launch"]:
-        from cardlane.checks.analysis.launches import launches
-
+        """Return the calls of a trace that start an engine, a server, a command or ranks."""
         if trace not in self._launches:
-            self._launches[trace] = launches(trace, self.project.check.launchers)
+            from cardlane.checks.analysis.launches import find_launches
+
+            self._launches[trace] = find_launches(trace, self.project.check.launchers)
         return self._launches[trace]
 
     @functools.cached_property
     def ci(self) -> "Reader":
+        """The reader of the project's workflows, scripts and test lists."""
         from cardlane.checks.ci.walker import Reader
 
         return Reader(self.layout, self.documents)
-
-    def _traces(self) -> Iterator["Trace"]:
-        from cardlane.checks.interpreter.tracer import Tracer
-
-        tracer = Tracer(self.module_cache)
-        for module, tests in self.tests.items():
-            yield from tracer.trace(module, tests)

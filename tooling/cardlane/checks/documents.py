@@ -1,7 +1,8 @@
-"""YAML and JSON as lists, dicts and texts that know their lines."""
+"""Read YAML and JSON into lists, dicts and texts. Every scalar is a text that knows its line."""
 
 import re
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 from cardlane.checks.files import ProjectFiles
 from cardlane.checks.values import Location, Text
@@ -10,102 +11,180 @@ DEEPEST_NESTING = 64
 MOST_VALUES = 200_000
 # A long text counts as several values.
 LETTERS_IN_A_VALUE = 20
-SUFFIXES = (".yaml", ".yml", ".json")
-
-
-class _RefusedError(Exception):
-    """The line, the cause and the cure."""
+YAML_SUFFIXES = (".yaml", ".yml")
+SUFFIXES = (*YAML_SUFFIXES, ".json")
+# The text of such a scalar starts on the line after the sign.
+BLOCK_SCALAR_STYLES = ("|", ">")
+MERGE_KEY = "<<"
 
 
 class Documents:
-    def __init__(self, tree: ProjectFiles) -> None:
-        self.tree = tree
+    """The project's YAML and JSON files. Each is parsed once."""
+
+    def __init__(self, project_files: ProjectFiles) -> None:
+        self._project_files = project_files
         self._loaded: dict[str, list[Any]] = {}
         self._lines: dict[str, list[str]] = {}
 
     def load(self, path: str) -> list[Any]:
-        """Each document in the file; none where it is unusable."""
+        """Return the documents in a file. A file that can't be used is reported, and has no documents."""
         if path not in self._loaded:
             self._loaded[path] = self._parse(path)
         return self._loaded[path]
 
     def place_of(self, word: str, start: Location, most_lines: int = 200) -> Location:
-        """Where a word of a text is. YAML folds lines, so counting those of the text isn't enough."""
+        """Find the first line from `start` on that contains the word, or else return `start`.
+
+        YAML folds lines, so it isn't enough to count the lines of the text that the word is a part of.
+        """
         if start.path not in self._lines:
-            self._lines[start.path] = self.tree.text(start.path).split("\n")
+            self._lines[start.path] = self._project_files.text(start.path).split("\n")
         lines = self._lines[start.path]
-        nearby = range(start.line, min(start.line + most_lines, len(lines) + 1))
-        return Location(start.path, next((line for line in nearby if word in lines[line - 1]), start.line))
+        end = min(start.line + most_lines, len(lines) + 1)
+        for number in range(start.line, end):
+            if word in lines[number - 1]:
+                return Location(start.path, number)
+        return start
 
     def _parse(self, path: str) -> list[Any]:
+        # Imported late: a hook must start fast, and often reads no YAML.
         import yaml
 
-        content = self.tree.content(path) or b""
+        content = self._project_files.content(path) or b""
+        loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
         try:
-            return _build(yaml.parse(content, getattr(yaml, "CBaseLoader", yaml.BaseLoader)), path)
-        except _RefusedError as error:
-            self.tree.refuse(Location(path, error.args[0]), *error.args[1:])
+            return _Composer(path).compose(yaml.parse(content, loader))
+        except _UnusableError as error:
+            self._project_files.refuse(Location(path, error.line), error.cause, error.cure)
         except yaml.YAMLError as error:
-            mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None)
-            cause = f"is not valid YAML or JSON: {problem or str(error).splitlines()[0]}"
-            self.tree.refuse(Location(path, mark.line + 1 if mark else 1), cause, "Correct it, and save it as UTF-8")
+            self._refuse_invalid(path, error)
         return []
+
+    def _refuse_invalid(self, path: str, error: Exception) -> None:
+        line = 1
+        mark = getattr(error, "problem_mark", None)
+        if mark:
+            line = mark.line + 1
+        problem = getattr(error, "problem", None) or str(error).splitlines()[0]
+        cause = f"is not valid YAML or JSON: {problem}"
+        self._project_files.refuse(Location(path, line), cause, "Correct the file, and save it as UTF-8")
 
 
 def mapping(value: Any) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
+    """Return the value if it is a dict, or else an empty dict."""
+    if isinstance(value, dict):
+        return value
+    return {}
 
 
 def sequence(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []
+    """Return the value if it is a list, or else an empty list."""
+    if isinstance(value, list):
+        return value
+    return []
 
 
 def is_true(value: Any) -> bool:
+    """Tell whether a scalar is one of YAML's words for true."""
     return isinstance(value, str) and re.fullmatch(r"true|yes|on", value, re.IGNORECASE) is not None
 
 
-def _build(events: Any, path: str) -> list[Any]:
-    """From events, because PyYAML's own composer recurses without a limit, in C."""
-    items: list[Any] = []
-    outer: list[tuple[list[Any], str | None, int]] = []
-    anchors: dict[str | None, tuple[Any, int]] = {}
-    count = 0
-    value: Any
-    for event in events:
-        kind, line = type(event).__name__, event.start_mark.line + 1
-        if kind == "ScalarEvent":
-            value, anchor, size = Text(event.value), event.anchor, 1 + len(event.value) // LETTERS_IN_A_VALUE
-            value.place = Location(path, line + (event.style in ("|", ">")))
-            count += size
-        elif kind == "AliasEvent":
-            if event.anchor not in anchors:
-                raise _RefusedError(line, f"has no anchor for *{event.anchor} before it", "Define it first")
-            (value, size), anchor = anchors[event.anchor], None
-            count += size
-        elif kind in ("MappingStartEvent", "SequenceStartEvent"):
-            outer.append((items, event.anchor, count))
-            items, count = [], count + 1
-            if len(outer) > DEEPEST_NESTING:
-                raise _RefusedError(line, f"nests deeper than the limit of {DEEPEST_NESTING} levels", "Simplify it")
-            continue
-        elif kind in ("MappingEndEvent", "SequenceEndEvent"):
-            value = _paired(items) if kind == "MappingEndEvent" else items
-            items, anchor, before = outer.pop()
-            size = count - before
-        else:
-            continue
-        if count > MOST_VALUES:
-            raise _RefusedError(line, f"expands past the limit of {MOST_VALUES:,} values", "Simplify it")
-        if anchor:
-            anchors[anchor] = value, size
-        items.append(value)
-    return items
+class _UnusableError(Exception):
+    """A document is too large or too deep, or uses an anchor that it hasn't defined."""
+
+    def __init__(self, line: int, cause: str, cure: str = "Simplify the file") -> None:
+        self.line = line
+        self.cause = cause
+        self.cure = cure
 
 
-def _paired(items: list[Any]) -> dict[str, Any]:
-    pairs = {key: value for key, value in zip(items[::2], items[1::2], strict=True) if isinstance(key, str)}
-    if "<<" in pairs:
-        merged = pairs.pop("<<")
+class _OpenCollection(NamedTuple):
+    """A mapping or a sequence whose end hasn't come yet."""
+
+    outer_items: list[Any]
+    anchor: str | None
+    size_before: int
+
+
+class _Composer:
+    """Builds documents from the parser's events, because PyYAML's own composer recurses without a limit, in C."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        # The items of the innermost open collection, or else the documents.
+        self._items: list[Any] = []
+        self._open: list[_OpenCollection] = []
+        # The value and the size of each anchor.
+        self._anchors: dict[str, tuple[Any, int]] = {}
+        # The number of values so far, as if each alias were a copy.
+        self._size = 0
+
+    def compose(self, events: Iterable[Any]) -> list[Any]:
+        for event in events:
+            kind = type(event).__name__
+            if kind == "ScalarEvent":
+                self._add_scalar(event)
+            elif kind == "AliasEvent":
+                self._add_alias(event)
+            elif kind in ("MappingStartEvent", "SequenceStartEvent"):
+                self._open_collection(event)
+            elif kind == "MappingEndEvent":
+                self._close_collection(event, _build_mapping(self._items))
+            elif kind == "SequenceEndEvent":
+                self._close_collection(event, self._items)
+        return self._items
+
+    def _add_scalar(self, event: Any) -> None:
+        line = _line_of(event)
+        if event.style in BLOCK_SCALAR_STYLES:
+            line += 1
+        text = Text(event.value)
+        text.place = Location(self._path, line)
+        size = 1 + len(text) // LETTERS_IN_A_VALUE
+        self._size += size
+        if event.anchor:
+            self._anchors[event.anchor] = (text, size)
+        self._add(event, text)
+
+    def _add_alias(self, event: Any) -> None:
+        if event.anchor not in self._anchors:
+            cause = f"has no anchor for *{event.anchor} before this line"
+            raise _UnusableError(_line_of(event), cause, "Define the anchor first")
+        value, size = self._anchors[event.anchor]
+        self._size += size
+        self._add(event, value)
+
+    def _open_collection(self, event: Any) -> None:
+        self._open.append(_OpenCollection(self._items, event.anchor, self._size))
+        self._items = []
+        self._size += 1
+        if len(self._open) > DEEPEST_NESTING:
+            raise _UnusableError(_line_of(event), f"nests deeper than the limit of {DEEPEST_NESTING} levels")
+
+    def _close_collection(self, event: Any, value: Any) -> None:
+        collection = self._open.pop()
+        self._items = collection.outer_items
+        if collection.anchor:
+            self._anchors[collection.anchor] = (value, self._size - collection.size_before)
+        self._add(event, value)
+
+    def _add(self, event: Any, value: Any) -> None:
+        if self._size > MOST_VALUES:
+            raise _UnusableError(_line_of(event), f"expands to more than the limit of {MOST_VALUES:,} values")
+        self._items.append(value)
+
+
+def _line_of(event: Any) -> int:
+    line: int = event.start_mark.line + 1
+    return line
+
+
+def _build_mapping(items: list[Any]) -> dict[str, Any]:
+    """Make a dict from keys and values that take turns. A key that isn't a scalar is left out."""
+    pairs = zip(items[::2], items[1::2], strict=True)
+    entries = {key: value for key, value in pairs if isinstance(key, str)}
+    if MERGE_KEY in entries:
+        merged = entries.pop(MERGE_KEY)
         for base in sequence(merged) or [merged]:
-            pairs = mapping(base) | pairs
-    return pairs
+            entries = mapping(base) | entries
+    return entries

@@ -1,159 +1,270 @@
-"""How many cards a trace holds at once, with the arithmetic."""
+"""Count the cards that a trace uses at the same time, and keep the arithmetic for the message."""
 
 import math
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from cardlane.checks.analysis.launches import JOINING, Launch, is_mocked, launches
+from cardlane.checks.analysis.launches import GROUP_JOINERS, Launch, find_launches
 from cardlane.checks.analysis.ports_and_devices import device_ids
-from cardlane.checks.interpreter.objects import Call, Trace
+from cardlane.checks.interpreter.calls import TORCH_RANK_STARTERS
 from cardlane.checks.interpreter.recorder import VISIBLE_DEVICES
-from cardlane.checks.values import Location, as_integer
+from cardlane.checks.interpreter.trace import Call, Trace
+from cardlane.checks.values import Located, Location, as_integer
+from cardlane.vllm_ascend_project.conventions import NODE_COUNT_OPTION, PROCESSES_PER_NODE_OPTION
 
-# The first name that is given wins.
-FACTORS = {
+# The settings that give each parallel size of an engine. The first one that a launch has wins.
+PARALLEL_SIZES = {
     "tp": ("tensor_parallel_size", "tp_size", "tp"),
     "dp": ("data_parallel_size_local", "data_parallel_size", "dp_size", "dp"),
     "pp": ("pipeline_parallel_size", "pp_size", "pp"),
     "pcp": ("prefill_context_parallel_size", "pcp_size", "pcp"),
 }
+PROCESS_COUNTS = ("nproc_per_node", PROCESSES_PER_NODE_OPTION)
+NODE_COUNTS = ("nnodes", NODE_COUNT_OPTION)
 MOST_LAUNCHES = 128
-PROCESSES = ("nproc_per_node", "proc_per_node")
-NODES = ("nnodes", "node_size")
 TIMES = " \N{MULTIPLICATION SIGN} "
+_DEVICE_NAME = re.compile(r"npu:(\d{1,4})")
+_FRACTION = re.compile(r"0?\.\d+")
 
 
 @dataclass(frozen=True)
 class CardDemand:
+    """A number of cards, and why they are needed."""
+
     cards: int
-    arithmetic: str
-    site: Location
-    # Where its numbers are written.
-    places: tuple[Location, ...] = ()
+    # How the number is computed, such as "tp 2 + 1 at once".
+    formula: str
+    test_line: Location
+    # Where the numbers of the formula are written.
+    locations: tuple[Location, ...] = ()
+    # The formula only states the number, so a message needn't add the result.
+    is_stated: bool = False
+    # The code names a device by its index, and so chooses its own card.
+    names_a_device: bool = False
+
+    @property
+    def arithmetic(self) -> str:
+        """The formula with its result."""
+        if self.is_stated:
+            return self.formula
+        return f"{self.formula} = {self.cards}"
 
 
-def product(factors: Mapping[str, Any], site: Location, branches: tuple[object, ...] = ()) -> CardDemand:
-    """An unknown factor counts as 1, so this is the least that is needed."""
-    sure = {name: it for name, it in factors.items() if getattr(it, "branch", None) in (None, *branches)}
-    numbers = {name: number for name, it in sure.items() if (number := as_integer(it) or 1) > 1}
-    cards = math.prod(numbers.values())
-    arithmetic = TIMES.join(f"{name} {number}" for name, number in numbers.items()) or "1"
-    places = tuple(sure[name].place for name in numbers if hasattr(sure[name], "place"))
-    return CardDemand(cards, f"{arithmetic} = {cards}" if numbers else arithmetic, site, places)
+class _Running(NamedTuple):
+    """A server or a child process, which keeps its cards while the test goes on."""
+
+    launch: Launch
+    demand: CardDemand
+
+
+def multiply(factors: Mapping[str, Any], test_line: Location, branches: tuple[object, ...] = ()) -> CardDemand:
+    """Multiply the sizes of a launch that is inside these undecided branches.
+
+    A factor that isn't certain counts as 1, so the result is the least that the launch needs.
+    """
+    numbers = {}
+    locations = []
+    for name, value in factors.items():
+        number = as_integer(value)
+        if number is None or number <= 1:
+            continue
+        if isinstance(value, Located):
+            if value.branch is not None and value.branch not in branches:
+                continue
+            locations.append(value.place)
+        numbers[name] = number
+    if not numbers:
+        return _one_card(test_line)
+    formula = TIMES.join(f"{name} {number}" for name, number in numbers.items())
+    return CardDemand(math.prod(numbers.values()), formula, test_line, tuple(locations))
 
 
 def engine_factors(settings: Mapping[Any, Any]) -> dict[str, Any]:
-    """None for an engine that spans hosts, or that is one rank of several."""
-    if processes := [settings[name] for name in PROCESSES if name in settings]:
-        return {"processes": processes[0]}
-    spans_hosts = any(as_integer(settings[name]) != 1 for name in NODES if name in settings)
+    """Return the sizes whose product is an engine's cards. There are none if it spans hosts, or is one rank of many."""
+    for name in PROCESS_COUNTS:
+        if name in settings:
+            return {"processes": settings[name]}
+    spans_hosts = any(as_integer(settings[name]) != 1 for name in NODE_COUNTS if name in settings)
     if spans_hosts or settings.get("distributed_executor_backend") == "external_launcher":
         return {}
-    factors = {
-        short: settings[name] for short, names in FACTORS.items() for name in reversed(names) if name in settings
-    }
-    if {"data_parallel_rank", "data_parallel_address"} & settings.keys() and "data_parallel_size_local" not in settings:
+
+    factors = {}
+    for short_name, names in PARALLEL_SIZES.items():
+        for name in names:
+            if name in settings:
+                factors[short_name] = settings[name]
+                break
+    # With these settings, the other data-parallel ranks are started somewhere else.
+    has_remote_ranks = "data_parallel_rank" in settings or "data_parallel_address" in settings
+    if has_remote_ranks and "data_parallel_size_local" not in settings:
         factors.pop("dp", None)
     return factors
 
 
 class Demand:
+    """Counts the cards of one trace. `declared` is the config's `launchers`."""
+
     def __init__(self, trace: Trace, declared: Mapping[str, tuple[str | int, ...]]) -> None:
-        self.trace, self.declared = trace, declared
-        self.launches = [it for it in launches(trace, declared) if not it.call.context.is_optional][:MOST_LAUNCHES]
-        self._calls: dict[Call | None, list[Call]] = {}
+        self._trace = trace
+        self._declared = declared
+        launches = [launch for launch in find_launches(trace, declared) if not launch.call.context.is_optional]
+        self._launches = launches[:MOST_LAUNCHES]
+        self._calls_by_process: dict[Call | None, list[Call]] = {}
         for call in trace.calls:
             if not call.context.is_optional:
-                self._calls.setdefault(call.context.process, []).append(call)
+                self._calls_by_process.setdefault(call.context.process, []).append(call)
 
     def peak(self, process: Call | None = None) -> CardDemand | None:
-        """Engines in one process all start at its first card. Servers and ranks that run at once add up."""
-        needs, running = list(self._named_devices(process)), []
-        for launch in (it for it in self.launches if it.call.context.process is process):
-            if need := self._need(launch):
-                needs.append(need)
-                if launch.kind == "process" or _serves(launch):
-                    running.append((launch, need))
-        for launch, _ in running:
-            at, branches = launch.call.began, set(launch.call.context.branches)
-            together = [
-                (it, need)
-                for it, need in running
-                if it is launch or (it.call.began <= at < it.call.ended and branches >= set(it.call.context.branches))
-            ]
-            if len(together) > 1 and (total := self._sum(together)):
-                needs.append(total)
-        return max(needs, key=lambda need: need.cards, default=None)
+        """Return the most cards that the test, or one of its child processes, uses at the same time.
 
-    def _need(self, launch: Launch) -> CardDemand | None:
-        call, inner = launch.call, None
+        All engines in one process start at its first card. Servers and children that run at the same time add up.
+        """
+        demands = list(self._demands_of_named_devices(process))
+        running = []
+        for launch in self._launches_in(process):
+            demand = self._demand_of(launch)
+            if demand is None:
+                continue
+            demands.append(demand)
+            if launch.kind == "process" or _is_server(launch):
+                running.append(_Running(launch, demand))
+
+        for latest in running:
+            together = [other for other in running if other is latest or _is_running_at(other.launch, latest.launch)]
+            if len(together) > 1 and not _may_share_cards(together):
+                demands.append(_add_up(together))
+        return max(demands, key=lambda demand: demand.cards, default=None)
+
+    def _launches_in(self, process: Call | None) -> list[Launch]:
+        return [launch for launch in self._launches if launch.call.context.process is process]
+
+    def _demand_of(self, launch: Launch) -> CardDemand | None:
+        """Return what one launch needs, or None if it uses no card."""
+        call = launch.call
         if launch.kind in ("process", "ranks"):
-            inner = self.peak(call)
-            joins = [it for it in self._calls.get(call, ()) if it.short_name in JOINING]
-            if not inner and any("gloo" in (*it.args, *it.keywords.values()) for it in joins):
+            return self._demand_of_children(launch)
+        arguments = self._declared.get(call.short_name)
+        if arguments:
+            factors = _declared_factors(launch, arguments)
+        else:
+            factors = engine_factors(launch.settings)
+            if not factors and launch.kind == "command" and not _is_server(launch):
                 return None
-            if launch.kind == "process":
-                is_rank = joins or call.starts_a_rank or "RANK" in launch.env
-                return inner or (CardDemand(1, "1", call.site) if is_rank else None)
-            count = (
-                call.argument(2, "nprocs")
-                if call.short_name in ("spawn", "start_processes")
-                else call.argument(1, "count")
-            )
-            each = max(as_integer(call.keywords.get("cards_each")) or 1, self._engine_cards(call))
-            factors = {"ranks": count, "cards each": each}
-        elif arguments := self.declared.get(call.short_name):
-            factors = {
-                f"argument {it}" if isinstance(it, int) else it: call.argument(it)
-                if isinstance(it, int)
-                else launch.settings.get(it)
-                for it in arguments
-            }
-        elif not (factors := engine_factors(launch.settings)) and launch.kind == "command" and not _serves(launch):
+        return multiply(factors, call.test_line, call.context.branches)
+
+    def _demand_of_children(self, launch: Launch) -> CardDemand | None:
+        call = launch.call
+        inner_demand = self.peak(call)
+        joins = [inner for inner in self._calls_by_process.get(call, ()) if inner.short_name in GROUP_JOINERS]
+        # gloo runs on the CPU.
+        if inner_demand is None and any("gloo" in (*join.args, *join.keywords.values()) for join in joins):
             return None
-        return product(factors, call.site, call.context.branches)
 
-    def _engine_cards(self, process: Call) -> int:
-        needs = (self._need(it) for it in self.launches if it.call.context.process is process)
-        return max((need.cards for need in needs if need), default=1)
+        if launch.kind == "process":
+            is_rank = joins or call.starts_a_rank or "RANK" in launch.env
+            if inner_demand is None and is_rank:
+                return _one_card(call.test_line)
+            return inner_demand
 
-    def _named_devices(self, process: Call | None) -> Iterator[CardDemand]:
-        for call in self._calls.get(process, ()):
-            if call.short_name in ("set_device", "device", "to") or "device" in call.keywords:
-                value = call.keywords.get("device", call.argument(0))
-                named = re.fullmatch(r"npu:(\d{1,4})", value) if isinstance(value, str) else None
-                index = int(named[1]) if named else as_integer(value) if call.name.endswith("npu.set_device") else None
-                if index is not None and call.parameters is None and not is_mocked(call, self.trace):
-                    yield CardDemand(index + 1, f"devices 0 to {index} = {index + 1}", call.site)
+        if call.short_name in TORCH_RANK_STARTERS:
+            ranks = call.argument(2, "nprocs")
+        else:
+            ranks = call.argument(1, "count")
+        cards_each = max(as_integer(call.keywords.get("cards_each")) or 1, self._cards_of_largest_launch(call))
+        return multiply({"ranks": ranks, "cards each": cards_each}, call.test_line, call.context.branches)
 
-    def _sum(self, together: list[tuple[Launch, CardDemand]]) -> CardDemand | None:
-        """None where they are told which cards to use, or what share of one."""
-        launched, site = [launch for launch, _ in together], together[-1][1].site
-        if any(need.arithmetic.startswith("devices") for _, need in together):
-            return None
-        ids = [device_ids(launch.env.get(VISIBLE_DEVICES)) for launch in launched]
-        cards = sum(need.cards for _, need in together)
-        shares = [_share(launch.settings.get("gpu_memory_utilization")) for launch in launched]
-        if (all(ids) and len({it for each in ids for it in each}) < sum(map(len, ids))) or (
-            not any(ids) and sum(shares) <= 1
-        ):
-            return None
-        parts = [need.arithmetic.partition(" = ")[0] for _, need in together]
-        if launched[0].kind == "process" and len(set(parts)) == 1:
-            return CardDemand(cards, f"{len(parts)} ranks{'' if parts[0] == '1' else TIMES + parts[0]} = {cards}", site)
-        return CardDemand(cards, f"{' + '.join(parts)} at once = {cards}", site)
+    def _cards_of_largest_launch(self, process: Call) -> int:
+        demands = [self._demand_of(launch) for launch in self._launches_in(process)]
+        return max((demand.cards for demand in demands if demand), default=1)
+
+    def _demands_of_named_devices(self, process: Call | None) -> Iterator[CardDemand]:
+        for call in self._calls_by_process.get(process, ()):
+            index = _device_index(call)
+            if index is not None and call.is_external and not self._trace.is_mocked(call):
+                yield CardDemand(index + 1, f"devices 0 to {index}", call.test_line, names_a_device=True)
 
 
-def _serves(launch: Launch) -> bool:
-    is_awaited = launch.call.name.startswith(("subprocess.", "os.")) and launch.call.short_name != "Popen"
-    is_vllm = any(isinstance(word, str) and (word == "serve" or "api_server" in word) for word in launch.words)
-    is_helper = "server" in launch.call.short_name.lower() and (
-        engine_factors(launch.settings) or "vllm" in launch.call.short_name
-    )
-    return launch.kind == "command" and not is_awaited and bool(is_vllm or is_helper)
+def _one_card(test_line: Location) -> CardDemand:
+    return CardDemand(1, "1", test_line, is_stated=True)
 
 
-def _share(value: Any) -> float:
-    return float(value) if re.fullmatch(r"0?\.\d+", str(value) if isinstance(value, str | float) else "") else 1
+def _declared_factors(launch: Launch, arguments: tuple[str | int, ...]) -> dict[str, Any]:
+    """Return the arguments that the config names, by their keywords or by their positions."""
+    factors = {}
+    for argument in arguments:
+        if isinstance(argument, int):
+            factors[f"argument {argument}"] = launch.call.argument(argument)
+        else:
+            factors[argument] = launch.settings.get(argument)
+    return factors
+
+
+def _device_index(call: Call) -> int | None:
+    """Return the index in a call such as `tensor.to("npu:1")` or `torch.npu.set_device(1)`."""
+    if call.short_name not in ("set_device", "device", "to") and "device" not in call.keywords:
+        return None
+    device = call.keywords.get("device", call.argument(0))
+    if isinstance(device, str):
+        match = _DEVICE_NAME.fullmatch(device)
+        if match:
+            return int(match[1])
+    if call.name.endswith("npu.set_device"):
+        return as_integer(device)
+    return None
+
+
+def _is_server(launch: Launch) -> bool:
+    """Tell whether a launch starts a vLLM server that goes on running."""
+    if launch.kind != "command":
+        return False
+    call = launch.call
+    waits_for_the_end = call.name.startswith(("subprocess.", "os.")) and call.short_name != "Popen"
+    if waits_for_the_end:
+        return False
+    if any(isinstance(word, str) and (word == "serve" or "api_server" in word) for word in launch.words):
+        return True
+    if "server" not in call.short_name.lower():
+        return False
+    return "vllm" in call.short_name or bool(engine_factors(launch.settings))
+
+
+def _is_running_at(launch: Launch, later: Launch) -> bool:
+    """Tell whether it is certain that one launch is still running when another one begins."""
+    if not launch.call.began <= later.call.began < launch.call.ended:
+        return False
+    return set(launch.call.context.branches) <= set(later.call.context.branches)
+
+
+def _may_share_cards(together: list[_Running]) -> bool:
+    """Tell whether launches choose their own cards and may overlap, or each take only a part of a card's memory."""
+    if any(demand.names_a_device for _, demand in together):
+        return True
+    id_lists = [device_ids(launch.env.get(VISIBLE_DEVICES)) for launch, _ in together]
+    if all(id_lists):
+        all_ids = [device_id for ids in id_lists for device_id in ids]
+        return len(set(all_ids)) < len(all_ids)
+    if any(id_lists):
+        return False
+    return sum(_memory_share(launch) for launch, _ in together) <= 1
+
+
+def _memory_share(launch: Launch) -> float:
+    """Return the part of a card's memory that an engine takes. It is all of the memory if that is unknown."""
+    share = launch.settings.get("gpu_memory_utilization")
+    if isinstance(share, str | float) and _FRACTION.fullmatch(str(share)):
+        return float(share)
+    return 1
+
+
+def _add_up(together: list[_Running]) -> CardDemand:
+    demands = [demand for _, demand in together]
+    formulas = [demand.formula for demand in demands]
+    if together[0].launch.kind == "process" and len(set(formulas)) == 1:
+        formula = f"{len(demands)} ranks"
+        if demands[0].cards > 1:
+            formula += TIMES + formulas[0]
+    else:
+        formula = " + ".join(formulas) + " at once"
+    return CardDemand(sum(demand.cards for demand in demands), formula, demands[-1].test_line)

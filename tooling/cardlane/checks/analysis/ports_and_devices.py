@@ -1,163 +1,249 @@
-"""Literal ports and device ids, which belong to the whole host and not to a job's lease."""
+"""Find literal ports and device ids in a trace. They belong to the whole host, and not to a job's lease."""
 
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from cardlane.checks.analysis.launches import JOINING, Launch, is_mocked, options_in
+from cardlane.checks.analysis.launches import GROUP_JOINERS, Launch, options_in
 from cardlane.checks.context import CheckContext
-from cardlane.checks.interpreter.objects import Call, EnvironmentWrite, Trace
 from cardlane.checks.interpreter.recorder import VISIBLE_DEVICES
+from cardlane.checks.interpreter.trace import Call, EnvironmentWrite, Trace
 from cardlane.checks.python.modules import last_name
 from cardlane.checks.values import HOLE, Located, Location, as_integer, walk, with_location_of
 
-LISTENING = re.compile(
-    r"(TCPStore|(HTTP|TCP|UDP)Server|\b(create|start|make|start_http)_server|uvicorn\.(run|Config)|ProcessGroup\.create)$"
+UNPRIVILEGED_PORTS = range(1024, 65536)
+# A command with one of these words connects to a port, and doesn't listen on it.
+CLIENT_COMMANDS = ("curl", "wget", "ssh", "bench", "nc", "redis-cli")
+# The words of a command line that say which program it runs, as in `vllm bench serve`.
+PROGRAM_WORDS = 3
+
+_LISTENER_NAME = re.compile(
+    r"(TCPStore|(HTTP|TCP|UDP)Server|\b(create|start|make|start_http)_server"
+    r"|uvicorn\.(run|Config)|ProcessGroup\.create)$"
 )
-CLIENTS = ("curl", "wget", "ssh", "bench", "nc", "redis-cli")
-PORT_NAME = re.compile(r"(?:.*[_.-])?port(?:_start|_base)?", re.IGNORECASE)
-_ADDRESS = re.compile(r"(?:tcp://)?[^/\s]*:(\d+)")
-_ON_A_CARD = re.compile(r"npu\b(?!\.device_count)|\.to$")
-_IN_JSON = re.compile(r"""["']((?:\w*_)?port)["']\s*:\s*["']?(\d+)""")
+_PORT_NAME = re.compile(r"(?:.*[_.-])?port(?:_start|_base)?", re.IGNORECASE)
+_PORT_IN_ADDRESS = re.compile(r"(?:tcp://)?[^/\s]*:(\d+)")
+_PORT_IN_JSON = re.compile(r"""["'](?:\w*_)?port["']\s*:\s*["']?(\d+)""")
+# Ids with commas between them. All but the first may be unknown.
+_DEVICE_LIST = re.compile(rf"\d{{1,4}}( ?, ?(\d{{1,4}}|{HOLE}))*")
+_OPENS_A_CARD = re.compile(r"npu\b(?!\.device_count)|\.to$")
+_PARALLEL_SIZE_NAME = re.compile(r"parallel_size|^[tdp]p(_size)?$")
+
+# A value that may be a port or a list of ids, and the line of the test that led to its use.
+_Use = tuple[Any, Location]
 
 
 @dataclass(frozen=True)
 class Claim:
+    """A literal port, or a literal list of device ids, that a test uses."""
+
     value: str
-    place: Location
-    # The helper in another file that works the value out, if one does.
-    through: str | None = None
+    location: Location
+    # If a helper in another file computes the value: the path of that file.
+    computed_in: str | None = None
 
 
-def port_in(value: Any) -> int | None:
+def as_port(value: Any) -> int | None:
+    """Return the port that a value is or spells, or None if a test can't listen on such a port."""
     number = as_integer(value)
-    return number if number and 1024 <= number <= 65535 else None
+    if number is not None and int(number) in UNPRIVILEGED_PORTS:
+        return number
+    return None
 
 
 def device_ids(value: Any) -> list[int]:
-    text = str(value) if isinstance(value, str | int) else ""
-    return (
-        [int(it) for it in re.findall(r"\d+", text)]
-        if re.fullmatch(rf"\d{{1,4}}( ?, ?(\d{{1,4}}|{HOLE}))*", text)
-        else []
-    )
+    """Return the known ids in a value of `ASCEND_RT_VISIBLE_DEVICES`."""
+    if not isinstance(value, str | int):
+        return []
+    text = str(value)
+    if not _DEVICE_LIST.fullmatch(text):
+        return []
+    return [int(number) for number in re.findall(r"\d+", text)]
 
 
 def named_ports(value: Any) -> Iterator[Any]:
-    """Wherever a key, an option or a key in a JSON text calls a value a port."""
+    """Yield each value, at any depth, that a key, an option or a key in a JSON text calls a port."""
     for part in walk(value):
         if isinstance(part, str):
-            yield from (with_location_of(part, number) for _, number in _IN_JSON.findall(part))
-        elif isinstance(part, list | dict):
-            pairs = part.items() if isinstance(part, dict) else options_in(part)
-            yield from (it for name, it in pairs if isinstance(name, str) and PORT_NAME.fullmatch(name))
+            for number in _PORT_IN_JSON.findall(part):
+                yield with_location_of(part, number)
+        elif isinstance(part, dict):
+            yield from _ports_among(part.items())
+        elif isinstance(part, list):
+            yield from _ports_among(options_in(part))
 
 
 def port_claims(context: CheckContext, trace: Trace) -> list[Claim]:
-    started, listeners = _started(context, trace), _listeners(trace)
-    servers = [it for it in started if not any(isinstance(word, str) and word in CLIENTS for word in it.words[:3])]
-    ports = [(port, call.site) for call in listeners for port in _bound(call)]
-    ports += [(port, it.call.site) for it in servers for port in named_ports(it.words)]
-    if _is_on_cards(context, trace):
-        for launch in servers:
-            keywords = launch.call.keywords if launch.kind != "process" else {}
-            ports += [(port, launch.call.site) for port in named_ports([launch.env, keywords])]
-        is_read = started or _joins(trace)
-        settings = (write for write in trace.writes if PORT_NAME.fullmatch(write.name or ""))
-        ports += [(it.value, it.site) for it in settings if is_read or it.name == "MASTER_PORT"]
-    return _claims(context, trace, [(str(port_in(it)), it, site) for it, site in ports if port_in(it)])
+    """Return the literal ports that a trace binds or serves on."""
+    claims = []
+    for value, test_line in _port_uses(context, trace):
+        port = as_port(value)
+        if port:
+            claims.append(_make_claim(str(port), value, test_line))
+    if claims and _is_helper_of_exclusive_file(context, trace):
+        return []
+    return claims
 
 
 def device_claims(context: CheckContext, trace: Trace) -> list[Claim]:
-    started, settings = _started(context, trace), (write for write in trace.writes if write.name == VISIBLE_DEVICES)
-    ids = [(it.env[VISIBLE_DEVICES], it.call.site) for it in started if VISIBLE_DEVICES in it.env]
-    ids += [(it.value, it.site) for it in settings if started or _joins(trace) or _takes_effect(it, trace)]
-    literal = [(",".join(map(str, device_ids(it))), it, site) for it, site in ids if device_ids(it)]
-    return _claims(context, trace, literal) if literal and _is_on_cards(context, trace) else []
+    """Return the literal ids that a trace puts into `ASCEND_RT_VISIBLE_DEVICES`, for code that then uses cards."""
+    claims = []
+    for value, test_line in _device_uses(context, trace):
+        ids = device_ids(value)
+        if ids:
+            claims.append(_make_claim(",".join(map(str, ids)), value, test_line))
+    if not claims or not _runs_on_cards(context, trace) or _is_helper_of_exclusive_file(context, trace):
+        return []
+    return claims
 
 
-def _started(context: CheckContext, trace: Trace) -> list[Launch]:
-    return [it for it in context.launches(trace) if not it.call.context.is_optional]
-
-
-def _listeners(trace: Trace) -> list[Call]:
-    calls = (call for call in trace.calls if _listens(call.name) and call.parameters is None)
-    return [call for call in calls if not call.context.is_optional and not is_mocked(call, trace)]
-
-
-def _joins(trace: Trace) -> bool:
-    return any(call.short_name in JOINING for call in _listeners(trace))
-
-
-def _is_on_cards(context: CheckContext, trace: Trace) -> bool:
-    """Elsewhere, the environment and a callee's keywords are only data."""
-    is_leased = trace.file in context.layout.jobs or (
-        trace.is_import and "vllm" in context.project_files.text(trace.file)
-    )
-    return is_leased or _joins(trace) or any(_uses_cards(context, it) for it in _started(context, trace))
-
-
-def _claims(context: CheckContext, trace: Trace, found: list[tuple[str, Any, Location]]) -> list[Claim]:
-    is_excused = found and not trace.test and _serves_an_exclusive_file(context, trace.file)
-    return [] if is_excused else [_claim(*it) for it in found]
-
-
-def is_alone(context: CheckContext, file: str) -> bool:
+def is_exclusive(context: CheckContext, file: str) -> bool:
+    """Tell whether a file is in a lane, and all its lanes run it alone on the host."""
     jobs = context.layout.jobs.get(file, ())
     return bool(jobs) and all(job.exclusive for job in jobs)
 
 
-def _serves_an_exclusive_file(context: CheckContext, helper: str) -> bool:
-    """Such a helper is judged only through the tests that call it."""
-    for file in (file for file in context.layout.jobs if is_alone(context, file)):
+def _ports_among(pairs: Iterable[tuple[Any, Any]]) -> Iterator[Any]:
+    for name, value in pairs:
+        if isinstance(name, str) and _PORT_NAME.fullmatch(name):
+            yield value
+
+
+def _port_uses(context: CheckContext, trace: Trace) -> Iterator[_Use]:
+    for call in _listening_calls(trace):
+        for port in _ports_bound_by(call):
+            yield port, call.test_line
+
+    launches = _certain_launches(context, trace)
+    servers = [launch for launch in launches if not _is_client(launch)]
+    for launch in servers:
+        for port in named_ports(launch.words):
+            yield port, launch.call.test_line
+
+    # In a test that uses no card, the environment and the keywords of a call are only data.
+    if not _runs_on_cards(context, trace):
+        return
+    for launch in servers:
+        sources = [launch.env]
+        if launch.kind != "process":
+            sources.append(launch.call.keywords)
+        for port in named_ports(sources):
+            yield port, launch.call.test_line
+
+    has_reader = bool(launches) or _joins_a_group(trace)
+    for write in trace.writes:
+        if write.name == "MASTER_PORT" or (has_reader and _PORT_NAME.fullmatch(write.name or "")):
+            yield write.value, write.test_line
+
+
+def _device_uses(context: CheckContext, trace: Trace) -> Iterator[_Use]:
+    launches = _certain_launches(context, trace)
+    for launch in launches:
+        if VISIBLE_DEVICES in launch.env:
+            yield launch.env[VISIBLE_DEVICES], launch.call.test_line
+    for write in trace.writes:
+        if write.name == VISIBLE_DEVICES and (launches or _joins_a_group(trace) or _takes_effect(write, trace)):
+            yield write.value, write.test_line
+
+
+def _make_claim(text: str, value: Any, test_line: Location) -> Claim:
+    """Put a claim where its value is written, or else at the line of the test."""
+    if not isinstance(value, Located):
+        return Claim(text, test_line)
+    if value.is_written or value.place.path == test_line.path:
+        return Claim(text, value.place)
+    return Claim(text, test_line, computed_in=value.place.path)
+
+
+def _is_helper_of_exclusive_file(context: CheckContext, trace: Trace) -> bool:
+    """Tell whether this is a helper that an exclusive file uses. It is judged only through the tests that call it."""
+    if trace.test:
+        return False
+    for file in context.layout.jobs:
+        if not is_exclusive(context, file):
+            continue
         module = context.modules.get(file)
-        if module and helper in {
-            *context.modules.imported_by(module),
-            *(it.path for it in context.modules.conftests(file)),
-        }:
+        if module is None:
+            continue
+        conftests = {conftest.path for conftest in context.modules.conftests(file)}
+        if trace.file in conftests or trace.file in context.modules.imported_by(module):
             return True
     return False
 
 
-def _claim(text: str, value: Any, site: Location) -> Claim:
-    if not isinstance(value, Located):
-        return Claim(text, site)
-    if value.is_written or value.place.path == site.path:
-        return Claim(text, value.place)
-    return Claim(text, site, through=value.place.path)
+def _certain_launches(context: CheckContext, trace: Trace) -> list[Launch]:
+    return [launch for launch in context.launches(trace) if not launch.call.context.is_optional]
 
 
-def _takes_effect(write: EnvironmentWrite, trace: Trace) -> bool:
-    """A value that is put back before anything could open a card was only data."""
-    return not write.is_undone or any(_ON_A_CARD.search(call.name) for call in trace.calls[write.after_calls :])
+def _program_words(launch: Launch) -> list[str]:
+    return [word for word in launch.words[:PROGRAM_WORDS] if isinstance(word, str)]
+
+
+def _is_client(launch: Launch) -> bool:
+    return any(word in CLIENT_COMMANDS for word in _program_words(launch))
+
+
+def _runs_on_cards(context: CheckContext, trace: Trace) -> bool:
+    if trace.file in context.layout.jobs:
+        return True
+    if trace.is_import and "vllm" in context.project_files.text(trace.file):
+        return True
+    if _joins_a_group(trace):
+        return True
+    return any(_uses_cards(context, launch) for launch in _certain_launches(context, trace))
 
 
 def _uses_cards(context: CheckContext, launch: Launch) -> bool:
-    if launch.kind == "command":
-        first = [word for word in launch.words[:3] if isinstance(word, str)]
-        is_vllm = any(re.match(r"(vllm|torchrun)\b", word) for word in first)
-        is_own_script = any(word.endswith(".py") and context.project_files.namesakes(word) for word in first)
-        has_a_size = any(re.search(r"parallel_size|^[tdp]p(_size)?$", str(name)) for name in launch.settings)
-        return is_vllm or is_own_script or bool(launch.words and has_a_size)
-    return launch.kind in ("engine", "declared") or "RANK" in launch.env
+    if launch.kind != "command":
+        return launch.kind in ("engine", "declared") or "RANK" in launch.env
+    for word in _program_words(launch):
+        if re.match(r"(vllm|torchrun)\b", word):
+            return True
+        if word.endswith(".py") and context.project_files.files_with_same_name(word):
+            return True
+    return bool(launch.words) and any(_PARALLEL_SIZE_NAME.search(str(name)) for name in launch.settings)
+
+
+def _takes_effect(write: EnvironmentWrite, trace: Trace) -> bool:
+    """Tell whether a write can steer a card. A value that is restored before anything opens a card is only data."""
+    if not write.is_undone:
+        return True
+    return any(_OPENS_A_CARD.search(call.name) for call in trace.calls[write.after_calls :])
+
+
+def _joins_a_group(trace: Trace) -> bool:
+    return any(call.short_name in GROUP_JOINERS for call in _listening_calls(trace))
+
+
+def _listening_calls(trace: Trace) -> Iterator[Call]:
+    for call in trace.calls:
+        if _listens(call.name) and call.is_external and not call.context.is_optional and not trace.is_mocked(call):
+            yield call
 
 
 @functools.cache
 def _listens(name: str) -> bool:
+    """Tell whether a call with this name listens on a port."""
     short_name = last_name(name)
     if short_name == "bind":
         return "socket" in name.lower()
-    return short_name in JOINING or bool(LISTENING.search(name))
+    return short_name in GROUP_JOINERS or _LISTENER_NAME.search(name) is not None
 
 
-def _bound(call: Call) -> Iterator[Any]:
+def _ports_bound_by(call: Call) -> Iterator[Any]:
     if call.short_name == "TCPStore" and call.argument(3, "is_master") is False:
         return
     yield from named_ports(call.keywords)
     for value in walk([call.args, call.keywords]):
-        if isinstance(value, str) and (address := _ADDRESS.fullmatch(value)):
+        if not isinstance(value, str):
+            continue
+        address = _PORT_IN_ADDRESS.fullmatch(value)
+        if address:
             yield with_location_of(value, address[1])
-    if call.short_name not in JOINING:
-        yield from (it for it in walk(call.args[:3]) if isinstance(it, int))
+    # A listener takes its port among its first arguments. For a process group, those numbers are sizes and ranks.
+    if call.short_name not in GROUP_JOINERS:
+        for value in walk(call.args[:3]):
+            if isinstance(value, int):
+                yield value

@@ -1,160 +1,204 @@
-"""The values of expressions."""
+"""Compute the values of expressions. Calls are in calls.py."""
 
-import abc
 import ast
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from cardlane.checks.interpreter import operators
-from cardlane.checks.interpreter.objects import Function, LimitError, Scope
+from cardlane.checks.interpreter.base import InterpreterBase
+from cardlane.checks.interpreter.objects import Function, Scope
 from cardlane.checks.interpreter.operators import (
     as_text,
-    bounded,
-    either,
+    check_size,
     entries_of,
     items_of,
     key_of,
-    truth,
+    merge,
+    truth_of,
     unknown_from,
 )
 from cardlane.checks.values import HOLE, REST, UNKNOWN, is_complete, located, with_location_of
 
-MOST_STEPS = 50_000
-_READERS = {kind: f"read_{kind.__name__}" for kind in (*ast.expr.__subclasses__(), ast.Slice)}
+_METHOD_NAMES = {kind: f"evaluate_{kind.__name__}" for kind in (*ast.expr.__subclasses__(), ast.Slice)}
 
 
-class Expressions(abc.ABC):
-    steps = 0
+class ExpressionEvaluator(InterpreterBase):
+    def evaluate(self, node: ast.expr, scope: Scope) -> Any:
+        self.count_step()
+        method = getattr(self, _METHOD_NAMES[type(node)], None)
+        if method is None:
+            return UNKNOWN
+        return method(node, scope)
 
-    @abc.abstractmethod
-    def look_up(self, name: str, scope: Scope) -> Any: ...
+    def evaluate_optional(self, node: ast.expr | None, scope: Scope) -> Any:
+        """Evaluate an expression that may be left out, as after `return`. A missing expression is None."""
+        if node is None:
+            return None
+        return self.evaluate(node, scope)
 
-    @abc.abstractmethod
-    def attribute(self, owner: Any, node: ast.Attribute, scope: Scope) -> Any: ...
-
-    @abc.abstractmethod
-    def assign(self, target: ast.expr, value: Any, scope: Scope) -> None: ...
-
-    def step(self) -> None:
-        self.steps += 1
-        if self.steps > MOST_STEPS:
-            raise LimitError
-
-    def value(self, node: ast.expr, scope: Scope) -> Any:
-        self.step()
-        read = getattr(self, _READERS[type(node)], None)
-        return read(node, scope) if read else UNKNOWN
-
-    def values(self, nodes: Iterable[ast.expr], scope: Scope) -> list[Any]:
-        found = []
+    def evaluate_all(self, nodes: Iterable[ast.expr], scope: Scope) -> list[Any]:
+        """Evaluate the items of a list or the arguments of a call, and unpack those with a `*`."""
+        values = []
         for node in nodes:
             if isinstance(node, ast.Starred):
-                found += items_of(self.value(node.value, scope))
-                bounded(found)
+                values += items_of(self.evaluate(node.value, scope))
+                check_size(values)
             else:
-                found.append(self.value(node, scope))
-        return found
+                values.append(self.evaluate(node, scope))
+        return values
 
-    def read_Constant(self, node: ast.Constant, scope: Scope) -> Any:
+    def evaluate_Constant(self, node: ast.Constant, scope: Scope) -> Any:
         if isinstance(node.value, int) and node.value > operators.LARGEST_NUMBER:
             return UNKNOWN
         return located(node.value, scope.module.location_of(node))
 
-    def read_Name(self, node: ast.Name, scope: Scope) -> Any:
+    def evaluate_Name(self, node: ast.Name, scope: Scope) -> Any:
         return self.look_up(node.id, scope)
 
-    def read_Attribute(self, node: ast.Attribute, scope: Scope) -> Any:
-        return self.attribute(self.value(node.value, scope), node, scope)
+    def evaluate_Attribute(self, node: ast.Attribute, scope: Scope) -> Any:
+        owner = self.evaluate(node.value, scope)
+        return self.get_attribute(owner, node.attr, scope.module.location_of(node))
 
-    def read_List(self, node: ast.List | ast.Tuple | ast.Set, scope: Scope) -> Any:
-        return self.values(node.elts, scope)
+    def evaluate_List(self, node: ast.List | ast.Tuple | ast.Set, scope: Scope) -> Any:
+        return self.evaluate_all(node.elts, scope)
 
-    read_Tuple = read_Set = read_List
+    evaluate_Tuple = evaluate_List
+    evaluate_Set = evaluate_List
 
-    def read_Dict(self, node: ast.Dict, scope: Scope) -> Any:
+    def evaluate_Dict(self, node: ast.Dict, scope: Scope) -> Any:
         entries = {}
-        for key, item in zip(node.keys, node.values, strict=True):
-            value = self.value(item, scope)
-            entries.update({key_of(self.value(key, scope)): value} if key else entries_of(value))
+        for key_node, value_node in zip(node.keys, node.values, strict=True):
+            value = self.evaluate(value_node, scope)
+            if key_node is None:
+                # `**value`
+                entries.update(entries_of(value))
+            else:
+                key = self.evaluate(key_node, scope)
+                entries[key_of(key)] = value
         return entries
 
-    def read_JoinedStr(self, node: ast.JoinedStr, scope: Scope) -> Any:
-        parts = self.values(node.values, scope)
-        text = bounded("".join(map(as_text, parts)))
-        return with_location_of(parts[0], text) if len(parts) == 1 else located(text, scope.module.location_of(node))
+    def evaluate_JoinedStr(self, node: ast.JoinedStr, scope: Scope) -> Any:
+        parts = self.evaluate_all(node.values, scope)
+        text = check_size("".join(map(as_text, parts)))
+        if len(parts) == 1:
+            # A finding about f"{PORT}" should point to where PORT is written.
+            return with_location_of(parts[0], text)
+        return located(text, scope.module.location_of(node))
 
-    def read_FormattedValue(self, node: ast.FormattedValue, scope: Scope) -> Any:
-        return HOLE if node.format_spec else self.value(node.value, scope)
+    def evaluate_FormattedValue(self, node: ast.FormattedValue, scope: Scope) -> Any:
+        if node.format_spec:
+            return HOLE
+        return self.evaluate(node.value, scope)
 
-    def read_BinOp(self, node: ast.BinOp, scope: Scope) -> Any:
-        left, right = self.value(node.left, scope), self.value(node.right, scope)
-        return operators.combine(type(node.op), left, right, scope.module.location_of(node))
+    def evaluate_BinOp(self, node: ast.BinOp, scope: Scope) -> Any:
+        left = self.evaluate(node.left, scope)
+        right = self.evaluate(node.right, scope)
+        return operators.apply_binary(type(node.op), left, right, scope.module.location_of(node))
 
-    def read_UnaryOp(self, node: ast.UnaryOp, scope: Scope) -> Any:
-        operand = self.value(node.operand, scope)
-        if isinstance(node.op, ast.Not) and (holds := truth(operand)) is not None:
-            return not holds
-        return -operand if isinstance(node.op, ast.USub) and isinstance(operand, int) else unknown_from(operand)
+    def evaluate_UnaryOp(self, node: ast.UnaryOp, scope: Scope) -> Any:
+        operand = self.evaluate(node.operand, scope)
+        if isinstance(node.op, ast.Not):
+            truth = truth_of(operand)
+            if truth is not None:
+                return not truth
+        elif isinstance(node.op, ast.USub) and isinstance(operand, int):
+            return -operand
+        return unknown_from(operand)
 
-    def read_BoolOp(self, node: ast.BoolOp, scope: Scope) -> Any:
+    def evaluate_BoolOp(self, node: ast.BoolOp, scope: Scope) -> Any:
+        # `or` stops at the first true operand, and `and` at the first false one.
+        stops_at = isinstance(node.op, ast.Or)
         undecided = []
         for operand in node.values:
-            if (holds := truth(value := self.value(operand, scope))) is None:
+            value = self.evaluate(operand, scope)
+            truth = truth_of(value)
+            if truth is None:
                 undecided.append(value)
-            elif holds == isinstance(node.op, ast.Or):
+            elif truth == stops_at:
                 break
-        return unknown_from(*undecided) if undecided else value
-
-    def read_Compare(self, node: ast.Compare, scope: Scope) -> Any:
-        operands = self.values([node.left, *node.comparators], scope)
-        return operators.compare(type(node.ops[0]), *operands) if len(operands) == 2 else unknown_from(*operands)
-
-    def read_IfExp(self, node: ast.IfExp, scope: Scope) -> Any:
-        if (holds := truth(self.value(node.test, scope))) is None:
-            return either(self.value(node.body, scope), self.value(node.orelse, scope))
-        return self.value(node.body if holds else node.orelse, scope)
-
-    def read_Subscript(self, node: ast.Subscript, scope: Scope) -> Any:
-        return operators.item(self.value(node.value, scope), self.value(node.slice, scope))
-
-    def read_Slice(self, node: ast.Slice, scope: Scope) -> Any:
-        ends = [end and self.value(end, scope) for end in (node.lower, node.upper)]
-        return slice(*ends) if not node.step and all(isinstance(end, int | None) for end in ends) else UNKNOWN
-
-    def read_Await(self, node: ast.Await, scope: Scope) -> Any:
-        return self.value(node.value, scope)
-
-    def read_NamedExpr(self, node: ast.NamedExpr, scope: Scope) -> Any:
-        self.assign(node.target, value := self.value(node.value, scope), scope)
+        if undecided:
+            return unknown_from(*undecided)
         return value
 
-    def read_Lambda(self, node: ast.Lambda, scope: Scope) -> Any:
+    def evaluate_Compare(self, node: ast.Compare, scope: Scope) -> Any:
+        operands = self.evaluate_all([node.left, *node.comparators], scope)
+        if len(node.ops) > 1:
+            return unknown_from(*operands)
+        left, right = operands
+        return operators.compare(type(node.ops[0]), left, right)
+
+    def evaluate_IfExp(self, node: ast.IfExp, scope: Scope) -> Any:
+        truth = truth_of(self.evaluate(node.test, scope))
+        if truth is None:
+            return merge(self.evaluate(node.body, scope), self.evaluate(node.orelse, scope))
+        if truth:
+            return self.evaluate(node.body, scope)
+        return self.evaluate(node.orelse, scope)
+
+    def evaluate_Subscript(self, node: ast.Subscript, scope: Scope) -> Any:
+        container = self.evaluate(node.value, scope)
+        key = self.evaluate(node.slice, scope)
+        return operators.get_item(container, key)
+
+    def evaluate_Slice(self, node: ast.Slice, scope: Scope) -> Any:
+        lower = self.evaluate_optional(node.lower, scope)
+        upper = self.evaluate_optional(node.upper, scope)
+        if node.step is None and isinstance(lower, int | None) and isinstance(upper, int | None):
+            return slice(lower, upper)
+        return UNKNOWN
+
+    def evaluate_Await(self, node: ast.Await, scope: Scope) -> Any:
+        return self.evaluate(node.value, scope)
+
+    def evaluate_NamedExpr(self, node: ast.NamedExpr, scope: Scope) -> Any:
+        value = self.evaluate(node.value, scope)
+        self.assign(node.target, value, scope)
+        return value
+
+    def evaluate_Lambda(self, node: ast.Lambda, scope: Scope) -> Any:
         return Function(node, scope)
 
-    def read_ListComp(self, node: ast.ListComp | ast.GeneratorExp | ast.SetComp, scope: Scope) -> Any:
-        inner = Scope(scope.module, scope)
-        return [self.value(node.elt, inner) if is_sure else REST for is_sure in self._rounds(node.generators, inner)]
+    def evaluate_ListComp(self, node: ast.ListComp | ast.GeneratorExp | ast.SetComp, scope: Scope) -> Any:
+        inner_scope = Scope(scope.module, scope)
+        items = []
+        for is_certain in self._iterate(node.generators, inner_scope):
+            if is_certain:
+                items.append(self.evaluate(node.elt, inner_scope))
+            else:
+                items.append(REST)
+        return items
 
-    read_GeneratorExp = read_SetComp = read_ListComp
+    evaluate_GeneratorExp = evaluate_ListComp
+    evaluate_SetComp = evaluate_ListComp
 
-    def read_DictComp(self, node: ast.DictComp, scope: Scope) -> Any:
-        inner = Scope(scope.module, scope)
-        return {
-            key_of(self.value(node.key, inner)) if is_sure else REST: self.value(node.value, inner)
-            for is_sure in self._rounds(node.generators, inner)
-        }
+    def evaluate_DictComp(self, node: ast.DictComp, scope: Scope) -> Any:
+        inner_scope = Scope(scope.module, scope)
+        entries = {}
+        for is_certain in self._iterate(node.generators, inner_scope):
+            key = REST
+            if is_certain:
+                key = key_of(self.evaluate(node.key, inner_scope))
+            entries[key] = self.evaluate(node.value, inner_scope)
+        return entries
 
-    def _rounds(self, loops: list[ast.comprehension], scope: Scope) -> Iterator[bool]:
-        """Binds each round's names, and says whether it is sure to happen."""
+    def _iterate(self, loops: list[ast.comprehension], scope: Scope) -> Iterator[bool]:
+        """Bind the names for each round of a comprehension, and yield whether that round is certain to happen."""
         if not loops:
             yield True
             return
-        items = items_of(self.value(loops[0].iter, scope))
-        for item in (item for item in items if item is not REST):
-            self.assign(loops[0].target, item, scope)
-            conditions = [truth(condition) for condition in self.values(loops[0].ifs, scope)]
-            if False not in conditions:
-                yield from [False] if None in conditions else self._rounds(loops[1:], scope)
+        loop, *inner_loops = loops
+        items = items_of(self.evaluate(loop.iter, scope))
+        for item in items:
+            if item is REST:
+                continue
+            self.assign(loop.target, item, scope)
+            truths = [truth_of(condition) for condition in self.evaluate_all(loop.ifs, scope)]
+            if False in truths:
+                continue
+            if None in truths:
+                yield False
+            else:
+                yield from self._iterate(inner_loops, scope)
         if not is_complete(items):
-            self.assign(loops[0].target, UNKNOWN, scope)
+            self.assign(loop.target, UNKNOWN, scope)
             yield False

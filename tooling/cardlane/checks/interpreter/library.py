@@ -1,24 +1,19 @@
-"""The built-in and standard functions whose results can be worked out."""
+"""Models of the built-in and standard functions whose results can be computed.
 
+Each model gets the location of the call, and then the call's own arguments. It may raise `TypeError` and the like for
+arguments that it can't use, and the result is then unknown.
+"""
+
+import functools
 import itertools
 import math
 import posixpath
-import re
 from collections.abc import Callable
 from typing import Any
 
 from cardlane.checks.interpreter.objects import FAKE_ROOT, FilePath, Instance
-from cardlane.checks.interpreter.operators import (
-    as_text,
-    bounded,
-    entries_of,
-    file_path,
-    items_of,
-    key_of,
-    unknown_from,
-)
+from cardlane.checks.interpreter.operators import as_text, entries_of, items_of, leading_items, make_path, unknown_from
 from cardlane.checks.values import (
-    HOLE,
     LONGEST_VALUE,
     REST,
     UNKNOWN,
@@ -30,194 +25,187 @@ from cardlane.checks.values import (
     is_known_scalar,
     is_known_text,
     located,
+    name_of,
+    split_words,
     with_location_of,
 )
 
 LONGEST_RANGE = 64
 TYPES = {"str": str, "int": int, "list": list, "tuple": list, "dict": dict}
-TEXT_METHODS = ("lower", "upper", "strip", "lstrip", "rstrip", "startswith", "endswith", "removeprefix", "removesuffix")
-_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|\S)+""")
 
 
-def words_of(command: str) -> list[Any]:
-    return [with_location_of(command, word.strip("'\"")) for word in _WORD.findall(command)]
+def call(name: str, args: list[Any], keywords: dict[Any, Any], location: Location) -> Any:
+    """Return the result of one of the `FUNCTIONS`."""
+    known_keywords = {key: value for key, value in keywords.items() if key is not REST}
+    result = FUNCTIONS[name](location, *args, **known_keywords)
+    if name == "dict":
+        # `dict(**unknown)` may have further keys.
+        return result | keywords
+    return result
 
 
-def _text(place: Location, value: Any) -> Any:
+def _str(location: Location, value: Any) -> Any:
+    # A list or a dict stands for its own text, so that each value in it keeps its location.
     if isinstance(value, list | dict):
         return value
-    return with_location_of(value, as_text(value)) if isinstance(value, str) or is_known_scalar(value) else UNKNOWN
+    if isinstance(value, str) or is_known_scalar(value):
+        return with_location_of(value, as_text(value))
+    return UNKNOWN
 
 
-def _range(place: Location, *bounds: Any) -> list[Any]:
-    """The first number of a range is often known where its end isn't."""
+def _int(location: Location, value: Any) -> Any:
+    number = as_integer(value)
+    if number is None:
+        return unknown_from(value)
+    return with_location_of(value, number)
+
+
+def _len(location: Location, value: Any) -> Any:
+    if is_complete(value):
+        return located(len(value), location, is_written=False)
+    return unknown_from(value)
+
+
+def _list(location: Location, values: Any = ()) -> list[Any]:
+    if values == ():
+        return []
+    return items_of(values)
+
+
+def _dict(location: Location, values: Any = None, /, **keywords: Any) -> dict[Any, Any]:
+    if values is None:
+        return keywords
+    return entries_of(values) | keywords
+
+
+def _range(location: Location, *bounds: Any) -> list[Any]:
+    """Return the numbers of a short range. Of a long range, or one whose end is unknown, give only the first."""
     if all(isinstance(bound, int) for bound in bounds):
-        numbers = list(range(*bounds)[: LONGEST_RANGE + 1])
-        rest = [REST] if len(numbers) > LONGEST_RANGE else []
-    else:
-        numbers, rest = [0] if len(bounds) == 1 else [it for it in bounds[:1] if isinstance(it, int)], [REST]
-    return [*(located(number, place, is_written=False) for number in numbers[: 1 if rest else None]), *rest]
+        numbers = range(*bounds)[: LONGEST_RANGE + 1]
+        if len(numbers) <= LONGEST_RANGE:
+            return [located(number, location, is_written=False) for number in numbers]
+    start = 0
+    if len(bounds) > 1:
+        start = bounds[0]
+    if isinstance(start, int):
+        return [located(start, location, is_written=False), REST]
+    return [REST]
 
 
-def _enumerate(place: Location, values: Any, start: Any = 0) -> list[Any]:
+def _enumerate(location: Location, values: Any, start: Any = 0) -> list[Any]:
+    def number(items: list[Any]) -> list[Any]:
+        return [[located(index, location, is_written=False), item] for index, item in enumerate(items, start)]
+
     items = items_of(values)
-    known = items if is_complete(items) else items[: items.index(REST)] or [UNKNOWN]
-    pairs = [[located(at, place, is_written=False), value] for at, value in enumerate(known, start)]
-    return pairs if is_complete(items) else [*pairs, REST]
+    if is_complete(items):
+        return number(items)
+    # The first index is known even if no item is.
+    return [*number(leading_items(items) or [UNKNOWN]), REST]
 
 
-def _rows(make: Callable[..., Any]) -> Callable[..., Any]:
-    def rows(place: Location, *columns: Any, strict: Any = False) -> Any:
-        if not all(map(is_complete, columns)) or math.prod(map(len, columns)) > LONGEST_VALUE:
-            return UNKNOWN
-        return [list(row) for row in make(*columns)]
-
-    return rows
-
-
-def _of_numbers(pick: Callable[..., Any]) -> Callable[..., Any]:
-    def picked(place: Location, *values: Any) -> Any:
-        numbers = items_of(values[0]) if len(values) == 1 else values
-        return pick(numbers) if all(isinstance(number, int) for number in numbers) else unknown_from(*values)
-
-    return picked
-
-
-def _all(place: Location, values: Any) -> Any:
-    return all(values) if is_complete(values) and all(isinstance(value, bool) for value in values) else UNKNOWN
-
-
-def _isinstance(place: Location, value: Any, kinds: Any) -> Any:
-    names = [getattr(kind, "name", "") for kind in (kinds if isinstance(kinds, list) else [kinds])]
-    if isinstance(value, Opaque | FilePath) or not TYPES.keys() >= set(names):
+def _make_rows(combine: Callable[..., Any], location: Location, *columns: Any, strict: Any = False) -> Any:
+    """Apply `zip` or `itertools.product`."""
+    if not all(map(is_complete, columns)) or math.prod(map(len, columns)) > LONGEST_VALUE:
         return UNKNOWN
-    return isinstance(value, tuple(TYPES[name] for name in names))
+    return [list(row) for row in combine(*columns)]
 
 
-def _same_path(place: Location, path: Any) -> Any:
-    return with_location_of(path, posixpath.normpath(path)) if isinstance(path, str) else UNKNOWN
+def _reduce_numbers(reduce: Callable[..., Any], location: Location, *args: Any) -> Any:
+    """Apply `min`, `max` or `sum`."""
+    numbers = list(args)
+    if len(args) == 1:
+        numbers = items_of(args[0])
+    if all(isinstance(number, int) for number in numbers):
+        return reduce(numbers)
+    return unknown_from(*args)
 
 
-def _map(place: Location, function: Any, values: Any) -> Any:
-    is_str = getattr(function, "name", "") == "str"
-    return [value if value is REST else _text(place, value) for value in items_of(values)] if is_str else UNKNOWN
+def _all(location: Location, values: Any) -> Any:
+    if is_complete(values) and all(isinstance(value, bool) for value in values):
+        return all(values)
+    return UNKNOWN
+
+
+def _map(location: Location, function: Any, values: Any) -> Any:
+    """Apply `map(str, values)`. With any other function, the result is unknown."""
+    if name_of(function) != "str":
+        return UNKNOWN
+    texts = []
+    for value in items_of(values):
+        if value is REST:
+            texts.append(REST)
+        else:
+            texts.append(_str(location, value))
+    return texts
+
+
+def _isinstance(location: Location, value: Any, types: Any) -> Any:
+    if not isinstance(types, list):
+        types = [types]
+    names = [name_of(entry) for entry in types]
+    if isinstance(value, Opaque | FilePath) or not all(name in TYPES for name in names):
+        return UNKNOWN
+    return any(isinstance(value, TYPES[name]) for name in names)
+
+
+def _copy(location: Location, value: Any) -> Any:
+    return deep_copy(value, {})
+
+
+def _keep_data(location: Location, value: Any, /, **options: Any) -> Any:
+    """Let data stand for its JSON or its command line, so that each value in it keeps its location."""
+    return value
+
+
+def _shlex_split(location: Location, command: Any) -> Any:
+    if isinstance(command, str):
+        return split_words(command)
+    return UNKNOWN
+
+
+def _normalize_path(location: Location, path: Any) -> Any:
+    if isinstance(path, str):
+        return with_location_of(path, posixpath.normpath(path))
+    return UNKNOWN
+
+
+def _dirname(location: Location, path: Any) -> Any:
+    if is_known_text(path):
+        return located(posixpath.dirname(path), location)
+    return UNKNOWN
 
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "str": _text,
-    "os.fspath": _text,
-    # The data itself stands for its JSON, so that each value keeps its line.
-    "json.dumps": lambda place, value, **_: value,
-    "int": lambda place, value: (
-        unknown_from(value) if (it := as_integer(value)) is None else with_location_of(value, it)
-    ),
-    "len": lambda place, value: (
-        located(len(value), place, is_written=False) if is_complete(value) else unknown_from(value)
-    ),
-    "list": lambda place, values=(): [] if values == () else items_of(values),
-    "tuple": lambda place, values: items_of(values),
-    "dict": lambda place, values=None, /, **more: ({} if values is None else entries_of(values)) | more,
-    "range": _range,
-    "enumerate": _enumerate,
-    "zip": _rows(zip),
-    "itertools.product": _rows(itertools.product),
-    "min": _of_numbers(min),
-    "max": _of_numbers(max),
-    "sum": _of_numbers(sum),
     "all": _all,
-    "map": _map,
+    "dict": _dict,
+    "enumerate": _enumerate,
+    "int": _int,
     "isinstance": _isinstance,
-    "copy.copy": lambda place, value: deep_copy(value, {}),
-    "copy.deepcopy": lambda place, value: deep_copy(value, {}),
-    "types.SimpleNamespace": lambda place, **attributes: Instance([], attributes),
-    "shlex.split": lambda place, command: words_of(command) if isinstance(command, str) else UNKNOWN,
-    "shlex.join": lambda place, words: words,
-    "os.environ.copy": lambda place: {REST: UNKNOWN},
-    "cardlane.testing.engine_settings": lambda place, **yours: {REST: UNKNOWN, **yours},
-    "pathlib.Path": lambda place, *parts: file_path(list(parts), place),
-    "os.path.join": lambda place, *parts: located(file_path(list(parts), place), place),
-    "os.path.dirname": lambda place, path: located(posixpath.dirname(path), place) if is_known_text(path) else UNKNOWN,
-    "os.path.abspath": _same_path,
-    "os.path.realpath": _same_path,
-    "os.path.normpath": _same_path,
-    "os.getcwd": lambda place: located(FAKE_ROOT, place),
+    "len": _len,
+    "list": _list,
+    "map": _map,
+    "max": functools.partial(_reduce_numbers, max),
+    "min": functools.partial(_reduce_numbers, min),
+    "range": _range,
+    "str": _str,
+    "sum": functools.partial(_reduce_numbers, sum),
+    "tuple": lambda location, values: items_of(values),
+    "zip": functools.partial(_make_rows, zip),
+    "cardlane.testing.engine_settings": lambda location, /, **settings: {REST: UNKNOWN, **settings},
+    "copy.copy": _copy,
+    "copy.deepcopy": _copy,
+    "itertools.product": functools.partial(_make_rows, itertools.product),
+    "json.dumps": _keep_data,
+    "os.environ.copy": lambda location: {REST: UNKNOWN},
+    "os.fspath": _str,
+    "os.getcwd": lambda location: located(FAKE_ROOT, location),
+    "os.path.abspath": _normalize_path,
+    "os.path.dirname": _dirname,
+    "os.path.join": lambda location, *parts: located(make_path(parts, location), location),
+    "os.path.normpath": _normalize_path,
+    "os.path.realpath": _normalize_path,
+    "pathlib.Path": lambda location, *parts: make_path(parts, location),
+    "shlex.join": _keep_data,
+    "shlex.split": _shlex_split,
+    "types.SimpleNamespace": lambda location, /, **attributes: Instance([], attributes),
 }
-
-
-def path_attribute(path: FilePath, name: str, place: Location) -> Any:
-    if name == "parent":
-        return file_path([path, ".."], place) if HOLE not in path else UNKNOWN
-    if name == "parents":
-        return (
-            [file_path([path, "../" * up], place) for up in range(1, path.count("/"))]
-            if is_known_text(path)
-            else UNKNOWN
-        )
-    return located(posixpath.basename(path), place) if name == "name" else UNKNOWN
-
-
-def path_method(path: FilePath, name: str, args: list[Any], place: Location) -> Any:
-    """None for a method that touches the disk."""
-    if name in ("resolve", "absolute", "expanduser", "as_posix"):
-        return path
-    if name in ("joinpath", "with_name"):
-        return file_path([path, ".." if name == "with_name" else ".", *args], place)
-    return None
-
-
-def text_method(text: str, name: str, args: list[Any], keywords: dict[str, Any], place: Location) -> Any:
-    if name == "join" and args:
-        parts = items_of(args[0])
-        if len(parts) * len(text) > LONGEST_VALUE:
-            return UNKNOWN
-        is_written = bool(parts) and getattr(parts[0], "is_written", False)
-        return located(bounded(text.join(map(as_text, parts))), place, is_written=is_written)
-    if name == "format":
-        pending = iter(args)
-        filled = re.sub(
-            r"\{(\w*)\}",
-            lambda it: as_text(
-                keywords.get(it[1]) if it[1] in keywords else UNKNOWN if it[1] else next(pending, UNKNOWN)
-            ),
-            text,
-        )
-        return located(bounded(filled), place)
-    if name == "split" and all(map(is_known_text, args)) and (HOLE not in text or not args):
-        return [with_location_of(text, part) for part in text.split(*args)]
-    if name in TEXT_METHODS and all(map(is_known_text, (text, *args))):
-        return with_location_of(text, getattr(text, name)(*args))
-    return UNKNOWN
-
-
-def list_method(values: list[Any], name: str, args: list[Any]) -> Any:
-    if name in ("append", "add", "extend"):
-        values += items_of(args[0]) if name == "extend" else args[:1]
-        bounded(values)
-    elif name == "insert" and isinstance(args[0], int):
-        values.insert(*args)
-    elif name == "copy":
-        return list(values)
-    elif name == "index":
-        return values.index(args[0]) if is_known_scalar(args[0]) and is_complete(values) else UNKNOWN
-    elif name != "count":
-        values[:] = [REST]
-    return UNKNOWN
-
-
-def dict_method(entries: dict[Any, Any], name: str, args: list[Any], keywords: dict[str, Any]) -> Any:
-    if name in ("get", "pop", "setdefault"):
-        key, default = key_of(args[0]), args[1] if args[1:] else None
-        found = UNKNOWN if key is REST else entries.get(key, default if is_complete(entries) else UNKNOWN)
-        if name == "pop":
-            entries.pop(key, None)
-        elif name == "setdefault":
-            entries[key] = found
-        return found
-    if name == "update":
-        entries.update((entries_of(args[0]) if args else {}) | keywords)
-    elif name in ("items", "keys", "values"):
-        rows = {"items": map(list, entries.items()), "keys": entries, "values": entries.values()}[name]
-        return [REST if key is REST else row for key, row in zip(entries, rows, strict=True)]
-    elif name == "clear":
-        entries.clear()
-    return dict(entries) if name == "copy" else UNKNOWN

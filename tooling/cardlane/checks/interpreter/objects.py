@@ -1,4 +1,4 @@
-"""What the interpreter knows besides plain data, and the record that it keeps of a test."""
+"""The values that the interpreter knows besides plain data, and the two errors that stop it."""
 
 import ast
 from collections.abc import Iterator
@@ -6,18 +6,21 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from cardlane.checks.python.modules import FunctionNode, Module
-from cardlane.checks.values import Location, Opaque, Text
+from cardlane.checks.values import Text
 
-# Where `__file__` puts the project. Room above it shows a path that climbs too far.
+# The project's root, as `__file__` shows it. No real path looks like this. The folders above the root leave room for
+# a path that goes up too far, so that such a path can be reported.
 FAKE_ROOT = "/\1/\1/\1/\1/\1/\1/\1/\2"
+# Every path that was made from `__file__` starts with this.
+FAKE_ROOT_TOP = "/\1/"
 
 
 class HaltError(Exception):
-    """The code being read raises, or skips."""
+    """The interpreted code raises an exception, or skips the test."""
 
 
 class LimitError(Exception):
-    """Reading on would pass a limit."""
+    """The interpreter has reached a limit on steps, or on the size of a value."""
 
 
 class FilePath(Text):
@@ -26,48 +29,64 @@ class FilePath(Text):
 
 @dataclass(eq=False)
 class Scope:
+    """The names of a module, a class, a comprehension or one call of a function."""
+
     module: Module
     parent: "Scope | None" = None
     names: dict[str, Any] = field(default_factory=dict)
+    # What the function returns or yields. Undecided branches may give several results.
     results: list[Any] = field(default_factory=list)
     function: "Function | None" = None
 
 
 class Imported(NamedTuple):
-    """Looked up when it is used, so that only the modules that matter are parsed."""
+    """An imported name. It is looked up when it is used, so that only the modules that matter are parsed."""
 
-    dotted: str
+    dotted_name: str
+    # The path of the file that has the import.
     importer: str
 
 
 @dataclass(eq=False)
 class Class:
+    """One of the project's classes."""
+
     node: ast.ClassDef
     scope: Scope
     bases: list[Any]
 
     def lineage(self) -> Iterator["Class"]:
-        pending, seen = [self], set()
+        """Yield this class and the project's classes that it inherits from, depth first."""
+        pending = [self]
+        seen = set()
         while pending:
-            if (current := pending.pop()) not in seen:
-                seen.add(current)
-                yield current
-                pending += (base for base in reversed(current.bases) if isinstance(base, Class))
+            current = pending.pop()
+            if current in seen:
+                continue
+            seen.add(current)
+            yield current
+            pending += [base for base in reversed(current.bases) if isinstance(base, Class)]
 
 
 @dataclass(eq=False)
 class Instance:
-    owners: list[Class]
+    """An object. It has no classes if it is only a namespace."""
+
+    # In the order in which an attribute is searched.
+    classes: list[Class]
     attributes: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
 class Function:
+    """One of the project's functions, with the scope in which it was defined."""
+
     node: FunctionNode | ast.Lambda
     scope: Scope
-    # What `self` and `functools.partial` have filled in.
+    # The arguments that are bound already: `self`, or those of `functools.partial`.
     args: tuple[Any, ...] = ()
     keywords: dict[str, Any] = field(default_factory=dict)
+    # The class that defines it, if it is a method.
     owner: Class | None = None
 
 
@@ -78,72 +97,3 @@ class Partial:
     callee: Any
     args: list[Any]
     keywords: dict[str, Any]
-
-
-class ExecutionContext(NamedTuple):
-    """How the test came to be where it is."""
-
-    process: "Call | None" = None  # The call that started the child process; None in pytest's own.
-    helper: "Call | None" = None  # The innermost call of a helper of the project.
-    branches: tuple[object, ...] = ()  # The undecided branches that it is in.
-    is_cleanup: bool = False
-    restores_environ: bool = False  # Within something that restores the whole environment.
-    is_optional: bool = False  # Only where the host has the cards, or expected to fail.
-
-
-@dataclass(eq=False)
-class Call:
-    name: str
-    short_name: str  # The last part of the name.
-    args: list[Any]
-    keywords: dict[str, Any]
-    place: Location
-    site: Location  # The line of the test or fixture that led here.
-    context: ExecutionContext
-    # For a helper of the project, its parameters' values, defaults included.
-    parameters: dict[str, Any] | None = None
-    # When what it starts is running, counted in calls.
-    began: int = 0
-    ended: float = float("inf")
-    starts_a_rank: bool = False
-
-    def argument(self, position: int, *names: str) -> Any:
-        given = self.args[position : position + 1] or [self.keywords[name] for name in names if name in self.keywords]
-        return given[0] if given else None
-
-
-class CallResult(Opaque):
-    def __init__(self, call: Call) -> None:
-        super().__init__(f"{call.name[-200:]}()")
-        self.call = call
-
-
-@dataclass(frozen=True)
-class EnvironmentWrite:
-    """A change to the environment. The name is None where it is unknown, and the value where it is removed."""
-
-    name: str | None
-    value: Any
-    place: Location
-    site: Location
-    context: ExecutionContext
-    is_undone: bool  # It is part of a clean-up, or brings its own.
-    after_calls: int
-
-
-@dataclass(eq=False)
-class Trace:
-    """What one case of a test, a helper alone or a module's import would do."""
-
-    file: str
-    test: str | None = None
-    span: range = range(0)  # The lines of the test.
-    is_import: bool = False
-    calls: list[Call] = field(default_factory=list)
-    writes: list[EnvironmentWrite] = field(default_factory=list)
-    patched: set[str] = field(default_factory=set)
-    marks: list[Call] = field(default_factory=list)
-    case: str | None = None  # pytest's id for its parameters, where that can be told.
-    counts_cards: bool = False  # It skips on a host with too few.
-    restores_environ: bool = False  # All of it runs in a child, or within something that restores the environment.
-    is_complete: bool = True

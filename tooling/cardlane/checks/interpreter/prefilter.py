@@ -1,109 +1,162 @@
-"""Tell from its text whether code can matter to a rule. Most tests can't, and aren't traced."""
+"""Tell from its text whether code can matter to a rule. Most tests can't, and aren't traced.
+
+A sign is a piece of text that such code contains. Code is relevant if it has a sign, or if it uses a relevant name.
+If a rule learns about a new call, that call needs a sign here too.
+"""
 
 import ast
 import functools
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
-from cardlane.checks.python.modules import FunctionNode, Module, Modules, assignments_in, statements_in_scope
-
-SIGNS = (
-    *("environ[", "environ.update", "environ.setdefault", "environ.pop", "environ.clear", "environ |=", "putenv"),
-    *(
-        "= os.environ\n",
-        "environment_variables",
-        "_VISIBLE_",
-        "_PORT",
-        "__file__",
-        "open(",
-        'Path("',
-        "Path('",
-        "subprocess",
-    ),
-    *("Popen", "os.system", "Process(", "spawn(", ".bind(", "init_process_group", "init_distributed_", "Server("),
-    *("TCPStore(", "uvicorn", " LLM(", ".LLM(", "=LLM(", "(LLM(", "AsyncLLM", "StatelessProcess", "run_ranks"),
-    *("_server(", "run_data_parallel", "cards(", "start_processes"),
+from cardlane.checks.python.modules import (
+    FunctionNode,
+    FunctionOrClassNode,
+    Module,
+    Modules,
+    assignments_in,
+    statements_in_scope,
 )
-# These matter only where a lease is at stake. Unit tests are full of them, as data.
-LANE_SIGNS = ("Runner(", "vllm_runner(", "set_device", *(f"npu:{digit}" for digit in "123456789{"))
-# A helper with one of these may build what a launch is given, or restore the environment.
-BUILDING_SIGNS = ("parallel_size", '"--', "'--", "environ", "_port", "patch")
-# Among the names of a module that has a sign anywhere.
-ITSELF = ""
-SHORT_LINES = 15
+from cardlane.vllm_ascend_project.conventions import RUNNER_CLASS_SUFFIX, RUNNER_FIXTURE
+
+_ENVIRON_SIGNS = ("environ[", "environ.update", "environ.setdefault", "environ.pop", "environ.clear", "environ |=")
+_VARIABLE_SIGNS = ("putenv", "= os.environ\n", "environment_variables", "_VISIBLE_", "_PORT")
+_FILE_SIGNS = ("__file__", "open(", 'Path("', "Path('")
+_PROCESS_SIGNS = ("subprocess", "Popen", "os.system", "Process(", "spawn(", "start_processes")
+_RANK_SIGNS = ("init_process_group", "init_distributed_", "StatelessProcess", "run_ranks", "run_data_parallel")
+_SERVER_SIGNS = (".bind(", "Server(", "_server(", "TCPStore(", "uvicorn")
+_CARD_SIGNS = (" LLM(", ".LLM(", "=LLM(", "(LLM(", "AsyncLLM", "cards(")
+SIGNS = _ENVIRON_SIGNS + _VARIABLE_SIGNS + _FILE_SIGNS + _PROCESS_SIGNS + _RANK_SIGNS + _SERVER_SIGNS + _CARD_SIGNS
+
+# Any device but the first, also in an f-string.
+_DEVICE_SIGNS = tuple(f"npu:{character}" for character in "123456789{")
+# These matter only in a lane's tests, which have a lease. Unit tests are full of them, as data.
+LANE_SIGNS = (f"{RUNNER_CLASS_SUFFIX}(", f"{RUNNER_FIXTURE}(", "set_device", *_DEVICE_SIGNS)
+# A helper with one of these may build the arguments of a launch, or restore the environment.
+HELPER_SIGNS = ("parallel_size", '"--', "'--", "environ", "_port", "patch")
+# A function with fewer lines is always entered, because it may compute a value that matters.
+SHORT_FUNCTION_LINES = 15
+
+# This is among the relevant names of a module that has a sign anywhere.
+MODULE_ITSELF = ""
 _NAME = re.compile(r"\.?\w+")
 
 
 class Prefilter:
     def __init__(self, modules: Modules, is_helper: Callable[[str], bool], more_signs: Iterable[str]) -> None:
-        self.modules, self.is_helper, self.signs = modules, is_helper, (*SIGNS, *more_signs)
-        self._signs_in = functools.cache(lambda module: [sign for sign in self.signs if sign in module.text])
-        self._is_sign = functools.cache(lambda dotted: any(sign in f"{dotted}(" for sign in self.signs))
-        self._names: dict[str, set[str]] = {}
-        self._worth: dict[FunctionNode, bool] = {}
+        self._modules = modules
+        self._is_helper = is_helper
+        self._signs = (*SIGNS, *more_signs)
+        self._signs_in = functools.cache(self._find_signs)
+        self._call_has_sign = functools.cache(self._test_call)
+        self._relevant_names: dict[str, set[str]] = {}
+        self._worth_entering: dict[FunctionNode, bool] = {}
 
-    def matters(self, module: Module, source: str, names: set[str]) -> bool:
-        return self._has_sign(module, source) or _uses(source, names)
+    def is_relevant(self, module: Module, source: str, names: set[str]) -> bool:
+        """Tell whether a part of a module has a sign, or uses one of the names."""
+        return self._has_sign(module, source) or _uses_any(source, names)
 
     def is_worth_entering(self, module: Module, function: FunctionNode) -> bool:
-        """A short one may work out a value that matters."""
-        if function not in self._worth:
-            is_short = (function.end_lineno or 0) - function.body[0].lineno < SHORT_LINES
-            source = module.source(function)
-            is_building = any(sign in source for sign in BUILDING_SIGNS)
-            self._worth[function] = is_short or is_building or self.matters(module, source, self.names(module))
-        return self._worth[function]
+        """Tell whether the interpreter should follow a call into this function."""
+        if function not in self._worth_entering:
+            self._worth_entering[function] = self._may_matter(module, function)
+        return self._worth_entering[function]
 
-    def names(self, module: Module) -> set[str]:
-        """The names in a module that lead to something that matters. Those of a class start with a dot."""
-        if module.path not in self._names:
-            names = self._names[module.path] = set()
-            names.update(self._imported(module))
-            if self._signs_in(module):
-                names.add(ITSELF)
-            if names:
-                self._add_own(module, names)
-        return self._names[module.path]
+    def relevant_names(self, module: Module) -> set[str]:
+        """Return the names in a module that lead to a sign. The name of a member of a class starts with a dot."""
+        if module.path in self._relevant_names:
+            return self._relevant_names[module.path]
+        # The set is stored before it is filled, so that a circular import ends.
+        names: set[str] = set()
+        self._relevant_names[module.path] = names
+        names.update(self._relevant_imports(module))
+        if self._signs_in(module):
+            names.add(MODULE_ITSELF)
+        if names:
+            self._add_definitions(module, names)
+        return names
+
+    def _find_signs(self, module: Module) -> list[str]:
+        return [sign for sign in self._signs if sign in module.text]
+
+    def _test_call(self, dotted_name: str) -> bool:
+        call = f"{dotted_name}("
+        return any(sign in call for sign in self._signs)
 
     def _has_sign(self, module: Module, source: str) -> bool:
         return any(sign in source for sign in self._signs_in(module))
 
-    def _imported(self, module: Module) -> Iterable[str]:
-        for alias, dotted in module.imports.items():
-            path, rest = self.modules.locate(dotted, module.path) or ("", [])
-            if path and self.is_helper(path) and (other := self.modules.get(path)):
-                theirs = self.names(other)
-                if alias == "*":
-                    yield from tuple(theirs)
-                elif rest[0] in theirs if rest else theirs - {ITSELF}:
-                    yield alias
-            elif self._is_sign(dotted):
-                yield alias
+    def _may_matter(self, module: Module, function: FunctionNode) -> bool:
+        body_lines = (function.end_lineno or 0) - function.body[0].lineno
+        if body_lines < SHORT_FUNCTION_LINES:
+            return True
+        source = module.source(function)
+        if any(sign in source for sign in HELPER_SIGNS):
+            return True
+        return self.is_relevant(module, source, self.relevant_names(module))
 
-    def _add_own(self, module: Module, names: set[str]) -> None:
-        users: dict[str, list[str]] = {}
-        statements = list(statements_in_scope(module.syntax.body))
-        members = [member for it in statements if isinstance(it, ast.ClassDef) for member in it.body]
-        for dot, statement in (*(("", it) for it in statements), *((".", it) for it in members)):
-            for name in (dot + name for name in _defined(statement) if not name.startswith(("test", "Test", "__"))):
-                if self._has_sign(module, source := module.source(statement)):
-                    names.add(name)
-                else:
-                    for used in set(_NAME.findall(source)):
-                        users.setdefault(used, []).append(name)
+    def _relevant_imports(self, module: Module) -> Iterator[str]:
+        for name, dotted_name in module.imports.items():
+            target = self._modules.locate(dotted_name, module.path)
+            helper = None
+            if target and self._is_helper(target.path):
+                helper = self._modules.get(target.path)
+            if target is None or helper is None:
+                if self._call_has_sign(dotted_name):
+                    yield name
+                continue
+
+            helper_names = self.relevant_names(helper)
+            if name == "*":
+                # A copy, because a module may import itself.
+                yield from tuple(helper_names)
+            elif target.attributes:
+                if target.attributes[0] in helper_names:
+                    yield name
+            elif helper_names - {MODULE_ITSELF}:
+                yield name
+
+    def _add_definitions(self, module: Module, names: set[str]) -> None:
+        """Add the module's own names that have a sign, and then those that use a relevant name."""
+        users_by_name: dict[str, list[str]] = {}
+        for name, statement in _definitions_in(module):
+            source = module.source(statement)
+            if self._has_sign(module, source):
+                names.add(name)
+                continue
+            for used_name in set(_NAME.findall(source)):
+                users_by_name.setdefault(used_name, []).append(name)
+
         pending = list(names)
         while pending:
-            fresh = set(users.pop(pending.pop(), ())) - names
-            names |= fresh
-            pending += fresh
+            for user in users_by_name.pop(pending.pop(), ()):
+                if user not in names:
+                    names.add(user)
+                    pending.append(user)
 
 
-def _uses(source: str, names: set[str]) -> bool:
-    present = {name for name in names if name and name in source}
-    return bool(present) and not present.isdisjoint(_NAME.findall(source))
+def _uses_any(source: str, names: set[str]) -> bool:
+    # A search for each name is much quicker than splitting the source, and mostly finds nothing.
+    candidates = {name for name in names if name != MODULE_ITSELF and name in source}
+    if not candidates:
+        return False
+    return not candidates.isdisjoint(_NAME.findall(source))
 
 
-def _defined(statement: ast.stmt) -> list[str]:
-    if isinstance(statement, FunctionNode | ast.ClassDef):
-        return [statement.name]
-    return [name for name, _ in assignments_in(statement)]
+def _definitions_in(module: Module) -> Iterator[tuple[str, ast.stmt]]:
+    """Yield each name that a module or one of its classes defines for others to use, with its statement."""
+    for statement in statements_in_scope(module.syntax.body):
+        for name in _reusable_names(statement):
+            yield name, statement
+        if isinstance(statement, ast.ClassDef):
+            for member in statement.body:
+                for name in _reusable_names(member):
+                    yield f".{name}", member
+
+
+def _reusable_names(statement: ast.stmt) -> list[str]:
+    if isinstance(statement, FunctionOrClassNode):
+        names = [statement.name]
+    else:
+        names = [name for name, _ in assignments_in(statement)]
+    return [name for name in names if not name.startswith(("test", "Test", "__"))]

@@ -1,211 +1,205 @@
-"""Trace each test as pytest would run it: marks, parameters, fixtures, set-up, body and tear-down."""
+"""Choose what to trace in a module, and make a trace of each case of its tests."""
 
 import ast
-import dataclasses
-import functools
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from cardlane.checks.interpreter import parametrize
-from cardlane.checks.interpreter.calls import Interpreter
+from cardlane.checks.interpreter.case_runner import CaseRunner, CollectedTest
+from cardlane.checks.interpreter.fixtures import Fixture, FixtureFinder, fixture_closure, requested_names
 from cardlane.checks.interpreter.module_cache import ModuleCache
-from cardlane.checks.interpreter.objects import CallResult, Class, Function, Instance, Scope, Trace
-from cardlane.checks.interpreter.operators import as_text, counts_cards
-from cardlane.checks.interpreter.prefilter import ITSELF
-from cardlane.checks.python.collection import Test, is_fixture
-from cardlane.checks.python.modules import FunctionNode, Module, first_line, last_name
-from cardlane.checks.values import REST, UNKNOWN, Opaque, deep_copy
+from cardlane.checks.interpreter.objects import Class, Function, Scope
+from cardlane.checks.interpreter.prefilter import MODULE_ITSELF, Prefilter
+from cardlane.checks.interpreter.recorder import VISIBLE_DEVICES
+from cardlane.checks.interpreter.trace import Trace
+from cardlane.checks.python.collection import Test
+from cardlane.checks.python.modules import FunctionNode, Module, first_line
+from cardlane.checks.values import REST, is_known_text
+from cardlane.vllm_ascend_project.conventions import RUNNER_CLASS_SUFFIX
 
-SET_UP = ("setUpClass", "setup_class", "setUp", "asyncSetUp", "setup_method")
-TEAR_DOWN = ("teardown_method", "asyncTearDown", "tearDown", "teardown_class", "tearDownClass")
-MODULE_SET_UP = ("setUpModule", "setup_module", "setup_function")
-MODULE_TEAR_DOWN = ("teardown_function", "teardown_module", "tearDownModule")
-# A lane's test whose first and last case start, set and open nothing is taken to do so in none.
-QUIET_CASES = 2
-_OWN_PROCESS = re.compile(r"fork|spawn|new_process|subprocess|isolate")
-
-
-@dataclass(frozen=True)
-class _Fixture:
-    function: Function
-    options: dict[str, Any]
+# If this many cases of a test start, set and open nothing, its other cases are taken to do the same.
+TRIAL_CASES_IN_A_LANE = 2
+TRIAL_CASES_ELSEWHERE = 1
+_STARTS_SOMETHING = re.compile(
+    r"subprocess|init_(process|dist)"
+    rf"|(Process|spawn|_ranks|_parallel|LLM|{RUNNER_CLASS_SUFFIX}|[sS]erver|bind|cards)$"
+)
 
 
 class Tracer:
-    def __init__(self, world: ModuleCache) -> None:
-        self.world = world
-        self._fixtures: dict[Scope, dict[str, _Fixture]] = {}
-        self._fixture_names = functools.cache(_fixture_names)
+    def __init__(self, module_cache: ModuleCache) -> None:
+        self._module_cache = module_cache
+        self._layout = module_cache.layout
+        self._fixture_finder = FixtureFinder(module_cache)
 
-    def trace(self, module: Module, tests: list[Test]) -> Iterator[Trace]:
-        relevance = self.world.in_lanes if module.path in self.world.layout.jobs else self.world.elsewhere
-        own, conftests = relevance.names(module), self.world.modules.conftests(module.path)
-        names = own.union(*(relevance.names(it) & self._fixture_names(it) for it in conftests if tests))
-        names |= (
-            {name.removeprefix(".") for name in own & {f".{it}" for it in self._fixture_names(module)}}
-            if own
-            else set()
-        )
-        entered: set[str] = set()
+    def trace_module(self, module: Module, tests: list[Test]) -> Iterator[Trace]:
+        """Trace what may matter to a rule: the module's import, its tests, and the helpers that they don't call."""
+        prefilter = self._module_cache.prefilter_for(module)
+        own_names = prefilter.relevant_names(module)
+        conftests = self._module_cache.modules.conftests(module.path)
+        names = set(own_names)
+        if tests:
+            names |= self._relevant_fixtures(module, conftests, prefilter)
         if not names:
             return
-        if self.world.layout.is_test_file(module.path) and own:
-            yield self.world.imported(module)[1]
-        # The first test of a class stands for all in meeting the set-up and the fixtures that are used unasked.
-        firsts = set({test.classes: test for test in reversed(tests) if own - {ITSELF}}.values())
-        for test in tests:
-            parts: list[ast.stmt | ast.expr] = [test.function, *(it for c in test.classes for it in c.decorator_list)]
-            is_shared = "pytestmark" in own or ".pytestmark" in own or test in firsts
-            if is_shared or any(relevance.matters(module, module.source(part), names) for part in parts):
-                traces = list(self._cases(module, test, conftests))
-                entered.update(call.name for trace in traces for call in trace.calls)
-                yield from traces
+
+        if own_names and self._layout.is_test_file(module.path):
+            yield self._module_cache.import_module(module).trace
+
+        called: set[str] = set()
+        for test in _select_tests(module, tests, names, prefilter):
+            for trace in self._trace_test(module, test, conftests):
+                called.update(call.name for call in trace.calls)
+                yield trace
+
         for node in module.syntax.body:
-            if isinstance(node, FunctionNode) and node.name in own and node.name not in entered:
-                with self.world.reading(module.location_of(node)) as interpreter:
-                    function = Function(node, self.world.imported(module)[0])
-                    interpreter.enter(function, [REST], {}, module.location_of(node))
-                yield interpreter.recorder.trace
+            if isinstance(node, FunctionNode) and node.name in own_names and node.name not in called:
+                yield self._trace_helper(module, node)
 
-    def _cases(self, module: Module, test: Test, conftests: list[Module]) -> Iterator[Trace]:
-        scopes, owner = [self.world.imported(module)[0]], None
+    def _relevant_fixtures(self, module: Module, conftests: list[Module], prefilter: Prefilter) -> set[str]:
+        """Return the fixtures of the conftests and of the module's classes that may matter to a rule."""
+        names = set()
+        for conftest in conftests:
+            names |= prefilter.relevant_names(conftest) & self._fixture_finder.function_names_in(conftest)
+        own_names = prefilter.relevant_names(module)
+        if own_names:
+            # The prefilter knows a member of a class as `.name`, but a test requests a fixture without the dot.
+            names |= {name for name in self._fixture_finder.function_names_in(module) if f".{name}" in own_names}
+        return names
+
+    def _trace_helper(self, module: Module, node: FunctionNode) -> Trace:
+        """Trace a function alone, with unknown arguments."""
+        location = module.location_of(node)
+        with self._module_cache.new_interpreter(location) as interpreter:
+            function = Function(node, self._module_cache.import_module(module).scope)
+            interpreter.call_function(function, [REST], {}, location)
+        return interpreter.recorder.trace
+
+    def _trace_test(self, module: Module, test: Test, conftests: list[Module]) -> Iterator[Trace]:
+        collected = self._collect(module, test, conftests)
+        if collected is None:
+            return
+        axes, parametrizes_fixtures = _find_axes(collected)
+        trial_cases = TRIAL_CASES_ELSEWHERE
+        if module.path in self._layout.jobs:
+            trial_cases = TRIAL_CASES_IN_A_LANE
+        first = first_line(test.function)
+        last = test.function.end_lineno or first
+
+        has_effects = False
+        for index, case in enumerate(parametrize.combine_axes(axes)):
+            if index >= trial_cases and not has_effects:
+                return
+            with self._module_cache.new_interpreter(module.location_of(test.function)) as interpreter:
+                runner = CaseRunner(interpreter, collected, case)
+                runner.run()
+            trace = interpreter.recorder.trace
+            trace.test = test.name
+            trace.lines = range(first, last + 1)
+            # Fixtures without parameters do the same in every case, so their calls are no reason to go on.
+            first_call = runner.first_call_of_body
+            if parametrizes_fixtures:
+                first_call = 0
+            has_effects = has_effects or _has_effects(trace, first_call)
+            yield trace
+
+    def _collect(self, module: Module, test: Test, conftests: list[Module]) -> CollectedTest | None:
+        """Find the class, the decorators and the fixtures of a test. Return None if its class can't be found."""
+        module_scope = self._module_cache.import_module(module).scope
+        # The scopes of the test's classes and their bases from the nearest one, and then the module's scope.
+        scopes = [module_scope]
+        owner = None
         for node in test.classes:
-            if not isinstance(owner := scopes[0].names.get(node.name), Class):
-                return
-            scopes[:0] = [it.scope for it in owner.lineage()]
-        fixtures: dict[str, _Fixture] = {}
-        for scope in (*scopes, *(self.world.imported(conftest)[0] for conftest in conftests)):
-            fixtures = self._fixtures_in(scope) | fixtures
-        place, axes = module.location_of(test.function), []
+            owner = scopes[0].names.get(node.name)
+            if not isinstance(owner, Class):
+                return None
+            scopes = [base.scope for base in owner.lineage()] + scopes
+
+        conftest_scopes = [self._module_cache.import_module(conftest).scope for conftest in conftests]
+        fixtures = self._fixture_finder.visible_from(scopes + conftest_scopes)
+        decorators, decorator_trace = self._evaluate_decorators(module, test, scopes)
+        function = Function(test.function, module_scope, owner=owner)
+        return CollectedTest(function, decorators, decorator_trace, fixtures, _implicit_fixtures(fixtures, decorators))
+
+    def _evaluate_decorators(self, module: Module, test: Test, scopes: list[Scope]) -> tuple[list[Any], Trace]:
+        """Return the decorators and the marks of a test from the nearest one, and the trace of their evaluation."""
         decorators: list[Any] = []
-        with self.world.reading(place) as opening:
-            for holder in (test.function, *reversed(test.classes)):
-                decorators += opening.values(reversed(holder.decorator_list), scopes[0])
-            decorators += [mark for scope in scopes for mark in _listed(scope.names.get("pytestmark", []))]
-        marks = parametrize.marks_in(decorators)
-        wanted = [name for name, it in fixtures.items() if it.options.get("autouse") is True]
-        wanted += [
-            name for mark in marks if mark.short_name == "usefixtures" for name in mark.args if isinstance(name, str)
-        ]
-        axes += [parametrize.parametrized(mark) for mark in marks if mark.short_name == "parametrize"]
-        given = {name.removesuffix(".param") for axis in axes for row in axis[:1] for name in row.values}
-        needed = _needed([*wanted, *_parameters(test.function)], fixtures)
-        used = {parameter for name in needed for parameter in _parameters(fixtures[name].function.node)}
-        for name in needed:
-            if name not in given and "params" in (options := fixtures[name].options):
-                given.add(name)
-                axes.append(parametrize.rows([f"{name}.param"], options["params"], is_single=True, has_ids=True))
-        is_eventful, steers_fixtures = False, any(name in fixtures or name in used for name in given)
-        for count, rows in enumerate(parametrize.combinations([axis for axis in axes if axis])):
-            if count >= (QUIET_CASES if module.path in self.world.layout.jobs else 1) and not is_eventful:
-                return
-            with self.world.reading(place) as interpreter:
-                run = _Run(interpreter, fixtures, {name: it for row in rows for name, it in row.values.items()})
-                run.prepare(opening.recorder.trace, decorators, rows)
-                run.test(Function(test.function, scopes[-1], owner=owner), wanted)
-            is_eventful = is_eventful or interpreter.recorder.is_eventful(0 if steers_fixtures else run.first_own_call)
-            first = first_line(test.function)
-            span = range(first, (test.function.end_lineno or first) + 1)
-            yield dataclasses.replace(interpreter.recorder.trace, test=test.name, span=span)
-
-    def _fixtures_in(self, scope: Scope) -> dict[str, _Fixture]:
-        if scope not in self._fixtures:
-            found = self._fixtures[scope] = {}
-            for name, it in scope.names.items():
-                if (
-                    isinstance(it, Function)
-                    and isinstance(it.node, FunctionNode)
-                    and is_fixture(it.scope.module, it.node)
-                ):
-                    options: dict[str, Any] = {}
-                    with self.world.reading(scope.module.location_of(it.node)) as interpreter:
-                        for value in interpreter.values(it.node.decorator_list, it.scope):
-                            options |= value.call.keywords if isinstance(value, CallResult) else {}
-                    found[as_text(options.get("name", name))] = _Fixture(it, options)
-        return self._fixtures[scope]
+        with self._module_cache.new_interpreter(module.location_of(test.function)) as interpreter:
+            for node in (test.function, *reversed(test.classes)):
+                decorators += interpreter.evaluate_all(reversed(node.decorator_list), scopes[0])
+            for scope in scopes:
+                marks = scope.names.get("pytestmark", [])
+                if not isinstance(marks, list):
+                    marks = [marks]
+                decorators += marks
+        return decorators, interpreter.recorder.trace
 
 
-class _Run:
-    def __init__(self, interpreter: Interpreter, fixtures: dict[str, _Fixture], parameters: dict[str, Any]) -> None:
-        self.interpreter, self.fixtures, self.recorder = interpreter, fixtures, interpreter.recorder
-        self.values, self.place = deep_copy(parameters, {}), interpreter.recorder.site
-        self.instance, self.first_own_call = Instance([]), 0
+def _select_tests(module: Module, tests: list[Test], names: set[str], prefilter: Prefilter) -> Iterator[Test]:
+    """Yield the tests that may matter to a rule. `names` are the relevant names that a test can use."""
+    own_names = prefilter.relevant_names(module)
+    if "pytestmark" in own_names or ".pytestmark" in own_names:
+        yield from tests
+        return
 
-    def prepare(self, opening: Trace, decorators: list[Any], rows: tuple[parametrize.Row, ...]) -> None:
-        trace = self.recorder.trace
-        trace.calls += opening.calls
-        trace.writes += opening.writes
-        trace.patched |= opening.patched
-        trace.marks = [*(mark for row in rows for mark in row.marks), *parametrize.marks_in(decorators)]
-        trace.counts_cards = any(counts_cards(mark.argument(0, "condition")) for mark in trace.marks)
-        labels = [row.label for row in rows if row.label is not None]
-        trace.case = "-".join(labels) if rows and len(labels) == len(rows) else None
-        for decorator in decorators:
-            self.interpreter.take_effect(decorator)
-            if isinstance(decorator, Function):
-                # One of the project's own may restore the environment, or move the test into a child.
-                source = decorator.scope.module.source(decorator.node)
-                is_wrapped = "environ" in source or "os.fork" in source
-            else:
-                is_wrapped = bool(_OWN_PROCESS.search(last_name(getattr(decorator, "name", ""))))
-            if is_wrapped or any(
-                _OWN_PROCESS.search(call.name) for call in opening.calls if call.parameters is not None
-            ):
-                trace.restores_environ = True
-
-    def test(self, function: Function, wanted: list[str]) -> None:
-        assert isinstance(function.node, FunctionNode)
-        if function.owner:
-            self.instance.owners = list(function.owner.lineage())
-            function = dataclasses.replace(function, args=(self.instance,))
-        around = Instance([], {**function.scope.names})
-        self.interpreter.call_if_there(around, MODULE_SET_UP, self.place)
-        self.interpreter.call_if_there(self.instance, SET_UP, self.place)
-        for name in (*wanted, *_parameters(function.node)[len(function.args) :]):
-            self.value(name)
-        self.first_own_call = len(self.recorder.trace.calls)
-        self._enter(function, UNKNOWN)
-        with self.interpreter.context(is_cleanup=True):
-            self.interpreter.call_if_there(self.instance, TEAR_DOWN, self.place)
-            self.interpreter.call_if_there(around, MODULE_TEAR_DOWN, self.place)
-
-    def value(self, name: str) -> Any:
-        if name not in self.values:
-            self.values[name] = Opaque(name)
-            if fixture := self.fixtures.get(name):
-                function, first = fixture.function, len(self.recorder.trace.writes)
-                function = dataclasses.replace(function, args=(self.instance,)) if function.owner else function
-                self.values[name] = self._enter(function, self.values.get(f"{name}.param", UNKNOWN))
-                if fixture.options.get("scope") == "session":
-                    writes = self.recorder.trace.writes
-                    writes[first:] = (dataclasses.replace(write, is_undone=True) for write in writes[first:])
-        return self.values[name]
-
-    def _enter(self, function: Function, parameter: Any) -> Any:
-        request = Instance([], {"param": parameter, "node": Opaque("request.node")})
-        names = _parameters(function.node)[len(function.args) :]
-        keywords = {name: request if name == "request" else self.value(name) for name in names}
-        return self.interpreter.enter(function, [], keywords, self.place)
+    # No test names the set-up methods or the autouse fixtures. The first test of each class is traced for their sake.
+    may_have_set_up = bool(own_names - {MODULE_ITSELF})
+    seen_classes = set()
+    for test in tests:
+        is_first = test.classes not in seen_classes
+        seen_classes.add(test.classes)
+        if (is_first and may_have_set_up) or _is_relevant(module, test, names, prefilter):
+            yield test
 
 
-def _fixture_names(module: Module) -> set[str]:
-    members = (it for node in module.syntax.body for it in (node.body if isinstance(node, ast.ClassDef) else [node]))
-    return {node.name for node in members if isinstance(node, FunctionNode) and is_fixture(module, node)}
+def _is_relevant(module: Module, test: Test, names: set[str], prefilter: Prefilter) -> bool:
+    nodes: list[ast.stmt | ast.expr] = [test.function]
+    for class_node in test.classes:
+        nodes += class_node.decorator_list
+    return any(prefilter.is_relevant(module, module.source(node), names) for node in nodes)
 
 
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
+def _implicit_fixtures(fixtures: dict[str, Fixture], decorators: list[Any]) -> list[str]:
+    names = [name for name, fixture in fixtures.items() if fixture.options.get("autouse") is True]
+    for mark in parametrize.marks_in(decorators):
+        if mark.short_name == "usefixtures":
+            names += [name for name in mark.args if isinstance(name, str)]
+    return names
 
 
-def _parameters(node: FunctionNode | ast.Lambda) -> list[str]:
-    """pytest fills only those without a default."""
-    return [it.arg for it in node.args.args[: len(node.args.args) - len(node.args.defaults)]]
+def _find_axes(test: CollectedTest) -> tuple[list[parametrize.Axis], bool]:
+    """Return the axes of a test, and whether any of them changes what a fixture does."""
+    axes = []
+    parametrized: set[str] = set()
+    for mark in parametrize.marks_in(test.decorators):
+        if mark.short_name != "parametrize":
+            continue
+        axis = parametrize.axis_of_mark(mark)
+        if axis:
+            axes.append(axis)
+            parametrized.update(name.removesuffix(parametrize.PARAM_SUFFIX) for name in axis[0].values)
+
+    requested_by_fixtures = set()
+    for name in fixture_closure(test.implicit_fixtures + requested_names(test.function.node), test.fixtures):
+        fixture = test.fixtures[name]
+        requested_by_fixtures.update(fixture.requested_names)
+        # A mark overrides the fixture's own `params`.
+        if "params" in fixture.options and name not in parametrized:
+            parametrized.add(name)
+            axes.append(parametrize.axis_of_fixture(name, fixture.options["params"]))
+
+    parametrizes_fixtures = any(name in test.fixtures or name in requested_by_fixtures for name in parametrized)
+    return [axis for axis in axes if axis], parametrizes_fixtures
 
 
-def _needed(names: list[str], fixtures: dict[str, _Fixture]) -> list[str]:
-    needed = [name for name in dict.fromkeys(names) if name in fixtures]
-    for name in needed:
-        needed += [it for it in _parameters(fixtures[name].function.node) if it in fixtures and it not in needed]
-    return needed
+def _has_effects(trace: Trace, first_call: int) -> bool:
+    """Tell whether a trace sets a variable that matters, or starts or opens anything from that call on."""
+    if any(write.name == VISIBLE_DEVICES or not write.is_undone for write in trace.writes):
+        return True
+    calls = trace.calls[first_call:]
+    names = {call.name for call in calls}
+    if any(_STARTS_SOMETHING.search(name) for name in names):
+        return True
+    reads = (call for call in calls if call.short_name.startswith(("open", "read", "load")))
+    return any(is_known_text(call.argument(0)) for call in reads)

@@ -1,1 +1,7 @@
-"""Reading Python without running it: modules, their tests and skips, and traces of what each test would do."""
+"""Read Python files without running them.
+
+`modules` parses each file once, and follows imports to other files. `collection` finds the tests that pytest would
+collect. `skips` finds their unconditional skips, and `skip_history` asks git how old such a skip is.
+
+This package looks only at syntax. The values of expressions are the job of `checks.interpreter`, which builds on it.
+"""

@@ -1,69 +1,100 @@
-"""The tests that pytest would collect from a module."""
+"""Find the tests that pytest would collect from a module."""
 
 import ast
 import fnmatch
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from cardlane.checks.python.modules import FunctionNode, Module, assignments_in, last_name, statements_in_scope
+from cardlane.checks.python.modules import (
+    FunctionNode,
+    FunctionOrClassNode,
+    Module,
+    assigned_values,
+    assignments_in,
+    last_name,
+    statements_in_scope,
+)
+from cardlane.node_id import SEPARATOR, NodeId
 
 
 @dataclass(frozen=True)
 class Test:
     function: FunctionNode
+    # The classes around the function, outermost first.
     classes: tuple[ast.ClassDef, ...]
 
     @property
     def name(self) -> str:
-        return "::".join([*(owner.name for owner in self.classes), self.function.name])
+        """The test's node id without the path, such as `TestA::test_b`."""
+        class_names = [node.name for node in self.classes]
+        return SEPARATOR.join([*class_names, self.function.name])
 
 
 @dataclass(frozen=True)
 class Collector:
+    """Finds tests by pytest's settings `python_functions` and `python_classes`."""
+
     function_patterns: Sequence[str]
     class_patterns: Sequence[str]
 
-    def tests(self, module: Module) -> list[Test]:
-        return list(self._within(module, module.syntax.body, ()))
+    def collect(self, module: Module) -> list[Test]:
+        return list(self._collect_from(module, module.syntax.body, ()))
 
     def is_test(self, module: Module, function: FunctionNode) -> bool:
         return _matches(function.name, self.function_patterns) and not is_fixture(module, function)
 
     def is_test_class(self, module: Module, node: ast.ClassDef) -> bool:
-        return _matches(node.name, self.class_patterns) or any(
-            "Test" in module.dotted_name(base) for base in node.bases
-        )
+        if _matches(node.name, self.class_patterns):
+            return True
+        # pytest collects a subclass of unittest's `TestCase` under any name.
+        return any("Test" in module.dotted_name(base) for base in node.bases)
 
-    def _within(self, module: Module, body: list[ast.stmt], classes: tuple[ast.ClassDef, ...]) -> Iterator[Test]:
-        if any(
-            name == "__test__" and ast.unparse(value) == "False" for it in body for name, value in assignments_in(it)
-        ):
+    def _collect_from(self, module: Module, body: list[ast.stmt], classes: tuple[ast.ClassDef, ...]) -> Iterator[Test]:
+        if _turns_off_collection(body):
             return
         for statement in statements_in_scope(body):
             if isinstance(statement, FunctionNode) and self.is_test(module, statement):
                 yield Test(statement, classes)
             elif isinstance(statement, ast.ClassDef) and self.is_test_class(module, statement):
-                yield from self._within(module, statement.body, (*classes, statement))
+                yield from self._collect_from(module, statement.body, (*classes, statement))
 
 
 def is_fixture(module: Module, function: FunctionNode) -> bool:
     return any(last_name(module.dotted_name(decorator)) == "fixture" for decorator in function.decorator_list)
 
 
-def lacks(module: Module, node_id: str) -> bool:
-    """Whether the module is sure not to hold `Class::test[case]`. Imports and base classes may bring anything."""
-    body, bases = module.syntax.body, False
-    for name in node_id.partition("[")[0].split("::"):
+def lacks(module: Module, test_name: str) -> bool:
+    """Tell whether it is certain that the module has no test with a name such as `Class::test[case]`."""
+    body = module.syntax.body
+    may_inherit = False
+    for name in NodeId(module.path, test_name).parts:
         statements = list(statements_in_scope(body))
-        found = [it for it in statements if isinstance(it, FunctionNode | ast.ClassDef) and it.name == name]
-        if not found:
-            bound = {*module.imports, *(target for it in statements for target, _ in assignments_in(it))}
-            return not (bases or name in bound or "*" in bound or "globals()" in module.text)
-        if not isinstance(owner := found[-1], ast.ClassDef):
+        definitions = [node for node in statements if isinstance(node, FunctionOrClassNode) and node.name == name]
+        if not definitions:
+            return not may_inherit and not _may_bind(module, statements, name)
+        definition = definitions[-1]
+        if not isinstance(definition, ast.ClassDef):
             return False
-        body, bases = owner.body, any(last_name(module.dotted_name(base)) != "TestCase" for base in owner.bases)
+        body = definition.body
+        may_inherit = any(last_name(module.dotted_name(base)) != "TestCase" for base in definition.bases)
+    return False
+
+
+def _may_bind(module: Module, statements: list[ast.stmt], name: str) -> bool:
+    """Tell whether a name may get a value in another way than by `def` or `class`."""
+    if name in module.imports or name in assigned_values(statements):
+        return True
+    return "*" in module.imports or "globals()" in module.text
+
+
+def _turns_off_collection(body: list[ast.stmt]) -> bool:
+    for statement in body:
+        for name, value in assignments_in(statement):
+            if name == "__test__" and ast.unparse(value) == "False":
+                return True
     return False
 
 
 def _matches(name: str, patterns: Sequence[str]) -> bool:
+    """Match a name as pytest does: each pattern is a prefix or a glob."""
     return any(name.startswith(pattern) or fnmatch.fnmatchcase(name, pattern) for pattern in patterns)

@@ -1,4 +1,11 @@
-"""One module a rule, and a few that rules share."""
+"""The rules, with one module for each. docs/rules.md describes them for users.
+
+A rule is a function `check(context)` that yields findings from `checks.rule.make_finding`. It reads the project only
+through the `CheckContext`, and leaves silencing and the baseline to `checks.check`. What several rules compute from
+traces is in `checks.analysis`. `unusable-file` has no module: `ProjectFiles.refuse` makes its findings.
+
+A new rule also needs an entry in `RULES`, in `config.model.CHECK_RULES` and in docs/rules.md.
+"""
 
 from cardlane.checks.rules import (
     broken_skip,

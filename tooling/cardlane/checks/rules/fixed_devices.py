@@ -1,38 +1,57 @@
-"""Literal device ids that override the lease."""
+"""Report literal device ids, which override the lease."""
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
-from cardlane.checks.analysis.ports_and_devices import device_claims, device_ids, is_alone
-from cardlane.checks.analysis.server_yaml import deployments
+from cardlane.checks.analysis.ports_and_devices import Claim, device_claims, device_ids, is_exclusive
+from cardlane.checks.analysis.server_yaml import load_server_files
 from cardlane.checks.context import CheckContext
-from cardlane.checks.files import make_finding
 from cardlane.checks.interpreter.recorder import VISIBLE_DEVICES
+from cardlane.checks.rule import make_finding
 from cardlane.checks.values import Text, walk, with_location_of
 from cardlane.findings import Finding
 
-_SETTING = re.compile(rf"{VISIBLE_DEVICES}\W+(\d[\d,]*)")
+RULE = "fixed-devices"
 CAUSE = f"in {VISIBLE_DEVICES} overrides the lease"
+_SETTING = re.compile(rf"{VISIBLE_DEVICES}\W+(\d[\d,]*)")
 
 
 def check(context: CheckContext) -> Iterator[Finding]:
     for trace in context.traces:
         for claim in device_claims(context, trace):
-            subject, cause = claim.value, CAUSE
-            if claim.through:
-                subject, cause = claim.through, "numbers the devices itself for this call, which overrides the lease"
-            if not is_alone(context, trace.file):
-                cure = "Pick from `leased_cards()` or leave it unset, or mark the file `exclusive` in its lane"
-                yield make_finding("fixed-devices", claim.place, subject, cause, cure)
-                continue
-            for lane in (job.lane for job in context.layout.jobs[trace.file]):
-                if max(device_ids(claim.value)) >= lane.cards:
-                    cure = f"Lane {lane.name} gives an exclusive file ids 0 to {lane.cards - 1}; keep within them"
-                    yield make_finding("fixed-devices", claim.place, subject, cause, cure)
-    for _, data in deployments(context, _SETTING):
-        for part in walk(data):
-            values = [with_location_of(part, it) for it in _SETTING.findall(part)] if isinstance(part, Text) else []
-            for value in [part.get(VISIBLE_DEVICES)] if isinstance(part, dict) else values:
-                if isinstance(value, Text) and device_ids(value):
-                    place = context.documents.place_of(value, value.place)
-                    yield make_finding("fixed-devices", place, value, CAUSE, "Leave it unset")
+            yield from _check_claim(context, trace.file, claim)
+    for documents in load_server_files(context, _SETTING):
+        for value in _values_in_yaml(documents):
+            if isinstance(value, Text) and device_ids(value):
+                location = context.documents.place_of(value, value.place)
+                yield make_finding(RULE, location, value, CAUSE, "Don't set this variable")
+
+
+def _check_claim(context: CheckContext, file: str, claim: Claim) -> Iterator[Finding]:
+    if claim.computed_in:
+        subject = claim.computed_in
+        cause = "chooses the device ids for this call, which overrides the lease"
+    else:
+        subject = claim.value
+        cause = CAUSE
+
+    if not is_exclusive(context, file):
+        cure = "Take the ids from `leased_cards()`, or don't set the variable, or mark the file `exclusive` in its lane"
+        yield make_finding(RULE, claim.location, subject, cause, cure)
+        return
+    for job in context.layout.jobs[file]:
+        lane = job.lane
+        if max(device_ids(claim.value)) >= lane.cards:
+            cure = f"Lane {lane.name} gives an exclusive file the ids 0 to {lane.cards - 1}, so use only those"
+            yield make_finding(RULE, claim.location, subject, cause, cure)
+
+
+def _values_in_yaml(documents: list[Any]) -> Iterator[Any]:
+    """Yield each value of the variable, where the variable is a key and where a command line sets it."""
+    for part in walk(documents):
+        if isinstance(part, dict):
+            yield part.get(VISIBLE_DEVICES)
+        elif isinstance(part, Text):
+            for ids in _SETTING.findall(part):
+                yield with_location_of(part, ids)

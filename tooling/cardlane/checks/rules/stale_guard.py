@@ -1,103 +1,175 @@
-"""A version guard that names a version which the project no longer supports."""
+"""Report a version guard that names a version which the project no longer supports."""
 
 import ast
 import bisect
-import functools
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from cardlane.checks.context import CheckContext
-from cardlane.checks.files import make_finding
-from cardlane.checks.python.modules import Module, assignments_in, first_line, last_name
+from cardlane.checks.python.modules import Module, assigned_values, first_line, last_name
+from cardlane.checks.rule import make_finding
+from cardlane.checks.values import Location
 from cardlane.findings import Finding
+from cardlane.vllm_ascend_project.conventions import VERSION_GUARD_SUFFIX
 
 if TYPE_CHECKING:
     from packaging.version import Version
 
-_SIGN = re.compile(r"_version_is\(|\.__version__ *[=!]=")
-# One after a hyphen is part of another name, such as an image's tag.
+RULE = "stale-guard"
+LOWER_BOUND_OPERATORS = (">=", "~=")
+_GUARD_CALL = f"{VERSION_GUARD_SUFFIX}(".encode()
+_GUARD_SIGN = re.compile(rf"{VERSION_GUARD_SUFFIX}\(|\.__version__ *[=!]=")
+# A version after a hyphen is part of another name, such as the tag of an image.
 _VERSION = re.compile(r"(?<![\w.])(?<!\w-)v?(\d{1,9}(?:\.\d{1,9})+(?:(?:a|b|rc|\.post|\.dev)\d{1,9})*)")
 _PINNING_FILE = re.compile(
     r"\.github/.*\.ya?ml|(.*/)?(Dockerfile[^/]*|[^/]*requirements[^/]*\.txt)|pyproject\.toml|setup\.py"
 )
 
 
+class _Guard(NamedTuple):
+    location: Location
+    package: str
+    # The version as the code writes it.
+    text: str
+    version: "Version"
+
+
+class _Supported(NamedTuple):
+    """The versions of one package that the project supports."""
+
+    versions: set["Version"]
+    # The lowest version after a `>=`. All versions above it are supported too.
+    lower_bound: "Version | None" = None
+
+    def has_dropped(self, version: "Version") -> bool:
+        """Tell whether a version is unsupported. One that is newer than all others is yet to come, so it isn't."""
+        return version not in self.versions and version < (self.lower_bound or max(self.versions))
+
+
 def check(context: CheckContext) -> Iterator[Finding]:
-    supported = functools.cache(functools.partial(_supported, context))
-    for path in (path for path in context.chosen_files if path.endswith(".py")):
-        content = context.project_files.content(path) or b""
-        if (b"_version_is(" in content or b".__version__" in content) and (module := context.modules.get(path)):
-            for node, package, text in _guards(module):
-                versions, floor = supported(package)
-                if not versions:
-                    context.project_files.note(
-                        module.location_of(node), f"which versions of {package} the project supports"
-                    )
-                elif (version := _parsed(text)[0]) not in versions and version < (floor or max(versions)):
-                    cause = f"is no longer supported: the project has {', '.join(map(str, sorted(versions)))}"
-                    yield make_finding(
-                        "stale-guard",
-                        module.location_of(node),
-                        f"{package} {text}",
-                        cause,
-                        "Remove the guard and its dead branch",
-                    )
+    supported_by_package: dict[str, _Supported] = {}
+    for guard in _find_all_guards(context):
+        if guard.package not in supported_by_package:
+            supported_by_package[guard.package] = _find_supported(context, guard.package)
+        supported = supported_by_package[guard.package]
+        if not supported.versions:
+            context.project_files.note(guard.location, f"which versions of {guard.package} the project supports")
+        elif supported.has_dropped(guard.version):
+            listing = ", ".join(map(str, sorted(supported.versions)))
+            cause = f"is no longer supported: the project has {listing}"
+            cure = "Remove the guard, and the branch that no longer runs"
+            yield make_finding(RULE, guard.location, f"{guard.package} {guard.text}", cause, cure)
 
 
-def _parsed(text: str) -> list["Version"]:
-    from packaging.version import VERSION_PATTERN, Version
-
-    return [Version(it) for it in _VERSION.findall(text) if re.fullmatch(VERSION_PATTERN, it, re.VERBOSE)]
-
-
-def _guards(module: Module) -> Iterator[tuple[ast.expr, str, str]]:
-    """Not those in assertions, which test the guard itself."""
-    lines = [number for number, line in enumerate(module.lines, 1) if _SIGN.search(line)]
-    constants = dict(pair for statement in module.syntax.body for pair in assignments_in(statement))
-    pending: list[ast.AST] = [module.syntax] if lines else []
-    while pending:
-        node, package, given = pending.pop(), "", None
-        name = last_name(module.dotted_name(node)) if isinstance(node, ast.Call) else ""
-        if isinstance(node, ast.Assert) or name.startswith("assert"):
+def _find_all_guards(context: CheckContext) -> Iterator[_Guard]:
+    for path in context.chosen_files:
+        if not path.endswith(".py"):
             continue
-        if isinstance(node, ast.Call) and name.endswith("_version_is") and node.args:
-            package, given = name.removesuffix("_version_is").lstrip("_"), node.args[0]
-        elif isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.Eq | ast.NotEq):
-            package, _, name = module.dotted_name(node.left).partition(".")
-            given = node.comparators[0] if name == "__version__" else None
-        text = getattr(constants.get(getattr(given, "id", ""), given), "value", None)
-        if isinstance(node, ast.expr) and isinstance(text, str) and _parsed(text):
-            yield node, package, text
-        pending += (child for child in ast.iter_child_nodes(node) if _may_hold_one(child, lines))
+        # Most files have no guard, and a search is far quicker than a parse.
+        content = context.project_files.content(path) or b""
+        if _GUARD_CALL not in content and b".__version__" not in content:
+            continue
+        module = context.modules.get(path)
+        if module:
+            yield from _find_guards(module)
 
 
-def _may_hold_one(node: ast.AST, lines: list[int]) -> bool:
-    """A function with the guard in its name defines or tests it."""
+def _find_guards(module: Module) -> Iterator[_Guard]:
+    constants = assigned_values(module.syntax.body)
+    for node in _candidate_nodes(module):
+        comparison = _read_comparison(module, node)
+        if comparison is None:
+            continue
+        package, operand = comparison
+        if isinstance(operand, ast.Name):
+            operand = constants.get(operand.id, operand)
+        if isinstance(operand, ast.Constant) and isinstance(operand.value, str):
+            versions = _versions_in(operand.value)
+            if versions:
+                yield _Guard(module.location_of(node), package, operand.value, versions[0])
+
+
+def _candidate_nodes(module: Module) -> Iterator[ast.Call | ast.Compare]:
+    """Yield the calls and the comparisons on the lines that look like a guard."""
+    guard_lines = [number for number, line in enumerate(module.lines, 1) if _GUARD_SIGN.search(line)]
+    if not guard_lines:
+        return
+    pending: list[ast.AST] = [module.syntax]
+    while pending:
+        node = pending.pop()
+        if _tests_or_defines_a_guard(module, node):
+            continue
+        if isinstance(node, ast.Call | ast.Compare):
+            yield node
+        pending += [child for child in ast.iter_child_nodes(node) if _may_span_any(child, guard_lines)]
+
+
+def _tests_or_defines_a_guard(module: Module, node: ast.AST) -> bool:
+    """Tell whether a node is an assertion, or a function with the guard in its name."""
+    if isinstance(node, ast.Call):
+        return last_name(module.dotted_name(node)).startswith("assert")
+    if isinstance(node, ast.FunctionDef):
+        return VERSION_GUARD_SUFFIX.lstrip("_") in node.name
+    return isinstance(node, ast.Assert)
+
+
+def _may_span_any(node: ast.AST, sorted_lines: list[int]) -> bool:
     if not isinstance(node, ast.stmt | ast.expr):
         return True
     first = first_line(node)
-    is_spanned = bisect.bisect_left(lines, first) < bisect.bisect_right(lines, node.end_lineno or first)
-    return is_spanned and not (isinstance(node, ast.FunctionDef) and "version_is" in node.name)
+    last = node.end_lineno or first
+    return bisect.bisect_left(sorted_lines, first) < bisect.bisect_right(sorted_lines, last)
 
 
-def _supported(context: CheckContext, package: str) -> tuple[set["Version"], "Version | None"]:
-    """The declared versions, else those that the project pins anywhere; and the least of a `>=`."""
-    name = re.escape(package).replace("_", "[-_]")
-    for declared, versions in context.project.check.versions.items():
-        if re.fullmatch(name, declared, re.IGNORECASE):
-            return set(_parsed(" ".join(versions))), None
-    key = rf"{name}(?:[-_](?:version|tag|ref|branch|release)s?)*"
+def _read_comparison(module: Module, node: ast.Call | ast.Compare) -> tuple[str, ast.expr] | None:
+    """Return the package whose version a node compares, and the expression that it is compared with."""
+    if isinstance(node, ast.Call):
+        name = last_name(module.dotted_name(node))
+        if name.endswith(VERSION_GUARD_SUFFIX) and node.args:
+            return name.removesuffix(VERSION_GUARD_SUFFIX).lstrip("_"), node.args[0]
+    elif isinstance(node.ops[0], ast.Eq | ast.NotEq):
+        package, _, attribute = module.dotted_name(node.left).partition(".")
+        if attribute == "__version__":
+            return package, node.comparators[0]
+    return None
+
+
+def _find_supported(context: CheckContext, package: str) -> _Supported:
+    """Return the versions that the config declares, or else those that the project pins anywhere."""
+    name_pattern = re.escape(package).replace("_", "[-_]")
+    for declared_name, versions in context.project.check.versions.items():
+        if re.fullmatch(name_pattern, declared_name, re.IGNORECASE):
+            return _Supported(set(_versions_in(" ".join(versions))))
+    return _find_pinned(context, name_pattern)
+
+
+def _find_pinned(context: CheckContext, name_pattern: str) -> _Supported:
+    # Such as `vllm`, `VLLM_TAG` or `vllm-release-tag`.
+    key = rf"{name_pattern}(?:[-_](?:version|tag|ref|branch|release)s?)*"
+    # The key outside a comment, an operator, and the rest of the line with the items of a YAML list below it.
     pin = re.compile(
         rf"""^[^#\n]*?(?<![\w/.-]){key}["']? *(>=|~=|==|=|:)(.*(?:\n *- .*)*)""", re.IGNORECASE | re.MULTILINE
     )
-    own_file = re.compile(rf"(\.github/)?\.?{key}(\.\w+)?", re.IGNORECASE)
-    found, floors = set["Version"](), list["Version"]()
+    # A file that is named after the key contains only versions.
+    version_file = re.compile(rf"(\.github/)?\.?{key}(\.\w+)?", re.IGNORECASE)
+
+    pinned = set()
+    lower_bounds = []
     for path in context.project_files.files:
-        if own_file.fullmatch(path):
-            found.update(_parsed(context.project_files.text(path)))
+        if version_file.fullmatch(path):
+            pinned.update(_versions_in(context.project_files.text(path)))
         elif _PINNING_FILE.fullmatch(path):
-            for sign, rest in pin.findall(context.project_files.text(path)):
-                found.update(versions_ := _parsed(re.sub(r"#.*", "", rest)))
-                floors += versions_[:1] if sign in (">=", "~=") else ()
-    return found, min(floors, default=None)
+            for operator, value in pin.findall(context.project_files.text(path)):
+                versions = _versions_in(re.sub(r"#.*", "", value))
+                pinned.update(versions)
+                if versions and operator in LOWER_BOUND_OPERATORS:
+                    lower_bounds.append(versions[0])
+    return _Supported(pinned, min(lower_bounds, default=None))
+
+
+def _versions_in(text: str) -> list["Version"]:
+    # Imported late: a hook must start fast, and most files have no guard.
+    from packaging.version import VERSION_PATTERN, Version
+
+    return [Version(word) for word in _VERSION.findall(text) if re.fullmatch(VERSION_PATTERN, word, re.VERBOSE)]

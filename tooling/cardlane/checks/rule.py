@@ -1,0 +1,27 @@
+"""Make the findings of a rule, in the form that the baseline relies on."""
+
+from typing import Literal
+
+from cardlane.checks.values import Location
+from cardlane.findings import Finding
+
+# The findings of all other rules are errors.
+WARNING_RULES = ("stale-skip", "stale-guard")
+LONGEST_SUBJECT = 200
+
+
+def make_finding(rule: str, location: Location, subject: str, cause: str, cure: str) -> Finding:
+    """Make a finding whose message is "`subject` cause. cure."
+
+    The baseline knows a finding by its subject. So the cause and the cure may be reworded, but the subject may not.
+    """
+    severity: Literal["error", "warning"] = "error"
+    if rule in WARNING_RULES:
+        severity = "warning"
+    subject = subject.replace("`", "'")[:LONGEST_SUBJECT]
+    return Finding(rule, severity, location.path, location.line, f"`{subject}` {cause}. {cure}.")
+
+
+def subject_of(finding: Finding) -> str:
+    """Return the subject that `make_finding` put at the start of the message."""
+    return finding.message.removeprefix("`").partition("`")[0]
