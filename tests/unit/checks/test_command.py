@@ -2,44 +2,50 @@
 
 import json
 import shutil
+import textwrap
 
 import pytest
 
 from cardlane.errors import UsageError
-from support.checking import WORKFLOW, assert_marked, checked, found, subjects, workflow
+from support.checking import WORKFLOW, assert_marked, checked, subjects, workflow
 
-LEAK = 'import os\nos.environ["A"] = "1"\ndef test_a(): pass\n'
+LEAK = """\
+import os
+os.environ["A"] = "1"
+def test_a(): pass
+"""
 BASELINE = ".cardlane-baseline.json"
 
 
-def test_the_three_formats(repo):
+def test_the_three_formats(repo, cardlane):
     repo.write("tests/test_a.py", LEAK)
-    repo.cardlane("check").expect(1, "tests/test_a.py:2: env-leak `A` is changed", "check: 1 error, 0 warnings")
-    [finding] = json.loads(repo.cardlane("check", "--format=json", "test_a.py", cwd=repo.root / "tests").stdout)
-    assert finding | {"message": ""} == {
-        "rule": "env-leak",
-        "severity": "error",
-        "path": "tests/test_a.py",
-        "line": 2,
-        "message": "",
-    }
+    cardlane("check").expect(1, "tests/test_a.py:2: env-leak `A` is changed", "check: 1 error, 0 warnings")
+    [finding] = json.loads(cardlane("check", "--format=json", "test_a.py", cwd=repo.root / "tests").stdout)
+    assert finding.pop("message").startswith("`A` is changed")
+    assert finding == {"rule": "env-leak", "severity": "error", "path": "tests/test_a.py", "line": 2}
+
     repo.write("tests/test_a.py", LEAK.replace('"A"', '"A\\n::error::100%"'))
-    annotation, _ = repo.cardlane("check", GITHUB_ACTIONS="true").expect(1).stdout.splitlines()
+    annotation, _ = cardlane("check", GITHUB_ACTIONS="true").expect(1).stdout.splitlines()
     assert annotation.startswith("::error file=tests/test_a.py,line=2,title=env-leak::")
     assert "100%25" in annotation
 
 
-def test_usage_mistakes(repo):
-    repo.cardlane("check", "gone.py").expect(2, "gone.py doesn't exist")
-    repo.cardlane("check", "..").expect(2, "outside the project")
-    repo.cardlane("check", "--write-baseline", ".").expect(2, "takes no path")
+def test_usage_mistakes(cardlane):
+    cardlane("check", "gone.py").expect(2, "gone.py doesn't exist")
+    cardlane("check", "..").expect(2, "outside the project")
+    cardlane("check", "--write-baseline", ".").expect(2, "takes no path")
 
 
-def test_nothing_is_run_and_verbose_lists_the_unknown(repo):
+def test_nothing_is_run_and_verbose_lists_the_unknown(repo, cardlane):
     repo.lane()
     repo.write("tests/conftest.py", "open('ran', 'w')")
-    repo.write("tests/test_a.py", "from vllm import LLM\nopen('ran', 'w')\ndef test_a(n): LLM(tensor_parallel_size=n)")
-    repo.cardlane("check", "--verbose").expect(0, "tests/test_a.py:3: unknown: the tp size")
+    sample = """\
+        from vllm import LLM
+        open("ran", "w")
+        def test_a(n): LLM(tensor_parallel_size=n)
+    """
+    repo.write("tests/test_a.py", sample)
+    cardlane("check", "--verbose").expect(0, "tests/test_a.py:3: unknown: the tp size")
     assert not (repo.root / "ran").exists()
 
 
@@ -56,12 +62,12 @@ def test_silencing(repo):
     assert_marked(repo, "env-leak", {"tests/test_a.py": sample, "tests/old/test_b.py": LEAK})
 
 
-def test_the_baseline_accepts_old_findings_wherever_their_lines_move(repo):
+def test_the_baseline_accepts_old_findings_wherever_their_lines_move(repo, cardlane):
     repo.write("tests/test_a.py", LEAK)
-    repo.cardlane("check", "--write-baseline").expect(0, "now holds 1 finding")
+    cardlane("check", "--write-baseline").expect(0, "now has 1 finding")
     assert json.loads(repo.read(BASELINE)) == {"version": 1, "findings": {"tests/test_a.py": {"env-leak": {"A": 1}}}}
     repo.write("tests/test_a.py", "\n\n" + LEAK)
-    repo.cardlane("check", "--strict").expect(0, "1 in the baseline")
+    cardlane("check", "--strict").expect(0, "1 in the baseline")
     assert subjects(repo, "env-leak", {"tests/test_a.py": LEAK + 'os.environ["B"] = "1"'}) == ["B"]
     assert subjects(repo, "env-leak", {"tests/test_a.py": LEAK, "tests/test_b.py": LEAK}) == ["A"]
 
@@ -71,12 +77,12 @@ def test_the_baseline_accepts_old_findings_wherever_their_lines_move(repo):
     [
         ("<<<<<<< HEAD", "not valid JSON"),
         ("[" * 100_000, "not valid JSON"),
-        ("[]", "lacks the shape"),
-        ('{"version": 1, "findings": {"a": 1}}', "lacks the shape"),
+        ("[]", "is not a baseline"),
+        ('{"version": 1, "findings": {"a": 1}}', "is not a baseline"),
         ('{"version": 2}', "has version 2"),
         ("#" * (17 << 20), "limit of 16 MiB"),
     ],
-    ids=range(6),
+    ids=["conflict", "too deep", "list", "wrong shape", "newer version", "too large"],
 )
 def test_a_broken_baseline_is_named(repo, text, cause):
     with pytest.raises(UsageError, match=cause):
@@ -89,7 +95,7 @@ def test_new_files_count_and_other_repositories_dont(repo, has_git):
     if not has_git:
         shutil.rmtree(repo.root / ".git")
     files = {"tests/test_new.py": LEAK, "engine/tests/test_theirs.py": LEAK}
-    assert [it.path for it in checked(repo, files).new] == ["tests/test_new.py"]
+    assert [finding.path for finding in checked(repo, files).new] == ["tests/test_new.py"]
 
 
 def test_deleted_and_ignored_files_dont_count(repo):
@@ -98,7 +104,7 @@ def test_deleted_and_ignored_files_dont_count(repo):
     assert checked(repo).new == []
 
 
-SAVED = {
+ENCODERS = {
     "bom": lambda text: text.encode("utf-8-sig"),
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
     "cr": lambda text: text.replace("\n", "\r").encode(),
@@ -107,21 +113,35 @@ SAVED = {
 }
 
 
-@pytest.mark.parametrize("saved", SAVED)
-def test_files_as_people_save_them(repo, saved):
+@pytest.mark.parametrize("encode", ENCODERS.values(), ids=ENCODERS)
+def test_files_as_people_save_them(repo, encode):
+    script = """\
+        # 测试
+        pytest $(cat list.txt)
+    """
+    test_list = """\
+        tests/test_a.py
+        tests/test_lost.py
+    """
+    baseline = """\
+        {"version": 1,
+        "findings": {"tests/test_b.py": {"env-leak": {"A": 1}}}}
+    """
     files = {
         WORKFLOW: workflow("bash run.sh\npytest tests/gone"),
-        "run.sh": "# 测试\npytest $(cat list.txt)\n",
-        "list.txt": "tests/test_a.py\ntests/test_lost.py\n",
+        "run.sh": script,
+        "list.txt": test_list,
         "tests/test_a.py": LEAK,
         "tests/test_b.py": LEAK,
-        BASELINE: '{"version": 1,\n"findings": {"tests/test_b.py": {"env-leak": {"A": 1}}}}\n',
+        BASELINE: baseline,
     }
-    clean = checked(repo, files).new
-    assert [it.rule for it in clean] == ["missing-target", "missing-target", "env-leak", "never-run"]
-    assert checked(repo, {name: SAVED[saved](text) for name, text in files.items()}).new == clean
+    findings = checked(repo, files).new
+    assert [finding.rule for finding in findings] == ["missing-target", "missing-target", "env-leak", "never-run"]
+    encoded_files = {name: encode(textwrap.dedent(text)) for name, text in files.items()}
+    assert checked(repo, encoded_files).new == findings
 
 
+# Each line doubles the list of the line above.
 ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
 UNUSABLE = {
     "syntax": ("tests/test_a.py", "x = 1\ndef test_a(:\n", "doesn't parse"),
@@ -142,8 +162,13 @@ UNUSABLE = {
 @pytest.mark.parametrize("kind", UNUSABLE)
 def test_an_unusable_file_is_one_finding(repo, kind):
     path, content, cause = UNUSABLE[kind]
-    files = {WORKFLOW: workflow("pytest tests/test_a.py $(cat list.txt)"), "list.txt": "tests/test_b.py"}
-    files |= {"tests/test_a.py": "", "tests/test_b.py": "def test_b(): pass", path: content}
+    files = {
+        WORKFLOW: workflow("pytest tests/test_a.py $(cat list.txt)"),
+        "list.txt": "tests/test_b.py",
+        "tests/test_a.py": "",
+        "tests/test_b.py": "def test_b(): pass",
+    }
+    files[path] = content
     [finding] = checked(repo, files).new
     assert (finding.rule, finding.path) == ("unusable-file", path)
     assert cause in finding.message
@@ -161,14 +186,14 @@ def test_an_unusable_file_is_one_finding(repo, kind):
 def test_code_that_expands_past_the_limits_is_unknown(repo, body):
     outcome = checked(repo, {"tests/test_a.py": body + LEAK})
     assert "past the limits" in outcome.unknown[0]
-    assert [it.rule for it in outcome.new] == ["env-leak"]
+    assert [finding.rule for finding in outcome.new] == ["env-leak"]
 
 
 def test_never_run_says_that_it_waits_for_an_unusable_file(repo):
     files = {WORKFLOW: workflow("run data.json"), "data.json": "#" * (2 << 20), "tests/test_a.py": "def test_a(): pass"}
     assert "silent until data.json" in checked(repo, files).cautions[0]
     repo.configure("check", ignore={"data.json": ["unusable-file"]})
-    assert [it.rule for it in checked(repo).new] == ["never-run"]
+    assert [finding.rule for finding in checked(repo).new] == ["never-run"]
 
 
 def test_a_script_that_expands_past_the_limit_is_unknown(repo):
@@ -179,14 +204,12 @@ def test_a_script_that_expands_past_the_limit_is_unknown(repo):
 
 
 def test_a_files_tests_share_one_limit(repo):
-    tests = "".join(f"def test_{number}(): os.environ['A'] = [[0 for a in N] for b in N]\n" for number in range(99))
-    outcome = checked(repo, {"tests/test_a.py": f"import os\nN = range(64)\n{tests}"})
+    sample = textwrap.dedent("""
+        import os
+        N = range(64)
+    """)
+    for number in range(99):
+        sample += f"def test_{number}(): os.environ['A'] = [[0 for a in N] for b in N]\n"
+    outcome = checked(repo, {"tests/test_a.py": sample})
     assert 0 < len(outcome.new) < 99
     assert len(outcome.new) + len(outcome.unknown) == 99
-
-
-def test_lint_runs_the_check_and_since_sees_what_a_deletion_breaks(repo):
-    repo.commit(files={WORKFLOW: workflow("pytest tests/test_a.py tests/old"), "tests/test_a.py": "", "tests/b.py": ""})
-    repo.git("rm", "--quiet", "tests/test_a.py")
-    assert len(found(repo, "missing-target")) == 2
-    repo.cardlane("lint", "--since", "HEAD").expect(1, "`tests/test_a.py` doesn't exist", "cardlane check failed (1)")

@@ -130,8 +130,18 @@ def test_an_exclusive_file_may_name_ports_and_the_lanes_ids(repo, ids, reported)
 
 def test_a_helper_of_an_exclusive_file_is_judged_by_its_callers(repo):
     repo.lane("alone", paths=["tests/e2e/test_a.py"], exclusive=["**/test_a.py"])
-    helper = "import socket\ndef listen(): socket.socket().bind(('', 8000))"
-    caller = "from tests.e2e.helper import listen\ndef test_it(): listen()"
+    helper = """
+        import socket
+
+        def listen():
+            socket.socket().bind(("", 8000))
+    """
+    caller = """
+        from tests.e2e.helper import listen
+
+        def test_it():
+            listen()
+    """
     assert subjects(repo, "fixed-port", {"tests/e2e/helper.py": helper, "tests/e2e/test_a.py": caller}) == []
     assert subjects(repo, "fixed-port", {"tests/e2e/test_b.py": caller}) == ["8000"]
 
@@ -209,11 +219,18 @@ def test_changes_to_the_environment(repo):
             def test_it(self):
                 pass
     """
-    files = {
-        "tests/e2e/conftest.py": 'import os\nos.environ["ON_PURPOSE"] = "1"\n',
-        "tests/e2e/settings.py": 'import os\nos.environ["IMPORTED"] = MODEL = "1"  # <- IMPORTED\n',
-    }
-    assert_marked(repo, "env-leak", files | {"tests/e2e/test_a.py": sample})
+    conftest = """
+        import os
+
+        os.environ["ON_PURPOSE"] = "1"
+    """
+    settings = """
+        import os
+
+        os.environ["IMPORTED"] = MODEL = "1"  # <- IMPORTED
+    """
+    files = {"tests/e2e/conftest.py": conftest, "tests/e2e/settings.py": settings, "tests/e2e/test_a.py": sample}
+    assert_marked(repo, "env-leak", files)
 
 
 def test_files_that_a_test_names(repo):

@@ -1,4 +1,4 @@
-"""Each bad example in docs/rules.md draws its rule alone, and each good one nothing."""
+"""Each bad example in docs/rules.md gets a finding of its own rule only, and each good example gets none."""
 
 import json
 import re
@@ -15,11 +15,13 @@ PROJECT = {"tests/test_basic.py": "def test_basic(): ...", "tests/prompt.txt": "
 
 
 def example(section, kind):
+    """Return the files of the `bad` or the `good` example in a section, by path."""
     return dict(re.findall(rf"# {kind}: (\S+)\n(.*?)```", SECTIONS[section], re.DOTALL))
 
 
 @pytest.fixture(autouse=True)
-def _project(repo):
+def _old_project(repo):
+    """A project whose commits are old, so that `stale-skip` can find a skip in them."""
     repo.lane("2cards")
     repo.env["GIT_COMMITTER_DATE"] = "2020-01-01T00:00:00Z"
     repo.commit(files=PROJECT)
@@ -35,11 +37,12 @@ def test_examples(repo, rule, kind):
     repo.commit(files=files)
     del repo.env["GIT_COMMITTER_DATE"]
     repo.commit()
-    assert [finding.rule for finding in checked(repo).new] == ([rule] if kind == "bad" else [])
+    expected = {"bad": [rule], "good": []}
+    assert [finding.rule for finding in checked(repo).new] == expected[kind]
 
 
-def test_the_comment_and_the_baseline_work_as_shown(repo):
+def test_the_comment_and_the_baseline_work_as_shown(repo, cardlane):
     baseline = re.findall(r"```json\n(.*?)```", PAGE, re.DOTALL)[0]
     assert len(checked(repo, example("Silencing", "good") | example("env-leak", "bad")).new) == 1
-    repo.cardlane("check", "--write-baseline").expect(0)
+    cardlane("check", "--write-baseline").expect(0)
     assert json.loads(repo.read(".cardlane-baseline.json")) == json.loads(baseline)

@@ -6,12 +6,30 @@ import pytest
 
 from support.checking import WORKFLOW, assert_marked, checked, found, subjects
 
-SKIPPED = 'import pytest\n\n@pytest.mark.skip(reason="fix me")\ndef test_a():\n    pass\n'
+SKIPPED = """\
+import pytest
+
+@pytest.mark.skip(reason="fix me")
+def test_a():
+    pass
+"""
+REFORMATTED = """
+
+import pytest
+
+@pytest.mark.skip(
+    reason='reworded',
+)
+def test_a():
+    pass
+"""
 
 
 def commit_on(repo, day, files=()):
-    moment = datetime.datetime(2020, 1, 1, 12) + datetime.timedelta(day)
-    repo.env |= dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), f"{moment.isoformat()}Z")
+    """Make a commit this many days after 2020-01-01."""
+    moment = datetime.datetime(2020, 1, 1, 12) + datetime.timedelta(days=day)
+    repo.env["GIT_AUTHOR_DATE"] = f"{moment.isoformat()}Z"
+    repo.env["GIT_COMMITTER_DATE"] = f"{moment.isoformat()}Z"
     repo.commit(files=files)
 
 
@@ -49,21 +67,26 @@ def test_which_skips_age(repo):
                 return
             pytest.skip("no cards")
     """
-    whole = "import pytest\npytestmark = [pytest.mark.skip]  # <- test_b.py\ndef test_b(): pass\n"
-    files = {"tests/test_a.py": sample, "tests/test_b.py": whole}
+    skipped_module = """
+        import pytest
+
+        pytestmark = [pytest.mark.skip]  # <- test_b.py
+        def test_b(): pass
+    """
+    files = {"tests/test_a.py": sample, "tests/test_b.py": skipped_module}
     commit_on(repo, 0, files)
     commit_on(repo, 30)
     assert_marked(repo, "stale-skip", files)
 
 
-def test_the_age_counts_to_heads_date_and_only_warns(repo):
+def test_the_age_counts_to_heads_date_and_only_warns(repo, cardlane):
     commit_on(repo, 0)
     commit_on(repo, 10, {"tests/test_a.py": SKIPPED})
     commit_on(repo, 24)
     assert found(repo, "stale-skip") == []
     commit_on(repo, 25)
-    repo.cardlane("check").expect(0, "tests/test_a.py:3: warning: stale-skip", "0 errors, 1 warning")
-    repo.cardlane("check", "--strict").expect(1)
+    cardlane("check").expect(0, "tests/test_a.py:3: warning: stale-skip", "0 errors, 1 warning")
+    cardlane("check", "--strict").expect(1)
     repo.configure("check", skip_days=15)
     assert found(repo, "stale-skip") == []
 
@@ -73,9 +96,10 @@ def test_the_age_counts_to_heads_date_and_only_warns(repo):
     ("path", "text"),
     [
         ("tests/moved/test_b.py", SKIPPED),
-        ("tests/test_a.py", "\n\n" + SKIPPED.replace('reason="fix me"', "\n    reason='reworded',\n")),
+        ("tests/test_a.py", REFORMATTED),
         ("tests/test_a.py", SKIPPED.replace("test_a", "test_renamed")),
     ],
+    ids=["moved", "reformatted", "renamed"],
 )
 def test_moving_reformatting_and_renaming_keep_the_age(repo, path, text, is_committed):
     commit_on(repo, 0, {"tests/test_a.py": SKIPPED})
@@ -84,14 +108,15 @@ def test_moving_reformatting_and_renaming_keep_the_age(repo, path, text, is_comm
     repo.write(path, text)
     if is_committed:
         commit_on(repo, 31)
-    assert [it.path for it in found(repo, "stale-skip")] == [path]
+    assert [finding.path for finding in found(repo, "stale-skip")] == [path]
 
 
 def test_a_new_or_interrupted_skip_is_young(repo):
     commit_on(repo, 0, {"tests/test_a.py": SKIPPED, "tests/test_b.py": SKIPPED})
     commit_on(repo, 20, {"tests/test_a.py": "def test_a(:"})
     commit_on(repo, 30, {"tests/test_a.py": SKIPPED})
-    assert [it.path for it in found(repo, "stale-skip", {"tests/test_copy.py": SKIPPED})] == ["tests/test_b.py"]
+    repo.write("tests/test_copy.py", SKIPPED)
+    assert [finding.path for finding in found(repo, "stale-skip")] == ["tests/test_b.py"]
 
 
 def test_a_lanes_skip_ages_too(repo):
@@ -99,15 +124,15 @@ def test_a_lanes_skip_ages_too(repo):
     commit_on(repo, 0, {"tests/test_a.py": "", "tests/test_b.py": ""})
     repo.lane("other", skip={"**/test_b.py": "fix me"})
     commit_on(repo, 30)
-    assert [(it.path, it.line) for it in found(repo, "stale-skip")] == [("pyproject.toml", 4)]
+    assert [(finding.path, finding.line) for finding in found(repo, "stale-skip")] == [("pyproject.toml", 4)]
 
 
-def test_a_shallow_clone_says_that_ages_are_unknown(repo, tmp_path):
+def test_a_shallow_clone_says_that_ages_are_unknown(repo, cardlane, tmp_path):
     assert "since git has no commit" in checked(repo, {"tests/test_a.py": SKIPPED}).unknown[0]
     commit_on(repo, 0)
     commit_on(repo, 30)
     repo.git("clone", "--quiet", "--depth=1", repo.root.as_uri(), tmp_path / "shallow")
-    repo.cardlane("check", "--strict", cwd=tmp_path / "shallow").expect(0, "This clone is shallow", "0 warnings")
+    cardlane("check", "--strict", cwd=tmp_path / "shallow").expect(0, "This clone is shallow", "0 warnings")
 
 
 def test_skips_that_cant_work(repo):
@@ -126,7 +151,7 @@ def test_skips_that_cant_work(repo):
         def test_misspelt(): pass
         @pytest.mark.skip(sys.platform == "win32", reason="x")  # <- doesn't take
         def test_condition(): pass
-        @pytest.mark.skipif("fix me later")  # <- a reason for its condition
+        @pytest.mark.skipif("fix me later")  # <- a reason in place of a condition
         def test_reason(): pass
         @pytest.mark.skipif(is_old, reason="x")  # <- Call the function
         def test_function(): pass
@@ -163,20 +188,29 @@ GUARDS = """
     unpinned = torch_version_is("1.0")
     assert not vllm_version_is("0.1.0")
 """
+VERSIONS_IN_A_MATRIX = """
+    jobs:
+      a:
+        strategy:
+          matrix:
+            vllm: [v0.16.0, v0.17.0, image-v0.15.0]
+"""
+VERSIONS_IN_THE_CONFIG = """
+    [tool.cardlane.check]
+    versions.vllm = ["0.16.0", "v0.17.0"]
+"""
 
 
 @pytest.mark.parametrize(
     "pins",
     [
-        {WORKFLOW: "jobs:\n  a:\n    strategy:\n      matrix:\n        vllm: [v0.16.0, v0.17.0, image-v0.15.0]"},
+        {WORKFLOW: VERSIONS_IN_A_MATRIX},
         {"Dockerfile": "ARG VLLM_TAG=v0.16.0", ".github/vllm-release-tag.commit": "v0.17.0"},
-        {
-            "pyproject.toml": '[tool.cardlane.check]\nversions.vllm = ["0.16.0", "v0.17.0"]',
-            "Dockerfile": "vllm==0.15.0",
-        },
+        {"pyproject.toml": VERSIONS_IN_THE_CONFIG, "Dockerfile": "vllm==0.15.0"},
     ],
+    ids=["matrix", "files", "config"],
 )
-def test_guards_are_held_against_the_projects_versions(repo, pins):
+def test_guards_are_compared_with_the_projects_versions(repo, pins):
     assert_marked(repo, "stale-guard", pins | {"product/model.py": GUARDS})
     assert "which versions of torch" in checked(repo).unknown[0]
 

@@ -1,4 +1,4 @@
-"""`too-many-cards`, over the forms in which tests say their size."""
+"""`too-many-cards`, for each way in which a test can give its size."""
 
 import pytest
 
@@ -162,8 +162,11 @@ def test_command_lines_and_servers(repo):
             with RemoteServer("m", half), RemoteServer("m", half):
                 pass
     """
-    built = 'def arguments(size):\n    return ["--tensor-parallel-size", f"{size}"]\n'
-    assert_marked(repo, RULE, {"tests/arguments.py": built, "tests/test_a.py": sample})
+    arguments = """
+        def arguments(size):
+            return ["--tensor-parallel-size", f"{size}"]
+    """
+    assert_marked(repo, RULE, {"tests/arguments.py": arguments, "tests/test_a.py": sample})
 
 
 def test_ranks_and_device_indexes(repo):
@@ -274,12 +277,12 @@ def test_values_are_worked_out(repo, expression):
         def test_it():
             LLM("m", tensor_parallel_size={expression})  # <- tp 4 = 4
     """
-    assert eval_size(repo.write("tests/test_a.py", sample)) == 4
+    assert size_by_python(repo.write("tests/test_a.py", sample)) == 4
     assert_marked(repo, RULE, {"tests/test_a.py": sample})
 
 
-def eval_size(file):
-    """What Python itself makes of the sample."""
+def size_by_python(file):
+    """Run the sample in real Python, and return the size that its test gives to `LLM`."""
     sizes = []
     names = {"LLM": lambda model, tensor_parallel_size: sizes.append(tensor_parallel_size), "__name__": __name__}
     exec(file.read_text().replace("from vllm import LLM", "") + "test_it()", names)
@@ -347,13 +350,23 @@ def test_yaml_that_a_test_loads_or_that_steers_a_lane(repo):
         def test_it():
             LLM("m", **yaml.safe_load((Path(__file__).parent / "sizes.yaml").read_text()))  # <- tp 4
     """
-    steering = "server_cmd: >\n  vllm serve m --tensor-parallel-size 16  # <- lane big has 2\n"
-    files = {"tests/sizes.yaml": "tensor_parallel_size: 4", "tests/big.yaml": steering, "tests/test_b.py": ""}
+    server = """
+        server_cmd: >
+          vllm serve m --tensor-parallel-size 16  # <- lane big has 2
+    """
+    files = {"tests/sizes.yaml": "tensor_parallel_size: 4", "tests/big.yaml": server, "tests/test_b.py": ""}
     assert_marked(repo, RULE, files | {"tests/test_a.py": sample})
 
 
 def test_declared_launchers(repo):
-    sample = "from rig import boot, fan_out\ndef test_a(): boot(rows=2, columns=2)\ndef test_b(): fan_out(print, 3)\n"
+    sample = """
+        from rig import boot, fan_out
+
+        def test_a():
+            boot(rows=2, columns=2)
+        def test_b():
+            fan_out(print, 3)
+    """
     assert found(repo, RULE, {"tests/test_a.py": sample}) == []
     repo.configure("check", launchers={"boot": ["rows", "columns"], "fan_out": 1})
     first, second = found(repo, RULE)
