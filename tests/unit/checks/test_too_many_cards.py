@@ -374,6 +374,23 @@ def test_declared_launchers(repo):
     assert "argument 1 3 = 3" in second.message
 
 
+def test_children_of_a_launcher_whose_argument_is_called_devices_add_up(repo):
+    repo.configure("check", launchers={"boot": ["devices"]})
+    sample = """
+        import multiprocessing
+        from rig import boot
+
+        def worker():
+            boot(devices=2)
+
+        def test_it():
+            for _ in range(2):
+                multiprocessing.Process(target=worker).start()
+    """
+    [finding] = found(repo, RULE, {"tests/test_a.py": sample})
+    assert f"2 ranks {TIMES} devices 2 = 4, lane 2cards has 2" in finding.message
+
+
 def test_the_harnesss_own_settings(repo):
     sample = """
         from cardlane.testing import engine_settings, vllm_server
