@@ -73,7 +73,7 @@ def test_the_floor_applies_to_a_whole_run_and_changed_lines_are_reported(repo, c
     cardlane("unit", "--since", "HEAD").expect(1, "src/library.py (50.0%): Missing lines 11", "below the floor")
 
 
-@pytest.mark.parametrize("selection", [["--deselect", "tests/test_library.py::test_children"], ["-k", "here"]])
+@pytest.mark.parametrize("selection", [["--deselect", "tests/test_library.py::test_children"], ["-xk", "here"]])
 def test_the_floor_does_not_apply_to_some_of_the_tests(repo, cardlane, selection):
     configure(repo, floor=100)
     cardlane("unit", "--", *selection).expect(0, "1 deselected", "floor doesn't apply")

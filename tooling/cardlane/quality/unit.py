@@ -12,6 +12,7 @@ from cardlane.config import Project
 from cardlane.errors import HostError, Status, UsageError
 from cardlane.git import Repository
 from cardlane.lanes import owned_by_lanes
+from cardlane.lanes.pytest_args import read_pytest_args
 from cardlane.node_id import NodeId
 from cardlane.paths import PACKAGE_FOLDER
 from cardlane.pythons.activation import activate
@@ -28,7 +29,6 @@ from cardlane.quality.tool_python import (
 from cardlane.quality.unit_coverage import Coverage, add_borrowed_coverage
 
 STATUS_BY_PYTEST_EXIT = {0: Status.PASSED, 4: Status.USAGE, 5: Status.NOTHING_RAN}
-SELECTING_OPTIONS = ("-k", "-m", "--deselect", "--ignore", "--lf", "--last-failed")
 
 
 def run_unit_tests(
@@ -70,7 +70,7 @@ def _require_configured_paths(project: Project) -> None:
 
 
 def _filters_tests(pytest_options: Sequence[str]) -> bool:
-    return any(word.startswith(SELECTING_OPTIONS) for word in pytest_options)
+    return any(argument.filters_tests for argument in read_pytest_args(pytest_options))
 
 
 def _prepare_python(project: Project, scratch: Path) -> tuple[Path, dict[str, str]]:
