@@ -154,9 +154,18 @@ def test_the_projects_python_gets_nothing_installed_and_comes_first_on_path(repo
             prefix = subprocess.check_output(["python", "-c", "import sys; print(sys.prefix)"], text=True)
             assert prefix.strip().endswith("/own")
     """
-    repo.write("tests/test_which.py", asks_for_python)
+    # A user may keep the cache inside the project, where coverage would count its own files.
+    asks_for_coverage = """
+        import os, pathlib, coverage
+
+        def test_it():
+            cache = pathlib.Path(os.environ["CARDLANE_CACHE_DIR"]).resolve()
+            assert not pathlib.Path(coverage.__file__).resolve().is_relative_to(cache)
+    """
+    repo.write("tests/test_python.py", asks_for_python)
+    repo.write("tests/test_coverage.py", asks_for_coverage)
     configure(repo, python="../own", floor=100, args=["-q"])
 
-    cardlane("unit").expect(0, "3 passed", "100%")
+    cardlane("unit").expect(0, "4 passed", "100%")
 
     assert sorted(site_packages.iterdir()) == packages_before

@@ -1,6 +1,7 @@
 """The coverage of the unit tests: the table, `coverage.xml`, the HTML pages, the floor and the changed lines."""
 
 import os
+import shutil
 import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -36,7 +37,9 @@ if hidden is not None:
 
 def add_borrowed_coverage(python: Path, folder: Path, env: Mapping[str, str]) -> dict[str, str]:
     """Put a coverage for the project's Python into a folder, and return `env` with that folder on `PYTHONPATH`."""
-    lend_coverage(python, folder)
+    lend_coverage(python, folder / "lent")
+    # A link isn't enough. If cardlane's cache is inside the project, coverage would follow the link and measure itself.
+    shutil.copytree(folder / "lent/coverage", folder / "coverage")
     (folder / "sitecustomize.py").write_text(_SITECUSTOMIZE)
     entries = [str(folder)]
     if env.get("PYTHONPATH"):
