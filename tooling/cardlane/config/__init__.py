@@ -1,4 +1,9 @@
-"""A project's `[tool.cardlane]` table. It needs nothing that nox lacks, so a noxfile loads with nox alone."""
+"""Read a project's `[tool.cardlane]` table into a `Project`, which nearly every other package takes as its input.
+
+`loading` finds the file, `sections` checks each section with the help of `table`, and `model` has the result's types.
+
+A noxfile and every hook load this package. So it must load fast, and import nothing that nox itself doesn't need.
+"""
 
 from cardlane.config.loading import load_project, parse_toml, read_text, read_toml
 from cardlane.config.model import (
