@@ -1,4 +1,4 @@
-"""Find test files as pytest would."""
+"""Find test files as pytest would, going by the project's pytest settings."""
 
 import codecs
 import configparser
@@ -10,114 +10,158 @@ from typing import Any
 from cardlane.config import Lane, read_toml
 from cardlane.errors import UsageError
 from cardlane.lanes.patterns import covers_file, fits_name_patterns, is_glob, literal_prefix
+from cardlane.node_id import NodeId
 
+# These are pytest's defaults for `python_files` and `norecursedirs`.
 DEFAULT_FILE_NAMES = ("test_*.py", "*_test.py")
 DEFAULT_PASSED_OVER = ("*.egg", ".*", "_darcs", "build", "CVS", "dist", "node_modules", "venv", "{arch}")
 
-# In pytest's order. The first four count even when they are empty.
+# pytest looks for its settings in these files, in this order. One of its own files counts even when it is empty.
 OWN_FILES = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini")
 SHARED_FILES = ("pyproject.toml", "tox.ini", "setup.cfg")
 
 
 class TestFiles:
+    """Finds the test files below a root. All paths are relative to that root."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
 
     def start_of(self, pattern: str) -> str:
-        """The file that the pattern names, or the folder from which its files are looked for."""
-        return literal_prefix(pattern) if is_glob(pattern) and not (self.root / pattern).exists() else pattern
+        """Return the file that the pattern names, or the folder in which the search for its files starts."""
+        if is_glob(pattern) and not (self.root / pattern).exists():
+            return literal_prefix(pattern)
+        return pattern
 
     def under(self, pattern: str) -> list[str] | None:
-        """The test files that a file, folder or glob names, or None where its folder or file doesn't exist."""
+        """List the test files that a file, folder or glob names. Return None if its file or folder doesn't exist."""
         start = self.root / self.start_of(pattern)
-        if not start.is_dir():
-            return [pattern] if (self.root / pattern).is_file() else None
-        files = (file.relative_to(self.root).as_posix() for file in self._walk(start))
-        return sorted(file for file in files if covers_file(pattern, file))
-
-    def _walk(self, start: Path) -> Iterator[Path]:
-        _, settings = pytest_settings(start)
-        file_names = _words(settings.get("python_files", DEFAULT_FILE_NAMES))
-        passed_over = _words(settings.get("norecursedirs", DEFAULT_PASSED_OVER))
-        seen = set()
-        for folder, subfolders, files in os.walk(start, followlinks=True, onerror=_reraise):
-            real = os.path.realpath(folder)
-            if real in seen or "pyvenv.cfg" in files:
-                subfolders.clear()
-                continue
-            seen.add(real)
-            here = Path(folder).as_posix()
-            subfolders[:] = sorted(name for name in subfolders if not fits_name_patterns(f"{here}/{name}", passed_over))
-            candidates = (f"{here}/{name}" for name in files if name.endswith(".py"))
-            yield from (Path(file) for file in candidates if fits_name_patterns(file, file_names))
+        if start.is_dir():
+            files = (file.relative_to(self.root).as_posix() for file in _walk_test_files(start))
+            return sorted(file for file in files if covers_file(pattern, file))
+        if (self.root / pattern).is_file():
+            return [pattern]
+        return None
 
 
-def holds_tests(path: Path) -> bool:
+def _walk_test_files(start: Path) -> Iterator[Path]:
+    _, settings = pytest_settings(start)
+    file_patterns = _get_list(settings, "python_files", DEFAULT_FILE_NAMES)
+    skipped_patterns = _get_list(settings, "norecursedirs", DEFAULT_PASSED_OVER)
+    # Links are followed, and a link may lead back to a folder above it.
+    visited = set()
+    for folder, subfolders, files in os.walk(start, followlinks=True, onerror=_reraise):
+        real_folder = os.path.realpath(folder)
+        is_virtualenv = "pyvenv.cfg" in files
+        if real_folder in visited or is_virtualenv:
+            subfolders.clear()
+            continue
+        visited.add(real_folder)
+        here = Path(folder).as_posix()
+        # `os.walk` enters only the folders that stay in this list.
+        subfolders[:] = sorted(
+            name for name in subfolders if not fits_name_patterns(f"{here}/{name}", skipped_patterns)
+        )
+        for name in files:
+            if name.endswith(".py") and fits_name_patterns(f"{here}/{name}", file_patterns):
+                yield Path(here, name)
+
+
+def _reraise(error: OSError) -> None:
+    """Stop the walk. The tests in a folder that can't be read would otherwise be dropped without a word."""
+    raise error
+
+
+def contains_tests(path: Path) -> bool:
+    """Return whether the path is a test file, or a folder with a test file in it."""
     if path.is_dir():
         return bool(TestFiles(path).under("."))
     _, settings = pytest_settings(path.parent)
-    return fits_name_patterns(path.as_posix(), _words(settings.get("python_files", DEFAULT_FILE_NAMES)))
+    return fits_name_patterns(path.as_posix(), _get_list(settings, "python_files", DEFAULT_FILE_NAMES))
 
 
 def import_folders(root: Path, lane: Lane) -> list[Path]:
-    """Those that lead the path of the lane's pytest, and that its children don't inherit."""
-    starts = dict.fromkeys(root / literal_prefix(entry.partition("::")[0]) for entry in lane.paths)
-    found = dict(map(pytest_settings, starts))
-    return [
-        *(base / entry for base, settings in found.items() for entry in _words(settings.get("pythonpath", ()))),
-        root,
-    ]
+    """List the folders that come first on `sys.path` of the lane's pytest. Its child processes don't inherit them."""
+    starts = dict.fromkeys(root / literal_prefix(NodeId.parse(entry).path) for entry in lane.paths)
+    settings_by_folder = dict(pytest_settings(start) for start in starts)
+    folders = []
+    for settings_folder, settings in settings_by_folder.items():
+        for entry in _get_list(settings, "pythonpath", ()):
+            folders.append(settings_folder / entry)
+    return [*folders, root]
 
 
 def require_settings_that_pytest_reads(starts: Iterable[Path], pytest_args: Sequence[str]) -> None:
-    """cardlane reads a TOML file with a BOM. pytest doesn't, and its own message names no cause."""
+    """Raise if pytest would meet a TOML file with a BOM.
+
+    cardlane can read such a file. pytest can't, and its own message names no cause.
+    """
     if any(word.startswith(("-c", "--config-file")) for word in pytest_args):
         return
     for start in set(starts):
-        for file, _ in _files_that_pytest_reads(start):
+        for file, _ in _search_settings(start):
             if file.suffix == ".toml" and file.read_bytes().startswith(codecs.BOM_UTF8):
                 raise UsageError(
                     f"{file} begins with a byte order mark (BOM), which pytest refuses.",
-                    "Save it as UTF-8 without a BOM.",
+                    "Save the file as UTF-8 without a BOM.",
                 )
 
 
 def pytest_settings(start: Path) -> tuple[Path, Mapping[str, Any]]:
-    """With the folder of their file."""
-    found = ((file.parent, section) for file, section in _files_that_pytest_reads(start) if section is not None)
-    return next(found, (start, {}))
+    """Find the settings that pytest uses in `start`. Return the folder of their file, and the settings."""
+    for file, section in _search_settings(start):
+        if section is not None:
+            return file.parent, section
+    return start, {}
 
 
-def _files_that_pytest_reads(start: Path) -> Iterator[tuple[Path, Mapping[str, Any] | None]]:
-    """Up to the first that holds its settings."""
+def _search_settings(start: Path) -> Iterator[tuple[Path, Mapping[str, Any] | None]]:
+    """Yield each file that pytest reads, with its settings or None. The search ends at the first file that has some."""
     for folder in (start, *start.parents):
-        for file in filter(Path.is_file, (folder / name for name in (*OWN_FILES, *SHARED_FILES))):
-            if (section := _section(file)) is not None or file.name in OWN_FILES:
+        for name in OWN_FILES + SHARED_FILES:
+            file = folder / name
+            if not file.is_file():
+                continue
+            section = _read_section(file)
+            if section is not None or name in OWN_FILES:
                 yield file, section or {}
                 return
             yield file, None
 
 
-def _reraise(error: OSError) -> None:
-    """A folder that can't be read would otherwise drop its tests in silence."""
-    raise error
-
-
-def _words(setting: str | Sequence[str]) -> Sequence[str]:
-    return setting.split() if isinstance(setting, str) else setting
-
-
-def _section(file: Path) -> Mapping[str, Any] | None:
+def _read_section(file: Path) -> Mapping[str, Any] | None:
     if file.suffix == ".toml":
-        document = read_toml(file)
-        section = (document.get("tool", {}) if file.name == "pyproject.toml" else document).get("pytest")
-        return section.get("ini_options", section) if isinstance(section, dict) else None
-    parser, name = (
-        configparser.ConfigParser(interpolation=None, strict=False),
-        "tool:pytest" if file.suffix == ".cfg" else "pytest",
-    )
+        return _read_toml_section(file)
+    if file.suffix == ".cfg":
+        return _read_ini_section(file, "tool:pytest")
+    return _read_ini_section(file, "pytest")
+
+
+def _read_toml_section(file: Path) -> Mapping[str, Any] | None:
+    document = read_toml(file)
+    if file.name == "pyproject.toml":
+        document = document.get("tool", {})
+    section = document.get("pytest")
+    if not isinstance(section, dict):
+        return None
+    settings: Mapping[str, Any] = section.get("ini_options", section)
+    return settings
+
+
+def _read_ini_section(file: Path, name: str) -> Mapping[str, Any] | None:
+    parser = configparser.ConfigParser(interpolation=None, strict=False)
     try:
         parser.read(file, encoding="utf-8-sig")
     except (configparser.Error, UnicodeDecodeError) as error:
         raise UsageError(f"{file} can't be read: {error}") from None
-    return parser[name] if parser.has_section(name) else None
+    if not parser.has_section(name):
+        return None
+    return parser[name]
+
+
+def _get_list(settings: Mapping[str, Any], key: str, default: Sequence[str]) -> Sequence[str]:
+    """Return a setting that is a list. An INI file has it as one string of words."""
+    value: str | Sequence[str] = settings.get(key, default)
+    if isinstance(value, str):
+        return value.split()
+    return value

@@ -1,4 +1,7 @@
-"""How long jobs take: `.test_durations` in pytest-split's format, where a key may also be a whole file."""
+"""Estimate how long jobs take, from `.test_durations` and from earlier runs.
+
+That file has pytest-split's format, except that a key may also be a whole file.
+"""
 
 import json
 import math
@@ -11,69 +14,101 @@ from pathlib import Path
 from cardlane.errors import UsageError
 from cardlane.lanes.jobs import Job
 from cardlane.lanes.patterns import covers_node
+from cardlane.node_id import NodeId
 
 FILE_NAME = ".test_durations"
-LARGEST_FILE_BYTES = 1 << 26
-LONGEST_SECONDS = 1e9
-# Where nothing at all is known. Starting vLLM alone takes about this long.
+MAX_FILE_BYTES = 1 << 26
+MAX_SECONDS = 1e9
+MIN_SECONDS = 0.001
+# The estimate where nothing at all is known. Starting vLLM alone takes about this long.
 GUESS_SECONDS = 60.0
-SHORTEST_SECONDS = 0.001
+
+_FORMAT_HINT = 'The file must map files or node ids to seconds, as in {"tests/test_a.py": 12.5}.'
 
 
 def read_durations(root: Path) -> dict[str, float]:
+    """Read the seconds by file or node id. A project without the file has none."""
     file = root / FILE_NAME
     if not file.exists():
         return {}
-    if file.stat().st_size > LARGEST_FILE_BYTES:
-        raise UsageError(f"{file} is larger than the limit of {LARGEST_FILE_BYTES >> 20} MiB.")
-    cure = 'It maps files or node ids to seconds, as in {"tests/test_a.py": 12.5}.'
+    if file.stat().st_size > MAX_FILE_BYTES:
+        raise UsageError(f"{file} is larger than the limit of {MAX_FILE_BYTES >> 20} MiB.")
+    content = file.read_bytes()
+    if not content.strip():
+        return {}
     try:
-        data = file.read_bytes()
         # Older releases of pytest-split wrote a list of pairs.
-        entries = dict(json.loads(data)) if data.strip() else {}
+        entries = dict(json.loads(content))
     except (ValueError, TypeError, RecursionError) as error:
-        raise UsageError(f"{file} can't be read: {error}.", cure) from None
+        raise UsageError(f"{file} can't be read: {error}.", _FORMAT_HINT) from None
+
+    durations = {}
     for key, seconds in entries.items():
-        if type(seconds) not in (int, float) or not 0 <= seconds <= LONGEST_SECONDS or not isinstance(key, str):
-            raise UsageError(f"{file}: {key!r:.200} has {seconds!r:.80}, which is no number of seconds.", cure)
-    return {_spelled(key): float(seconds) for key, seconds in entries.items()}
+        is_duration = type(seconds) in (int, float) and 0 <= seconds <= MAX_SECONDS
+        if not is_duration or not isinstance(key, str):
+            problem = f"{key!r:.200} has {seconds!r:.80}, which is not a number of seconds."
+            raise UsageError(f"{file}: {problem}", _FORMAT_HINT)
+        durations[_normalize_key(key)] = float(seconds)
+    return durations
+
+
+def _normalize_key(key: str) -> str:
+    node = NodeId.parse(key.strip())
+    path = posixpath.normpath(node.path.replace("\\", "/"))
+    return str(node.with_path(path))
 
 
 def estimates(jobs: Sequence[Job], durations: Mapping[str, float], measured: Mapping[str, float]) -> list[float]:
-    """`measured` goes by a job's key, and comes first. A job that neither knows is taken to be its lane's median."""
-    by_file: dict[str, dict[str, float]] = defaultdict(dict)
+    """Estimate the seconds of each job.
+
+    `measured` has seconds by job key, and wins over `durations`. A job that is in neither gets the median of its lane.
+    """
+    known = _look_up_seconds(jobs, durations, measured)
+    known_by_lane = defaultdict(list)
+    for job, seconds in zip(jobs, known, strict=True):
+        if seconds is not None:
+            known_by_lane[job.lane.name].append(seconds)
+    median_by_lane = {lane: statistics.median(values) for lane, values in known_by_lane.items()}
+    all_known = [seconds for seconds in known if seconds is not None]
+    overall_median = statistics.median(all_known or [GUESS_SECONDS])
+
+    estimated = []
+    for job, seconds in zip(jobs, known, strict=True):
+        if seconds is None:
+            median = median_by_lane.get(job.lane.name, overall_median)
+            seconds = min(median, job.lane.timeout)
+        estimated.append(max(MIN_SECONDS, seconds))
+    return estimated
+
+
+def _look_up_seconds(
+    jobs: Sequence[Job], durations: Mapping[str, float], measured: Mapping[str, float]
+) -> list[float | None]:
+    durations_by_file: dict[str, dict[str, float]] = defaultdict(dict)
     for key, seconds in durations.items():
-        by_file[key.partition("::")[0]][key] = seconds
-    known = [measured.get(job.key, _recorded(job, by_file[job.file])) for job in jobs]
-    by_lane = defaultdict(list)
-    for job, estimate in zip(jobs, known, strict=True):
-        if estimate is not None:
-            by_lane[job.lane.name].append(estimate)
-    overall = statistics.median([seconds for listed in by_lane.values() for seconds in listed] or [GUESS_SECONDS])
-    medians = {lane: statistics.median(listed) for lane, listed in by_lane.items()}
-    return [
-        max(
-            SHORTEST_SECONDS,
-            min(medians.get(job.lane.name, overall), job.lane.timeout) if estimate is None else estimate,
-        )
-        for job, estimate in zip(jobs, known, strict=True)
-    ]
+        durations_by_file[NodeId.parse(key).path][key] = seconds
+    known: list[float | None] = []
+    for job in jobs:
+        if job.key in measured:
+            known.append(measured[job.key])
+        else:
+            known.append(_add_up_durations(job, durations_by_file[job.file]))
+    return known
 
 
-def _recorded(job: Job, entries: Mapping[str, float]) -> float | None:
-    tests = [
-        seconds
-        for key, seconds in entries.items()
-        if key != job.file
-        and any(covers_node(node, key) for node in job.only or (job.file,))
-        and not any(covers_node(node, key) for node in (*job.without, *job.skips, *job.needs_card))
-    ]
-    # A file's own figure holds its start-up too, which the tests' figures lack.
-    if not tests or (job.file in entries and not job.only):
-        return entries.get(job.file)
-    return math.fsum(tests)
+def _add_up_durations(job: Job, durations: Mapping[str, float]) -> float | None:
+    """Return the job's seconds according to the entries for its file, or None if they say nothing about the job."""
+    # The entry for a whole file includes the start-up, which the entries for its tests lack.
+    if job.file in durations and not job.only:
+        return durations[job.file]
+    test_seconds = [seconds for test, seconds in durations.items() if test != job.file and _runs_test(job, test)]
+    if test_seconds:
+        return math.fsum(test_seconds)
+    return durations.get(job.file)
 
 
-def _spelled(key: str) -> str:
-    file, mark, node = key.strip().partition("::")
-    return posixpath.normpath(file.replace("\\", "/")) + mark + node
+def _runs_test(job: Job, test: str) -> bool:
+    if not any(covers_node(target, test) for target in job.targets):
+        return False
+    left_out = (*job.without, *job.skips, *job.needs_card)
+    return not any(covers_node(node, test) for node in left_out)

@@ -1,161 +1,159 @@
-"""One job for each suite and each test file of a lane."""
+"""Choose the lanes of a run, and make one job for each of their suites and test files."""
 
 import dataclasses
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from cardlane.config import SUITE_CARDS, Lane, Project
 from cardlane.errors import UsageError, suggestion
-from cardlane.lanes.discovery import TestFiles
-from cardlane.lanes.patterns import covers_file, covers_node, literal_prefix
+from cardlane.lanes.claims import Claims
+from cardlane.lanes.patterns import covers_file, covers_node
+from cardlane.node_id import NodeId
 
 
 @dataclass(frozen=True)
 class Job:
-    """One pytest process. Its file counts from the root or, for a suite, from the folder that holds cardlane."""
+    """The tests of one pytest process."""
 
     lane: Lane
+    # It is relative to the root. For a suite, it is relative to the folder that contains cardlane.
     file: str
     is_suite: bool = False
-    # The lane's folder that holds the file. pytest starts there, so that its own rules for leaving files out hold.
+    # The lane's folder that contains the file. pytest starts there, so that its own rules for leaving files out apply.
     folder: str | None = None
-    only: tuple[str, ...] = ()  # Node ids; none means the whole file.
-    without: tuple[str, ...] = ()  # Node ids that another lane names more exactly.
-    skips: Mapping[str, str] = field(default_factory=dict)  # Reasons by node id, which may be the file's own.
-    keep: tuple[str, ...] = ()  # The only tests to run again. Unlike those of `only`, they may be gone.
-    needs_card: Mapping[str, str] = field(default_factory=dict)  # As `skips`, and only on the virtual backend.
+    # The node ids to run. If there are none, the whole file runs.
+    only: tuple[str, ...] = ()
+    # The node ids to leave out, because another lane names them more exactly or the user deselected them.
+    without: tuple[str, ...] = ()
+    # The reasons to skip, by node id. The file's own path stands for all of its tests.
+    skips: Mapping[str, str] = field(default_factory=dict)
+    # The only tests to run again. Unlike those of `only`, they may be gone.
+    keep: tuple[str, ...] = ()
+    # It has the same form as `skips`, and is set only on the virtual backend.
+    needs_card: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def key(self) -> str:
-        """The same in every run that takes the same tests in the same lane."""
-        return "\n".join((self.lane.name, self.file, *self.only, *(f"-{node}" for node in self.without)))
+        """A text that is the same in every run that takes the same tests in the same lane. The history stores it."""
+        left_out = [f"-{node}" for node in self.without]
+        return "\n".join([self.lane.name, self.file, *self.only, *left_out])
 
     @property
     def exclusive(self) -> bool:
-        return any(covers_file(pattern.partition("::")[0], self.file) for pattern in self.lane.exclusive)
+        """Whether the config asks that the job runs alone on the host."""
+        return any(_names_file(entry, self.file) for entry in self.lane.exclusive)
 
     @property
     def skip_reason(self) -> str | None:
-        """Set where the whole file is skipped, so that it needs no card."""
+        """The reason, if the whole file is skipped. Such a job needs no card."""
         return self.skips.get(self.file)
 
     @property
     def all_needs_card(self) -> dict[str, str]:
-        """The reasons by file or node id where every test of the job needs a card, else nothing."""
+        """The reasons by file or node id, if every test of the job needs a card. Otherwise it is empty."""
         if self.skip_reason is not None:
             return {}
         reasons = {}
-        for wanted in self.only or (self.file,):
-            covering = [reason for node, reason in self.needs_card.items() if covers_node(node, wanted)]
+        for target in self.targets:
+            covering = [reason for node, reason in self.needs_card.items() if covers_node(node, target)]
             if not covering:
                 return {}
-            reasons[wanted] = covering[0]
+            reasons[target] = covering[0]
         return reasons
 
     @property
     def starts_process(self) -> bool:
+        """Whether the job has anything to run."""
         return self.skip_reason is None and not self.all_needs_card
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        """The node ids that the job runs, or else its file."""
+        return self.only or (self.file,)
 
 
 def choose_lanes(project: Project, names: Sequence[str], suites: Sequence[str]) -> list[Lane]:
-    """The named lanes, else the default ones. Suites run alone: in the named lanes, else on their own cards."""
+    """Return the named lanes, or else the default ones. If suites are named, the lanes run only those suites."""
     for name in names:
         if name not in project.lanes:
             raise UsageError(f"{project.config_file} has no lane {name!r}.", suggestion(name, project.lanes))
     for suite in suites:
         if suite not in SUITE_CARDS:
             raise UsageError(f"There is no suite {suite!r}.", suggestion(suite, SUITE_CARDS))
-    named, suites = [project.lanes[name] for name in dict.fromkeys(names)], tuple(dict.fromkeys(suites))
-    if suites:
-        alone = [Lane(suite, SUITE_CARDS[suite], suites=(suite,)) for suite in suites]
-        return [_with_only(lane, suites) for lane in named] or alone
-    if lanes := named or [lane for lane in project.lanes.values() if lane.default]:
-        return lanes
-    if project.lanes:
+
+    named_lanes = [project.lanes[name] for name in dict.fromkeys(names)]
+    unique_suites = tuple(dict.fromkeys(suites))
+    if named_lanes and unique_suites:
+        return [_replace_tests_with_suites(lane, unique_suites) for lane in named_lanes]
+    if unique_suites:
+        return [Lane(suite, SUITE_CARDS[suite], suites=(suite,)) for suite in unique_suites]
+    if named_lanes:
+        return named_lanes
+    return _choose_default_lanes(project)
+
+
+def _choose_default_lanes(project: Project) -> list[Lane]:
+    if not project.lanes:
+        raise UsageError(
+            f"{project.config_file} defines no lane.",
+            "Add a [tool.cardlane.lanes.NAME] table with `cards` and `paths`, or run a shipped suite with --suite.",
+        )
+    lanes = [lane for lane in project.lanes.values() if lane.default]
+    if not lanes:
         raise UsageError("No lane runs by default.", f"Name one of: {', '.join(project.lanes)}.")
-    raise UsageError(
-        f"{project.config_file} defines no lane.",
-        "Add a [tool.cardlane.lanes.NAME] table with `cards` and `paths`, or run a shipped suite with --suite.",
-    )
+    return lanes
 
 
-def jobs_of(project: Project, lanes: Sequence[Lane]) -> list[Job]:
-    # Lanes that don't run still own their files, or a 4-card test would land in the 2-card lane above it.
-    claims = _Claims(project, must_exist={lane.name for lane in lanes if lane.paths})
-    jobs = []
-    for lane in lanes:
-        jobs += [Job(lane, f"cardlane/suites/test_{suite}.py", is_suite=True) for suite in lane.suites]
-        jobs += claims.jobs(lane) if lane.paths else ()
-    return [dataclasses.replace(job, skips=_reasons_for(job, job.lane.skip)) for job in jobs]
-
-
-def set_aside_what_needs_a_card(jobs: Sequence[Job]) -> list[Job]:
-    """Give each job its lane's `needs-card` entries. Only the virtual backend asks for this."""
-    return [dataclasses.replace(job, needs_card=_reasons_for(job, job.lane.needs_card)) for job in jobs]
-
-
-def unmatched_entries(lanes: Sequence[Lane], jobs: Sequence[Job]) -> Iterator[str]:
-    """A warning for each `skip`, `needs-card` and `exclusive` entry that names no file of its lane."""
-    for lane in lanes:
-        files = [job.file for job in jobs if job.lane == lane]
-        for key, entries in (("skip", lane.skip), ("needs-card", lane.needs_card), ("exclusive", lane.exclusive)):
-            for entry in entries if lane.paths else ():
-                if not any(covers_file(entry.partition("::")[0], file) for file in files):
-                    yield f"Warning: lane {lane.name}'s {key} entry {entry!r} names none of its files."
-
-
-def _with_only(lane: Lane, suites: tuple[str, ...]) -> Lane:
+def _replace_tests_with_suites(lane: Lane, suites: tuple[str, ...]) -> Lane:
     for suite in suites:
         if SUITE_CARDS[suite] > lane.cards:
             raise UsageError(f"Suite {suite} needs {SUITE_CARDS[suite]} cards, and lane {lane.name} has {lane.cards}.")
     return dataclasses.replace(lane, suites=suites, paths=())
 
 
-def _reasons_for(job: Job, reason_by_pattern: Mapping[str, str]) -> dict[str, str]:
-    """Pick the entries that name the job's file, and spell each as a node id of that file."""
+def jobs_of(project: Project, lanes: Sequence[Lane]) -> list[Job]:
+    """Make the jobs of these lanes: for each lane its suites, and then its files."""
+    # Lanes that don't run still own their files. Otherwise a 4-card test would land in a 2-card lane above it.
+    claims = Claims(project, must_exist={lane.name for lane in lanes if lane.paths})
+    jobs = []
+    for lane in lanes:
+        for suite in lane.suites:
+            jobs.append(Job(lane, f"cardlane/suites/test_{suite}.py", is_suite=True))
+        # A lane that was chosen for its suites has no paths, though the project's lane of that name may have some.
+        if lane.paths:
+            for claim in claims.list_won_by(lane):
+                jobs.append(Job(lane, claim.file, folder=claim.folder, only=claim.only, without=claim.without))
+    return [dataclasses.replace(job, skips=_pick_reasons(job.lane.skip, job.file)) for job in jobs]
+
+
+def set_aside_what_needs_a_card(jobs: Sequence[Job]) -> list[Job]:
+    """Give each job its lane's `needs-card` entries. Only the virtual backend asks for this."""
+    return [dataclasses.replace(job, needs_card=_pick_reasons(job.lane.needs_card, job.file)) for job in jobs]
+
+
+def _pick_reasons(reason_by_entry: Mapping[str, str], file: str) -> dict[str, str]:
+    """Pick the entries that name the file, and spell each as a node id of that file."""
     reasons = {}
-    for pattern, reason in reason_by_pattern.items():
-        path, mark, node = pattern.partition("::")
-        if covers_file(path, job.file):
-            reasons[job.file + mark + node] = reason
+    for entry, reason in reason_by_entry.items():
+        node = NodeId.parse(entry)
+        if covers_file(node.path, file):
+            reasons[str(node.with_path(file))] = reason
     return reasons
 
 
-class _Claims:
-    """Which lanes name each file and node id, and how exactly."""
-
-    def __init__(self, project: Project, must_exist: set[str]) -> None:
-        self.ranks: dict[str, dict[str, tuple[int, int]]] = defaultdict(dict)
-        self.nodes: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-        self.files: dict[str, dict[str, str | None]] = defaultdict(dict)
-        test_files = TestFiles(project.root)
-        for lane in project.lanes.values():
-            for entry in lane.paths:
-                path, mark, node = entry.partition("::")
-                files = test_files.under(path)
-                if files is None and lane.name in must_exist:
-                    key = f"tool.cardlane.lanes.{lane.name}.paths"
-                    raise UsageError(f"{project.config_file}: {key} names {path!r}, which doesn't exist.")
-                # The entry that names fewer files is the more specific; between equals, the deeper one.
-                rank = (-len(files or ()), len(literal_prefix(path).split("/")) - (path == "."))
-                for file in files or ():
-                    if file == path or file not in self.files[lane.name]:
-                        self.files[lane.name][file] = None if file == path else test_files.start_of(path)
-                    if mark:
-                        self.nodes[file][lane.name].append(f"{file}::{node}")
-                    else:
-                        self.ranks[file][lane.name] = max(rank, self.ranks[file].get(lane.name, rank))
-
-    def jobs(self, lane: Lane) -> Iterator[Job]:
-        for file, folder in self.files[lane.name].items():
-            ranks, ours = self.ranks[file], self.nodes[file][lane.name]
-            theirs = [node for nodes in self.nodes[file].values() for node in nodes if node not in ours]
-            if lane.name in ranks and ranks[lane.name] == max(ranks.values()):
-                yield Job(lane, file, folder=folder, without=_not_holding(theirs, ours))
-            elif ours:
-                yield Job(lane, file, only=tuple(dict.fromkeys(ours)), without=_not_holding(theirs, ours))
+def unmatched_entries(lanes: Sequence[Lane], jobs: Sequence[Job]) -> Iterator[str]:
+    """Yield a warning for each `skip`, `needs-card` and `exclusive` entry that names no file of its lane."""
+    for lane in lanes:
+        if not lane.paths:
+            continue
+        files = [job.file for job in jobs if job.lane == lane]
+        entries_by_key = {"skip": lane.skip, "needs-card": lane.needs_card, "exclusive": lane.exclusive}
+        for key, entries in entries_by_key.items():
+            for entry in entries:
+                if not any(_names_file(entry, file) for file in files):
+                    yield f"Warning: lane {lane.name}'s {key} entry {entry!r} names none of its files."
 
 
-def _not_holding(theirs: Sequence[str], ours: Sequence[str]) -> tuple[str, ...]:
-    return tuple(node for node in dict.fromkeys(theirs) if not any(covers_node(node, own) for own in ours))
+def _names_file(entry: str, file: str) -> bool:
+    """Return whether a folder, glob or node id names the file or a test in it."""
+    return covers_file(NodeId.parse(entry).path, file)

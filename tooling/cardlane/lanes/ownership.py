@@ -1,20 +1,34 @@
-"""What lanes own, so that unit tests can leave it out."""
+"""List the tests that belong to lanes, so that the unit tests can leave them out."""
 
 from pathlib import PurePosixPath
 
 from cardlane.config import Project
 from cardlane.lanes.discovery import TestFiles
+from cardlane.node_id import NodeId
 
 
 def owned_by_lanes(project: Project) -> tuple[list[str], list[str]]:
-    """Paths and node ids. Where lanes own all of a folder's tests it is named whole: its conftest may need a card."""
-    test_files, nodes = TestFiles(project.root), []
+    """Return the paths and the node ids that the lanes own.
+
+    If lanes own all the tests in a folder, the folder is listed in place of its files: its conftest may need a card.
+    """
+    test_files = TestFiles(project.root)
     files: set[str] = set()
-    for entry in (entry for lane in project.lanes.values() for entry in lane.paths):
-        if "::" in entry:
-            nodes.append(entry)
-        else:
-            files.update(test_files.under(entry) or ())
-    folders = {str(folder) for file in files for folder in PurePosixPath(file).parents} - {"."}
-    whole = files | {folder for folder in folders if files.issuperset(test_files.under(folder) or ())}
-    return sorted(path for path in whole if str(PurePosixPath(path).parent) not in whole), nodes
+    node_ids = []
+    for lane in project.lanes.values():
+        for entry in lane.paths:
+            if NodeId.parse(entry).name is None:
+                files.update(test_files.under(entry) or ())
+            else:
+                node_ids.append(entry)
+
+    owned = files | _find_owned_folders(files, test_files)
+    outermost = [path for path in owned if str(PurePosixPath(path).parent) not in owned]
+    return sorted(outermost), node_ids
+
+
+def _find_owned_folders(owned_files: set[str], test_files: TestFiles) -> set[str]:
+    """Find the folders below the root that have no other test files than these."""
+    folders = {str(folder) for file in owned_files for folder in PurePosixPath(file).parents}
+    folders.discard(".")
+    return {folder for folder in folders if owned_files.issuperset(test_files.under(folder) or ())}

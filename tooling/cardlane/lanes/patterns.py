@@ -1,47 +1,64 @@
-"""Matching of the folders, globs and node ids that a lane names."""
+"""Match the folders, globs and node ids that a lane names. All paths here have forward slashes."""
 
 import fnmatch
-import itertools
 import re
 from collections.abc import Iterable
 
+_WILDCARD = re.compile(r"[*?\[]")
+
 
 def is_glob(pattern: str) -> bool:
-    return re.search(r"[*?\[]", pattern) is not None
+    """Return whether the pattern has a wildcard."""
+    return _WILDCARD.search(pattern) is not None
 
 
 def literal_prefix(pattern: str) -> str:
-    return "/".join(itertools.takewhile(lambda part: not is_glob(part), pattern.split("/"))) or "."
+    """Return the parts of the path before the first one with a wildcard, or `.` if there are none."""
+    parts = []
+    for part in pattern.split("/"):
+        if is_glob(part):
+            break
+        parts.append(part)
+    return "/".join(parts) or "."
 
 
 def covers_file(pattern: str, file: str) -> bool:
-    """Whether the pattern names the file or a folder above it. `**` stands for any number of folders."""
+    """Return whether the pattern names the file or a folder above it. `**` stands for any number of folders."""
     if pattern == ".":
         return True
     parts = file.split("/")
-    reached = {0}
-    for wanted in pattern.split("/"):
-        if wanted == "**":
-            reached = set(range(min(reached), len(parts) + 1))
+    # Each position is a number of the file's parts that the pattern so far can match.
+    positions = {0}
+    for pattern_part in pattern.split("/"):
+        if pattern_part == "**":
+            positions = set(range(min(positions), len(parts) + 1))
         else:
-            reached = {at + 1 for at in reached if at < len(parts) and _matches(parts[at], wanted)}
-        if not reached:
+            positions = {
+                index + 1 for index in positions if index < len(parts) and _matches(parts[index], pattern_part)
+            }
+        if not positions:
             return False
     return True
 
 
+def _matches(name: str, pattern: str) -> bool:
+    # A name may contain brackets, which fnmatch would take for a wildcard.
+    return name == pattern or fnmatch.fnmatchcase(name, pattern)
+
+
 def covers_node(outer: str, inner: str) -> bool:
-    """Whether one node id holds another. `test_a` holds `test_a[1]`, but not `test_ab`."""
+    """Return whether one node id contains another. `test_a` contains `test_a[1]`, but not `test_ab`."""
     return inner == outer or inner.startswith((f"{outer}::", f"{outer}["))
 
 
 def fits_name_patterns(path: str, patterns: Iterable[str]) -> bool:
-    """As in pytest, a pattern with a slash is held against the path's end, and any other against its name."""
+    """Match as pytest does: a pattern with a slash against the end of the path, and any other against its last part."""
     name = path.rpartition("/")[2]
-    return any(
-        fnmatch.fnmatchcase(f"/{path}", f"*/{it}") if "/" in it else fnmatch.fnmatchcase(name, it) for it in patterns
-    )
-
-
-def _matches(name: str, wanted: str) -> bool:
-    return name == wanted or fnmatch.fnmatchcase(name, wanted)
+    for pattern in patterns:
+        if "/" in pattern:
+            is_match = fnmatch.fnmatchcase(f"/{path}", f"*/{pattern}")
+        else:
+            is_match = fnmatch.fnmatchcase(name, pattern)
+        if is_match:
+            return True
+    return False

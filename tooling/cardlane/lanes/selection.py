@@ -1,122 +1,149 @@
-"""Paths and node ids among pytest's arguments choose jobs. Passed on, they would run once more in every job."""
+"""Narrow the jobs to the paths and node ids among pytest's arguments.
+
+Those words must not reach pytest: every job would then run the tests that they name.
+"""
 
 import dataclasses
 import os
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 from cardlane.errors import UsageError
-from cardlane.lanes.discovery import holds_tests
+from cardlane.lanes.discovery import contains_tests
 from cardlane.lanes.jobs import Job
 from cardlane.lanes.patterns import covers_file, covers_node, is_glob
+from cardlane.lanes.pytest_args import EXCLUDING_OPTIONS, PATH_OPTIONS, TEXT_OPTIONS, Argument, read_pytest_args
+from cardlane.node_id import NodeId
 
-# pytest's and its common plugins' options whose value could be mistaken for a test's path.
-PATH_OPTIONS = {
-    "-c",
-    "--config-file",
-    "--basetemp",
-    "--confcutdir",
-    "--rootdir",
-    "--junitxml",
-    "--junit-xml",
-    "--log-file",
-}
-OTHER_VALUE_OPTIONS = {"-k", "-m", "-p", "-o", "-W", "-r", "--override-ini", "--cov", "--cov-config", "--ignore-glob"}
-LEAVING_OUT_OPTIONS = {"--ignore", "--deselect"}
-_ENDS_IN_FILTER = re.compile(r"-[xvsql]+[km]")
-_FILTER = re.compile(r"-[xvsql]*[km]|--ignore-glob|--lf$|--last-failed$")
+OTHER_VALUE_OPTIONS = TEXT_OPTIONS
 
 
 @dataclasses.dataclass(frozen=True)
 class Selection:
+    """The paths and node ids that the user chose or left out, relative to the root."""
+
     wanted: tuple[str, ...] = ()
     unwanted: tuple[str, ...] = ()
-    # Whether pytest will leave out tests at the user's word.
+    # Whether the user has pytest leave out some tests, as with `-k`.
     filters_tests: bool = False
 
 
 def split_pytest_args(words: Sequence[str], root: Path) -> tuple[Selection, list[str]]:
-    """The selection, counted from the root, and the words for each pytest. Paths count from the current folder."""
-    wanted, unwanted, rest = [], [], []
-    pending = list(words)
-    while pending:
-        word = pending.pop(0)
-        option, equals, value = word.partition("=")
-        if option in PATH_OPTIONS | LEAVING_OUT_OPTIONS and (equals or pending):
-            value = value if equals else pending.pop(0)
-            if option in LEAVING_OUT_OPTIONS:
-                unwanted.append(_from_root(value, root))
-            else:
-                rest += [option, os.path.abspath(value)]
-        elif (word in OTHER_VALUE_OPTIONS or _ENDS_IN_FILTER.fullmatch(word)) and pending:
-            rest += [word, pending.pop(0)]
-        elif _is_test_path(word, follows_option=bool(rest) and rest[-1].startswith("--") and "=" not in rest[-1]):
-            wanted.append(_from_root(word, root))
+    """Split the words into the selection and the words for each job's pytest.
+
+    The user's paths are relative to the current folder. pytest starts in another folder, so it gets absolute ones.
+    """
+    wanted = []
+    unwanted = []
+    pytest_words: list[str] = []
+    arguments = list(read_pytest_args(words))
+    for argument in arguments:
+        if argument.value is None:
+            pytest_words += argument.words
+        elif argument.option in EXCLUDING_OPTIONS:
+            unwanted.append(_make_relative(argument.value, root))
+        elif argument.option in PATH_OPTIONS:
+            pytest_words += [argument.option, os.path.abspath(argument.value)]
+        elif _names_tests(argument):
+            wanted.append(_make_relative(argument.value, root))
         else:
-            rest.append(word)
-    filters_tests = bool(unwanted) or any(_FILTER.match(word) for word in rest)
-    return Selection(tuple(wanted), tuple(unwanted), filters_tests), rest
+            pytest_words += argument.words
+    filters_tests = any(argument.filters_tests for argument in arguments)
+    return Selection(tuple(wanted), tuple(unwanted), filters_tests), pytest_words
+
+
+def _names_tests(argument: Argument) -> bool:
+    if argument.option is not None:
+        return False
+    node = NodeId.parse(argument.words[0])
+    if not node.path:
+        return False
+    if argument.may_belong_to_option:
+        # It may be the value of an option that a conftest adds, so it has to look like a test.
+        if not os.path.exists(node.path):
+            return False
+        return node.name is not None or contains_tests(Path(node.path).absolute())
+    if node.path.endswith(".py") and not os.path.exists(node.path):
+        raise UsageError(f"{node.path} doesn't exist. Paths are relative to the current folder, {os.getcwd()}.")
+    return node.path.endswith(".py") or os.path.isdir(node.path)
+
+
+def _make_relative(word: str, root: Path) -> str:
+    node = NodeId.parse(word)
+    path = Path(os.path.relpath(node.path or ".", root))
+    return str(node.with_path(path.as_posix()))
 
 
 def narrow(jobs: Sequence[Job], selection: Selection) -> list[Job]:
-    for entry in unclaimed(selection.wanted, jobs):
-        raise UsageError(f"{entry} is in none of the lanes that this run takes.", "Name the lane that holds it.")
-    parts = [_part_of(job, entries) for job, entries in _near(jobs, selection.wanted)] if selection.wanted else jobs
-    return [
-        dataclasses.replace(job, without=job.without + tuple(e for e in selection.unwanted if covers_node(job.file, e)))
-        for job in parts
-        if job and not any(_covers_job(entry, job) for entry in selection.unwanted)
-    ]
+    """Keep only the selected part of each job. An entry that is wanted, but is in no job, is an error."""
+    if selection.wanted:
+        jobs = _keep_wanted(jobs, selection.wanted)
+    narrowed = []
+    for job in jobs:
+        if any(_covers_job(entry, job) for entry in selection.unwanted):
+            continue
+        unwanted_nodes = tuple(entry for entry in selection.unwanted if covers_node(job.file, entry))
+        narrowed.append(dataclasses.replace(job, without=job.without + unwanted_nodes))
+    return narrowed
+
+
+def _keep_wanted(jobs: Sequence[Job], wanted: Sequence[str]) -> list[Job]:
+    missing = unclaimed(wanted, jobs)
+    if missing:
+        raise UsageError(f"{missing[0]} is in none of the lanes of this run.", "Name the lane that contains it.")
+    parts = [_select_part(job, entries) for job, entries in _pair_with_candidates(jobs, wanted)]
+    return [part for part in parts if part is not None]
 
 
 def unclaimed(entries: Sequence[str], jobs: Sequence[Job]) -> list[str]:
-    """The entries that name nothing of any job."""
-    claimed = {entry for job, near in _near(jobs, entries) for entry in near if _part_of(job, [entry])}
+    """List the entries that name no test of any job."""
+    claimed = set()
+    for job, candidates in _pair_with_candidates(jobs, entries):
+        for entry in candidates:
+            if _select_part(job, [entry]) is not None:
+                claimed.add(entry)
     return [entry for entry in entries if entry not in claimed]
 
 
-def _near(jobs: Sequence[Job], entries: Sequence[str]) -> Iterator[tuple[Job, list[str]]]:
-    """Each job with the entries that may name it, so that a long list isn't held against every job."""
-    by_path = defaultdict(list)
+def _pair_with_candidates(jobs: Sequence[Job], entries: Sequence[str]) -> Iterator[tuple[Job, list[str]]]:
+    """Yield each job with the entries that may name it, so that a long list isn't compared with every job."""
+    entries_by_path = defaultdict(list)
     for entry in entries:
-        path = entry.partition("::")[0]
-        by_path["." if is_glob(path) else path].append(entry)
+        path = NodeId.parse(entry).path
+        if is_glob(path):
+            # A glob may name any job, and the root is above every job.
+            path = "."
+        entries_by_path[path].append(entry)
     for job in jobs:
-        paths = (job.file, *map(str, PurePosixPath(job.file).parents))
-        yield job, [entry for path in paths for entry in by_path.get(path, ())]
+        candidates = list(entries_by_path.get(job.file, ()))
+        for folder in PurePosixPath(job.file).parents:
+            candidates += entries_by_path.get(str(folder), ())
+        yield job, candidates
 
 
 def _covers_job(entry: str, job: Job) -> bool:
-    return not job.is_suite and "::" not in entry and covers_file(entry, job.file)
+    """Return whether the entry names the job's whole file."""
+    if job.is_suite or NodeId.parse(entry).name is not None:
+        return False
+    return covers_file(entry, job.file)
 
 
-def _part_of(job: Job, wanted: Sequence[str]) -> Job | None:
+def _select_part(job: Job, wanted: Sequence[str]) -> Job | None:
+    """Return a job with only those of its tests that are wanted, or None if there are none."""
     if any(_covers_job(entry, job) for entry in wanted):
         return job
-    shared = [
-        max(entry, own, key=len)
-        for entry in wanted
-        for own in job.only or (job.file,)
-        if covers_node(own, entry) or covers_node(entry, own)
-    ]
-    only = tuple(node for node in dict.fromkeys(shared) if not any(covers_node(gone, node) for gone in job.without))
-    return dataclasses.replace(job, only=only) if only else None
-
-
-def _is_test_path(word: str, follows_option: bool) -> bool:
-    path = word.partition("::")[0]
-    if word.startswith("-") or not path:
-        return False
-    if follows_option:
-        # It may be the value of an option that a conftest adds, so it has to look like a test.
-        return os.path.exists(path) and (word != path or holds_tests(Path(path).absolute()))
-    if path.endswith(".py") and not os.path.exists(path):
-        raise UsageError(f"{path} doesn't exist. Paths count from the current folder, {os.getcwd()}.")
-    return os.path.isdir(path) or path.endswith(".py")
-
-
-def _from_root(word: str, root: Path) -> str:
-    path, mark, node = word.partition("::")
-    return Path(os.path.relpath(path or ".", root)).as_posix() + mark + node
+    common = []
+    for entry in wanted:
+        for target in job.targets:
+            if covers_node(target, entry):
+                common.append(entry)
+            elif covers_node(entry, target):
+                common.append(target)
+    only = []
+    for node in dict.fromkeys(common):
+        if not any(covers_node(left_out, node) for left_out in job.without):
+            only.append(node)
+    if not only:
+        return None
+    return dataclasses.replace(job, only=tuple(only))

@@ -1,4 +1,4 @@
-"""Cut a run's jobs into shards of about equal card-seconds, the same way on every host."""
+"""Split the jobs of a run into shards of about equal card-seconds, in the same way on every host."""
 
 import hashlib
 import heapq
@@ -8,19 +8,39 @@ from collections.abc import Mapping, Sequence
 from cardlane.lanes.durations import estimates
 from cardlane.lanes.jobs import Job
 
+FIRST_SHARD = 1
+DIGEST_LENGTH = 16
+
 
 def cut(jobs: Sequence[Job], durations: Mapping[str, float], count: int) -> tuple[list[int], str]:
-    """Each job's shard, counted from 1, and a digest that tells this split from any other."""
-    weights = [seconds * job.lane.cards for job, seconds in zip(jobs, estimates(jobs, durations, {}), strict=True)]
-    loads = [(0.0, shard) for shard in range(1, count + 1)]
-    shards, first_of_lane = [0] * len(jobs), dict[str, int]()
-    for at in sorted(range(len(jobs)), key=lambda at: (not jobs[at].starts_process, -weights[at], jobs[at].key)):
-        if jobs[at].starts_process:
-            load, shards[at] = loads[0]
-            heapq.heapreplace(loads, (load + weights[at], shards[at]))
-            first_of_lane.setdefault(jobs[at].lane.name, shards[at])
+    """Return each job's shard, counted from 1, and a digest that tells this split from any other."""
+    # The history differs from host to host, so it must not count here.
+    seconds = estimates(jobs, durations, {})
+    weights = [job_seconds * job.lane.cards for job, job_seconds in zip(jobs, seconds, strict=True)]
+    heaviest_first = sorted(range(len(jobs)), key=lambda index: (-weights[index], jobs[index].key))
+
+    # Each job goes to the shard with the least load so far.
+    loads = [(0.0, shard) for shard in range(FIRST_SHARD, FIRST_SHARD + count)]
+    shard_by_job = {}
+    first_shard_by_lane: dict[str, int] = {}
+    for index in heaviest_first:
+        if jobs[index].starts_process:
+            load, shard = heapq.heappop(loads)
+            heapq.heappush(loads, (load + weights[index], shard))
+            shard_by_job[index] = shard
+            first_shard_by_lane.setdefault(jobs[index].lane.name, shard)
+
+    # A job that starts no process joins a job of its lane. Alone in a shard, it would make a lane that ran no test.
+    shards = []
+    for index, job in enumerate(jobs):
+        if job.starts_process:
+            shards.append(shard_by_job[index])
         else:
-            # In a shard of its own it would make a lane that ran no test.
-            shards[at] = first_of_lane.get(jobs[at].lane.name, 1)
-    listing = sorted(zip((job.key for job in jobs), shards, strict=True))
-    return shards, hashlib.sha256(json.dumps([count, listing]).encode()).hexdigest()[:16]
+            shards.append(first_shard_by_lane.get(job.lane.name, FIRST_SHARD))
+    return shards, _digest_split(jobs, shards, count)
+
+
+def _digest_split(jobs: Sequence[Job], shards: Sequence[int], count: int) -> str:
+    keys = [job.key for job in jobs]
+    listing = sorted(zip(keys, shards, strict=True))
+    return hashlib.sha256(json.dumps([count, listing]).encode()).hexdigest()[:DIGEST_LENGTH]
