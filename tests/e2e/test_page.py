@@ -9,26 +9,36 @@ from selenium.webdriver.support.select import Select
 
 MARKUP = "<img src=x onerror=document.title='broken'></pre></script>"
 OFFLINE = ("--disable-background-networking", "--disable-component-update", "--host-resolver-rules=MAP * ~NOTFOUND")
+FAILING_TEST = f"""
+    import pytest
+
+    @pytest.mark.parametrize("x", [{MARKUP!r}])
+    def test_bad(x):
+        print("said", x)
+        assert not x
+"""
+COUNT_LOADED_FILES = "return document.images.length + performance.getEntriesByType('resource').length"
 
 
 @pytest.fixture
 def browser(tmp_path):
-    program, driver = shutil.which("chromium"), shutil.which("chromedriver")
+    program = shutil.which("chromium")
+    driver = shutil.which("chromedriver")
     if not program or not driver:
         pytest.skip("chromium and chromedriver are not on PATH")
     options = webdriver.ChromeOptions()
     options.binary_location = program
-    as_root = ["--no-sandbox"] * (os.geteuid() == 0)
-    for flag in ("--headless", "--window-size=1200,900", f"--user-data-dir={tmp_path}/profile", *OFFLINE, *as_root):
+    for flag in ("--headless", "--window-size=1200,900", f"--user-data-dir={tmp_path}/profile", *OFFLINE):
         options.add_argument(flag)
+    if os.geteuid() == 0:
+        options.add_argument("--no-sandbox")
     with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chrome:
         yield chrome
 
 
 def test_the_timeline_the_filters_and_a_failures_log(space, browser):
     space.host()
-    bad = f"import pytest\n@pytest.mark.parametrize('x', [{MARKUP!r}])\ndef test_bad(x): print('said', x); assert not x"
-    space.write("two/test_a.py", bad)
+    space.write("two/test_a.py", FAILING_TEST)
     space.write("one/test_<b>.py", "def test_good(): pass")
     space.lane("two", paths=["two"])
     space.lane("one", cards=1, paths=["one"])
@@ -39,9 +49,7 @@ def test_the_timeline_the_filters_and_a_failures_log(space, browser):
         return [element for element in browser.find_elements("css selector", selector) if element.is_displayed()]
 
     assert browser.title == "cardlane: FAILED (ascend)"
-    assert (
-        browser.execute_script("return document.images.length + performance.getEntriesByType('resource').length") == 0
-    )
+    assert browser.execute_script(COUNT_LOADED_FILES) == 0
     assert len(visible(".track:not(.axis)")) == 4
     upper, lower = (bar.rect for bar in visible(".bar.failed"))
     assert (upper["x"], upper["width"]) == (lower["x"], lower["width"])

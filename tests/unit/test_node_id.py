@@ -1,3 +1,5 @@
+"""The type for pytest's node ids."""
+
 import pytest
 
 from cardlane.node_id import NodeId

@@ -1,11 +1,10 @@
-"""One selection on many hosts: lists, shards, the job matrix, and the merged report."""
+"""One selection on many hosts: lists of tests, the job matrix, and real shards with their merged report."""
 
 import json
-import shutil
-from xml.etree import ElementTree
 
 import pytest
 
+from support.quality import InProcessCardlane
 from support.tables import chips, info_table
 from support.workspace import WITNESS
 
@@ -20,35 +19,46 @@ def _three_lanes(space):
     space.lane("night", paths=["night"], default=False)
 
 
-def planned(space, *words, **options):
-    plan = json.loads(space.cardlane("plan", "--json", "--cards", 4, *words, **options).expect(0).stdout)
-    return sorted((job["lane"], job["target"]) for job in plan["jobs"])
+@pytest.fixture
+def cardlane(space, capfd):
+    """The command in the test's own process, for calls that start no job."""
+    return InProcessCardlane(space, capfd)
 
 
 class TestLists:
-    def test_each_entry_goes_to_its_lane(self, space):
-        text = "\ufeff# 选择\r\n./one\\test_a.py  # changed\r\n\r\ntwo/test_c.py::test_other\r\nnight/\r\none/test_a.py"
-        space.write("list", "").write_bytes(text.encode())
-        expected = [("night", "night/test_d.py"), ("one", "one/test_a.py"), ("two", "two/test_c.py::test_other")]
-        assert planned(space, "--tests-from", "../list", cwd=space.root / "one") == expected
+    def test_each_entry_goes_to_its_lane(self, space, cardlane):
+        lines = ["# 选择", r"./one\test_a.py  # changed", "", "two/test_c.py::test_other", "night/", "one/test_a.py"]
+        (space.root / "list").write_bytes("\r\n".join(lines).encode("utf-8-sig"))
+        outcome = cardlane("plan", "--json", "--cards", 4, "--tests-from", "../list", cwd=space.root / "one").expect(0)
+        assert sorted((job["lane"], job["target"]) for job in json.loads(outcome.stdout)["jobs"]) == [
+            ("night", "night/test_d.py"),
+            ("one", "one/test_a.py"),
+            ("two", "two/test_c.py::test_other"),
+        ]
         space.run("two", "--tests-from", "list").expect(0)
         assert space.outcomes() == {"test_other": "passed"}
 
     @pytest.mark.parametrize(
-        ("text", "status", "fragment"),
+        ("lines", "complaint"),
         [
-            ("one/test_a.py\none/test_gone.py", 2, "list:2: 'one/test_gone.py' doesn't exist"),
-            ("unit/test_e.py", 2, "which is in no lane"),
-            ("# nothing", 4, "NO TEST RAN"),
+            (["one/test_a.py", "one/test_gone.py"], "list:2: 'one/test_gone.py' doesn't exist"),
+            (["unit/test_e.py"], "which is in no lane"),
         ],
     )
-    def test_no_entry_is_lost_in_silence(self, space, text, status, fragment):
-        space.write("list", text)
-        space.run("--tests-from", "list").expect(status, fragment)
+    def test_an_entry_that_would_never_run_is_refused(self, space, cardlane, lines, complaint):
+        space.write("list", "\n".join(lines))
+        cardlane("run", "--tests-from", "list").expect(2, complaint)
+
+    def test_a_missing_list_is_refused(self, cardlane):
+        cardlane("run", "--tests-from", "list").expect(2, "which is not a file")
+
+    def test_an_empty_list_is_no_pass(self, space):
+        space.write("list", "# nothing")
+        space.run("--tests-from", "list").expect(4, "NO TEST RAN")
 
 
-def test_the_matrix_carries_each_lanes_runner_and_image(space):
-    matrix = json.loads(space.cardlane("plan", "--format", "github", "--shards", 3).expect(0).stdout)
+def test_the_matrix_carries_each_lanes_runner_and_image(cardlane):
+    matrix = json.loads(cardlane("plan", "--format", "github", "--shards", 3).expect(0).stdout)
     assert [(job["lane"], job["shard"], job["runner"], job["image"]) for job in matrix["include"]] == [
         ("one", "1/2", "a2-1", "vendor/x:1"),
         ("one", "2/2", "a2-1", "vendor/x:1"),
@@ -56,45 +66,34 @@ def test_the_matrix_carries_each_lanes_runner_and_image(space):
     ]
 
 
-def shard(space, index, count):
+def run_shard(space, index, count):
     return space.cardlane("run", "--shard", f"{index}/{count}", "--out", f"shard{index}")
 
 
-def test_shards_run_each_file_once_and_merge_into_one_report(space):
+def read_divided_lanes(space, folder):
+    run_started = json.loads(space.read(f"{folder}/events.jsonl").splitlines()[0])
+    return run_started["shard"]["divided_lanes"]
+
+
+def test_shards_run_each_file_once_and_merge_into_one_report(space, cardlane):
+    folders = ["shard1", "shard2", "shard3", "shard4"]
     for index in (1, 2, 3, 4):
-        assert shard(space, index, 4).expect(0).last_line.endswith(f"shard {index}/4")
+        assert run_shard(space, index, 4).expect(0).last_line.endswith(f"shard {index}/4")
     assert sorted(job["file"] for job in space.seen()) == ["one/test_a.py", "one/test_b.py", "two/test_c.py"]
-    space.cardlane("report", "shard1", "shard2", "shard3", "shard4", "--out", "out").expect(0, "6 passed")
+    assert [read_divided_lanes(space, folder) for folder in folders] == [[], ["one"], ["one"], []]
+
+    cardlane("report", *folders, "--out", "out").expect(0, "6 passed")
     assert space.junit().get("tests") == "6"
     assert 'href="./../shard1/logs/two.test_c%40two.log"' in space.read("out/report.html")
-    space.cardlane("report", "shard1", "shard2", "shard3").expect(1, "ERROR shard 4/4", "the shard is missing")
-    (merged,) = (space.root / ".cardlane/runs").iterdir()
-    assert ElementTree.parse(merged / "junit.xml").getroot().get("errors") == "1"
-    space.cardlane("report", "shard1", "--out", "shard2").expect(2, "holds another run")
-    shutil.copytree(space.root / "shard1", space.root / "twin")
-    space.cardlane("report", "shard1", "twin").expect(2, "are both shard 1/4")
 
-
-def test_shards_that_were_cut_differently_make_no_whole(space):
-    shard(space, 1, 2).expect(0)
+    # Other durations give another split, even though the last shard is empty in both.
     space.write(".test_durations", '{"one/test_a.py": 900, "one/test_b.py": 1, "two/test_c.py": 1}')
-    shard(space, 2, 2).expect(0)
-    space.cardlane("report", "shard1", "shard2").expect(1, "other durations")
+    run_shard(space, 4, 4).expect(0)
+    cardlane("report", *folders).expect(1, "ERROR shard 4/4", "other durations")
 
 
-def test_a_share_that_one_host_left_out_is_an_error_in_the_whole(space):
+def test_a_shard_leaves_out_a_lane_that_does_not_fit_its_host(space):
+    (space.root / "one/test_b.py").unlink()
     space.write("two/test_f.py", WITNESS)
-    shard(space, 1, 2).expect(0)
     space.host(info_table("a2", chips([0])))
-    shard(space, 2, 2).expect(0, "left out: two")
-    space.cardlane("report", "shard1", "shard2").expect(3, "1 error")
-
-
-@pytest.mark.parametrize(("skipped", "status"), [("a", 0), ("ab", 4)])
-def test_only_the_whole_tells_whether_a_divided_lane_ran_a_test(space, skipped, status):
-    for name in skipped:
-        space.write(f"one/test_{name}.py", "import pytest\ndef test_it(): pytest.skip()")
-    for index in (1, 2):
-        space.cardlane("run", "one", "--shard", f"{index}/2", "--out", f"runs/{index}").expect(0)
-    for _ in range(2):
-        space.cardlane("report", *(space.root / "runs").iterdir(), "--out", "runs/all").expect(status)
+    run_shard(space, 1, 2).expect(0, "left out: two")

@@ -1,3 +1,5 @@
+"""Reading and checking `[tool.cardlane]`."""
+
 import pytest
 
 from cardlane.config import AscendSettings, Lane, VirtualSettings, load_project
@@ -63,9 +65,24 @@ def test_every_key(load):
     assert project.virtual == VirtualSettings(("numba", "pytest<9,>=8"), True, ("tools/recipes",), False)
 
 
-def test_one_ceiling_holds_for_every_family(load):
-    ceilings = load("[tool.cardlane.ascend]\nidle-memory-mb = 9000").ascend.idle_memory_mb
-    assert ceilings["a3"] == ceilings["unknown"] == 9000
+def test_the_keys_for_static_checks(load):
+    check = load("""
+        [tool.cardlane.check]
+        lists = "./ci/nightly.yaml"
+        launchers = { start = ["nodes", 2], run = 1 }
+        versions = { vllm = ["v0.23.0", "0.24.0rc1"] }
+        ignore = { "tests/multi/" = "Fixed-Port" }
+    """).check
+    assert check.skip_days == 14
+    assert check.lists == ("ci/nightly.yaml",)
+    assert check.launchers == {"start": ("nodes", 2), "run": (1,)}
+    assert check.versions == {"vllm": ("0.23.0", "0.24.0rc1")}
+    assert check.ignore == {"tests/multi": ("fixed-port",)}
+
+
+def test_one_memory_limit_applies_to_every_chip(load):
+    limits = load("[tool.cardlane.ascend]\nidle-memory-mb = 9000").ascend.idle_memory_mb
+    assert limits["a3"] == limits["unknown"] == 9000
 
 
 @pytest.mark.parametrize(
@@ -115,6 +132,10 @@ def test_a_config_as_people_write_it(load, text):
         ("[tool.cardlane.typecheck]\npython-versions = [3.10]", "a list of strings"),
         ('[tool.cardlane.typecheck]\npython-versions = "py310"', "not a version such as"),
         ("[tool.cardlane.unit]\nfloor = 120", "a percentage"),
+        ('[tool.cardlane.check]\nlaunchers = { "a.b" = 1 }', "not the name of a function or class"),
+        ("[tool.cardlane.check]\nlaunchers = { a = [-1] }", "by position from 0, not [-1]"),
+        ('[tool.cardlane.check]\nversions = { vllm = ">=1" }', "must list exact versions"),
+        ("[tool.cardlane.check]\nskip-days = 0", "a whole number from 1 to 3650"),
         (LANE + "cards = 3", "not valid TOML"),
         (LANE.encode("utf-16"), "not UTF-8"),
         pytest.param("x = " + "[" * 5000 + "]" * 5000, "", id="deep"),
