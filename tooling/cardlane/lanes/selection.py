@@ -13,10 +13,8 @@ from cardlane.errors import UsageError
 from cardlane.lanes.discovery import contains_tests
 from cardlane.lanes.jobs import Job
 from cardlane.lanes.patterns import covers_file, covers_node, is_glob
-from cardlane.lanes.pytest_args import EXCLUDING_OPTIONS, PATH_OPTIONS, TEXT_OPTIONS, Argument, read_pytest_args
+from cardlane.lanes.pytest_args import EXCLUDING_OPTIONS, PATH_OPTIONS, Argument, read_pytest_args
 from cardlane.node_id import NodeId
-
-OTHER_VALUE_OPTIONS = TEXT_OPTIONS
 
 
 @dataclasses.dataclass(frozen=True)
