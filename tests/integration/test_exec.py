@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -43,7 +42,7 @@ def test_it_needs_no_config_cleans_up_and_returns_the_status(space, ending, stat
         (["--cards", 4, "--wait", 0, "--", "true"], 3, "card 0: in use by pid 7"),
         (["--cards", 4, "--", "no-such-program"], 2, "no program 'no-such-program'"),
         (["--cards", 1], 2, "needs a command"),
-        (["--cards", 1, "--image=--privileged", "--", "true"], 2, "no image's name"),
+        (["--cards", 1, "--image=--privileged", "--", "true"], 2, "not the name of an image"),
         (["--cards", 1, "--image", "x", "--engine", "nerdctl2", "--", "true"], 3, "needs nerdctl2 on PATH"),
     ],
 )
@@ -165,7 +164,7 @@ def test_a_container_gets_the_driver_files_that_exist_and_the_310s_sparse_nodes(
         (tmp_path / name).touch()
     cards = [Card(at, 32768 * at, 0, "310P3", "310p", "OK", 0, 1) for at in range(3)]
     container = Container("x", sys.executable, [], Path("/project"), system=tmp_path)
-    words = container.command(["true"], SimpleNamespace(cards=cards[1:]), Host(cards, cards), {"CARDLANE_LEASE": "/in"})
+    words = container.build_run_command(["true"], cards[1:], Host(cards, cards), {"CARDLANE_LEASE": "/in"})
     assert values(words, "--device") == ["/dev/davinci2", "/dev/davinci10", "/dev/davinci_manager"]
     assert values(words, "--volume") == [
         "/etc/ascend_install.info:/etc/ascend_install.info:ro",

@@ -130,7 +130,7 @@ class TestHardwareFaults:
         space.write("tests/test_a.py", FAULTY.format(condition="True"))
         space.write("tests/test_b.py", FAULTY.format(condition="True").replace("   print(", f"   {wait}"))
         space.lane()
-        read_until(process := space.start("run", "--out", "out"), "once more elsewhere")
+        read_until(process := space.start("run", "--out", "out"), "once more on other cards")
         space.write("go", "")
         finish(process).expect(1, "FAILED tests/test_a.py::test_card", "2 passed, 2 failed")
         assert "ECC ERROR" in space.read("out/logs/tests.test_a@main.log")

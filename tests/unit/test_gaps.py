@@ -7,7 +7,7 @@ import pytest
 from cardlane.config import Lane, load_project
 from cardlane.lanes import Job
 from cardlane.results.diagnosis import diagnose_gap
-from cardlane.results.gaps import cure_for
+from cardlane.results.gaps import describe_cure
 
 NO_OP = "npu::npu_x with mode=3 has no stand-in on the virtual device"
 OFFLINE = "Cannot reach https://hub/api/models/a/b: offline mode is enabled. To disable it, please unset the variable."
@@ -79,7 +79,7 @@ def test_following_the_cure_lists_the_test_and_keeps_the_others(tmp_path, listed
     project = load_project(tmp_path)
     lane = project.lanes["a.b"]
     test = 'tests/test_a.py::test_b[Qwen/x-"q"-\\u4e24-两]'
-    advice, line = cure_for(project, Job(lane, "tests/test_a.py"), test, "op('x') is \"new\"").split("\n")
+    advice, line = describe_cure(project, Job(lane, "tests/test_a.py"), test, "op('x') is \"new\"").split("\n")
     header = advice[advice.index("[") : advice.rindex("]") + 1]
     if "replace" in advice:
         config = config.replace(listed, "")
@@ -94,4 +94,4 @@ def test_a_lane_that_is_not_in_the_config_has_no_cure(tmp_path):
             cards = 1
         """)
     )
-    assert cure_for(load_project(tmp_path), Job(Lane("lora", 1), "test_lora.py"), "test_lora.py", "why") == ""
+    assert describe_cure(load_project(tmp_path), Job(Lane("lora", 1), "test_lora.py"), "test_lora.py", "why") == ""

@@ -13,7 +13,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 FORMAT_VERSION = 1
-EVENTS_FILE, JUNIT_FILE, HTML_FILE = "events.jsonl", "junit.xml", "report.html"
+EVENTS_FILE = "events.jsonl"
+JUNIT_FILE = "junit.xml"
+HTML_FILE = "report.html"
 LONGEST_LINE_BYTES = 1 << 26
 
 Outcome = Literal["passed", "failed", "error", "skipped", "xfailed", "needs-card"]
@@ -26,12 +28,14 @@ FRESH_STARTS = ("exclusive", "hardware", "lost")
 
 @dataclass(frozen=True, kw_only=True)
 class Event:
+    """Something that happened in a run. Its class name gives the kind under which it is stored."""
+
     time: float = field(default_factory=time.time)
 
 
 @dataclass(frozen=True)
 class Fleeting(Event):
-    """Of use only to someone who is watching."""
+    """An event that isn't stored, because it is of use only to someone who is watching."""
 
 
 Emit = Callable[[Event], None]
@@ -39,6 +43,8 @@ Emit = Callable[[Event], None]
 
 @dataclass(frozen=True)
 class PlannedJob:
+    """What is known of a job before it starts."""
+
     lane: str
     target: str
     cards: int
@@ -58,18 +64,18 @@ class PlannedJob:
 
 @dataclass(frozen=True)
 class Shard:
-    """Shards with one `split` were cut from the same jobs in the same way."""
+    """One part of a run. Shards with the same `split` were cut from the same jobs in the same way."""
 
     index: int
     count: int
     split: str
-    # The lanes of which other shards hold files too.
+    # The lanes of which other shards have files too.
     divided_lanes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class RunStarted(Event):
-    """Later events name a job by its index in `jobs`."""
+    """The first event of a run. Later events name a job by its index in `jobs`."""
 
     backend: str
     lanes: tuple[str, ...]
@@ -81,12 +87,14 @@ class RunStarted(Event):
 
 @dataclass(frozen=True)
 class Notice(Event):
+    """A message for the user."""
+
     text: str
 
 
 @dataclass(frozen=True)
 class LaneLeftOut(Event):
-    """A default lane that doesn't fit this host."""
+    """A default lane doesn't fit this host."""
 
     lane: str
     reason: str
@@ -94,7 +102,7 @@ class LaneLeftOut(Event):
 
 @dataclass(frozen=True)
 class LaneBlocked(Event):
-    """A lane that should have run, and that the host can't run."""
+    """A lane should have run, and the host can't run it."""
 
     lane: str
     reason: str
@@ -102,7 +110,7 @@ class LaneBlocked(Event):
 
 @dataclass(frozen=True)
 class JobBlocked(Event):
-    """A job that the host can no longer run."""
+    """The host can no longer run a job."""
 
     job: int
     reason: str
@@ -110,7 +118,7 @@ class JobBlocked(Event):
 
 @dataclass(frozen=True)
 class CardsSeen(Event):
-    """The cards that the run may use. `host` is set where it has several."""
+    """The run may use these cards. `host` is set only if the run has several hosts."""
 
     cards: tuple[int, ...]
     host: str = ""
@@ -118,6 +126,8 @@ class CardsSeen(Event):
 
 @dataclass(frozen=True)
 class CardsSetAside(Event):
+    """The run no longer uses these cards."""
+
     cards: tuple[int, ...]
     reason: str
     host: str = ""
@@ -125,6 +135,8 @@ class CardsSetAside(Event):
 
 @dataclass(frozen=True)
 class CardsReturned(Event):
+    """The run uses cards again that it had set aside."""
+
     cards: tuple[int, ...]
     reason: str
     host: str = ""
@@ -132,11 +144,15 @@ class CardsReturned(Event):
 
 @dataclass(frozen=True)
 class Forecast(Fleeting):
+    """The run has a new estimate of the time until its end."""
+
     seconds_left: float
 
 
 @dataclass(frozen=True)
 class JobStarted(Event):
+    """One try of a job begins."""
+
     job: int
     cards: tuple[int, ...]
     chip: str
@@ -168,10 +184,14 @@ class Fault:
     in_teardown: bool = False
     # What to put into the config, where the virtual device lacks what the test needs.
     cure: str = ""
+    # The job has shown the same hardware fault on other cards before, so the fault is the test's.
+    seen_on_other_cards: bool = False
 
 
 @dataclass(frozen=True)
 class VersionsSeen(Event):
+    """A job has these versions of vLLM, torch and their plugins."""
+
     job: int
     versions: Mapping[str, str]
 
@@ -187,18 +207,24 @@ class Substituted(Event):
 
 @dataclass(frozen=True)
 class TestsCollected(Event):
+    """pytest has found the tests that this try is going to run."""
+
     job: int
     tests: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class TestStarted(Event):
+    """pytest begins to set a test up."""
+
     job: int
     test: str
 
 
 @dataclass(frozen=True)
 class TestFinished(Event):
+    """A test has been torn down, or a file could not be collected. Only a failure or an error has a `fault`."""
+
     job: int
     test: str
     outcome: Outcome
@@ -211,7 +237,7 @@ class TestFinished(Event):
 
 @dataclass(frozen=True)
 class JobFinished(Event):
-    """The end of one try. Unless it simply finished, `problem` says what became of it."""
+    """One try of a job has ended. Unless it simply finished, `problem` says what became of it."""
 
     job: int
     ending: Ending
@@ -221,10 +247,16 @@ class JobFinished(Event):
     fault: Fault | None = None
     stacks: str = ""
     leftovers: tuple[str, ...] = ()
+    # pytest ended before its session was over, and neither a timeout nor the runner ended it.
+    crashed: bool = False
+    # What the guard on the lease kept a process of the job from doing.
+    outside_lease: str = ""
 
 
 @dataclass(frozen=True)
 class JobRequeued(Event):
+    """A job gets another try."""
+
     job: int
     reason: Requeue
     text: str
@@ -232,7 +264,10 @@ class JobRequeued(Event):
 
 @dataclass(frozen=True)
 class RunFinished(Event):
-    """`error` is set where the host stopped the run, `signal` where a signal did, and `stopped` where failures did."""
+    """The last event of a run.
+
+    `error` is set if the host stopped the run, `signal` if a signal did, and `stopped` if failures did.
+    """
 
     error: str | None = None
     signal: int | None = None
@@ -240,6 +275,7 @@ class RunFinished(Event):
 
 
 def _name(kind: type[Event]) -> str:
+    """Turn a class name such as `JobStarted` into the stored kind, `job-started`."""
     return re.sub(r"(?<=.)(?=[A-Z])", "-", kind.__name__).lower()
 
 
@@ -247,16 +283,20 @@ _KINDS = {_name(kind): kind for kind in (*Event.__subclasses__(), *Fleeting.__su
 
 
 def to_line(event: Event) -> str:
+    """Write an event as one line of JSON."""
     return json.dumps({"event": _name(type(event)), **dataclasses.asdict(event)}) + "\n"
 
 
 def from_line(line: bytes) -> Event | None:
-    """None for a kind of event that a later release added. A line that is no event raises ValueError."""
+    """Read an event, or return None for a kind that a later release added. Any other line raises ValueError."""
     import cattrs
 
     try:
         fields = json.loads(line)
-        return cattrs.structure(fields, kind) if (kind := _KINDS.get(fields["event"])) else None
+        kind = _KINDS.get(fields["event"])
+        if kind is None:
+            return None
+        return cattrs.structure(fields, kind)
     except cattrs.BaseValidationError as error:
         raise ValueError("; ".join(cattrs.transform_error(error))) from None
     except (KeyError, TypeError, RecursionError):

@@ -10,7 +10,7 @@ from cardlane.config import Project
 from cardlane.errors import UsageError
 
 ARGUMENTS: dict[str, dict[str, Any]] = {
-    "--cards": {"metavar": "N", "type": card_count, "required": True, "help": "how many cards to hold"},
+    "--cards": {"metavar": "N", "type": card_count, "required": True, "help": "how many cards to lease"},
     **WAIT,
     "--backend": {
         "choices": ("ascend", "virtual"),
@@ -35,13 +35,13 @@ def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]
 
     if not tool_args:
         raise UsageError(
-            "`cardlane exec` needs a command after `--`.", "As in `cardlane exec --cards 2 -- pytest --pdb`."
+            "`cardlane exec` needs a command after `--`.", "For example: `cardlane exec --cards 2 -- pytest --pdb`."
         )
     if options.image is None and (options.engine or options.engine_args):
         raise UsageError("--engine and --engine-args need --image.")
     if options.image is not None and options.backend == "virtual":
         raise UsageError("--image needs real cards, so it doesn't go with --backend virtual.")
-    container = (
-        None if options.image is None else Container(options.image, options.engine, options.engine_args, project.root)
-    )
-    return execute(project, tool_args, options.cards, options.backend, seconds_to_wait(options), container)
+    container = None
+    if options.image is not None:
+        container = Container(options.image, options.engine, options.engine_args, project.root)
+    return execute(project, tool_args, options.cards, options.backend, seconds_to_wait(options.wait), container)

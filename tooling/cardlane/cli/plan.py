@@ -6,8 +6,8 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from cardlane.cli.options import MOST_SHARDS, TESTS, Choice, card_count, choose, share_of
-from cardlane.config import CHIPS, AscendSettings, Project
+from cardlane.cli.options import MOST_SHARDS, TESTS, card_count
+from cardlane.config import CHIPS, AscendSettings, Lane, Project
 from cardlane.config.sections import MOST_CARDS
 from cardlane.devices.cards import Card
 from cardlane.errors import Status, UsageError, tell
@@ -15,7 +15,17 @@ from cardlane.lanes import Job
 from cardlane.lanes.durations import estimates, read_durations
 from cardlane.lanes.patterns import covers_node
 from cardlane.lanes.selection import Selection
-from cardlane.scheduling.needs import Host, Need, format_ids, lanes_left_out, need_of, why_it_cannot_fit
+from cardlane.leases.ports import ports_set_in
+from cardlane.runner.choose import Choice, choose_jobs, fit_to_backend, keep_shard
+from cardlane.scheduling.needs import (
+    Host,
+    Need,
+    find_misfits,
+    format_ids,
+    leave_out_misfits,
+    need_of,
+    why_it_cannot_fit,
+)
 from cardlane.scheduling.plan import Slot, Task, schedule
 from cardlane.store.history import read_history
 from cardlane.text import clock, counted, one_line
@@ -36,118 +46,177 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
 
 
 def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]) -> int:
-    form = options.format or ("json" if options.json else "text")
-    _check(options, form)
-    choice = share_of(choose(project, options, Selection()), project, options, options.backend)
-    needs = [need_of(job, os.environ, any_chip=options.chip is None) for job in choice.jobs]
-    host = _host(options.cards or 0, options.chip)
-    left_out = _left_out(choice, needs, host) if options.cards else set()
-    kept = [at for at, job in enumerate(choice.jobs) if job.lane.name not in left_out]
-    if form == "github":
-        print(json.dumps({"include": _matrix(choice.with_only([choice.jobs[at] for at in kept]), options.shards)}))
+    output_format = _choose_format(options)
+    _check_options(options, output_format)
+    choice = choose_jobs(project, options.lanes, options.tests_from, Selection())
+    choice = keep_shard(fit_to_backend(choice, options.backend), options.shard, project.root)
+    needs = [_need_of(job, options.chip) for job in choice.jobs]
+    host = _imagine_host(options.cards or 0, options.chip)
+    left_out = set()
+    if options.cards:
+        left_out = _leave_out_lanes(choice, needs, host)
+    kept = [job for job in choice.jobs if job.lane.name not in left_out]
+    if output_format == "github":
+        print(json.dumps({"include": _build_matrix(choice.with_only(kept), options.shards)}))
         return Status.PASSED
+
     measured = read_history(project.root, options.backend).measured(project.root)
     seconds = estimates(choice.jobs, read_durations(project.root), measured)
-    tasks = [Task(at, needs[at], seconds[at]) for at in kept if choice.jobs[at].starts_process]
+    tasks = []
+    for index, job in enumerate(choice.jobs):
+        if job.starts_process and job.lane.name not in left_out:
+            tasks.append(Task(index, needs[index], seconds[index]))
     slots = schedule(tasks, host, None)
-    set_aside = _needing_a_card([choice.jobs[at] for at in kept])
-    if form == "json":
+    set_aside = _list_tests_needing_a_card(kept)
+    if output_format == "json":
         _print_json(slots, choice.jobs, set_aside)
     else:
-        for entry in set_aside:
-            print(one_line(f"needs-card: {entry['test']} [{entry['lane']}]: {entry['reason']}"))
-        _print_text(slots, choice.jobs, options.cards)
+        _print_table(slots, choice.jobs, set_aside)
+        _print_totals(slots, options.cards)
     return Status.PASSED
 
 
-def _check(options: argparse.Namespace, form: str) -> None:
-    if options.cards is None and form != "github":
+def _choose_format(options: argparse.Namespace) -> str:
+    if options.format:
+        return str(options.format)
+    if options.json:
+        return "json"
+    return "text"
+
+
+def _check_options(options: argparse.Namespace, output_format: str) -> None:
+    is_matrix = output_format == "github"
+    if options.cards is None and not is_matrix:
         raise UsageError("`cardlane plan` needs --cards N, the number of cards to plan for.")
-    if (options.cards or 0) > MOST_CARDS:
+    if options.cards and options.cards > MOST_CARDS:
         raise UsageError(f"--cards is over the limit of {MOST_CARDS}.")
-    if not 1 <= options.shards <= MOST_SHARDS or (options.shards > 1 and form != "github"):
-        raise UsageError(f"--shards takes 1 to {MOST_SHARDS}, and is for --format github.", "One shard is --shard I/N.")
-    if options.shard and form == "github":
+    if not 1 <= options.shards <= MOST_SHARDS or (options.shards > 1 and not is_matrix):
         raise UsageError(
-            "A matrix holds every shard, so --format github takes no --shard.", "Cut lanes with --shards N."
+            f"--shards takes 1 to {MOST_SHARDS}, and is for --format github.", "To plan one shard, use --shard I/N."
+        )
+    if options.shard and is_matrix:
+        raise UsageError(
+            "A matrix contains every shard, so --format github takes no --shard.", "Cut lanes with --shards N."
         )
 
 
-def _host(count: int, chip: str | None) -> Host:
-    each = 2 if chip == "a3" else 1
-    cards = [Card(at, at // each, at % each, "", chip or "unknown", "OK", 0, 0, phy_id=at) for at in range(count)]
+def _need_of(job: Job, chip: str | None) -> Need:
+    ports = ports_set_in({**os.environ, **job.lane.env})
+    return need_of(job, ports, any_chip=chip is None)
+
+
+def _imagine_host(size: int, chip: str | None) -> Host:
+    """Make up an idle, healthy host."""
+    cards_per_npu = 1
+    if chip == "a3":
+        cards_per_npu = 2
+    cards = []
+    for number in range(size):
+        npu_id, chip_id = divmod(number, cards_per_npu)
+        cards.append(Card(number, npu_id, chip_id, "", chip or "unknown", "OK", 0, 0, phy_id=number))
     return Host(cards, cards)
 
 
-def _left_out(choice: Choice, needs: Sequence[Need], host: Host) -> set[str]:
-    kinds = {(job.lane.name, need): None for job, need in zip(choice.jobs, needs, strict=True) if job.starts_process}
-    misfits = {lane: why for lane, need in kinds if (why := why_it_cannot_fit(need, host, AscendSettings(), None))}
-    for event in lanes_left_out(misfits, choice.lanes, choice.lanes_are_named):
+def _leave_out_lanes(choice: Choice, needs: Sequence[Need], host: Host) -> set[str]:
+    """Tell the user of the lanes that don't fit the host, and return their names."""
+    lane_needs = [(job.lane.name, need) for job, need in zip(choice.jobs, needs, strict=True) if job.starts_process]
+    misfits = find_misfits(lane_needs, lambda need: why_it_cannot_fit(need, host, AscendSettings(), None))
+    for event in leave_out_misfits(misfits, choice.lanes, choice.lanes_are_named):
         tell(f"Leaving out lane {event.lane}. {event.reason}")
     return set(misfits)
 
 
-def _matrix(choice: Choice, most_shards: int) -> list[dict[str, object]]:
+def _build_matrix(choice: Choice, most_shards: int) -> list[dict[str, object]]:
+    """List the jobs of a GitHub Actions matrix: one for each shard of each lane."""
     entries: list[dict[str, object]] = []
     for lane in choice.lanes:
-        parts = max(1, min(most_shards, sum(job.lane is lane and job.starts_process for job in choice.jobs)))
-        runner = list(lane.runner) if len(lane.runner) > 1 else (*lane.runner, "self-hosted")[0]
-        shared = {
-            "lane": lane.name,
-            "cards": lane.cards,
-            "chip": lane.chip or "",
-            "runner": runner,
-            "image": lane.image or "",
-        }
-        entries += [
-            {**shared, "shard": f"{index}/{parts}", "name": f"{lane.name}-{index}"} for index in range(1, parts + 1)
-        ]
+        job_count = sum(job.lane is lane and job.starts_process for job in choice.jobs)
+        shard_count = max(1, min(most_shards, job_count))
+        for index in range(1, shard_count + 1):
+            entries.append(
+                {
+                    "lane": lane.name,
+                    "cards": lane.cards,
+                    "chip": lane.chip or "",
+                    "runner": _choose_runs_on(lane),
+                    "image": lane.image or "",
+                    "shard": f"{index}/{shard_count}",
+                    "name": f"{lane.name}-{index}",
+                }
+            )
     return entries
 
 
-def _target(job: Job) -> str:
-    return job.only[0] if len(job.only) == 1 else job.file
+def _choose_runs_on(lane: Lane) -> str | list[str]:
+    if not lane.runner:
+        return "self-hosted"
+    if len(lane.runner) == 1:
+        return lane.runner[0]
+    return list(lane.runner)
 
 
-def _needing_a_card(jobs: Sequence[Job]) -> list[dict[str, str]]:
+def _name_target(job: Job) -> str:
+    if len(job.only) == 1:
+        return job.only[0]
+    return job.file
+
+
+def _list_tests_needing_a_card(jobs: Sequence[Job]) -> list[dict[str, str]]:
     """List the files and node ids that a run would set aside, each with its lane and its reason."""
-    return [
-        {"lane": job.lane.name, "test": test, "reason": reason}
-        for job in jobs
-        if job.skip_reason is None
-        for test, reason in (job.all_needs_card or job.needs_card).items()
-        if not job.only or any(covers_node(node, test) for node in job.only)
-    ]
+    entries = []
+    for job in jobs:
+        if job.skip_reason is not None:
+            continue
+        reasons = job.all_needs_card or job.needs_card
+        for test, reason in reasons.items():
+            if not job.only or any(covers_node(node, test) for node in job.only):
+                entries.append({"lane": job.lane.name, "test": test, "reason": reason})
+    return entries
 
 
 def _print_json(slots: Sequence[Slot], jobs: Sequence[Job], set_aside: Sequence[Mapping[str, str]]) -> None:
-    listed = [
-        {
-            "lane": jobs[slot.task.key].lane.name,
-            "target": _target(jobs[slot.task.key]),
-            "cards": [card.id for card in slot.cards],
-            "start": slot.start,
-            "seconds": slot.task.seconds,
-            "exclusive": slot.task.need.alone,
-            "tests": jobs[slot.task.key].only,
-        }
-        for slot in slots
-    ]
-    plan: dict[str, object] = {"seconds": max((slot.end for slot in slots), default=0), "jobs": listed}
+    entries = []
+    for slot in slots:
+        job = jobs[slot.task.key]
+        entries.append(
+            {
+                "lane": job.lane.name,
+                "target": _name_target(job),
+                "cards": [card.id for card in slot.cards],
+                "start": slot.start,
+                "seconds": slot.task.seconds,
+                "exclusive": slot.task.need.alone,
+                "tests": job.only,
+            }
+        )
+    plan: dict[str, object] = {"seconds": max((slot.end for slot in slots), default=0), "jobs": entries}
     if set_aside:
         plan["needs_card"] = set_aside
     print(json.dumps(plan, indent=2))
 
 
-def _print_text(slots: Sequence[Slot], jobs: Sequence[Job], cards: int) -> None:
-    width = max([len("cards"), *(len(format_ids(slot.cards)) for slot in slots)])
+def _print_table(slots: Sequence[Slot], jobs: Sequence[Job], set_aside: Sequence[Mapping[str, str]]) -> None:
+    for entry in set_aside:
+        print(one_line(f"needs-card: {entry['test']} [{entry['lane']}]: {entry['reason']}"))
+    card_lists = [format_ids(slot.cards) for slot in slots]
+    width = max(map(len, ["cards", *card_lists]))
     print(f"{'start':>8} {'takes':>8}  {'cards':<{width}}  job")
-    for slot in slots:
-        job, alone = jobs[slot.task.key], ", exclusive" * slot.task.need.alone
+    for slot, cards in zip(slots, card_lists, strict=True):
+        job = jobs[slot.task.key]
+        label = job.lane.name
+        if slot.task.need.alone:
+            label += ", exclusive"
         times = f"{clock(slot.start):>8} {clock(slot.task.seconds):>8}"
-        print(one_line(f"{times}  {format_ids(slot.cards):<{width}}  {_target(job)} [{job.lane.name}{alone}]"))
+        print(one_line(f"{times}  {cards:<{width}}  {_name_target(job)} [{label}]"))
+
+
+def _print_totals(slots: Sequence[Slot], cards: int) -> None:
     length = max((slot.end for slot in slots), default=0)
-    busy = sum(slot.task.seconds * len(slot.cards) for slot in slots) / (length * cards or 1)
-    serial = clock(sum(slot.task.seconds for slot in slots))
-    taking = "1 job takes" if len(slots) == 1 else f"{len(slots)} jobs take"
-    print(f"{taking} {clock(length)} on {counted(cards, 'card')}, {busy:.0%} busy; one at a time, {serial}.")
+    busy = 0.0
+    if length:
+        busy = sum(slot.task.seconds * len(slot.cards) for slot in slots) / (length * cards)
+    serial = sum(slot.task.seconds for slot in slots)
+    jobs_take = f"{len(slots)} jobs take"
+    if len(slots) == 1:
+        jobs_take = "1 job takes"
+    print(f"{jobs_take} {clock(length)} on {counted(cards, 'card')}, {busy:.0%} busy; one at a time, {clock(serial)}.")

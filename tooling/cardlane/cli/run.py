@@ -1,44 +1,39 @@
 """Run lanes of end-to-end tests on free cards. Words after `--` reach pytest."""
 
 import argparse
-import dataclasses
 import os
 import re
-import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cardlane import events
-from cardlane.cli.options import (
-    TESTS,
-    WAIT,
-    Choice,
-    card_count,
-    choose,
-    count,
-    require_linux,
-    seconds_to_wait,
-    share_of,
-)
+from cardlane.cli.options import TESTS, WAIT, card_count, count, require_linux, seconds_to_wait
 from cardlane.config import Project
-from cardlane.lanes import Job, require_settings_that_pytest_reads, split_pytest_args
+from cardlane.lanes import require_settings_that_pytest_reads, split_pytest_args
 from cardlane.lanes.durations import estimates, read_durations
 from cardlane.report.console import Console
 from cardlane.report.terminal import Terminal
 from cardlane.results.run import RunResult
 from cardlane.results.verdict import Verdict
+from cardlane.runner.choose import Choice, choose_jobs, fit_to_backend, keep_last_failed, keep_shard
 from cardlane.runner.request import RunRequest
-from cardlane.store.history import History, learn, read_history, store_durations
-from cardlane.store.run_folder import RunFolder, claimed_folder, log_name
+from cardlane.store.history import learn, read_history, store_durations
+from cardlane.store.run_folder import claimed_folder
 
+if TYPE_CHECKING:
+    from cardlane.report.live_table import LiveTable
+
+# With these arguments plain pytest collects more files.
 WIDENS_COLLECTION = re.compile(r"--doctest-(modules|glob)|(-o|--override-ini=)?(python_files|norecursedirs)=")
 
 
 def python_from_here(word: str) -> str:
-    """A path counts from where the user stands; a bare name is looked up on PATH later."""
-    return os.path.abspath(os.path.expanduser(word)) if os.sep in word or os.path.exists(word) else word
+    """Make a path absolute, from the user's current folder. A bare name is looked up on PATH later."""
+    if os.sep in word or os.path.exists(word):
+        return os.path.abspath(os.path.expanduser(word))
+    return word
 
 
 ARGUMENTS: dict[str, dict[str, Any]] = {
@@ -61,111 +56,126 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
 
 def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]) -> int:
     require_linux("run")
+    out = None
+    if options.out:
+        out = options.out.absolute()
+    console = Console()
+    # The folder is claimed first, so that an earlier green report doesn't survive a run that fails to start.
+    with claimed_folder(project.root, out) as folder:
+        request = _build_request(project, options, tool_args, folder.path, console)
+        return _run_and_report(request, console, stores_durations=options.store_durations)
+
+
+def _build_request(
+    project: Project, options: argparse.Namespace, tool_args: Sequence[str], folder: Path, console: Console
+) -> RunRequest:
+    """Turn the command line into a request."""
+    selection, pytest_args = split_pytest_args(tool_args, project.root)
+    choice = choose_jobs(project, options.lanes, options.tests_from, selection, options.suite or ())
+    require_settings_that_pytest_reads(choice.list_start_folders(project.root), pytest_args)
+    backend = _choose_backend(project, options, choice)
+    choice = keep_shard(fit_to_backend(choice, backend), options.shard, project.root)
+    for word in filter(WIDENS_COLLECTION.match, pytest_args):
+        console.say(f"Warning: {word} adds no file to a lane. Name such files in the lane's `paths`.")
+
+    history = read_history(project.root, backend)
+    if options.last_failed:
+        failed = keep_last_failed(choice, history.failed)
+        if failed.jobs:
+            choice = failed
+        else:
+            console.say("None of these tests failed when it last ran here, so all of them run.")
+
+    return RunRequest(
+        project=project,
+        lanes=choice.lanes,
+        jobs=choice.jobs,
+        seconds=estimates(choice.jobs, read_durations(project.root), history.measured(project.root)),
+        backend=backend,
+        folder=folder,
+        env=os.environ,
+        lanes_are_named=choice.lanes_are_named,
+        is_selective=selection.filters_tests or any(job.keep for job in choice.jobs),
+        shard=choice.shard,
+        pytest_args=pytest_args,
+        python=options.python,
+        wait=seconds_to_wait(options.wait),
+        max_cards=options.max_cards,
+        any_chip=options.any_chip,
+        retries=options.retries,
+        maxfail=options.maxfail or None,
+        coverage=options.coverage,
+        ray=options.ray,
+    )
+
+
+def _choose_backend(project: Project, options: argparse.Namespace, choice: Choice) -> str:
     from cardlane.backends import default_backend
 
-    with claimed_folder(project.root, options.out and options.out.absolute()) as folder:
-        selection, pytest_args = split_pytest_args(tool_args, project.root)
-        choice = choose(project, options, selection, options.suite or ())
-        starts = (job.folder or os.path.dirname(job.file) for job in choice.jobs if not job.is_suite)
-        require_settings_that_pytest_reads((project.root / start for start in starts), pytest_args)
-        pythons = (options.python or lane.python for lane in choice.lanes)
-        backend = options.backend or ("ascend" if options.ray else default_backend(project, os.environ, pythons))
-        choice = share_of(choice, project, options, backend)
-        history, lines = read_history(project.root, backend), Console()
-        for word in filter(WIDENS_COLLECTION.match, pytest_args):
-            lines.say(f"Warning: {word} adds no file to a lane. Name such files in the lane's `paths`.")
-        if options.last_failed:
-            choice = _last_failed(choice, history, lines)
-        request = RunRequest(
-            project=project,
-            lanes=choice.lanes,
-            jobs=choice.jobs,
-            seconds=estimates(choice.jobs, read_durations(project.root), history.measured(project.root)),
-            lanes_are_named=choice.lanes_are_named,
-            pytest_args=pytest_args,
-            backend=backend,
-            python=options.python,
-            wait=seconds_to_wait(options),
-            max_cards=options.max_cards,
-            any_chip=options.any_chip,
-            retries=options.retries,
-            maxfail=options.maxfail or None,
-            coverage=options.coverage,
-            ray=options.ray,
-        )
-        planned = tuple(
-            _planned(job, seconds, request) for job, seconds in zip(choice.jobs, request.seconds, strict=True)
-        )
-        is_selective = selection.filters_tests or any(job.keep for job in choice.jobs)
-        names = tuple(lane.name for lane in choice.lanes)
-        started = events.RunStarted(backend, names, planned, is_selective, shard=choice.shard)
-        return _carry_out(request, started, folder, lines, options.store_durations)
+    if options.backend:
+        return str(options.backend)
+    if options.ray:
+        # The cards are on other hosts.
+        return "ascend"
+    pythons = [options.python or lane.python for lane in choice.lanes]
+    return default_backend(project, os.environ, pythons)
 
 
-def _carry_out(request: RunRequest, started: events.RunStarted, folder: RunFolder, lines: Console, stores: bool) -> int:
+def _run_and_report(request: RunRequest, console: Console, *, stores_durations: bool) -> int:
+    """Show the run as it happens, write its reports, and return the exit status."""
     from cardlane.processes.signals import Interrupts
     from cardlane.report.summary import conclude
-    from cardlane.runner.run import run
+    from cardlane.runner.run import run_lanes
 
-    results, board = RunResult(folder.path), None
-    if sys.stdout.isatty() and os.environ.get("TERM") not in ("dumb", "unknown"):
-        from cardlane.report.live_table import LiveTable
-
-        board = LiveTable(results)
-    terminal = Terminal(results, lines, board)
-
-    def emit(event: events.Event) -> None:
-        folder.record(event)
-        results.add(event)
-        terminal.show(event)
-
+    display = _Display(console)
+    # Signals stay caught after the run, so that none cuts a report short.
     with Interrupts().caught() as interrupts:
-        emit(started)
         try:
-            run(request, folder, emit, interrupts)
+            result = run_lanes(request, [display.show], interrupts)
         finally:
-            if board:
-                lines.end_line()
-                board.close()
-        _keep_durations(request, results, lines, stores)
-        return conclude(Verdict([results]), folder.path, lines)
+            display.close()
+        _save_durations(request, result, console, stores_durations=stores_durations)
+        return conclude(Verdict([result]), request.folder, console)
 
 
-def _keep_durations(request: RunRequest, results: RunResult, lines: Console, stores: bool) -> None:
-    root, jobs = request.project.root, request.jobs
+class _Display:
+    """Shows a run's events as lines, and on a terminal also as a live table."""
+
+    def __init__(self, console: Console) -> None:
+        self._console = console
+        self._terminal: Terminal | None = None
+        self._table: LiveTable | None = None
+
+    def show(self, event: events.Event, result: RunResult) -> None:
+        if self._terminal is None:
+            self._table = _open_live_table(result)
+            self._terminal = Terminal(result, self._console, self._table)
+        self._terminal.show(event)
+
+    def close(self) -> None:
+        if self._table:
+            self._console.end_line()
+            self._table.close()
+
+
+def _open_live_table(result: RunResult) -> "LiveTable | None":
+    if not sys.stdout.isatty() or os.environ.get("TERM") in ("dumb", "unknown"):
+        return None
+    from cardlane.report.live_table import LiveTable
+
+    return LiveTable(result)
+
+
+def _save_durations(request: RunRequest, result: RunResult, console: Console, *, stores_durations: bool) -> None:
+    """Add the run to this machine's history, and to `.test_durations` if the user asked for that."""
+    root = request.project.root
     try:
-        if stores:
-            stored = f"{store_durations(root, results, jobs)} of {len(jobs)} jobs"
-            lines.say(f"Stored the durations of {stored}. One that failed or ran only some of its tests has none.")
-        learn(root, results, jobs)
+        if stores_durations:
+            stored = store_durations(root, result, request.jobs)
+            console.say(
+                f"Stored the durations of {stored} of {len(request.jobs)} jobs. "
+                "A job that failed, or that ran only some of its tests, has no duration."
+            )
+        learn(root, result, request.jobs)
     except OSError as error:
-        lines.say(f"Warning: this run's durations could not be saved: {error}", to_stderr=True)
-
-
-def _last_failed(choice: Choice, history: History, lines: Console) -> Choice:
-    jobs = []
-    for job in choice.jobs:
-        if tests := history.failed.get(job.lane.name, {}).get(job.file):
-            jobs.append(job if job.file in tests else dataclasses.replace(job, keep=tuple(tests)))
-    if not jobs:
-        lines.say("None of these tests failed when it last ran here, so all of them run.")
-    return choice.with_only(jobs) if jobs else choice
-
-
-def _planned(job: Job, seconds: float, request: RunRequest) -> events.PlannedJob:
-    lane, root = job.lane, request.project.root
-    is_configured = lane.name in request.project.lanes
-    # Under pipx and uvx there is no `cardlane` to call.
-    through_nox = is_configured and "NOX_CURRENT_SESSION" in os.environ and not shutil.which("cardlane")
-    words = (
-        ["nox", "-s", f"e2e-{lane.name}", "--"] if through_nox else ["cardlane", "run", *[lane.name] * is_configured]
-    )
-    words += ["--suite", Path(job.file).stem.removeprefix("test_")] if job.is_suite else []
-    words += ["--backend", request.backend] if request.backend == "virtual" else []
-    words += ["--python", request.python] if request.python else []
-    words += ["--ray", request.ray] if request.ray else []
-    words += ["--any-chip"] * request.any_chip + ["--", *request.pytest_args]
-    path = None if job.is_suite else os.path.relpath(root / job.file)
-    return events.PlannedJob(
-        lane.name, job.file, lane.cards, log_name(job), job.skip_reason, seconds, tuple(words), path, job.all_needs_card
-    )
+        console.say(f"Warning: this run's durations could not be saved: {error}", to_stderr=True)

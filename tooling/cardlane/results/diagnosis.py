@@ -1,5 +1,6 @@
-"""Whose fault a failure is, going by the signatures that CANN, HCCL, torch and vLLM leave in its output."""
+"""Find the cause of a failure, from the signatures that CANN, HCCL, torch and vLLM leave in its output."""
 
+import itertools
 import re
 from dataclasses import dataclass
 
@@ -9,10 +10,14 @@ from cardlane.text import plain
 
 MOST_LINES = 30
 LONGEST_LINE = 500
+# How far past a signature the lines of its rank are looked for.
+EVIDENCE_CHARACTERS = 1 << 18
 
 
 @dataclass(frozen=True)
 class Signature:
+    """The words and the error codes by which one kind of failure shows in the output."""
+
     cause: Cause
     meaning: str
     words: tuple[str, ...]
@@ -20,17 +25,25 @@ class Signature:
     # Often the echo of a peer's failure, so it counts only where nothing else explains one.
     is_echo: bool = False
 
-    def position_in(self, text: str) -> int | None:
-        found = []
-        for word in (word for word in self.words if word in text):
-            # "UCE ERROR" is also the end of "ALLREDUCE ERROR".
-            match = re.search("(?<![A-Z])" * word[0].isupper() + re.escape(word), text)
-            found += [match.start()] if match else []
-        for code in (code for code in self.codes if str(code) in text):
-            # A bare number may be a pid, a size or a time.
-            match = re.search(rf"(?i)(?:code|error|ret|result|status)\W{{0,3}}(?:is\W{{1,3}})?{code}\b", text)
-            found += [match.start()] if match else []
-        return min(found, default=None)
+    def find_in(self, text: str) -> int | None:
+        """Return the first position at which the text has this signature."""
+        # `in` comes first because it is much faster than a pattern, and the text may have megabytes.
+        patterns = [_pattern_for_word(word) for word in self.words if word in text]
+        patterns += [_pattern_for_code(code) for code in self.codes if str(code) in text]
+        matches = [re.search(pattern, text) for pattern in patterns]
+        return min((match.start() for match in matches if match), default=None)
+
+
+def _pattern_for_word(word: str) -> str:
+    if word[0].isupper():
+        # "UCE ERROR" is also the end of "ALLREDUCE ERROR".
+        return "(?<![A-Z])" + re.escape(word)
+    return re.escape(word)
+
+
+def _pattern_for_code(code: int) -> str:
+    # A bare number may be a pid, a size or a time.
+    return rf"(?i)(?:code|error|ret|result|status)\W{{0,3}}(?:is\W{{1,3}})?{code}\b"
 
 
 SIGNATURES = (
@@ -47,7 +60,7 @@ SIGNATURES = (
     ),
     Signature("ports", "a port is in use", ("ddress already in use", "EADDRINUSE")),
     Signature("environment", "the device didn't start", ("Failed to start the device",), (507033,)),
-    Signature("environment", "another container holds the card", ("ret is -8020", "ret is -8005")),
+    Signature("environment", "another container is using the card", ("ret is -8020", "ret is -8005")),
     Signature("environment", "the card's memory wasn't free", ("is less than desired",)),
     Signature("environment", "the driver is too old", ("lloc sq cq fail", "lloc SQ CQ fail", "ALLOC SQ CQ FAIL")),
     Signature("environment", "CANN isn't loaded", ("libhccl.so: cannot open", "libascend_hal.so: cannot open")),
@@ -66,48 +79,68 @@ SIGNATURES = (
 
 # torch's `[rank1]:`, and vLLM's `(Worker_TP1 pid=7)`.
 _RANK = re.compile(r"\s*(\[rank\d+\]|\([\w:-]+ pid=\d+\))")
-_TROUBLE = re.compile(r"Traceback \(most recent call last\)|Fatal Python error")
+_TRACEBACK = re.compile(r"Traceback \(most recent call last\)|Fatal Python error")
 
 
 @dataclass(frozen=True)
 class Diagnosis:
+    """The cause of a failure, what it means in words, and the lines that show it."""
+
     cause: Cause
     meaning: str
     evidence: str
+    seen_on_other_cards: bool = False
 
 
 def diagnose(output: str, ruled_out: str | None = None) -> Diagnosis:
-    """Hardware outranks the rest, since a faulty card mustn't be used again. Otherwise the first signature counts.
+    """Find the cause of a failure in its output.
 
-    `ruled_out` is a hardware fault that the same test has already shown on other cards.
+    `ruled_out` is the meaning of a hardware fault that the same job has already shown on other cards.
     """
     text = plain(output)
-    found = [(signature, at) for signature in SIGNATURES if (at := signature.position_in(text)) is not None]
-    if not found:
-        trouble = _TROUBLE.search(text)
-        return Diagnosis("test", "", _lines_of_rank(text, trouble.start()) if trouble else "")
-    signature, at = min(found, key=lambda pair: (pair[0].is_echo, pair[0].cause != "hardware", pair[1]))
+    positions = {}
+    for signature in SIGNATURES:
+        position = signature.find_in(text)
+        if position is not None:
+            positions[signature] = position
+    if not positions:
+        return Diagnosis("test", "", _first_traceback(text))
+
+    # Hardware outranks the rest, since a faulty card mustn't be used again. Otherwise the first signature counts.
+    signature = min(positions, key=lambda found: (found.is_echo, found.cause != "hardware", positions[found]))
+    evidence = _lines_of_rank(text, positions[signature])
     if signature.meaning == ruled_out:
-        return Diagnosis("test", f"{ruled_out} on other cards as well", _lines_of_rank(text, at))
-    return Diagnosis(signature.cause, signature.meaning, _lines_of_rank(text, at))
+        return Diagnosis("test", f"{ruled_out} on other cards as well", evidence, seen_on_other_cards=True)
+    return Diagnosis(signature.cause, signature.meaning, evidence)
 
 
 def diagnose_gap(error: str, output: str) -> Diagnosis | None:
-    """On the virtual backend this outranks `diagnose`: what else the output shows only follows from the gap."""
+    """Find an op or a model that the virtual backend lacks.
+
+    On that backend this outranks `diagnose`, because what else the output shows only follows from the gap.
+    """
     gap = find_gap(plain(error), plain(output))
     if gap is None:
         return None
     return Diagnosis(gap.cause, gap.meaning, gap.line.strip()[:LONGEST_LINE])
 
 
-def _lines_of_rank(text: str, at: int) -> str:
-    """From that place on, and without the lines of other ranks that came in between."""
-    start = text.rfind("\n", 0, at) + 1
-    rank = _RANK.match(text, start)
-    start = max(start, at - LONGEST_LINE // 2)
-    first, *lines = text[start : at + (1 << 18)].split("\n")
+def _first_traceback(text: str) -> str:
+    traceback = _TRACEBACK.search(text)
+    if traceback is None:
+        return ""
+    return _lines_of_rank(text, traceback.start())
+
+
+def _lines_of_rank(text: str, position: int) -> str:
+    """Return the lines from a position on, without the lines of other ranks that came in between."""
+    line_start = text.rfind("\n", 0, position) + 1
+    rank = _RANK.match(text, line_start)
+    start = max(line_start, position - LONGEST_LINE // 2)
+    first, *later = text[start : position + EVIDENCE_CHARACTERS].split("\n")
     if rank:
-        lines = [line for line in lines if line.lstrip().startswith(rank[1])]
+        later = [line for line in later if line.lstrip().startswith(rank[1])]
     else:
-        lines = lines[: next((number for number, line in enumerate(lines) if _RANK.match(line)), MOST_LINES)]
-    return "\n".join(line[:LONGEST_LINE] for line in [first, *lines][:MOST_LINES]).strip()
+        later = list(itertools.takewhile(lambda line: not _RANK.match(line), later))
+    lines = [first, *later][:MOST_LINES]
+    return "\n".join(line[:LONGEST_LINE] for line in lines).strip()

@@ -1,6 +1,6 @@
 """Failures that come from a gap of the virtual backend: an op with no stand-in, or a model that isn't on the host.
 
-`failures` asks here first on the virtual backend, and `messages` adds the config line that sets such a test aside.
+On that backend `diagnosis` asks here first, and the runner adds the config line that sets such a test aside.
 """
 
 import re
@@ -41,6 +41,8 @@ _ERROR_NAME = re.compile(r"""\w*(?:Error|Exception)(?::\s+|\(['"])|failed with e
 
 @dataclass(frozen=True)
 class Gap:
+    """Something that a test needs, and that the virtual backend lacks."""
+
     cause: Cause
     meaning: str
     # The line that shows it.
@@ -53,17 +55,17 @@ def find_gap(error: str, output: str) -> Gap | None:
     Libraries also log these words for files that they can do without, so in the output only a raised error counts.
     """
     for line in error.splitlines():
-        gap = _gap_in(line)
+        gap = _find_gap_in_line(line)
         if gap:
             return gap
     for line in output.splitlines():
-        gap = _gap_in(line)
+        gap = _find_gap_in_line(line)
         if gap and _RAISED.match(line):
             return gap
     return None
 
 
-def _gap_in(line: str) -> Gap | None:
+def _find_gap_in_line(line: str) -> Gap | None:
     if NO_STAND_IN in line:
         before = line.partition(NO_STAND_IN)[0]
         name = _ERROR_NAME.split(before[-4 * LONGEST_NAME :])[-1].strip()
@@ -73,7 +75,7 @@ def _gap_in(line: str) -> Gap | None:
     return None
 
 
-def cure_for(project: Project, job: Job, test: str, reason: str) -> str:
+def describe_cure(project: Project, job: Job, test: str, reason: str) -> str:
     """Say which line to put where, so that the config lists this test in `needs-card`."""
     if job.lane.name not in project.lanes:
         return ""
@@ -82,23 +84,24 @@ def cure_for(project: Project, job: Job, test: str, reason: str) -> str:
     if not test.startswith(job.file):
         # A conftest's failure is reported under its folder.
         test = job.file
-    entry = _entry(test, reason)
+    entry = _format_entry(test, reason)
     table = f"tool.cardlane.lanes.{tomlkit.key(job.lane.name).as_string()}"
     # TOML lets a table grow only in the form in which it was begun.
     form = _form_of_list(project, job.lane.name)
     if form == "header":
         return f"To set it aside, add this line under [{table}.needs-card]:\n{entry}"
     if form == "inline":
-        entries = ", ".join([*(_entry(*listed) for listed in job.lane.needs_card.items()), entry])
+        listed = [_format_entry(node, why) for node, why in job.lane.needs_card.items()]
+        entries = ", ".join([*listed, entry])
         return f"To set it aside, replace the needs-card line under [{table}] with:\nneeds-card = {{ {entries} }}"
     return f"To set it aside, add this line under [{table}]:\nneeds-card.{entry}"
 
 
-def _entry(test: str, reason: str) -> str:
-    return f"{_quoted(test)} = {_quoted(reason)}"
+def _format_entry(test: str, reason: str) -> str:
+    return f"{_quote(test)} = {_quote(reason)}"
 
 
-def _quoted(text: str) -> str:
+def _quote(text: str) -> str:
     import tomlkit
 
     return tomlkit.string(text).as_string()

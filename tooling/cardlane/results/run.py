@@ -1,4 +1,4 @@
-"""What one run's events add up to."""
+"""The result of one run."""
 
 from pathlib import Path
 
@@ -9,32 +9,55 @@ KILLED = "the run was killed, or its record breaks off"
 
 
 class RunResult:
+    """What the events of one run add up to. It can be read while the run is still going on."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.run = events.RunStarted("", (), (), selective=False)
         self.end: events.RunFinished | None = None
         self.last_time = 0.0
+        # Events name a job by its index in this list.
         self.all_jobs: list[JobResult] = []
+        # The reasons, by lane.
         self.left_out: dict[str, str] = {}
         self.blocked: dict[str, str] = {}
-        # By host and id.
+        # A card is known by its host and its id.
         self.cards: dict[tuple[str, int], None] = {}
         self.set_aside: dict[tuple[str, int], str] = {}
         self.card_notes: list[str] = []
 
+    @property
+    def jobs(self) -> list[JobResult]:
+        """The jobs of the lanes that weren't left out."""
+        return [job for job in self.all_jobs if job.plan.lane not in self.left_out]
+
+    @property
+    def error(self) -> str | None:
+        """Why the host stopped the run, if it did."""
+        if self.end is None:
+            return None
+        return self.end.error
+
+    @property
+    def seconds(self) -> float:
+        return self.last_time - self.run.time
+
     def add(self, event: events.Event) -> None:
+        """Take in the run's next event."""
         self.last_time = max(self.last_time, event.time)
         match event:
             case events.RunStarted():
-                self.run, self.all_jobs = event, [JobResult(plan) for plan in event.jobs]
+                self.run = event
+                self.all_jobs = [JobResult(plan) for plan in event.jobs]
             case events.LaneLeftOut():
                 self.left_out[event.lane] = event.reason
             case events.LaneBlocked():
                 self.blocked[event.lane] = event.reason
             case events.CardsSeen():
-                self.cards |= dict.fromkeys((event.host, card) for card in event.cards)
+                self._add_cards(event.host, event.cards)
             case events.CardsSetAside():
-                self.set_aside |= dict.fromkeys(((event.host, card) for card in event.cards), event.reason)
+                for card in event.cards:
+                    self.set_aside[event.host, card] = event.reason
                 self.card_notes.append(f"Set aside {cards_at(event.cards, event.host)} for this run: {event.reason}.")
             case events.CardsReturned():
                 for card in event.cards:
@@ -42,47 +65,60 @@ class RunResult:
                 self.card_notes.append(f"Took back {cards_at(event.cards, event.host)}: {event.reason}.")
             case events.RunFinished():
                 self.end = event
-                self._close(event.error or event.stopped or "the run was interrupted")
+                self._close_jobs(event.error or event.stopped or "the run was interrupted")
+            case events.JobStarted():
+                self._add_cards(event.host, event.cards)
+                self.all_jobs[event.job].add(event)
             case _ if hasattr(event, "job") and not isinstance(event, events.Fleeting):
-                if isinstance(event, events.JobStarted):
-                    self.cards |= dict.fromkeys((event.host, card) for card in event.cards)
                 self.all_jobs[event.job].add(event)
 
     def break_off(self) -> None:
-        """For a record that has no last event."""
-        self._close(KILLED)
+        """End a run whose record has no last event."""
+        self._close_jobs(KILLED)
 
-    @property
-    def jobs(self) -> list[JobResult]:
-        return [job for job in self.all_jobs if job.plan.lane not in self.left_out]
+    def _add_cards(self, host: str, cards: tuple[int, ...]) -> None:
+        for card in cards:
+            self.cards[host, card] = None
 
-    @property
-    def error(self) -> str | None:
-        return self.end.error if self.end else None
-
-    @property
-    def seconds(self) -> float:
-        return self.last_time - self.run.time
-
-    def _close(self, reason: str) -> None:
+    def _close_jobs(self, reason: str) -> None:
+        """Give a result to each job that has none. `reason` says why the run ended."""
         for index, job in enumerate(self.all_jobs):
-            if job.start and job.tries[-1].end is None:
-                ending: events.Ending = "interrupted" if self.end else "broken"
-                seconds = self.last_time - job.start.time
-                job.add(events.JobFinished(index, ending, seconds, f"not finished: {reason}", time=self.last_time))
+            if job.is_running:
+                self._end_last_try(index, reason)
             elif job.plan.skip is not None:
                 job.cases.append(TestResult(job.plan.target, "skipped", message=job.plan.skip))
             elif job.plan.needs_card:
-                job.cases += [TestResult(test, "needs-card", message=why) for test, why in job.plan.needs_card.items()]
-            elif job.blocked and job.tries and (last := job.tries[-1]).requeue and last.requeue.reason == "hardware":
+                for test, why in job.plan.needs_card.items():
+                    job.cases.append(TestResult(test, "needs-card", message=why))
+            elif job.blocked and job.tries and job.tries[-1].requeue_reason == "hardware":
                 # No cards were left for the second try, so the first one stands.
                 job.reinstate_last_try()
             elif job.end is None:
-                cause = job.blocked or self.blocked.get(job.plan.lane)
-                outcome: events.Outcome = "skipped" if self.end and self.end.stopped and not cause else "error"
-                message = f"not run: {cause or reason}"
-                job.cases.append(TestResult(job.plan.target, outcome, 0, message, was_tried=False, counts=not self.end))
+                self._mark_not_run(job, reason)
+
+    def _end_last_try(self, index: int, reason: str) -> None:
+        job = self.all_jobs[index]
+        ending: events.Ending = "interrupted"
+        if self.end is None:
+            ending = "broken"
+        seconds = self.last_time - job.tries[-1].start.time
+        job.add(events.JobFinished(index, ending, seconds, f"not finished: {reason}", time=self.last_time))
+
+    def _mark_not_run(self, job: JobResult, reason: str) -> None:
+        obstacle = job.blocked or self.blocked.get(job.plan.lane)
+        outcome: events.Outcome = "error"
+        if self.end and self.end.stopped and not obstacle:
+            outcome = "skipped"
+        message = f"not run: {obstacle or reason}"
+        job.cases.append(TestResult(job.plan.target, outcome, 0, message, was_tried=False, counts=self.end is None))
 
 
 def cards_at(ids: tuple[int, ...], host: str) -> str:
-    return f"card{'s' * (len(ids) > 1)} {','.join(map(str, ids))}" + (f" of {host}" if host else "")
+    """Name some cards, as in `cards 0,1 of host-a`."""
+    noun = "card"
+    if len(ids) > 1:
+        noun = "cards"
+    words = f"{noun} {','.join(map(str, ids))}"
+    if host:
+        words += f" of {host}"
+    return words

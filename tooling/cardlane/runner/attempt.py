@@ -1,195 +1,230 @@
 """One try of a job: a pytest process on its lease."""
 
+import dataclasses
 import functools
-import json
-import os
 import shutil
 import tempfile
 import time
-from dataclasses import dataclass
 from pathlib import Path
 
 from cardlane import events
-from cardlane.leases.card_pool import CardPool
 from cardlane.leases.manager import Lease
 from cardlane.processes.supervisor import CommandResult, CommandSpec
-from cardlane.processes.supervisor_client import Supervisors, describe_result
-from cardlane.processes.warm_servers import WarmServers
-from cardlane.results.gaps import cure_for
+from cardlane.processes.supervisor_client import SupervisedProcess, describe_result
+from cardlane.results.gaps import describe_cure
+from cardlane.results.job import AttemptResult
 from cardlane.runner import log_reader
-from cardlane.runner.import_check import ImportOriginCheck
-from cardlane.runner.job_coverage import JobCoverage
-from cardlane.runner.job_environment import JobEnvironment, own_folders
-from cardlane.runner.job_messages import Messages
-from cardlane.runner.request import RunRequest
+from cardlane.runner.context import RunContext
+from cardlane.runner.job_environment import JobEnvironment, private_folder_variables
+from cardlane.runner.job_messages import MessageReader
+from cardlane.runner.pytest_command import build_pytest_command, write_job_spec
 from cardlane.runner.substitutions import read_substitutions
-from cardlane.scheduling.retry_policy import QueuedJob, Tried
-from cardlane.store.run_folder import RunFolder, require_space
+from cardlane.scheduling.queue import QueuedJob
+from cardlane.store.run_folder import require_space
 
-PYTEST_OK, PYTEST_TESTS_FAILED, PYTEST_INTERRUPTED, PYTEST_USAGE, PYTEST_NO_TESTS = 0, 1, 2, 4, 5
+PYTEST_OK = 0
+PYTEST_TESTS_FAILED = 1
+PYTEST_INTERRUPTED = 2
+PYTEST_USAGE = 4
+PYTEST_NO_TESTS = 5
+
+# `cardlane.agent.sitecustomize` writes these files in the try's own folder.
+STACKS_FILE = "stacks"
+OUTSIDE_LEASE_FILE = "outside-lease"
 STACK_BYTES = 1 << 17
 
 
-@dataclass(frozen=True)
-class RunContext:
-    """What all jobs of a run share."""
-
-    request: RunRequest
-    folder: RunFolder
-    scratch: Path
-    pool: CardPool
-    supervisors: Supervisors
-    warm_servers: WarmServers
-    coverage: JobCoverage
-    copies: ImportOriginCheck
-    emit: events.Emit
-
-
 class Attempt:
+    """Starts a job's pytest, and turns what it does into events.
+
+    Call `start`, then `relay` until `has_ended`, then `relay` once more, and `finish`.
+    """
+
+    # `start` sets these.
+    _started_at: float
+    _spec: CommandSpec
+    _process: SupervisedProcess
+
     def __init__(
-        self, work: QueuedJob, lease: Lease, target: JobEnvironment, place: RunContext, maxfail: int | None
+        self, queued: QueuedJob, lease: Lease, environment: JobEnvironment, context: RunContext, maxfail: int | None
     ) -> None:
-        self.work, self.lease, self.target, self.place, self.maxfail = work, lease, target, place, maxfail
-        self.began = time.monotonic()
-        self._log = place.folder.log_of(work.job)
-        self._own = Path(tempfile.mkdtemp(prefix="job-", dir=place.scratch))
+        self.queued = queued
+        self.lease = lease
+        # The number of failures at which pytest stops by itself.
+        self.maxfail = maxfail
+        self.job_result = context.run.result.all_jobs[queued.index]
+        self._environment = environment
+        self._context = context
+        self._run = context.run
+        self._log = self._run.folder.log_of(queued.job)
+        self._folder = Path(tempfile.mkdtemp(prefix="job-", dir=context.scratch))
+        self._output = log_reader.LiveOutput(self._log, queued.index, self._run.emit)
+        self._messages = self._open_messages()
         self._stopped_as: events.Ending | None = None
-        self._output = log_reader.LiveOutput(self._log, work.index, place.emit)
-        gap_cure = None
-        if place.request.backend == "virtual":
-            gap_cure = functools.partial(cure_for, place.request.project, work.job)
-        self.messages = Messages(self._own / "messages", self._log, work.index, work.fault, place.emit, gap_cure)
-        order = CommandSpec(
-            command=self._command(),
-            env=self._environment(),
-            cwd=str(place.request.project.root),
+        self._outcome: CommandResult | None = None
+        self._outside_lease = ""
+
+    @property
+    def result(self) -> AttemptResult:
+        """What this try has shown so far."""
+        return self.job_result.tries[-1]
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self._started_at
+
+    def start(self) -> None:
+        self._started_at = time.monotonic()
+        job = self.queued.job
+        root = self._run.request.project.root
+        spec_file = self._folder / "job.json"
+        write_job_spec(spec_file, self.queued, root, self._messages.file, self._log)
+        self._spec = CommandSpec(
+            command=build_pytest_command(job, self._environment, self._run.request, spec_file, self.maxfail),
+            env=self._build_env(),
+            cwd=str(root),
             log=str(self._log),
-            timeout=work.job.lane.timeout,
-            descriptors=list(lease.descriptors),
-            stacks=str(self._own / "stacks"),
-            scratch=str(self._own),
+            timeout=job.lane.timeout,
+            descriptors=list(self.lease.descriptors),
+            stacks=str(self._folder / STACKS_FILE),
+            scratch=str(self._folder),
         )
-        ids, ports = tuple(card.id for card in lease.cards), (lease.ports.first, lease.ports.last)
-        chips = place.pool.backend.posed_chip(work.job.lane) or lease.cards[0].family, work.job.lane.chip
-        place.emit(events.JobStarted(work.index, ids, *chips, ports, target.python, exclusive=work.need.alone))
-        self._supervised = place.supervisors.start(order, place.warm_servers.for_job(target, work.job.file))
-        self._answer: CommandResult | None = None
-        self._trespass: str | None = None
+        self._run.emit(self._describe_start())
+        warm_start = self._context.warm_servers.for_job(self._environment, job.file)
+        self._process = self._context.supervisors.start(self._spec, warm_start)
 
     def stop(self, ending: events.Ending) -> None:
-        self._stopped_as = self._stopped_as or ending
-        self._supervised.stop()
+        """Ask the job to end. The first call decides how its end is reported."""
+        if self._stopped_as is None:
+            self._stopped_as = ending
+        self._process.stop()
 
     def has_ended(self) -> bool:
-        """Once no process of the job is left, its lease is released."""
-        if self._answer is None and (answer := self._supervised.answer()):
-            self._answer = answer
-            self.lease.release.close()
-        return self._answer is not None
+        """Tell whether all processes of the job are gone. As soon as they are, release the lease."""
+        if self._outcome is None:
+            self._outcome = self._process.answer()
+            if self._outcome is not None:
+                self.lease.release.close()
+        return self._outcome is not None
 
     def relay(self) -> None:
+        """Emit what the job has written since the last call."""
         # The log first, so that a test's result follows its output.
         self._output.relay()
-        self.messages.relay()
+        self._messages.relay()
         if self.has_left_its_lease():
             self.stop("stopped")
-        self.place.copies.check_imported(self.work.job.lane, self.target, self.messages.imported)
+        self._context.import_check.check_imported(self.queued.job.lane, self._environment, self._messages.imported)
 
     def has_left_its_lease(self) -> bool:
-        return not self.work.need.first_ids and bool(self._outside_lease())
+        """Tell whether the job has asked for other cards, which it may get in another try."""
+        return not self.queued.need.first_ids and bool(self._read_outside_lease())
 
-    def finish(self) -> Tried:
-        assert self._answer
-        answer, messages, index, file = self._answer, self.messages, self.work.index, self.work.job.file
-        ending, problem, fault = self._ending(answer), "", None
+    def finish(self) -> None:
+        """Emit the end of the try, and remove its scratch files."""
+        assert self._outcome is not None
+        job = self.queued.job
+        end = self._describe_end(self._outcome)
+        if end.stacks:
+            with open(self._log, "a", encoding="utf-8") as log:
+                log.write(f"\nStacks at the timeout:\n{end.stacks}")
+        if end.leftovers:
+            self._run.emit(events.Notice(f"{job.file} left processes behind, now ended: {', '.join(end.leftovers)}."))
+        for kind, name in read_substitutions(self._folder):
+            self._run.emit(events.Substituted(self.queued.index, kind, name))
+        # The time of an event is never before that of the event above it.
+        self._run.emit(dataclasses.replace(end, time=time.time()))
+        self._context.coverage.keep(job, self._environment, self._folder)
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _open_messages(self) -> MessageReader:
+        gap_cure = None
+        if self._context.pool.backend.is_simulated:
+            gap_cure = functools.partial(describe_cure, self._run.request.project, self.queued.job)
+        return MessageReader(
+            file=self._folder / "messages",
+            log=self._log,
+            job=self.queued.index,
+            emit=self._run.emit,
+            ruled_out=self.job_result.earlier_hardware_fault,
+            gap_cure=gap_cure,
+        )
+
+    def _build_env(self) -> dict[str, str]:
+        pool = self._context.pool
+        job_env = self._environment.job_env
+        our_ids = {card.id for card in self.lease.held}
+        foreign_ids = [str(card.id) for card in pool.host.cards if card.id not in our_ids]
+
+        env = dict(job_env)
+        env |= private_folder_variables(job_env, self._folder, self._log.with_suffix(".cann"))
+        env |= pool.leases.variables(self.lease, job_env, self._folder)
+        env |= self._context.coverage.variables(self._environment)
+        # These are for `cardlane.agent.sitecustomize`.
+        env["CARDLANE_JOB"] = str(self._folder)
+        env["CARDLANE_FOREIGN_CARDS"] = ",".join(foreign_ids)
+        env["CARDLANE_FIRST_IDS"] = ""
+        if self.queued.need.first_ids:
+            env["CARDLANE_FIRST_IDS"] = "1"
+        return env
+
+    def _describe_start(self) -> events.JobStarted:
+        lane = self.queued.job.lane
+        return events.JobStarted(
+            job=self.queued.index,
+            cards=tuple(card.id for card in self.lease.cards),
+            chip=self._context.pool.backend.posed_chip(lane) or self.lease.cards[0].family,
+            lane_chip=lane.chip,
+            ports=(self.lease.ports.first, self.lease.ports.last),
+            python=self._environment.python,
+            exclusive=self.queued.need.alone,
+        )
+
+    def _describe_end(self, outcome: CommandResult) -> events.JobFinished:
+        ending = self._decide_ending(outcome)
+        problem = ""
+        log_tail = ""
         if ending != "finished":
-            early = " before its session was over" if answer.returncode == PYTEST_OK else ""
-            problem = f"pytest {describe_result(answer, self._supervised.order)}{early}"
+            problem = f"pytest {describe_result(outcome, self._spec)}"
+            if outcome.returncode == PYTEST_OK:
+                problem += " before its session was over"
+            log_tail = log_reader.read_tail(self._log, self._output.start, log_reader.size_of(self._log))
+        fault = None
         if ending == "broken":
             require_space(self._log.parent)
-            require_space(self._own)
-            fault = messages.blame_the_unfinished(file)
-        tail = log_reader.tail(self._log, self._output.start, log_reader.size_of(self._log)) if problem else ""
-        if stacks := log_reader.both_ends(
-            self._own / "stacks", 0, log_reader.size_of(self._own / "stacks"), STACK_BYTES
-        ):
-            with open(self._log, "a", encoding="utf-8") as log:
-                log.write(f"\nStacks at the timeout:\n{stacks}")
-        if answer.leftovers:
-            self.place.emit(events.Notice(f"{file} left processes behind, now ended: {', '.join(answer.leftovers)}."))
-        for kind, name in read_substitutions(self._own):
-            self.place.emit(events.Substituted(index, kind, name))
-        seconds = time.monotonic() - self.began
-        self.place.emit(
-            events.JobFinished(index, ending, seconds, problem, tail, fault, stacks, tuple(answer.leftovers))
-        )
-        died = answer.how in ("exited", "lost") and "session-over" not in messages.kinds
-        tried = Tried(
-            cards=self.lease.cards,
+            require_space(self._folder)
+            blamed = next(iter(self.result.running), self.queued.job.file)
+            fault = self._messages.diagnose_early_end(blamed)
+        stacks_file = self._folder / STACKS_FILE
+        return events.JobFinished(
+            job=self.queued.index,
             ending=ending,
-            faults=messages.faults,
-            file_failed=any(test not in messages.collected or it.in_teardown for test, it in messages.faults.items()),
-            unfinished=tuple(messages.waiting),
-            crashed_in_a_test=died and bool(messages.running),
-            outside_lease=self._outside_lease(),
+            seconds=self.elapsed,
+            problem=problem,
+            log_tail=log_tail,
+            fault=fault,
+            stacks=log_reader.read_both_ends(stacks_file, 0, log_reader.size_of(stacks_file), STACK_BYTES),
+            leftovers=tuple(outcome.leftovers),
+            crashed=outcome.how in ("exited", "lost") and not self._messages.session_is_over,
+            outside_lease=self._read_outside_lease(),
         )
-        self.place.coverage.keep(self.work.job, self.target, self._own)
-        shutil.rmtree(self._own, ignore_errors=True)
-        return tried
 
-    def _outside_lease(self) -> str | None:
-        """What `cardlane.agent.sitecustomize` has kept a process from doing."""
-        told = log_reader.tail(self._own / "outside-lease", 0, log_reader.TAIL_BYTES)
-        self._trespass = self._trespass or told.partition("\n")[0] or None
-        return self._trespass
-
-    def _ending(self, answer: CommandResult) -> events.Ending:
-        """pytest's status alone isn't believed: `os._exit(0)` in a test makes it look green."""
-        if answer.how == "stopped" and self._stopped_as:
+    def _decide_ending(self, outcome: CommandResult) -> events.Ending:
+        """Say how the try ended. pytest's status alone isn't believed: `os._exit(0)` in a test makes it look green."""
+        if outcome.how == "stopped" and self._stopped_as:
             return self._stopped_as
-        kinds = self.messages.kinds
-        explained = (PYTEST_TESTS_FAILED, PYTEST_INTERRUPTED, PYTEST_USAGE) if self.messages.faults else ()
-        if "session-over" in kinds and answer.returncode in (PYTEST_OK, PYTEST_NO_TESTS, *explained):
+        expected_statuses = [PYTEST_OK, PYTEST_NO_TESTS]
+        if self.result.faults:
+            expected_statuses += [PYTEST_TESTS_FAILED, PYTEST_INTERRUPTED, PYTEST_USAGE]
+        if self._messages.session_is_over and outcome.returncode in expected_statuses:
             return "finished"
-        return "bad-usage" if answer.returncode == PYTEST_USAGE and "broken-conftest" not in kinds else "broken"
+        if outcome.returncode == PYTEST_USAGE and not self._messages.conftest_is_broken:
+            return "bad-usage"
+        return "broken"
 
-    def _environment(self) -> dict[str, str]:
-        env, pool = self.target.job_env, self.place.pool
-        held = {card.id for card in self.lease.held}
-        for_agent = {
-            "CARDLANE_JOB": str(self._own),
-            "CARDLANE_FOREIGN_CARDS": ",".join(str(card.id) for card in pool.host.cards if card.id not in held),
-            "CARDLANE_FIRST_IDS": "1" if self.work.need.first_ids else "",
-        }
-        folders = own_folders(env, self._own, self._log.with_suffix(".cann"))
-        measured = self.place.coverage.variables(self.target)
-        return {**env, **folders, **pool.leases.variables(self.lease, env, self._own), **for_agent, **measured}
-
-    def _command(self) -> list[str]:
-        job, root, bridge = self.work.job, self.place.request.project.root, self.target.bridge
-        brief = {
-            "messages": str(self.messages.inbox),
-            "log": str(self._log),
-            "file": None if job.is_suite else str(root / job.file),
-            "without": job.without,
-            "skips": dict(job.skips),
-            "needs_card": dict(job.needs_card),
-            "keep": self.work.tests or job.keep,
-        }
-        (self._own / "brief.json").write_text(json.dumps(brief))
-        plugins = ["-p", "cardlane.testing.plugin", "-p", "cardlane.agent.pytest_plugin"]
-        # Uncaptured, output reaches the log as it is written, and survives a pytest that is killed.
-        command = [self.target.python, "-m", "pytest", *plugins, "--capture=no", "--verbose"]
-        command += [
-            f"--cardlane-job={self._own / 'brief.json'}",
-            *([f"--maxfail={self.maxfail}"] if self.maxfail else []),
-        ]
-        nodes = job.only or (job.folder or job.file,)
-        if job.is_suite:
-            # The project's own pytest settings and conftest files are meant for its own tests.
-            command += ["-c", str(bridge / "cardlane/suites/pytest.ini"), "-p", "no:cacheprovider"]
-            command += [f"--rootdir={bridge}", *(f"{bridge}/{node}" for node in nodes)]
-        else:
-            # Relative, because pytest refuses a path with a bracket, which the root's may have.
-            command += [f"--rootdir={root}", *(os.path.join(".", node) for node in nodes)]
-        return [*command, *self.place.request.pytest_args]
+    def _read_outside_lease(self) -> str:
+        """Return the first thing that the guard on the lease has kept a process from doing."""
+        if not self._outside_lease:
+            refusals = log_reader.read_tail(self._folder / OUTSIDE_LEASE_FILE, 0, log_reader.TAIL_BYTES)
+            self._outside_lease = refusals.partition("\n")[0]
+        return self._outside_lease

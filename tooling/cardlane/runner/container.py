@@ -1,4 +1,4 @@
-"""A command in Docker or Podman, with the leased cards and no others."""
+"""Run a command in Docker or Podman, with the leased cards and no others."""
 
 import os
 import re
@@ -6,14 +6,14 @@ import shutil
 import subprocess
 import sys
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from cardlane.devices.cards import Card
 from cardlane.devices.locks import DEFAULT_FOLDER
 from cardlane.devices.visibility import VISIBLE_DEVICES
 from cardlane.errors import HostError, UsageError, tell
-from cardlane.leases.manager import CARDS_VARIABLE, INNER_FOLDER_VARIABLE, Lease
+from cardlane.leases.manager import CARDS_VARIABLE, INNER_FOLDER_VARIABLE
 from cardlane.scheduling.needs import Host
 
 ENGINES = ("docker", "podman")
@@ -36,66 +36,90 @@ SHARED_MEMORY = "16g"
 
 
 class Container:
+    """Builds the engine's commands that run and remove one container."""
+
     def __init__(
-        self, image: str, engine: str | None, extra: Sequence[str], root: Path, system: Path = Path("/")
+        self, image: str, engine: str | None, engine_args: Sequence[str], root: Path, system: Path = Path("/")
     ) -> None:
+        """`system` is the folder in which the host's `dev`, `usr` and `etc` are looked for."""
         if not re.fullmatch(r"[^\s-]\S*", image):
-            raise UsageError(f"--image {image!r} is no image's name.")
+            raise UsageError(f"--image {image!r} is not the name of an image.")
         if ":" in str(root):
             raise UsageError(f"{root} has a colon in its path, which an engine's --volume can't take.")
-        wanted = (engine,) if engine else ENGINES
-        if not (program := next(filter(None, map(shutil.which, wanted)), None)):
-            raise HostError(
-                f"--image needs {' or '.join(wanted)} on PATH.", "Install it, or name another with --engine."
-            )
-        self.image, self.program, self.extra, self.root, self.system = image, program, extra, root, system
-        self.name = f"cardlane-{uuid.uuid4().hex[:12]}"
-
-    @property
-    def removal(self) -> list[str]:
-        """Ending the client leaves its container running, and `--rm` then never comes to pass."""
-        return [self.program, "rm", "--force", self.name]
+        self._engine = _find_engine(engine)
+        self._image = image
+        self._engine_args = engine_args
+        self._root = root
+        self._system = system
+        self._name = f"cardlane-{uuid.uuid4().hex[:12]}"
 
     def fetch_image(self) -> None:
-        """Before the lease, so that no card waits for a download, and no wait ends in a misspelt name."""
-        inspection = [self.program, "image", "inspect", self.image]
-        if subprocess.run(inspection, stdin=subprocess.DEVNULL, capture_output=True, check=False).returncode:
-            tell(f"Pulling {self.image}.")
-            pull = [self.program, "pull", self.image]
-            if subprocess.run(pull, stdin=subprocess.DEVNULL, stdout=sys.stderr, check=False).returncode:
-                raise HostError(f"{self.image} could not be pulled; the engine's own message is above.")
+        """Pull the image unless the host has it.
 
-    def command(self, inside: Sequence[str], lease: Lease, host: Host, leased: Mapping[str, str]) -> list[str]:
+        Call it before the lease, so that no card waits for a download, and no wait ends in a misspelt name.
+        """
+        inspect = [self._engine, "image", "inspect", self._image]
+        if subprocess.run(inspect, stdin=subprocess.DEVNULL, capture_output=True, check=False).returncode == 0:
+            return
+        tell(f"Pulling {self._image}.")
+        pull = [self._engine, "pull", self._image]
+        if subprocess.run(pull, stdin=subprocess.DEVNULL, stdout=sys.stderr, check=False).returncode != 0:
+            raise HostError(f"{self._image} could not be pulled; the engine's own message is above.")
+
+    def build_run_command(
+        self, command: Sequence[str], cards: Sequence[Card], host: Host, lease_variables: Mapping[str, str]
+    ) -> list[str]:
+        """Build the engine's command that runs `command` on the leased cards."""
         # A container counts the cards that it has from 0.
-        ids = ",".join(map(str, range(len(lease.cards))))
-        variables = {**leased, VISIBLE_DEVICES: ids, CARDS_VARIABLE: ids}
-        # As its lease folder, so that a run in the container divides these cards.
+        ids = ",".join(map(str, range(len(cards))))
+        variables = {**lease_variables, VISIBLE_DEVICES: ids, CARDS_VARIABLE: ids}
+        # It becomes the container's lease folder, so that a run in the container divides these cards.
         inner_folder = variables.pop(INNER_FOLDER_VARIABLE)
-        terminal = ["--tty"] if os.isatty(0) and os.isatty(1) else []
+        devices = [f"/dev/davinci{self._find_node_number(card, host)}" for card in cards]
+        devices += self._keep_existing(DRIVER_NODES)
+        volumes = [f"{path}:{path}:ro" for path in self._keep_existing(DRIVER_FILES)]
+        volumes += [f"{self._root}:{self._root}", f"{inner_folder}:{DEFAULT_FOLDER}"]
+
+        words = [self._engine, "run", "--rm", "--init", "--interactive"]
+        if os.isatty(0) and os.isatty(1):
+            words.append("--tty")
         # The host's network, since that is where the lease's ports were checked.
-        words = [self.program, "run", "--rm", "--init", "--interactive", *terminal, "--name", self.name]
-        words += ["--network", "host", "--shm-size", SHARED_MEMORY, "--workdir", os.getcwd()]
-        for node in (
-            *(f"/dev/davinci{self._node_of(card, host)}" for card in lease.cards),
-            *self._existing(DRIVER_NODES),
-        ):
-            words += ["--device", node]
-        drivers = (f"{path}:{path}:ro" for path in self._existing(DRIVER_FILES))
-        for volume in (*drivers, f"{self.root}:{self.root}", f"{inner_folder}:{DEFAULT_FOLDER}"):
+        words += ["--name", self._name, "--network", "host", "--shm-size", SHARED_MEMORY, "--workdir", os.getcwd()]
+        for device in devices:
+            words += ["--device", device]
+        for volume in volumes:
             words += ["--volume", volume]
         for name, value in variables.items():
             words += ["--env", f"{name}={value}"]
-        return [*words, *self.extra, self.image, *inside]
+        return [*words, *self._engine_args, self._image, *command]
 
-    def _existing(self, paths: Sequence[str]) -> Iterator[str]:
-        return (f"/{path}" for path in paths if (self.system / path).exists())
+    def build_remove_command(self) -> list[str]:
+        """Build the command that removes the container. Ending the client leaves it running, in spite of `--rm`."""
+        return [self._engine, "rm", "--force", self._name]
 
-    def _node_of(self, card: Card, host: Host) -> int:
-        """The physical id. On the 310 families npu-smi prints none, and logic ids count the nodes in their order."""
+    def _keep_existing(self, paths: Sequence[str]) -> list[str]:
+        return [f"/{path}" for path in paths if (self._system / path).exists()]
+
+    def _find_node_number(self, card: Card, host: Host) -> int:
+        """Return the number in the name of the card's device node, which is its physical id."""
         if card.phy_id is not None:
             return card.phy_id
         if not card.family.startswith("310"):
             return card.npu_id
-        names = (node.name.removeprefix("davinci") for node in (self.system / "dev").glob("davinci*"))
-        nodes = sorted(int(name) for name in names if name.isdecimal())
-        return nodes[card.id] if card.id < len(nodes) == len(host.cards) else card.id
+        # On the 310 families npu-smi prints no physical id, and logic ids count the nodes in their order.
+        suffixes = [node.name.removeprefix("davinci") for node in (self._system / "dev").glob("davinci*")]
+        numbers = sorted(int(suffix) for suffix in suffixes if suffix.isdecimal())
+        if len(numbers) == len(host.cards) and card.id < len(numbers):
+            return numbers[card.id]
+        return card.id
+
+
+def _find_engine(named: str | None) -> str:
+    names: Sequence[str] = ENGINES
+    if named:
+        names = [named]
+    for name in names:
+        program = shutil.which(name)
+        if program:
+            return program
+    raise HostError(f"--image needs {' or '.join(names)} on PATH.", "Install it, or name another with --engine.")

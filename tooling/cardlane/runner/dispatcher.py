@@ -1,231 +1,270 @@
 """Keep the host's cards busy with a run's jobs until none is left."""
 
 import contextlib
-import os
-import tempfile
 import time
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Mapping
 
 from cardlane import events
-from cardlane.backends import BACKENDS
+from cardlane.devices.cards import Card
 from cardlane.errors import HostError
-from cardlane.leases.card_pool import CardPool
+from cardlane.leases.manager import Lease
 from cardlane.leases.wait_timer import SURVEY_SECONDS, WaitTimer
-from cardlane.processes.signals import Interrupts
 from cardlane.processes.supervisor import POLL_SECONDS
-from cardlane.processes.supervisor_client import Supervisors
-from cardlane.processes.warm_servers import WarmServers
-from cardlane.runner.attempt import Attempt, RunContext
-from cardlane.runner.import_check import ImportOriginCheck
-from cardlane.runner.job_coverage import JobCoverage
+from cardlane.runner.attempt import Attempt
+from cardlane.runner.context import ActiveRun, RunContext, open_context
 from cardlane.runner.job_environment import JobEnvironment
-from cardlane.runner.preflight import preflight
-from cardlane.runner.request import RunRequest
+from cardlane.runner.preflight import run_preflight
+from cardlane.scheduling.failure_budget import FailureBudget
+from cardlane.scheduling.needs import format_ids
 from cardlane.scheduling.plan import Slot, Task
-from cardlane.scheduling.queue import JobQueue
-from cardlane.scheduling.retry_policy import QueuedJob, judge_cards, next_try
-from cardlane.store.run_folder import RunFolder
+from cardlane.scheduling.queue import JobQueue, QueuedJob
+from cardlane.scheduling.retry_policy import NextTry, decide_next_try
 
 SURVEY_TRIES = 3
+# A job that has outrun its estimate is expected to take this many times what it has taken so far.
+OVERRUN_FACTOR = 1.1
 
 
-@contextlib.contextmanager
-def workplace(
-    request: RunRequest, folder: RunFolder, emit: events.Emit, interrupts: Interrupts
-) -> Iterator[RunContext]:
-    project = request.project
-    with tempfile.TemporaryDirectory(prefix="cardlane-", ignore_cleanup_errors=True) as name:
-        with interrupts.allowed():
-            backend = BACKENDS[request.backend](project, os.environ, emit)
-        pool = CardPool(backend, project.ascend, os.environ, scratch := Path(name), emit)
-        coverage, copies = JobCoverage(project.root, scratch), ImportOriginCheck(project, scratch)
-        with contextlib.closing(WarmServers(project.root, scratch, emit)) as warm_servers:
-            supervisors = Supervisors(warm_servers)
-            yield RunContext(request, folder, scratch, pool, supervisors, warm_servers, coverage, copies, emit)
-
-
-def run_here(request: RunRequest, folder: RunFolder, emit: events.Emit, interrupts: Interrupts) -> str | None:
-    """Why it stopped early, if failures made it."""
-    with workplace(request, folder, emit, interrupts) as place:
-        loop = Dispatcher(*preflight(place, interrupts), place, interrupts)
+def run_on_this_host(run: ActiveRun) -> str | None:
+    """Run the jobs on this host's cards. If failures stop the run early, return that reason."""
+    with open_context(run) as context:
+        jobs, environments = run_preflight(context)
+        dispatcher = Dispatcher(jobs, environments, context)
         try:
-            return loop.run_jobs()
+            return dispatcher.run_jobs()
         finally:
-            loop.wind_down()
-            place.coverage.write(folder, emit)
+            dispatcher.wind_down()
+            context.coverage.write(run.folder, run.emit)
 
 
 class Dispatcher:
-    def __init__(
-        self, works: list[QueuedJob], targets: Mapping[str, JobEnvironment], place: RunContext, interrupts: Interrupts
-    ) -> None:
-        self.targets, self.place, self.interrupts = targets, place, interrupts
-        self.request, self.pool, self.leases = place.request, place.pool, place.pool.leases
-        self.backlog = JobQueue(works)
-        self.limit = self.pool.cards_at_once(
-            self.request.max_cards, max((work.need.cards for work in works), default=1)
-        )
-        self.wait_timer = WaitTimer(self.request.wait, place.emit)
-        self.running: list[Attempt] = []
-        # For --maxfail: by job, the failures that no further try can take back.
-        self.failures: dict[int, int] = {}
-        self.has_reached_maxfail = False
-        # The jobs whose last try goes out of the report as soon as their next one starts.
-        self.starting_afresh: set[int] = set()
-        self.failed_surveys = 0
+    """Starts waiting jobs on free cards, follows the running ones, and queues those again that get another try."""
+
+    def __init__(self, jobs: list[QueuedJob], environments: Mapping[str, JobEnvironment], context: RunContext) -> None:
+        self._environments = environments
+        self._context = context
+        self._run = context.run
+        self._request = context.run.request
+        self._pool = context.pool
+        self._leases = context.pool.leases
+        self._queue = JobQueue(jobs)
+        self._running: list[Attempt] = []
+        self._budget = FailureBudget(self._request.maxfail, self._request.retries)
+        self._wait_timer = WaitTimer(self._request.wait, self._run.emit)
+        widest_job = max((queued.need.cards for queued in jobs), default=1)
+        self._card_limit = self._pool.cards_at_once(self._request.max_cards, widest_job)
+        # By job, the cards that were set aside for its hardware fault, and that its next try may clear.
+        self._suspect_cards: dict[int, tuple[Card, ...]] = {}
+        self._failed_surveys = 0
 
     def run_jobs(self) -> str | None:
+        """Run until no job is left. If failures stop the run early, return that reason."""
         next_round = 0.0
-        while self.backlog or self.running:
-            self.interrupts.check()
-            self.place.folder.check()
-            for attempt in list(self.running):
-                if self._follow(attempt):
-                    next_round = 0
-            if self._is_over():
-                for attempt in self.running:
-                    # One that reached the limit by itself is ending, and is printing its failures.
-                    if len(attempt.messages.faults) != attempt.maxfail:
-                        attempt.stop("stopped")
-                self.backlog.clear()
-            if self.backlog and time.monotonic() >= next_round:
-                pause = self._round()
-                next_round = time.monotonic() + pause
-            self.place.supervisors.wait(POLL_SECONDS)
-        return f"the run stopped at --maxfail {self.request.maxfail}" if self._is_over() else None
+        while self._queue or self._running:
+            self._run.interrupts.check()
+            self._run.folder.check()
+            if self._follow_running_jobs():
+                next_round = 0
+            if self._budget.is_used_up():
+                self._stop_for_failures()
+            if self._queue and time.monotonic() >= next_round:
+                delay = self._start_round()
+                next_round = time.monotonic() + delay
+            self._context.supervisors.wait(POLL_SECONDS)
+        if self._budget.is_used_up():
+            return self._budget.describe_stop()
+        return None
 
     def wind_down(self) -> None:
-        """Nothing may keep it from seeing every job end."""
-        self.leases.leave_queue()
-        for attempt in self.running:
+        """End the jobs that are still running. Nothing may keep this from seeing every job end."""
+        self._leases.leave_queue()
+        for attempt in self._running:
             attempt.stop("interrupted")
-        while not all([attempt.has_ended() for attempt in self.running]):  # noqa: C419
-            self.place.supervisors.wait(POLL_SECONDS)
-        for attempt in self.running:
+        # Each one is asked in each round, since asking is what releases its lease.
+        while [attempt for attempt in self._running if not attempt.has_ended()]:
+            self._context.supervisors.wait(POLL_SECONDS)
+        for attempt in self._running:
             with contextlib.suppress(HostError, OSError):
                 attempt.relay()
                 attempt.finish()
 
-    def _follow(self, attempt: Attempt) -> bool:
-        """Whether it has ended."""
-        has_ended, work = attempt.has_ended(), attempt.work
-        attempt.relay()
-        self._count_failures(attempt)
-        if not has_ended:
-            return False
-        self.running.remove(attempt)
-        tried = attempt.finish()
-        self._count_failures(attempt)
-        self.pool.drain(attempt.lease.cards)
-        work = judge_cards(work, tried, self.pool)
-        if self._is_over() or not (again := next_try(work, tried, self.pool, self.request.retries)):
-            self.failures[work.index] = len(work.failed) + len(tried.faults)
-            return True
-        work, event = again
-        self.failures[work.index] = 0 if work.retries else len(work.failed)
-        if event.reason in events.FRESH_STARTS:
-            self.starting_afresh.add(work.index)
-        self.place.emit(event)
-        self.backlog.add(work)
-        return True
+    def _follow_running_jobs(self) -> bool:
+        """Relay what each job has done, and tell whether one has ended."""
+        count_before = len(self._running)
+        for attempt in list(self._running):
+            # Asked first, so that the relay has all that an ended job wrote.
+            has_ended = attempt.has_ended()
+            attempt.relay()
+            self._count_failures(attempt)
+            if has_ended:
+                self._running.remove(attempt)
+                self._finish(attempt)
+        return len(self._running) < count_before
 
     def _count_failures(self, attempt: Attempt) -> None:
-        work = attempt.work
         if attempt.has_left_its_lease():
-            self.failures[work.index] = 0
-        elif not work.retries:
-            final = [fault for fault in attempt.messages.faults.values() if fault.cause not in ("hardware", "ports")]
-            self.failures[work.index] = len(work.failed) + len(final)
-
-    def _failures_left(self) -> int | None:
-        return self.request.maxfail and max(0, self.request.maxfail - sum(self.failures.values()))
-
-    def _is_over(self) -> bool:
-        """For good: once jobs have been stopped, no further try may take back the failures that stopped them."""
-        self.has_reached_maxfail |= self._failures_left() == 0
-        return self.has_reached_maxfail
-
-    def _round(self) -> float:
-        """Start what can start, and return the seconds until the next round."""
-        if self._is_full() or not self._survey():
-            return SURVEY_SECONDS
-        if self.leases.free_cards():
-            if seconds_left := self.backlog.reorder(self.leases.within_reach(), self.limit, self._slots()):
-                self.place.emit(events.Forecast(seconds_left))
-            self._start_all_that_fit()
-        if not self.running and not self.pool.is_draining:
-            self._block_misfits()
-        for work in self.backlog.first_of_each_kind():
-            if self._is_allowed(work):
-                self.leases.queue_for(work.need, _purpose(work))
-                break
+            self._budget.forget_job(attempt.queued.index)
         else:
-            self.leases.leave_queue()
-        if self.running or self.pool.is_draining or not self.backlog:
-            self.wait_timer.reset()
-            return SURVEY_SECONDS
-        kinds = self.backlog.first_of_each_kind()
-        waiting = (f"lane {work.job.lane.name} ({self.leases.obstacles(work.need)})" for work in kinds)
-        return self.wait_timer.next_delay(" and ".join(dict.fromkeys(waiting)))
+            self._budget.count_unfinished_job(attempt.queued.index, attempt.job_result)
 
-    def _is_full(self) -> bool:
-        """With every card in the run's own hands there is nothing to ask npu-smi."""
-        held = sum(len(attempt.lease.held) for attempt in self.running)
-        return bool(self.running) and held >= min(len(self.pool.host.visible), self.limit or held + 1)
+    def _finish(self, attempt: Attempt) -> None:
+        """Deal with the cards of a try that has ended, and queue the job again if the retry policy says so."""
+        attempt.finish()
+        self._count_failures(attempt)
+        self._pool.drain(attempt.lease.cards)
+        self._judge_cards(attempt)
+        next_try = None
+        if not self._budget.is_used_up():
+            next_try = decide_next_try(attempt.queued, attempt.job_result, self._request.retries, self._pool.can_serve)
+        if next_try is None:
+            self._budget.count_finished_job(attempt.queued.index, attempt.job_result)
+        else:
+            self._requeue(attempt, next_try)
+
+    def _judge_cards(self, attempt: Attempt) -> None:
+        """Set cards aside after a hardware fault, and take back those whose fault turned out to be the test's."""
+        index = attempt.queued.index
+        file = attempt.queued.job.file
+        is_same_fault = any(fault.seen_on_other_cards for fault in attempt.result.faults.values())
+        if is_same_fault and index in self._suspect_cards:
+            same_failure = f"{file} failed in the same way on cards {format_ids(attempt.lease.cards)}"
+            self._pool.give_back(self._suspect_cards.pop(index), f"{same_failure}, so the fault is the test's")
+        fault = attempt.result.find_fault("hardware")
+        if fault:
+            self._pool.set_aside(attempt.lease.cards, f"hardware fault in {file}: {fault.meaning}")
+
+    def _requeue(self, attempt: Attempt, next_try: NextTry) -> None:
+        index = attempt.queued.index
+        if next_try.reason == "hardware":
+            self._suspect_cards[index] = attempt.lease.cards
+        self._run.emit(events.JobRequeued(index, next_try.reason, next_try.text))
+        self._budget.count_unfinished_job(index, attempt.job_result)
+        self._queue.add_to_front(next_try.queued)
+
+    def _stop_for_failures(self) -> None:
+        for attempt in self._running:
+            # One that reached the limit by itself is ending, and is printing its failures.
+            if len(attempt.result.faults) != attempt.maxfail:
+                attempt.stop("stopped")
+        self._queue.clear()
+
+    def _start_round(self) -> float:
+        """Start what can start, and return the seconds until the next round."""
+        if self._uses_all_cards() or not self._survey():
+            return SURVEY_SECONDS
+        if self._leases.free_cards():
+            self._reorder_queue()
+            self._start_all_that_fit()
+        is_busy = bool(self._running) or self._pool.is_draining
+        if not is_busy:
+            self._block_misfits()
+        self._queue_for_next_lease()
+        if is_busy or not self._queue:
+            self._wait_timer.reset()
+            return SURVEY_SECONDS
+        return self._wait_timer.next_delay(self._describe_obstacles())
+
+    def _uses_all_cards(self) -> bool:
+        """Tell whether the run has every card that it may use. Then there is nothing to ask npu-smi."""
+        if not self._running:
+            return False
+        leased = sum(len(attempt.lease.held) for attempt in self._running)
+        if self._card_limit and leased >= self._card_limit:
+            return True
+        return leased >= len(self._pool.host.visible)
 
     def _survey(self) -> bool:
-        """One bad answer from npu-smi is no reason to lose the run, nor are any number while jobs are running."""
+        """Look at the cards, and tell whether that worked.
+
+        One bad answer from npu-smi is no reason to lose the run, nor are any number while jobs are running.
+        """
         try:
-            with self.interrupts.allowed():
-                self.pool.survey()
+            with self._run.interrupts.allowed():
+                self._pool.survey()
         except HostError as error:
-            self.failed_surveys += 1
-            if self.failed_surveys >= SURVEY_TRIES and not self.running:
+            self._failed_surveys += 1
+            if self._failed_surveys >= SURVEY_TRIES and not self._running:
                 raise
-            if self.failed_surveys == 1:
-                self.place.emit(events.Notice(f"Warning: {error}"))
+            if self._failed_surveys == 1:
+                self._run.emit(events.Notice(f"Warning: {error}"))
             return False
-        self.failed_surveys = 0
+        self._failed_surveys = 0
         return True
 
-    def _slots(self) -> list[Slot]:
-        slots = []
-        for attempt in self.running:
-            work, elapsed = attempt.work, time.monotonic() - attempt.began
-            # A job that has outrun its estimate is given a tenth more.
-            slots.append(
-                Slot(Task(work.index, work.need, max(work.seconds, elapsed * 1.1)), attempt.lease.held, -elapsed)
-            )
-        return slots
+    def _reorder_queue(self) -> None:
+        running = [_to_slot(attempt) for attempt in self._running]
+        seconds_left = self._queue.reorder(self._leases.within_reach(), self._card_limit, running)
+        if seconds_left:
+            self._run.emit(events.Forecast(seconds_left))
 
-    def _is_allowed(self, work: QueuedJob) -> bool:
-        in_use = sum(attempt.work.need.cards for attempt in self.running)
-        return self.limit is None or in_use + work.need.cards <= self.limit
+    def _list_candidates(self) -> list[QueuedJob]:
+        """List the jobs that could be the next one without taking the run over its limit of cards."""
+        candidates = self._queue.first_of_each_need()
+        if self._card_limit is None:
+            return candidates
+        cards_left = self._card_limit - sum(attempt.queued.need.cards for attempt in self._running)
+        return [queued for queued in candidates if queued.need.cards <= cards_left]
 
     def _start_all_that_fit(self) -> None:
-        while self.leases.free_cards() and not self.interrupts.received:
-            for work in filter(self._is_allowed, self.backlog.first_of_each_kind()):
-                if lease := self.leases.try_lease(work.need, _purpose(work)):
-                    break
-            else:
+        while self._leases.free_cards() and not self._run.interrupts.received:
+            if not self._start_first_that_fits():
                 return
-            self.backlog.remove(work)
-            if work.index in self.starting_afresh:
-                self.starting_afresh.remove(work.index)
-                self.place.folder.retire_log(work.job)
-                self.place.coverage.discard(work.job)
-            maxfail = None if work.retries else self._failures_left()
-            self.running.append(Attempt(work, lease, self.targets[work.job.lane.name], self.place, maxfail))
+
+    def _start_first_that_fits(self) -> bool:
+        """Start one job, and tell whether there was one that could start."""
+        for queued in self._list_candidates():
+            lease = self._leases.try_lease(queued.need, _describe_purpose(queued))
+            if lease:
+                self._start(queued, lease)
+                return True
+        return False
+
+    def _start(self, queued: QueuedJob, lease: Lease) -> None:
+        self._queue.remove(queued)
+        result = self._run.result.all_jobs[queued.index]
+        if result.tries and result.tries[-1].is_discarded:
+            # Not sooner, since the last try is reported after all if no other one can start.
+            self._run.folder.retire_log(queued.job)
+            self._context.coverage.discard(queued.job)
+        environment = self._environments[queued.job.lane.name]
+        attempt = Attempt(queued, lease, environment, self._context, self._budget.maxfail_for(result))
+        attempt.start()
+        self._running.append(attempt)
 
     def _block_misfits(self) -> None:
-        """Only with nothing running, because a running job may still clear the cards that were set aside."""
-        for first in self.backlog.first_of_each_kind():
-            if reason := self.pool.why_it_cannot_fit(first.need, self.request.max_cards):
-                for work in self.backlog.of_kind(first.need):
-                    self.backlog.remove(work)
-                    self.place.emit(events.JobBlocked(work.index, f"It {reason}"))
+        """Give up the jobs that the remaining cards can't serve.
+
+        Call it only with nothing running, because a running job may still clear the cards that were set aside.
+        """
+        for first in self._queue.first_of_each_need():
+            reason = self._pool.why_it_cannot_fit(first.need, self._request.max_cards)
+            if reason:
+                for queued in self._queue.with_need(first.need):
+                    self._queue.remove(queued)
+                    self._run.emit(events.JobBlocked(queued.index, f"It {reason}"))
+
+    def _queue_for_next_lease(self) -> None:
+        """Tell the host's other runs which cards this run waits for."""
+        candidates = self._list_candidates()
+        if candidates:
+            self._leases.queue_for(candidates[0].need, _describe_purpose(candidates[0]))
+        else:
+            self._leases.leave_queue()
+
+    def _describe_obstacles(self) -> str:
+        waiting = self._queue.first_of_each_need()
+        obstacles = [f"lane {queued.job.lane.name} ({self._leases.obstacles(queued.need)})" for queued in waiting]
+        return " and ".join(dict.fromkeys(obstacles))
 
 
-def _purpose(work: QueuedJob) -> str:
-    return f"{work.job.file} in lane {work.job.lane.name}"
+def _to_slot(attempt: Attempt) -> Slot:
+    """Describe a running job for the schedule, in which it has started in the past."""
+    queued = attempt.queued
+    elapsed = attempt.elapsed
+    seconds = max(queued.seconds, elapsed * OVERRUN_FACTOR)
+    return Slot(Task(queued.index, queued.need, seconds), attempt.lease.held, -elapsed)
+
+
+def _describe_purpose(queued: QueuedJob) -> str:
+    """Say what a lease is for. Other runs and `cardlane devices` show this."""
+    return f"{queued.job.file} in lane {queued.job.lane.name}"

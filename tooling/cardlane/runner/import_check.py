@@ -1,16 +1,15 @@
 """Refuse a run in which pytest would import the checkout's code, and a server that it starts another copy."""
 
-import json
 import os
 import re
 import shlex
-import subprocess
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from cardlane.config import Lane, Project
 from cardlane.errors import HostError
 from cardlane.lanes import import_folders
+from cardlane.pythons.probe import ProbeError, ask_python
 from cardlane.runner.job_environment import JobEnvironment
 
 # Every project has these, and stray copies of them lie in many a site-packages. No server imports them.
@@ -19,7 +18,7 @@ INSTALLED = {"site-packages", "dist-packages"}
 
 # It finds each module as a child outside the checkout would, and imports none.
 _PROBE = """\
-import importlib.util, json, sys
+import importlib.util, sys
 
 def origin(name):
     parent = name.rpartition(".")[0]
@@ -29,67 +28,86 @@ def origin(name):
     return spec and (spec.origin if spec.has_location else "namespace")
 
 found = {name: origin(name) for name in sys.argv[1:] if name not in sys.stdlib_module_names}
-print("\\n" + json.dumps({name: file for name, file in found.items() if file not in (None, "namespace")}))
+answer = {name: file for name, file in found.items() if file not in (None, "namespace")}
 """
 
 
 class ImportOriginCheck:
+    """Compares the files that pytest imports with those that a child process would. It raises HostError."""
+
     def __init__(self, project: Project, empty_folder: Path) -> None:
-        self.root, self.empty_folder = project.root, empty_folder
-        self.project_name = re.sub(r"[-.]", "_", str(project.pyproject.get("project", {}).get("name", "")))
+        self._root = project.root
+        self._empty_folder = empty_folder
+        distribution = str(project.pyproject.get("project", {}).get("name", ""))
+        self._project_module = re.sub(r"[-.]", "_", distribution)
+        # The lane, the name and the file of each module that a job has imported.
         self._checked: set[tuple[str, str, str]] = set()
 
-    def check_ahead(self, lane: Lane, target: JobEnvironment) -> None:
-        """What pytest's settings show, before any card is leased."""
-        ours: dict[str, str] = {}
-        for folder in import_folders(self.root, lane):
-            ours = dict(self._modules_in(folder)) | ours
-        self._compare(lane, target, ours)
+    def check_ahead(self, lane: Lane, environment: JobEnvironment) -> None:
+        """Check the modules that pytest's settings show, before any card is leased."""
+        modules: dict[str, str] = {}
+        for folder in import_folders(self._root, lane):
+            # The first folder that has a name wins, as on `sys.path`.
+            modules = dict(self._list_modules(folder)) | modules
+        self._compare(lane, environment, modules)
 
-    def check_imported(self, lane: Lane, target: JobEnvironment, imported: Mapping[str, str]) -> None:
-        """What a job did import, since a conftest may have changed `sys.path`."""
-        new = {name: file for name, file in imported.items() if (lane.name, name, file) not in self._checked}
-        self._checked.update((lane.name, name, file) for name, file in new.items())
-        self._compare(lane, target, {name: file for name, file in new.items() if self._is_product(name, Path(file))})
+    def check_imported(self, lane: Lane, environment: JobEnvironment, imported: Mapping[str, str]) -> None:
+        """Check the modules that a job did import, since a conftest may have changed `sys.path`."""
+        modules = {}
+        for name, file in imported.items():
+            if (lane.name, name, file) not in self._checked:
+                self._checked.add((lane.name, name, file))
+                if self._is_product(name, Path(file)):
+                    modules[name] = file
+        self._compare(lane, environment, modules)
 
     def _is_product(self, name: str, file: Path) -> bool:
-        """Of the loose modules, only the one that bears the project's name is known to be installed."""
+        """Tell whether a module is part of what the project installs."""
         # pytest's root may lie elsewhere, as that of a shipped suite does.
-        if not file.is_relative_to(self.root):
+        if not file.is_relative_to(self._root):
             return False
-        is_loose = "." not in name and file.name != "__init__.py"
-        folders = set(file.parent.relative_to(self.root).parts)
-        return folders.isdisjoint(NOT_THE_PRODUCT | INSTALLED) and (not is_loose or name == self.project_name)
+        folders = set(file.parent.relative_to(self._root).parts)
+        if folders & (NOT_THE_PRODUCT | INSTALLED):
+            return False
+        is_in_a_package = "." in name or file.name == "__init__.py"
+        # Of the loose modules, only the one that bears the project's name is known to be installed.
+        return is_in_a_package or name == self._project_module
 
-    def _modules_in(self, folder: Path) -> Iterator[tuple[str, str]]:
+    def _list_modules(self, folder: Path) -> Iterator[tuple[str, str]]:
+        """Yield the name and the file of each of the product's modules in a folder."""
         for file in sorted(folder.glob("*/__init__.py")):
-            if (name := file.parent.name).isidentifier() and name not in NOT_THE_PRODUCT:
+            name = file.parent.name
+            if name.isidentifier() and name not in NOT_THE_PRODUCT:
                 yield name, str(file)
-        if self.project_name.isidentifier() and (file := folder / f"{self.project_name}.py").is_file():
-            yield self.project_name, str(file)
+        file = folder / f"{self._project_module}.py"
+        if self._project_module.isidentifier() and file.is_file():
+            yield self._project_module, str(file)
 
-    def _compare(self, lane: Lane, target: JobEnvironment, ours: Mapping[str, str]) -> None:
-        for name, origin in self._origins_in_a_child(target, list(ours)).items() if ours else ():
-            if os.path.realpath(origin) != os.path.realpath(file := Path(ours[name])):
-                folder = file.parents[name.count(".") + (file.name == "__init__.py")]
-                install = shlex.join([target.python, "-m", "pip", "install", "--no-deps", "-e", str(self.root)])
-                raise HostError(
-                    f"Lane {lane.name} would test two copies of {name}: pytest would import {file}, "
-                    f"and a child process, such as `vllm serve`, {origin}.",
-                    f"Install this checkout with `{install}`, or put it first for every process with "
-                    f"`export PYTHONPATH={shlex.quote(str(folder))}`.",
-                )
+    def _compare(self, lane: Lane, environment: JobEnvironment, modules: Mapping[str, str]) -> None:
+        if not modules:
+            return
+        for name, other_file in self._find_in_a_child(environment, list(modules)).items():
+            file = Path(modules[name])
+            if os.path.realpath(other_file) == os.path.realpath(file):
+                continue
+            install = shlex.join([environment.python, "-m", "pip", "install", "--no-deps", "-e", str(self._root)])
+            raise HostError(
+                f"Lane {lane.name} would test two copies of {name}: pytest would import {file}, "
+                f"but a child process, such as `vllm serve`, would import {other_file}.",
+                f"Install this checkout with `{install}`, or put it first for every process with "
+                f"`export PYTHONPATH={shlex.quote(str(_import_folder_of(name, file)))}`.",
+            )
 
-    def _origins_in_a_child(self, target: JobEnvironment, names: list[str]) -> dict[str, str]:
-        done = subprocess.run(
-            [target.python, "-c", _PROBE, *names],
-            env=target.job_env,
-            cwd=self.empty_folder,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            check=False,
-        )
-        if done.returncode:
-            said = done.stderr.decode(errors="replace")
-            raise HostError(f"{target.python} can't tell where it imports from:\n{said}")
-        return dict(json.loads(done.stdout.splitlines()[-1]))
+    def _find_in_a_child(self, environment: JobEnvironment, names: list[str]) -> dict[str, str]:
+        try:
+            return dict(ask_python(environment.python, _PROBE, names, env=environment.job_env, cwd=self._empty_folder))
+        except ProbeError as error:
+            raise HostError(f"{environment.python} can't tell where it imports from:\n{error.reason}") from None
+
+
+def _import_folder_of(name: str, file: Path) -> Path:
+    """Return the folder on `sys.path` from which a module was imported."""
+    depth = name.count(".")
+    if file.name == "__init__.py":
+        depth += 1
+    return file.parents[depth]

@@ -1,68 +1,83 @@
-"""Each job's coverage, with all its ranks, as one data file. `cardlane.agent.sitecustomize` does the measuring."""
+"""Keep each job's coverage, with all its ranks, as one data file. `cardlane.agent.sitecustomize` does the measuring."""
 
 import os
 import shutil
 import subprocess
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
 from cardlane import events
 from cardlane.lanes import Job
-from cardlane.pythons.cached_env import environment_with
-from cardlane.pythons.coverage import COVERAGE_REQUIREMENT
+from cardlane.pythons.coverage import has_coverage, lend_coverage
 from cardlane.runner.job_environment import JobEnvironment
 from cardlane.store.run_folder import RunFolder
 
-_WHERE = "import coverage; assert coverage.version_info >= (7, 13); print(coverage.__path__[0])"
+
+@dataclass(frozen=True)
+class _MeasuredJob:
+    job: Job
+    environment: JobEnvironment
+    # It has one data file for each process of the job.
+    folder: Path
 
 
 class JobCoverage:
+    """Collects the data files of a run's jobs, and combines them at the run's end."""
+
     def __init__(self, root: Path, scratch: Path) -> None:
-        self.root, self.scratch = root, scratch
-        self._paths: dict[str, list[str]] = {}
-        self._pieces: dict[tuple[str, str], tuple[Job, JobEnvironment, Path]] = {}
+        self._root = root
+        self._scratch = scratch
+        # For each Python that is measured, the folders that its `PYTHONPATH` needs for that.
+        self._import_folders: dict[str, list[str]] = {}
+        # By lane and file.
+        self._measured: dict[tuple[str, str], _MeasuredJob] = {}
 
-    def equip(self, target: JobEnvironment) -> None:
-        """Nothing is installed into the target Python, so one without coverage borrows a copy that was built for it."""
-        if target.python in self._paths:
+    def enable(self, environment: JobEnvironment) -> None:
+        """Measure the jobs on this Python. Nothing is installed into it, so one without coverage borrows a copy."""
+        python = environment.python
+        if python in self._import_folders:
             return
-        self._paths[target.python] = []
-        if subprocess.run([target.python, "-c", _WHERE], env=target.env, capture_output=True, check=False).returncode:
-            lender = environment_with("coverage", [COVERAGE_REQUIREMENT], base=Path(target.python))
-            folder = tempfile.mkdtemp(dir=self.scratch)
-            Path(folder, "coverage").symlink_to(
-                subprocess.check_output([lender, "-I", "-c", _WHERE], text=True).strip()
-            )
-            self._paths[target.python] = [folder]
+        self._import_folders[python] = []
+        if not has_coverage(python, environment.env):
+            folder = tempfile.mkdtemp(dir=self._scratch)
+            lend_coverage(python, Path(folder))
+            self._import_folders[python] = [folder]
 
-    def variables(self, target: JobEnvironment) -> dict[str, str]:
-        if target.python not in self._paths:
+    def variables(self, environment: JobEnvironment) -> dict[str, str]:
+        """Return the environment variables that turn measuring on, or off."""
+        if environment.python not in self._import_folders:
             return {"CARDLANE_COVERAGE_ROOT": ""}
-        path = os.pathsep.join([target.env["PYTHONPATH"], *self._paths[target.python]])
-        return {"CARDLANE_COVERAGE_ROOT": str(self.root), "PYTHONPATH": path}
+        folders = [environment.env["PYTHONPATH"], *self._import_folders[environment.python]]
+        return {"CARDLANE_COVERAGE_ROOT": str(self._root), "PYTHONPATH": os.pathsep.join(folders)}
 
-    def keep(self, job: Job, target: JobEnvironment, job_folder: Path) -> None:
-        for piece in job_folder.glob("coverage.*"):
-            if (job.lane.name, job.file) not in self._pieces:
-                self._pieces[job.lane.name, job.file] = job, target, Path(tempfile.mkdtemp(dir=self.scratch))
-            shutil.move(piece, self._pieces[job.lane.name, job.file][2] / f"data.{piece.name}")
+    def keep(self, job: Job, environment: JobEnvironment, job_folder: Path) -> None:
+        """Take the data files out of a try's folder, before that is removed."""
+        key = (job.lane.name, job.file)
+        for file in job_folder.glob("coverage.*"):
+            if key not in self._measured:
+                self._measured[key] = _MeasuredJob(job, environment, Path(tempfile.mkdtemp(dir=self._scratch)))
+            shutil.move(file, self._measured[key].folder / f"data.{file.name}")
 
     def discard(self, job: Job) -> None:
-        self._pieces.pop((job.lane.name, job.file), None)
+        """Forget the data of a job that starts afresh."""
+        self._measured.pop((job.lane.name, job.file), None)
 
-    def write(self, folder: RunFolder, emit: events.Emit) -> None:
-        """At the run's end, when no card waits for it."""
-        for job, target, pieces in self._pieces.values():
-            file = folder.coverage_of(job)
+    def write(self, run_folder: RunFolder, emit: events.Emit) -> None:
+        """Combine each job's data files. Call it at the run's end, when no card waits for it."""
+        for measured in self._measured.values():
+            file = run_folder.coverage_of(measured.job)
             file.parent.mkdir(exist_ok=True)
-            done = subprocess.run(
-                [target.python, "-m", "coverage", "combine", "--quiet", f"--data-file={file}", *pieces.iterdir()],
-                env={**target.env, **self.variables(target)},
-                cwd=self.root,
+            environment = measured.environment
+            combine = [environment.python, "-m", "coverage", "combine", "--quiet", f"--data-file={file}"]
+            process = subprocess.run(
+                [*combine, *measured.folder.iterdir()],
+                env={**environment.env, **self.variables(environment)},
+                cwd=self._root,
                 capture_output=True,
                 text=True,
                 errors="replace",
                 check=False,
             )
-            if done.returncode:
-                emit(events.Notice(f"Warning: {job.file} has no coverage. {done.stdout}{done.stderr}"))
+            if process.returncode != 0:
+                emit(events.Notice(f"Warning: {measured.job.file} has no coverage. {process.stdout}{process.stderr}"))

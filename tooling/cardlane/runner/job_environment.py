@@ -11,17 +11,28 @@ from cardlane.devices.npu_smi import VIRTUAL_PROGRAMS
 from cardlane.paths import PACKAGE_FOLDER
 from cardlane.pythons.activation import activate
 
+# It lists the folders that cardlane has chosen, so that a run inside a lease can tell them from the user's.
+OWN_FOLDERS_VARIABLE = "CARDLANE_OWN_FOLDERS"
+
 
 @dataclass(frozen=True)
 class JobEnvironment:
+    """The target Python of a lane, and the environment variables that its processes start with."""
+
     python: str
+    # For the lane's `prepare` command, and for tools.
     env: Mapping[str, str]
+    # For tests. The backend may add to `env`, as by turning downloads off.
     job_env: Mapping[str, str]
+    # The first folder on `PYTHONPATH`, from `build_pythonpath_folder`.
     bridge: Path
 
 
 def build_pythonpath_folder(folder: Path, backend: Backend) -> Path:
-    """A folder that holds only our package. Its real parent may be a site-packages that would shadow the target's."""
+    """Make a folder from which the target Python can import cardlane, and return it.
+
+    The real parent of our package won't do, since it may be a site-packages that would shadow the target's.
+    """
     folder.mkdir()
     (folder / "cardlane").symlink_to(PACKAGE_FOLDER)
     (folder / "sitecustomize.py").symlink_to(PACKAGE_FOLDER / "agent/sitecustomize.py")
@@ -29,28 +40,36 @@ def build_pythonpath_folder(folder: Path, backend: Backend) -> Path:
     return folder
 
 
-def make_job_environment(lane: Lane, named: str | None, backend: Backend, root: Path, bridge: Path) -> JobEnvironment:
+def make_job_environment(
+    lane: Lane, named_python: str | None, backend: Backend, root: Path, pythonpath_folder: Path
+) -> JobEnvironment:
+    """Find the lane's target Python, and make the environment in which it runs."""
     env = backend.environment(lane)
-    python = backend.target_python(lane, named or lane.python, env)
+    python = backend.target_python(lane, named_python or lane.python, env)
     # Absolute, so that a child which starts in another folder imports what pytest does.
     inherited = [str(root / entry) for entry in env.get("PYTHONPATH", "").split(os.pathsep) if entry]
-    env |= {"PYTHONPATH": os.pathsep.join([str(bridge), *inherited]), "PYTHONUNBUFFERED": "1"}
+    env["PYTHONPATH"] = os.pathsep.join([str(pythonpath_folder), *inherited])
+    env["PYTHONUNBUFFERED"] = "1"
     env = activate(Path(python.path), Path(python.prefix), env)
-    if (bridge / VIRTUAL_PROGRAMS).is_dir():
-        env["PATH"] = os.pathsep.join([str(bridge / VIRTUAL_PROGRAMS), env["PATH"]])
-    return JobEnvironment(python.path, env, backend.for_jobs(env, Path(python.path)), bridge)
+    programs = pythonpath_folder / VIRTUAL_PROGRAMS
+    if programs.is_dir():
+        env["PATH"] = os.pathsep.join([str(programs), env["PATH"]])
+    return JobEnvironment(python.path, env, backend.for_jobs(env, Path(python.path)), pythonpath_folder)
 
 
-def own_folders(env: Mapping[str, str], scratch: Path, logs: Path | None = None) -> dict[str, str]:
-    """Builds that run at once race in a shared folder, and a killed one leaves a lock that later ones wait on for ever.
+def private_folder_variables(env: Mapping[str, str], scratch: Path, cann_logs: Path | None = None) -> dict[str, str]:
+    """Return the variables that give a job its own folders for builds, caches and logs.
 
+    Builds that run at once race in a shared folder, and a killed one leaves a lock that later ones wait on for ever.
     A folder that the user set stays. One that came with a lease around this run is not the user's.
     """
-    ours = {
-        "TORCH_EXTENSIONS_DIR": scratch / "torch-extensions",
-        "VLLM_CACHE_ROOT": scratch / "vllm-cache",
-        "ASCEND_PROCESS_LOG_PATH": logs,
-    }
-    inherited = env.get("CARDLANE_OWN_FOLDERS", "").split("\n")
-    given = {name: str(folder) for name, folder in ours.items() if folder and env.get(name, "") in ("", *inherited)}
-    return {**given, "CARDLANE_OWN_FOLDERS": "\n".join(given.values())}
+    folders = {"TORCH_EXTENSIONS_DIR": scratch / "torch-extensions", "VLLM_CACHE_ROOT": scratch / "vllm-cache"}
+    if cann_logs:
+        folders["ASCEND_PROCESS_LOG_PATH"] = cann_logs
+    from_outer_lease = env.get(OWN_FOLDERS_VARIABLE, "").split("\n")
+    variables = {}
+    for name, folder in folders.items():
+        if not env.get(name) or env[name] in from_outer_lease:
+            variables[name] = str(folder)
+    variables[OWN_FOLDERS_VARIABLE] = "\n".join(variables.values())
+    return variables

@@ -1,4 +1,4 @@
-"""What a job's pytest says through `cardlane.agent.pytest_plugin`, as events."""
+"""Turn what a job's pytest says through `cardlane.agent.pytest_plugin` into events."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from cardlane import events
+from cardlane.agent import protocol
 from cardlane.results.diagnosis import diagnose, diagnose_gap
+from cardlane.results.job import BAD
 from cardlane.runner import log_reader
 from cardlane.store.run_folder import require_space
 
@@ -16,86 +18,105 @@ SEARCHED_BYTES = 1 << 22
 GapCure = Callable[[str, str], str]
 
 
-class Messages:
+class MessageReader:
+    """Reads the messages of one try. It gives each failure a fault, from that test's part of the log."""
+
     def __init__(
-        self,
-        inbox: Path,
-        log: Path,
-        job: int,
-        ruled_out: str | None,
-        emit: events.Emit,
-        gap_cure: GapCure | None = None,
+        self, file: Path, log: Path, job: int, emit: events.Emit, ruled_out: str | None, gap_cure: GapCure | None
     ) -> None:
-        """Only a job on the virtual backend has a `gap_cure`."""
-        self.gap_cure = gap_cure
-        self.inbox, self.log, self.job, self.ruled_out, self.emit = inbox, log, job, ruled_out, emit
-        self.kinds: set[str] = set()
-        self.collected: set[str] = set()
-        self.waiting: dict[str, None] = {}
-        # With the place in the log at which each began.
-        self.running: dict[str, int] = {}
-        self.faults: dict[str, events.Fault] = {}
+        """`ruled_out` is as for `diagnose`. Only a job on the virtual backend has a `gap_cure`."""
+        self.file = file
+        self.session_is_over = False
+        self.conftest_is_broken = False
         # The modules that pytest has from the checkout, with their files.
         self.imported: dict[str, str] = {}
-        self._log_start = self._last_offset = log_reader.size_of(log)
-        self._position = 0
-        inbox.touch()
+        self._log = log
+        self._job = job
+        self._emit = emit
+        self._ruled_out = ruled_out
+        self._gap_cure = gap_cure
+        self._bytes_read = 0
+        # Offsets into the log: where this try began, where each unfinished test began, and where the last test ended.
+        self._try_start = log_reader.size_of(log)
+        self._test_starts: dict[str, int] = {}
+        self._last_test_end = self._try_start
+        file.touch()
 
     def relay(self) -> None:
-        for message in self._new():
-            self.kinds.add(kind := message.pop("kind"))
-            if kind == "versions":
-                self.emit(events.VersionsSeen(self.job, message["versions"]))
-            elif kind == "imported":
-                self.imported |= message["modules"]
-            elif kind == "collected":
-                self.collected, self.waiting = set(message["tests"]), dict.fromkeys(message["tests"])
-                self.emit(events.TestsCollected(self.job, tuple(message["tests"])))
-            elif kind == "started":
-                self.waiting.pop(message["test"], None)
-                self.running[message["test"]] = message["offset"]
-                self.emit(events.TestStarted(self.job, message["test"]))
-            elif kind == "finished":
-                self._finish(message)
+        """Emit the events for the messages that have come since the last call."""
+        for message in self._read_new_messages():
+            match message["kind"]:
+                case protocol.COLLECTED:
+                    self._emit(events.TestsCollected(self._job, tuple(message["tests"])))
+                case protocol.STARTED:
+                    self._test_starts[message["test"]] = message["offset"]
+                    self._emit(events.TestStarted(self._job, message["test"]))
+                case protocol.FINISHED:
+                    self._emit(self._describe_test(message))
+                case protocol.VERSIONS:
+                    self._emit(events.VersionsSeen(self._job, message["versions"]))
+                case protocol.IMPORTED:
+                    self.imported |= message["modules"]
+                case protocol.BROKEN_CONFTEST:
+                    self.conftest_is_broken = True
+                case protocol.SESSION_OVER:
+                    self.session_is_over = True
 
-    def blame_the_unfinished(self, file: str) -> events.Fault:
-        """After pytest's untimely end: the tests that were running, else the file."""
-        start = min(self.running.values(), default=self._last_offset)
-        fault = self._fault(next(iter(self.running), file), "", start, log_reader.size_of(self.log))
-        self.faults |= dict.fromkeys(self.running or [file], fault)
-        return fault
+    def diagnose_early_end(self, blamed: str) -> events.Fault:
+        """Find the cause of pytest's early end, in the output that no finished test accounts for."""
+        start = min(self._test_starts.values(), default=self._last_test_end)
+        return self._diagnose(blamed, "", start, log_reader.size_of(self._log))
 
-    def _new(self) -> Iterator[dict[str, Any]]:
-        with open(self.inbox, "rb") as stream:
-            stream.seek(self._position)
+    def _read_new_messages(self) -> Iterator[dict[str, Any]]:
+        with open(self.file, "rb") as stream:
+            stream.seek(self._bytes_read)
             for line in stream:
                 if not line.endswith(b"\n"):
                     return
-                self._position += len(line)
+                self._bytes_read += len(line)
                 try:
                     yield json.loads(line)
                 except ValueError:
                     # Only a write that failed leaves half a line. Its test stays unfinished, and so is an error.
-                    require_space(self.inbox.parent)
+                    require_space(self.file.parent)
 
-    def _finish(self, message: dict[str, Any]) -> None:
-        test, in_teardown, fault = message["test"], message.pop("in_teardown"), None
-        start, self._last_offset = self.running.pop(test, self._log_start), message.pop("offset")
-        if message["outcome"] in ("failed", "error"):
-            require_space(self.log.parent)
-            # Not the whole traceback, whose source lines may spell a signature that never occurred.
-            raised = [line[1:].strip() for line in message["details"].splitlines() if line.startswith("E ")]
-            error = "\n".join(raised) or message["message"]
-            fault = self.faults[test] = self._fault(test, error, start, self._last_offset, in_teardown)
-        self.emit(events.TestFinished(job=self.job, fault=fault, **message))
+    def _describe_test(self, message: dict[str, Any]) -> events.TestFinished:
+        test = message["test"]
+        start = self._test_starts.pop(test, self._try_start)
+        self._last_test_end = message["offset"]
+        fault = None
+        if message["outcome"] in BAD:
+            require_space(self._log.parent)
+            error = _extract_error(message["details"]) or message["message"]
+            fault = self._diagnose(test, error, start, self._last_test_end, in_teardown=message["in_teardown"])
+        return events.TestFinished(
+            job=self._job,
+            test=test,
+            outcome=message["outcome"],
+            seconds=message["seconds"],
+            message=message["message"],
+            details=message["details"],
+            line=message["line"],
+            fault=fault,
+        )
 
-    def _fault(self, test: str, error: str, start: int, end: int, in_teardown: bool = False) -> events.Fault:
-        output = log_reader.both_ends(self.log, start, end, SEARCHED_BYTES).replace(f"{test} ", "")
-        tail = log_reader.tail(self.log, start, end)
-        if self.gap_cure:
+    def _diagnose(self, test: str, error: str, start: int, end: int, *, in_teardown: bool = False) -> events.Fault:
+        """Make the fault of a test from its error, and from the log between two offsets."""
+        # pytest prints the test's name, and a parameter in it may spell a signature.
+        output = log_reader.read_both_ends(self._log, start, end, SEARCHED_BYTES).replace(f"{test} ", "")
+        tail = log_reader.read_tail(self._log, start, end)
+        if self._gap_cure:
             gap = diagnose_gap(error, output)
             if gap:
-                cure = self.gap_cure(test, gap.meaning)
+                cure = self._gap_cure(test, gap.meaning)
                 return events.Fault(gap.cause, gap.meaning, gap.evidence, tail, in_teardown, cure)
-        found = diagnose(f"{output}\n{error}", self.ruled_out)
-        return events.Fault(found.cause, found.meaning, found.evidence, tail, in_teardown)
+        found = diagnose(f"{output}\n{error}", self._ruled_out)
+        return events.Fault(
+            found.cause, found.meaning, found.evidence, tail, in_teardown, seen_on_other_cards=found.seen_on_other_cards
+        )
+
+
+def _extract_error(traceback: str) -> str:
+    """Keep only what was raised. The source lines of a traceback may spell a signature that never occurred."""
+    raised = [line.removeprefix("E").strip() for line in traceback.splitlines() if line.startswith("E ")]
+    return "\n".join(raised)

@@ -1,4 +1,4 @@
-"""Reading a log in bounded pieces, however large it grows."""
+"""Read a log in pieces of bounded size, however large it grows."""
 
 import codecs
 from pathlib import Path
@@ -11,42 +11,52 @@ TAIL_LINES = 120
 
 
 class LiveOutput:
-    """Passes on the start of what is appended to a log."""
+    """Emits what is appended to a log, up to `LIVE_BYTES` in all."""
 
     def __init__(self, log: Path, job: int | None, emit: events.Emit) -> None:
-        self.log, self.job, self.emit = log, job, emit
         log.parent.mkdir(exist_ok=True)
         log.touch()
-        self.start = self._position = size_of(log)
+        self.log = log
+        self.start = size_of(log)
+        self._job = job
+        self._emit = emit
+        self._position = self.start
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
 
     def relay(self) -> None:
+        """Emit what has been appended since the last call."""
         end = self.start + LIVE_BYTES
-        if self._position < end and (data := _read(self.log, self._position, end)):
+        data = _read(self.log, self._position, end)
+        if data:
             self._position += len(data)
-            self.emit(events.JobOutput(self._decoder.decode(data), self.job, is_last=self._position >= end))
+            self._emit(events.JobOutput(self._decoder.decode(data), self._job, is_last=self._position >= end))
 
 
 def size_of(log: Path) -> int:
-    """A test may have deleted it, as by cleaning the checkout."""
-    return log.stat().st_size if log.exists() else 0
+    """Return the size of a log, or 0 if a test has deleted it, as by cleaning the checkout."""
+    if not log.exists():
+        return 0
+    return log.stat().st_size
 
 
-def both_ends(log: Path, start: int, end: int, most_bytes: int) -> str:
-    """The text between two offsets. Where there is too much, its middle is left out."""
+def read_both_ends(log: Path, start: int, end: int, most_bytes: int) -> str:
+    """Read the text between two offsets. If there is too much, leave its middle out."""
     if end - start <= most_bytes:
-        return _read(log, start, end).decode(errors="replace")
-    half = most_bytes // 2
-    return b"\n[...]\n".join([_read(log, start, start + half), _read(log, end - half, end)]).decode(errors="replace")
+        data = _read(log, start, end)
+    else:
+        half = most_bytes // 2
+        data = _read(log, start, start + half) + b"\n[...]\n" + _read(log, end - half, end)
+    return data.decode(errors="replace")
 
 
-def tail(log: Path, start: int, end: int) -> str:
+def read_tail(log: Path, start: int, end: int) -> str:
+    """Read the last lines between two offsets."""
     text = _read(log, max(start, end - TAIL_BYTES), end).decode(errors="replace")
     return "\n".join(text.strip().splitlines()[-TAIL_LINES:])
 
 
 def _read(log: Path, start: int, end: int) -> bytes:
-    if start >= min(end, size_of(log)):
+    if start >= end or start >= size_of(log):
         return b""
     with open(log, "rb") as stream:
         stream.seek(start)

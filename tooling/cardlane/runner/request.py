@@ -1,26 +1,39 @@
 """What a run is asked to do."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 
 from cardlane.config import Lane, Project
+from cardlane.events import Shard
 from cardlane.lanes import Job
 
 
 @dataclass(frozen=True)
 class RunRequest:
+    """The jobs of a run, and its settings. Most settings are the options of `cardlane run` with the same name."""
+
     project: Project
     lanes: Sequence[Lane]
     jobs: Sequence[Job]
     # An estimate for each job.
     seconds: Sequence[float]
-    lanes_are_named: bool
-    pytest_args: Sequence[str]
     backend: str
-    python: str | None
-    wait: float
-    max_cards: int | None
-    any_chip: bool
+    # For the events and the logs. It exists, and no other run uses it.
+    folder: Path
+    # The environment that the jobs start from. It may have secrets.
+    env: Mapping[str, str] = field(repr=False)
+    # A lane that doesn't fit stops the run if the user named it, and is left out otherwise.
+    lanes_are_named: bool = False
+    # Whether a job may run only some of its tests, as with `-k`.
+    is_selective: bool = False
+    shard: Shard | None = None
+    pytest_args: Sequence[str] = ()
+    python: str | None = None
+    wait: float = math.inf
+    max_cards: int | None = None
+    any_chip: bool = False
     retries: int = 0
     maxfail: int | None = None
     coverage: bool = False

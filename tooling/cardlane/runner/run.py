@@ -1,20 +1,39 @@
-"""A run from its first event to its last, whatever ends it."""
+"""A run as a function from a request to a result."""
+
+from collections.abc import Sequence
 
 from cardlane import events
 from cardlane.errors import HostError
 from cardlane.processes.signals import Interrupted, Interrupts
-from cardlane.runner.dispatcher import run_here
+from cardlane.results.run import RunResult
+from cardlane.runner.context import ActiveRun, Listener
+from cardlane.runner.dispatcher import run_on_this_host
+from cardlane.runner.first_event import describe_run
 from cardlane.runner.ray.dispatcher import run_on_cluster
 from cardlane.runner.request import RunRequest
 from cardlane.store.run_folder import RunFolder, cannot_write
 
 
-def run(request: RunRequest, folder: RunFolder, emit: events.Emit, interrupts: Interrupts) -> None:
-    failure = stopped = None
+def run_lanes(
+    request: RunRequest, listeners: Sequence[Listener] = (), interrupts: Interrupts | None = None
+) -> RunResult:
+    """Run the request's jobs, and return the result. Each event is stored in the run's folder, and told to listeners.
+
+    A run that the host or a signal stops has a result too, and its last event says why. To let signals stop the run,
+    pass `interrupts` from inside their `caught()`.
+    """
+    folder = RunFolder(request.folder)
+
+    def store(event: events.Event, result: RunResult) -> None:
+        folder.record(event)
+
+    run = ActiveRun(request, folder, [store, *listeners], interrupts or Interrupts())
+    run.emit(describe_run(request))
+    failure = None
+    stopped = None
     try:
         folder.check()
-        if any(job.starts_process for job in request.jobs):
-            stopped = (run_on_cluster if request.ray else run_here)(request, folder, emit, interrupts)
+        stopped = _run_jobs(run)
         folder.check()
     except HostError as error:
         failure = str(error)
@@ -22,4 +41,14 @@ def run(request: RunRequest, folder: RunFolder, emit: events.Emit, interrupts: I
         failure = str(cannot_write(error.filename or folder.path, error))
     except Interrupted:
         pass
-    emit(events.RunFinished(failure, interrupts.received, stopped))
+    run.emit(events.RunFinished(failure, run.interrupts.received, stopped))
+    return run.result
+
+
+def _run_jobs(run: ActiveRun) -> str | None:
+    """Run the jobs. If failures stop the run early, return that reason."""
+    if not any(job.starts_process for job in run.request.jobs):
+        return None
+    if run.request.ray:
+        return run_on_cluster(run, run.request.ray)
+    return run_on_this_host(run)

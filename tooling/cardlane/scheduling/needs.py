@@ -1,6 +1,6 @@
 """What a job needs of a host, and which cards would give it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from cardlane.config import AscendSettings, Lane
@@ -10,7 +10,6 @@ from cardlane.devices.visibility import VISIBLE_DEVICES
 from cardlane.errors import HostError
 from cardlane.events import LaneLeftOut
 from cardlane.lanes import Job
-from cardlane.leases.ports import ports_set_in
 from cardlane.text import counted
 
 
@@ -24,31 +23,48 @@ class Host:
 
 @dataclass(frozen=True)
 class Need:
+    """What a job asks of a host. Jobs with equal needs are of one kind."""
+
     cards: int
     chip: str | None = None
     # The ports that the user set. Jobs that share one take turns.
     ports: frozenset[int] = frozenset()
+    # No other job may run on the host.
     alone: bool = False
     # Ids 0 to cards - 1, where a test's literal ids and torch's count agree.
     first_ids: bool = False
 
 
-def need_of(job: Job, env: Mapping[str, str], *, any_chip: bool) -> Need:
+class MisfitError(HostError):
+    """Lanes that the run must have don't fit the host, even when all its cards are free."""
+
+    def __init__(self, misfits: Mapping[str, str]) -> None:
+        super().__init__("\n".join(f"Lane {lane} {reason}" for lane, reason in misfits.items()))
+        # The reasons by lane, as `why_it_cannot_fit` gives them.
+        self.misfits = misfits
+
+
+def need_of(job: Job, ports: frozenset[int], *, any_chip: bool) -> Need:
+    """Return what a job needs. `ports` are those that the user has set in the job's environment."""
+    chip = job.lane.chip
+    if any_chip:
+        chip = None
     exclusive = job.exclusive
-    ports = ports_set_in({**env, **job.lane.env})
-    return Need(job.lane.cards, None if any_chip else job.lane.chip, ports, alone=exclusive, first_ids=exclusive)
+    return Need(job.lane.cards, chip, ports, alone=exclusive, first_ids=exclusive)
 
 
 def choose_cards(need: Need, available: Sequence[Card], host: Host) -> tuple[Card, ...] | None:
-    """The cards to hold, by ascending id. The job gets the first `need.cards` of them."""
-    eligible = [card for card in _of_chip(need, available) if not need.first_ids or card.id < need.cards]
-    if need.first_ids and len(eligible) == need.cards:
-        return tuple(sorted(eligible, key=lambda card: card.id))
+    """Choose the cards to lease, by ascending id. The job gets the first `need.cards` of them."""
+    eligible = _filter_by_chip(need, available)
+    if need.first_ids:
+        eligible = [card for card in eligible if card.id < need.cards]
+        if len(eligible) == need.cards:
+            return tuple(sorted(eligible, key=lambda card: card.id))
     return place(need.cards, eligible, host.cards)
 
 
 def why_it_cannot_fit(need: Need, host: Host, settings: AscendSettings, max_cards: int | None) -> str | None:
-    """Why the need couldn't be met even if the host were idle, with the cure."""
+    """Say why the need couldn't be met even on an idle host, with the cure. The sentence lacks its subject."""
     needs = f"needs {counted(need.cards, 'card')}"
     if max_cards is not None and need.cards > max_cards:
         return f"{needs}, and --max-cards allows {max_cards}."
@@ -56,33 +72,58 @@ def why_it_cannot_fit(need: Need, host: Host, settings: AscendSettings, max_card
         return f"{needs}, and this host has {len(host.cards)}. Use a larger host, or --backend virtual."
     if len(host.visible) < need.cards:
         ids = f"{VISIBLE_DEVICES} leaves {len(host.visible)} of this host's logic ids ({format_ids(host.cards)})"
-        return f"{needs}, and {ids}. Widen or unset it."
-    if len(of_chip := _of_chip(need, host.visible)) < need.cards:
+        return f"{needs}, and {ids}. Add ids to that variable, or unset it."
+
+    of_chip = _filter_by_chip(need, host.visible)
+    if len(of_chip) < need.cards:
         families = ", ".join(dict.fromkeys(card.family for card in host.visible))
-        return f"{needs} of chip {need.chip}, and these are {families}. Pass --any-chip to run it all the same."
+        return f"{needs} of chip {need.chip}, and this host has {families}. Pass --any-chip to use those cards."
+
     healthy = [card for card in of_chip if is_healthy(card, settings)]
     if len(healthy) < need.cards:
-        ill = ", ".join(f"card {card.id} is {card.health}" for card in of_chip if card not in healthy)
+        states = ", ".join(f"card {card.id} is {card.health}" for card in of_chip if card not in healthy)
         cure = "To accept that state, add it to tool.cardlane.ascend.health."
-        return f"{needs}, and has {len(healthy)} healthy: {ill}. {cure}"
+        return f"{needs}, and has {len(healthy)} healthy: {states}. {cure}"
     if place(need.cards, healthy, host.cards) is None:
         return f"{needs}, which cards {format_ids(healthy)} can't give. {rule_in_words(host.cards)}"
     if choose_cards(need, healthy, host) is None:
-        ids = "id 0" if need.cards == 1 else f"ids 0 to {need.cards - 1}"
-        return f"needs {ids} for an exclusive file, and may use only {format_ids(healthy)}."
+        return f"needs {_describe_first_ids(need)} for an exclusive file, and may use only {format_ids(healthy)}."
     return None
 
 
-def lanes_left_out(misfits: Mapping[str, str], lanes: Sequence[Lane], are_named: bool) -> list[LaneLeftOut]:
-    """A default lane that doesn't fit is left out. One that was asked for, or the last one, stops the run."""
+def find_misfits(needs: Iterable[tuple[str, Need]], find_reason: Callable[[Need], str | None]) -> dict[str, str]:
+    """Return a reason for each lane with a need that can't be met. `needs` has the lane and the need of each job."""
+    misfits = {}
+    for lane, need in dict.fromkeys(needs):
+        reason = find_reason(need)
+        if reason:
+            misfits[lane] = reason
+    return misfits
+
+
+def leave_out_misfits(misfits: Mapping[str, str], lanes: Sequence[Lane], are_named: bool) -> list[LaneLeftOut]:
+    """Leave out the default lanes that don't fit. If the user named them, or none is left, raise MisfitError."""
     if misfits and (are_named or len(misfits) == len(lanes)):
-        raise HostError("\n".join(f"Lane {lane} {reason}" for lane, reason in misfits.items()))
+        raise MisfitError(misfits)
+    return describe_misfits(misfits)
+
+
+def describe_misfits(misfits: Mapping[str, str]) -> list[LaneLeftOut]:
+    """Make an event for each lane that doesn't fit."""
     return [LaneLeftOut(lane, f"It {reason}") for lane, reason in misfits.items()]
 
 
 def format_ids(cards: Sequence[Card]) -> str:
-    return ",".join(str(number) for number in sorted(card.id for card in cards))
+    """List the cards' ids in ascending order, as in `0,1`."""
+    ids = sorted(card.id for card in cards)
+    return ",".join(map(str, ids))
 
 
-def _of_chip(need: Need, cards: Sequence[Card]) -> list[Card]:
+def _describe_first_ids(need: Need) -> str:
+    if need.cards == 1:
+        return "id 0"
+    return f"ids 0 to {need.cards - 1}"
+
+
+def _filter_by_chip(need: Need, cards: Sequence[Card]) -> list[Card]:
     return [card for card in cards if need.chip in (None, card.family)]

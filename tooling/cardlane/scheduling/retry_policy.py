@@ -1,97 +1,89 @@
-"""A job in the queue, and whether one try of it calls for another."""
+"""Decide whether a job runs again after one try, and how."""
 
 import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from cardlane import events
-from cardlane.devices.cards import Card
 from cardlane.lanes import Job
-from cardlane.leases.card_pool import CardPool
-from cardlane.scheduling.needs import Need, format_ids
+from cardlane.results.job import AttemptResult, JobResult
+from cardlane.scheduling.needs import Need
+from cardlane.scheduling.queue import QueuedJob
+
+# Tells whether the cards that the run still has could meet a need.
+CanServe = Callable[[Need], bool]
 
 
 @dataclass(frozen=True)
-class QueuedJob:
-    index: int
-    job: Job
-    need: Need
-    seconds: float
-    retries: int
-    # The tests of the next try; none means all of the job's.
-    tests: tuple[str, ...] = ()
-    # Those that failed before a crash cut the last try short.
-    failed: tuple[str, ...] = ()
-    # A hardware fault of an earlier try, and the cards that were set aside for it.
-    fault: str | None = None
-    suspects: tuple[Card, ...] = ()
+class NextTry:
+    """The decision that a job runs again: why, the same in words, and what to queue."""
+
+    reason: events.Requeue
+    text: str
+    queued: QueuedJob
 
 
-@dataclass(frozen=True)
-class Tried:
-    cards: tuple[Card, ...]
-    ending: events.Ending
-    faults: dict[str, events.Fault]
-    # Whether something failed that no single test would show again, such as an import or a teardown.
-    file_failed: bool
-    unfinished: tuple[str, ...]
-    crashed_in_a_test: bool
-    outside_lease: str | None
+def decide_next_try(queued: QueuedJob, result: JobResult, retries: int, can_serve: CanServe) -> NextTry | None:
+    """Return the job's next try, or None if the try that has just ended was its last one."""
+    last_try = result.tries[-1]
+    end = last_try.end
+    assert end is not None
 
-    def meaning_of(self, cause: events.Cause) -> str | None:
-        return next((fault.meaning for fault in self.faults.values() if fault.cause == cause), None)
-
-
-def judge_cards(work: QueuedJob, tried: Tried, pool: CardPool) -> QueuedJob:
-    """Set cards aside after a hardware fault, and take back those whose fault turned out to be the test's."""
-    if work.suspects and any(fault.meaning.startswith(f"{work.fault} on other") for fault in tried.faults.values()):
-        same = f"{work.job.file} failed in the same way on cards {format_ids(tried.cards)}"
-        pool.give_back(work.suspects, f"{same}, so the fault is the test's")
-        work = dataclasses.replace(work, suspects=())
-    if meaning := tried.meaning_of("hardware"):
-        pool.set_aside(tried.cards, f"hardware fault in {work.job.file}: {meaning}")
-    return work
-
-
-def next_try(
-    work: QueuedJob, tried: Tried, pool: CardPool, retries: int
-) -> tuple[QueuedJob, events.JobRequeued] | None:
-    def again(reason: events.Requeue, text: str, after: QueuedJob) -> tuple[QueuedJob, events.JobRequeued]:
-        return after, events.JobRequeued(work.index, reason, text)
-
-    fresh = dataclasses.replace(work, retries=retries, tests=(), failed=())
-    exclusive = dataclasses.replace(work.need, alone=True, first_ids=True)
-    if tried.outside_lease and not work.need.first_ids:
-        text = f"It {tried.outside_lease}, so it runs once more as exclusive. {_config_line(work.job)}"
-        return again("exclusive", text.strip(), dataclasses.replace(fresh, need=exclusive))
-    if tried.ending not in ("finished", "broken"):
+    if end.outside_lease and not queued.need.first_ids:
+        return _run_as_exclusive(queued, f"The job {end.outside_lease}", first_ids=True)
+    if end.ending not in ("finished", "broken"):
         return None
-    if (meaning := tried.meaning_of("hardware")) and not work.fault and pool.can_serve(work.need):
-        text = (
-            f"It met a hardware fault ({meaning}) on cards {format_ids(tried.cards)}, so it runs once more elsewhere."
-        )
-        return again("hardware", text, dataclasses.replace(fresh, fault=meaning, suspects=tried.cards))
-    if (meaning := tried.meaning_of("ports")) and not work.need.alone:
+
+    hardware_fault = last_try.find_fault("hardware")
+    if hardware_fault and not result.earlier_hardware_fault and can_serve(queued.need):
+        return _run_on_other_cards(queued, hardware_fault, last_try.start.cards)
+
+    port_fault = last_try.find_fault("ports")
+    if port_fault and not queued.need.alone:
         # A port asks for an empty host, and any ids will do where the first ones aren't ours.
-        need = dataclasses.replace(exclusive, first_ids=pool.can_serve(exclusive))
-        text = f"It met a port clash ({meaning}), so it runs once more as exclusive. {_config_line(work.job)}"
-        return again("exclusive", text.strip(), dataclasses.replace(fresh, need=need))
-    failed = (*work.failed, *tried.faults)
-    if tried.crashed_in_a_test and tried.unfinished:
-        text = "A test ended pytest, so the rest of the file runs in a new one."
-        return again("rest", text, dataclasses.replace(work, tests=tried.unfinished, failed=failed))
-    if failed and work.retries and pool.can_serve(work.need):
-        whole = tried.file_failed or work.job.file in failed
-        tests = () if whole else (*failed, *tried.unfinished)
-        text = f"What failed runs again: retry {retries - work.retries + 1} of {retries}."
-        return again("retry", text, dataclasses.replace(work, retries=work.retries - 1, tests=tests, failed=()))
+        has_first_ids = can_serve(dataclasses.replace(queued.need, alone=True, first_ids=True))
+        return _run_as_exclusive(queued, f"The job had a port clash ({port_fault.meaning})", first_ids=has_first_ids)
+
+    if end.crashed and last_try.running and last_try.waiting:
+        text = "A test ended pytest, so the rest of the file runs in a new pytest."
+        return NextTry("rest", text, dataclasses.replace(queued, tests=tuple(last_try.waiting)))
+
+    failed = [test for attempt in result.standing_tries for test in attempt.faults]
+    if failed and result.retries_used < retries and can_serve(queued.need):
+        text = f"What failed runs again: retry {result.retries_used + 1} of {retries}."
+        tests = _choose_tests_to_retry(queued.job, failed, last_try)
+        return NextTry("retry", text, dataclasses.replace(queued, tests=tests))
     return None
 
 
-def _config_line(job: Job) -> str:
-    if job.is_suite:
-        return ""
+def _run_as_exclusive(queued: QueuedJob, what_happened: str, *, first_ids: bool) -> NextTry:
+    text = f"{what_happened}, so it runs once more as exclusive."
+    if not queued.job.is_suite:
+        text += f" {_suggest_exclusive_entry(queued.job)}"
+    need = dataclasses.replace(queued.need, alone=True, first_ids=first_ids)
+    return NextTry("exclusive", text, dataclasses.replace(queued, need=need, tests=()))
+
+
+def _run_on_other_cards(queued: QueuedJob, fault: events.Fault, cards: tuple[int, ...]) -> NextTry:
+    ids = ",".join(map(str, sorted(cards)))
+    text = f"The job had a hardware fault ({fault.meaning}) on cards {ids}, so it runs once more on other cards."
+    return NextTry("hardware", text, dataclasses.replace(queued, tests=()))
+
+
+def _choose_tests_to_retry(job: Job, failed: list[str], last_try: AttemptResult) -> tuple[str, ...]:
+    """Return the tests that failed or never ran. Return none, which means all, if the file as a whole failed."""
+    if job.file in failed:
+        return ()
+    for test, fault in last_try.faults.items():
+        # No single test would show a failed import or the failed teardown of a shared fixture again.
+        if test not in last_try.collected or fault.in_teardown:
+            return ()
+    return (*failed, *last_try.waiting)
+
+
+def _suggest_exclusive_entry(job: Job) -> str:
     import tomlkit
 
     files = tomlkit.item([*job.lane.exclusive, job.file]).as_string()
     table = f"[tool.cardlane.lanes.{tomlkit.key(job.lane.name).as_string()}]"
-    return f"To save the wasted try, put this under {table}: exclusive = {files}"
+    return f"To avoid the wasted first try, put this under {table}: exclusive = {files}"

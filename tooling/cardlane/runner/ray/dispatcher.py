@@ -4,17 +4,19 @@ import contextlib
 import dataclasses
 import math
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import Any
 
 from cardlane import events
+from cardlane.lanes import Job
 from cardlane.leases.wait_timer import WaitTimer
-from cardlane.processes.signals import Interrupts
 from cardlane.processes.supervisor import POLL_SECONDS
-from cardlane.runner.ray.client import Node, RemoteTaskHandle, connected
-from cardlane.runner.ray.hosts import Refusals, in_words, ready_hosts
+from cardlane.results.job import JobResult
+from cardlane.runner.context import ActiveRun
+from cardlane.runner.ray.client import Node, RemoteTaskHandle, connect
+from cardlane.runner.ray.hosts import Refusals, describe_refusals, prepare_hosts
 from cardlane.runner.ray.remote_task import RemoteTask
-from cardlane.runner.request import RunRequest
-from cardlane.store.run_folder import RunFolder
+from cardlane.scheduling.failure_budget import FailureBudget
 
 # A job that takes its host down with it mustn't be handed to every host in turn.
 MOST_LOSSES = 2
@@ -24,195 +26,250 @@ WIND_DOWN_SECONDS = 90
 
 
 @dataclass(eq=False)
-class _Job:
+class _ClusterJob:
+    """A job, with what it has met on the hosts so far."""
+
     index: int
-    lane: str
-    cards: int
+    job: Job
+    result: JobResult
     is_exclusive: bool
+    # The hosts that can't run it, each with the reason.
     refusals: dict[Node, str]
-    link: RemoteTaskHandle | None = None
-    sent: float = 0
-    wait_timer: float = FIRST_MOVE_SECONDS
+    seconds_before_move: float = FIRST_MOVE_SECONDS
     moved_from: Node | None = None
     losses: int = 0
+
+    def count_npus_on(self, node: Node) -> int:
+        """Return how many of a host's NPUs the job takes from Ray."""
+        if self.is_exclusive:
+            return node.npus
+        return self.job.lane.cards
+
+
+@dataclass(eq=False)
+class _Assignment:
+    """A job that has been sent to a host."""
+
+    cluster_job: _ClusterJob
+    handle: RemoteTaskHandle
+    sent_at: float
     has_started: bool = False
-    running_since: float | None = None
+    # Why the host gave up, from its last event.
     error: str | None = None
-    failures: set[str] = field(default_factory=set)
 
 
-def run_on_cluster(request: RunRequest, folder: RunFolder, emit: events.Emit, interrupts: Interrupts) -> str | None:
-    """Why it stopped early, if failures made it."""
+def run_on_cluster(run: ActiveRun, address: str) -> str | None:
+    """Run the jobs on the hosts of a cluster. If failures stop the run early, return that reason."""
     with contextlib.ExitStack() as stack:
-        with interrupts.allowed():
-            nodes = stack.enter_context(connected(request.ray or ""))
+        with run.interrupts.allowed():
+            nodes = stack.enter_context(connect(address))
         # Anew, because Ray has put a handler of its own on SIGTERM.
-        stack.enter_context(interrupts.caught())
-        spread = RayDispatcher(nodes, ready_hosts(nodes, request, folder, emit, interrupts), request, folder, emit)
-        stack.callback(spread.wind_down)
-        return spread.run_jobs(interrupts)
+        stack.enter_context(run.interrupts.caught())
+        dispatcher = RayDispatcher(nodes, prepare_hosts(nodes, run), run)
+        stack.callback(dispatcher.wind_down)
+        return dispatcher.run_jobs()
 
 
 class RayDispatcher:
-    def __init__(
-        self, nodes: list[Node], refusals: Refusals, request: RunRequest, folder: RunFolder, emit: events.Emit
-    ) -> None:
-        self.nodes, self.request, self.folder, self.emit = nodes, request, folder, emit
-        jobs = [
-            _Job(index, job.lane.name, job.lane.cards, job.exclusive, dict(refusals[job.lane.name]))
-            for index, job in enumerate(request.jobs)
-            if job.starts_process and job.lane.name in refusals
-        ]
-        self.waiting = sorted(jobs, key=lambda job: -job.cards * request.seconds[job.index])
-        self.sent: list[_Job] = []
-        self.failures = 0
-        self.ending: events.Ending | None = None
-        self.told: set[str] = set()
+    """Chooses a host for each job. The host leases the cards, and gives the job its retries."""
 
-    def run_jobs(self, interrupts: Interrupts) -> str | None:
-        wait_timer, has_changed = WaitTimer(self.request.wait + FIRST_MOVE_SECONDS, self.emit), True
-        while self.waiting or self.sent:
-            interrupts.check()
-            self.folder.check()
-            if self.request.maxfail and self.failures >= self.request.maxfail:
-                self.ending = "stopped"
-                return f"the run stopped at --maxfail {self.request.maxfail}"
-            if has_changed:
-                self._hand_out()
-            has_changed = self._follow_all()
-            if has_changed or any(job.running_since for job in self.sent):
+    def __init__(self, nodes: list[Node], refusals: Refusals, run: ActiveRun) -> None:
+        self._nodes = nodes
+        self._run = run
+        self._request = run.request
+        self._waiting: list[_ClusterJob] = []
+        for index, job in enumerate(run.request.jobs):
+            if job.starts_process and job.lane.name in refusals:
+                result = run.result.all_jobs[index]
+                self._waiting.append(_ClusterJob(index, job, result, job.exclusive, dict(refusals[job.lane.name])))
+        self._waiting.sort(key=self._count_card_seconds, reverse=True)
+        self._assignments: list[_Assignment] = []
+        self._budget = FailureBudget(run.request.maxfail, run.request.retries)
+        # Set once the run is ending early: how the jobs that it stops are reported.
+        self._ending: events.Ending | None = None
+        self._shown_notices: set[str] = set()
+
+    def run_jobs(self) -> str | None:
+        """Run until no job is left. If failures stop the run early, return that reason."""
+        wait_timer = WaitTimer(self._request.wait + FIRST_MOVE_SECONDS, self._run.emit)
+        has_new_room = True
+        while self._waiting or self._assignments:
+            self._run.interrupts.check()
+            self._run.folder.check()
+            if self._budget.is_used_up():
+                self._ending = "stopped"
+                return self._budget.describe_stop()
+            if has_new_room:
+                self._send_waiting_jobs()
+            has_new_room = self._follow_assignments()
+            if has_new_room or any(sent.cluster_job.result.is_running for sent in self._assignments):
                 wait_timer.reset()
-            elif self.sent and time.monotonic() - min(job.sent for job in self.sent) > FIRST_MOVE_SECONDS / 2:
-                wait_timer.next_delay(" and ".join(dict.fromkeys(f"lane {job.lane}" for job in self.sent)))
+            else:
+                self._count_waiting_time(wait_timer)
             time.sleep(POLL_SECONDS)
         return None
 
     def wind_down(self) -> None:
-        self.ending, deadline = self.ending or "interrupted", time.monotonic() + WIND_DOWN_SECONDS
-        while self.sent and time.monotonic() < deadline:
-            self._follow_all()
+        """Stop the jobs that are still on a host, and wait for their last events."""
+        if self._ending is None:
+            self._ending = "interrupted"
+        deadline = time.monotonic() + WIND_DOWN_SECONDS
+        while self._assignments and time.monotonic() < deadline:
+            self._follow_assignments()
             time.sleep(POLL_SECONDS)
 
-    def _hand_out(self) -> None:
-        for job in list(self.waiting):
-            if len(job.refusals) == len(self.nodes):
-                self.waiting.remove(job)
-                self.emit(events.JobBlocked(job.index, f"No host can run it:\n{in_words(job.refusals)}"))
-            elif node := self._host_for(job):
-                self.waiting.remove(job)
-                self._send(job, node)
+    def _count_card_seconds(self, cluster_job: _ClusterJob) -> float:
+        return cluster_job.job.lane.cards * self._request.seconds[cluster_job.index]
 
-    def _host_for(self, job: _Job) -> Node | None:
-        if sum(other.cards for other in self.sent if other is not job) + job.cards > (
-            self.request.max_cards or math.inf
-        ):
+    def _count_waiting_time(self, wait_timer: WaitTimer) -> None:
+        """Apply `--wait` while no job runs. A host needs a moment to start a job, and that is no wait for cards."""
+        now = time.monotonic()
+        if any(now - sent.sent_at > FIRST_MOVE_SECONDS / 2 for sent in self._assignments):
+            lanes = dict.fromkeys(f"lane {sent.cluster_job.job.lane.name}" for sent in self._assignments)
+            wait_timer.next_delay(" and ".join(lanes))
+
+    def _send_waiting_jobs(self) -> None:
+        for cluster_job in list(self._waiting):
+            if len(cluster_job.refusals) == len(self._nodes):
+                self._waiting.remove(cluster_job)
+                reason = f"No host can run it:\n{describe_refusals(cluster_job.refusals)}"
+                self._run.emit(events.JobBlocked(cluster_job.index, reason))
+                continue
+            node = self._choose_host(cluster_job)
+            if node:
+                self._waiting.remove(cluster_job)
+                self._send(cluster_job, node)
+
+    def _choose_host(self, cluster_job: _ClusterJob, other_than: Node | None = None) -> Node | None:
+        others = [sent.cluster_job for sent in self._assignments if sent.cluster_job is not cluster_job]
+        cards = sum(other.job.lane.cards for other in others) + cluster_job.job.lane.cards
+        if self._request.max_cards and cards > self._request.max_cards:
             return None
-        room = {node: node.npus - sum(link.npus for link in self._links() if link.node is node) for node in self.nodes}
-        fitting = [
-            node
-            for node in self.nodes
-            if node not in job.refusals and room[node] >= (node.npus if job.is_exclusive else job.cards)
-        ]
-        if job.link:
-            fitting = [node for node in fitting if node is not job.link.node]
+
+        room = {node: node.npus for node in self._nodes}
+        for sent in self._assignments:
+            room[sent.handle.node] -= sent.handle.npus
+        candidates = [node for node in self._nodes if node is not other_than and node not in cluster_job.refusals]
+        fitting = [node for node in candidates if room[node] >= cluster_job.count_npus_on(node)]
         # The fullest one, which keeps whole hosts for wide jobs.
-        return min(fitting, key=lambda node: (node is job.moved_from, room[node]), default=None)
+        return min(fitting, key=lambda node: (node is cluster_job.moved_from, room[node]), default=None)
 
-    def _links(self) -> list[RemoteTaskHandle]:
-        return [job.link for job in self.sent if job.link]
-
-    def _send(self, job: _Job, node: Node) -> None:
-        whole = self.request.jobs[job.index]
-        lane = dataclasses.replace(whole.lane, prepare=())
-        alone = dataclasses.replace(
-            self.request,
+    def _send(self, cluster_job: _ClusterJob, node: Node) -> None:
+        # The host has run `prepare` already. `--wait` and `--maxfail` are for the whole run, and so are applied here.
+        lane = dataclasses.replace(cluster_job.job.lane, prepare=())
+        request = dataclasses.replace(
+            self._request,
             lanes=[lane],
-            jobs=[dataclasses.replace(whole, lane=lane)],
-            seconds=[self.request.seconds[job.index]],
+            jobs=[dataclasses.replace(cluster_job.job, lane=lane)],
+            seconds=[self._request.seconds[cluster_job.index]],
             wait=math.inf,
             maxfail=None,
         )
-        cards = tuple(card for card in node.cards if card not in node.set_aside) if node.set_aside else None
-        job.link = RemoteTaskHandle(
-            node, RemoteTask(alone, cards=cards), node.npus if job.is_exclusive else job.cards, self.folder.path
-        )
-        job.sent, job.has_started, job.error = time.monotonic(), False, None
-        self.sent.append(job)
+        cards = None
+        if node.set_aside:
+            cards = tuple(card for card in node.cards if card not in node.set_aside)
+        task = RemoteTask(request, cards=cards)
+        handle = RemoteTaskHandle(node, task, cluster_job.count_npus_on(node), self._run.folder.path)
+        self._assignments.append(_Assignment(cluster_job, handle, sent_at=time.monotonic()))
 
-    def _follow_all(self) -> bool:
-        """Whether an errand has ended."""
-        before = len(self.sent)
-        for job, link in zip(list(self.sent), self._links(), strict=True):
-            is_overdue = not job.has_started and time.monotonic() - job.sent > job.wait_timer
-            link.should_stop |= bool(self.ending or (is_overdue and self._host_for(job)))
-            for event in link.poll():
+    def _follow_assignments(self) -> bool:
+        """Relay the events of each host, and tell whether a remote task has ended."""
+        count_before = len(self._assignments)
+        for assignment in list(self._assignments):
+            handle = assignment.handle
+            if self._ending or self._should_move(assignment):
+                handle.should_stop = True
+            for event in handle.poll():
                 # A job that is being moved may start at the last moment. That try is nobody's.
-                if job.has_started or not link.should_stop:
-                    self._relay(event, job, link.node)
-            if link.has_ended:
-                self.sent.remove(job)
-                job.link = None
-                self._settle(job, link)
-        return len(self.sent) < before
+                if assignment.has_started or not handle.should_stop:
+                    self._relay(event, assignment)
+            if handle.has_ended:
+                self._assignments.remove(assignment)
+                self._finish(assignment)
+        return len(self._assignments) < count_before
 
-    def _relay(self, event: events.Event, job: _Job, node: Node) -> None:
-        changes: dict[str, object] = {"time": time.time(), "job": job.index, "host": node.name}
+    def _should_move(self, assignment: _Assignment) -> bool:
+        """Tell whether a job has waited too long for its host's cards, while another host has room."""
+        cluster_job = assignment.cluster_job
+        if assignment.has_started or time.monotonic() - assignment.sent_at <= cluster_job.seconds_before_move:
+            return False
+        return self._choose_host(cluster_job, other_than=assignment.handle.node) is not None
+
+    def _relay(self, event: events.Event, assignment: _Assignment) -> None:
+        """Make an event of a host's own small run into one of the whole run."""
+        node = assignment.handle.node
         match event:
             case events.RunFinished():
-                job.error = event.error
+                assignment.error = event.error
                 return
             case events.CardsSeen() | events.Forecast():
                 return
             case events.Notice():
-                if (text := f"{node.name}: {event.text}") not in self.told:
-                    self.told.add(text)
-                    self.emit(events.Notice(text))
+                self._show_once(f"{node.name}: {event.text}")
                 return
             case events.CardsSetAside():
                 node.set_aside.update(event.cards)
             case events.CardsReturned():
                 node.set_aside.difference_update(event.cards)
             case events.JobStarted():
-                job.has_started, job.running_since = True, time.monotonic()
-            case events.TestFinished():
-                (job.failures.add if event.fault else job.failures.discard)(event.test)
-            case events.JobFinished():
-                job.running_since = None
-                job.failures.update([event.problem] * (event.ending == "broken"))
-                changes |= {"ending": self.ending} if event.ending == "interrupted" and self.ending else {}
-            case events.JobRequeued() if event.reason != "rest":
-                job.failures.clear()
-        fields = {field.name for field in dataclasses.fields(event)}
-        self.emit(dataclasses.replace(event, **{name: changes[name] for name in changes.keys() & fields}))  # type: ignore[arg-type]
+                assignment.has_started = True
+            case events.JobFinished() if event.ending == "interrupted" and self._ending:
+                event = dataclasses.replace(event, ending=self._ending)
 
-    def _settle(self, job: _Job, link: RemoteTaskHandle) -> None:
-        node = link.node
-        if self.ending:
+        # The hosts' clocks may differ, and each host knows its job as number 0.
+        changes: dict[str, Any] = {"time": time.time()}
+        if hasattr(event, "job"):
+            changes["job"] = assignment.cluster_job.index
+        if hasattr(event, "host"):
+            changes["host"] = node.name
+        self._run.emit(dataclasses.replace(event, **changes))
+
+    def _show_once(self, text: str) -> None:
+        if text not in self._shown_notices:
+            self._shown_notices.add(text)
+            self._run.emit(events.Notice(text))
+
+    def _finish(self, assignment: _Assignment) -> None:
+        """Deal with a remote task that has ended. Its job waits again unless the host has run it to its end."""
+        if self._ending:
             return
-        if link.loss or (job.error and job.has_started):
-            self._settle_loss(job, link, link.loss or str(job.error).rstrip("."))
-        elif job.has_started:
-            self.failures += len(job.failures)
+        cluster_job = assignment.cluster_job
+        handle = assignment.handle
+        if handle.loss:
+            self._recover(assignment, handle.loss)
+        elif assignment.has_started and assignment.error:
+            self._recover(assignment, assignment.error.rstrip("."))
+        elif assignment.has_started:
+            self._budget.count_finished_job(cluster_job.index, cluster_job.result)
+        elif handle.should_stop:
+            cluster_job.moved_from = handle.node
+            cluster_job.seconds_before_move *= 2
+            self._waiting.insert(0, cluster_job)
         else:
-            if link.should_stop:
-                job.moved_from, job.wait_timer = node, job.wait_timer * 2
-            else:
-                job.refusals[node] = job.error or "It did not start the job."
-            self.waiting.insert(0, job)
+            cluster_job.refusals[handle.node] = assignment.error or "The host did not start the job."
+            self._waiting.insert(0, cluster_job)
 
-    def _settle_loss(self, job: _Job, link: RemoteTaskHandle, why: str) -> None:
-        problem = f"lost its host {link.node.name}: {why}"
-        job.losses += job.has_started
-        for other in (job, *self.waiting, *self.sent) if link.host_is_gone else (job,):
-            other.refusals[link.node] = f"It was lost: {why}."
-        if job.running_since:
-            seconds, job.running_since = time.monotonic() - job.running_since, None
-            self.emit(events.JobFinished(job.index, "interrupted", seconds, f"pytest {problem}"))
-        if job.losses > MOST_LOSSES:
-            self.emit(events.JobBlocked(job.index, f"It lost {job.losses} hosts in a row."))
-            return
-        if job.has_started:
-            self.folder.retire_log(self.request.jobs[job.index])
-            self.emit(events.JobRequeued(job.index, "lost", f"It {problem}, so it is queued again."))
-        job.failures.clear()
-        self.waiting.insert(0, job)
+    def _recover(self, assignment: _Assignment, reason: str) -> None:
+        """Queue a job again whose host has failed."""
+        cluster_job = assignment.cluster_job
+        node = assignment.handle.node
+        affected = [cluster_job]
+        if assignment.handle.host_is_gone:
+            affected += self._waiting
+            affected += [sent.cluster_job for sent in self._assignments]
+        for other in affected:
+            other.refusals[node] = f"The host was lost: {reason}."
+
+        problem = f"lost its host {node.name}: {reason}"
+        if cluster_job.result.is_running:
+            seconds = time.time() - cluster_job.result.tries[-1].start.time
+            self._run.emit(events.JobFinished(cluster_job.index, "interrupted", seconds, f"pytest {problem}"))
+        if assignment.has_started:
+            cluster_job.losses += 1
+            if cluster_job.losses > MOST_LOSSES:
+                reason = f"The job lost {cluster_job.losses} hosts, one after the other."
+                self._run.emit(events.JobBlocked(cluster_job.index, reason))
+                return
+            self._run.folder.retire_log(cluster_job.job)
+            self._run.emit(events.JobRequeued(cluster_job.index, "lost", f"The job {problem}, so it is queued again."))
+        self._waiting.insert(0, cluster_job)

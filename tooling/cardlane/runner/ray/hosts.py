@@ -2,78 +2,100 @@
 
 import dataclasses
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from cardlane import events
-from cardlane.processes.signals import Interrupts
 from cardlane.processes.supervisor import POLL_SECONDS
+from cardlane.runner.context import ActiveRun
 from cardlane.runner.ray.client import Node, RemoteTaskHandle
-from cardlane.runner.ray.remote_task import RemoteTask, fingerprint
-from cardlane.runner.request import RunRequest
-from cardlane.scheduling.needs import lanes_left_out
-from cardlane.store.run_folder import RunFolder
+from cardlane.runner.ray.remote_task import RemoteTask, compute_fingerprint
+from cardlane.scheduling.needs import leave_out_misfits
 from cardlane.text import counted
 
-# Why each host can't run a lane.
+# For each lane, the hosts that can't run it, each with the reason.
 Refusals = dict[str, dict[Node, str]]
 
 
-def ready_hosts(
-    nodes: Sequence[Node], request: RunRequest, folder: RunFolder, emit: events.Emit, interrupts: Interrupts
-) -> Refusals:
-    """Only the lanes that some host can run."""
-    task = RemoteTask(dataclasses.replace(request, lanes_are_named=False), fingerprint(request))
-    links = [RemoteTaskHandle(node, task, 0, folder.path) for node in nodes]
-    lanes = {job.lane.name: job.lane for job in request.jobs if job.starts_process}
-    refusals: Refusals = {
-        name: {
-            node: f"It needs {counted(lane.cards, 'card')}, and Ray counts {node.npus}."
-            for node in nodes
-            if node.npus < lane.cards
-        }
-        for name, lane in lanes.items()
-    }
-    broken: set[str] = set()
-    while links := [link for link in links if not link.has_ended]:
-        for link in links:
-            link.should_stop = bool(interrupts.received)
-            for event in (*link.poll(), *([events.RunFinished(f"{link.loss}.")] if link.loss else ())):
-                broken.update(_note(event, link.node, refusals, emit))
+def prepare_hosts(nodes: Sequence[Node], run: ActiveRun) -> Refusals:
+    """Run the preflight on every host. Return the refusals of only those lanes that some host can run."""
+    request = dataclasses.replace(run.request, lanes_are_named=False)
+    task = RemoteTask(request, compute_fingerprint(request))
+    handles = [RemoteTaskHandle(node, task, 0, run.folder.path) for node in nodes]
+    readiness = _Readiness(nodes, run)
+    while handles:
+        for handle in handles:
+            handle.should_stop = bool(run.interrupts.received)
+            for event in handle.poll():
+                readiness.add(event, handle.node)
+            if handle.loss:
+                readiness.refuse_all_lanes(handle.node, f"{handle.loss}.")
+        handles = [handle for handle in handles if not handle.has_ended]
         time.sleep(POLL_SECONDS)
-    interrupts.check()
-    homeless = {lane: in_words(refused) for lane, refused in refusals.items() if len(refused) == len(nodes)}
-    misfits = {lane: f"fits no host:\n{why}" for lane, why in homeless.items() if lane not in broken}
-    for event in lanes_left_out(misfits, request.lanes, request.lanes_are_named):
-        emit(event)
-    for lane in homeless.keys() & broken:
-        emit(events.LaneBlocked(lane, f"No host can run it:\n{homeless[lane]}"))
-    return {lane: refused for lane, refused in refusals.items() if lane not in homeless}
+    run.interrupts.check()
+    return readiness.drop_lanes_without_a_host()
 
 
-def in_words(refused: dict[Node, str]) -> str:
-    return "\n".join(f"{node.name}: {reason}" for node, reason in refused.items())
+def describe_refusals(reasons: Mapping[Node, str]) -> str:
+    """Give each host's reason on a line of its own."""
+    return "\n".join(f"{node.name}: {reason}" for node, reason in reasons.items())
 
 
-def _note(event: events.Event, node: Node, refusals: Refusals, emit: events.Emit) -> list[str]:
-    """The lanes that the host fits, for all that is known, and fails to run."""
-    match event:
-        case events.CardsSeen():
-            node.cards = event.cards
-            emit(events.CardsSeen(event.cards, node.name))
-        case events.Notice():
-            emit(events.Notice(f"{node.name}: {event.text}"))
-        case events.JobOutput():
-            emit(event)
-        case events.LaneLeftOut():
-            refusals[event.lane][node] = event.reason
-        case events.LaneBlocked():
-            refusals[event.lane][node] = event.reason
-            emit(events.Notice(f"Warning: {node.name} can't run lane {event.lane}. {event.reason}"))
-            return [event.lane]
-        case events.RunFinished() if event.error:
-            emit(events.Notice(f"Warning: {node.name} takes no job. {event.error}"))
-            lanes = [lane for lane, refused in refusals.items() if node not in refused]
-            for lane in lanes:
-                refusals[lane][node] = event.error
-            return [] if event.error.startswith("Lane ") else lanes
-    return []
+class _Readiness:
+    """Collects what the hosts say while they get ready."""
+
+    def __init__(self, nodes: Sequence[Node], run: ActiveRun) -> None:
+        self._nodes = nodes
+        self._run = run
+        self._refusals: Refusals = {}
+        # The lanes that some host fits, for all that is known, and fails to run. Such a lane is never just left out.
+        self._broken_lanes: set[str] = set()
+        lanes = {job.lane.name: job.lane for job in run.request.jobs if job.starts_process}
+        for name, lane in lanes.items():
+            self._refusals[name] = {}
+            for node in nodes:
+                if node.npus < lane.cards:
+                    self._refusals[name][node] = f"It needs {counted(lane.cards, 'card')}, and Ray counts {node.npus}."
+
+    def add(self, event: events.Event, node: Node) -> None:
+        """Take in an event of one host."""
+        match event:
+            case events.CardsSeen():
+                node.cards = event.cards
+                self._run.emit(events.CardsSeen(event.cards, node.name))
+            case events.Notice():
+                self._run.emit(events.Notice(f"{node.name}: {event.text}"))
+            case events.JobOutput():
+                self._run.emit(event)
+            case events.LaneLeftOut():
+                self._refusals[event.lane][node] = event.reason
+            case events.LaneBlocked():
+                self._refusals[event.lane][node] = event.reason
+                self._broken_lanes.add(event.lane)
+                self._run.emit(events.Notice(f"Warning: {node.name} can't run lane {event.lane}. {event.reason}"))
+            case events.RunFinished() if event.error:
+                self.refuse_all_lanes(node, event.error)
+
+    def refuse_all_lanes(self, node: Node, reason: str) -> None:
+        """Note that a host has failed. A lane that it has refused already keeps its own reason."""
+        self._run.emit(events.Notice(f"Warning: {node.name} takes no job. {reason}"))
+        for lane, reasons in self._refusals.items():
+            if node not in reasons:
+                reasons[node] = reason
+                self._broken_lanes.add(lane)
+
+    def drop_lanes_without_a_host(self) -> Refusals:
+        """Leave out or block the lanes that every host has refused, and return the refusals of the others."""
+        runnable = {}
+        misfits = {}
+        blocked = []
+        for lane, reasons in self._refusals.items():
+            if len(reasons) < len(self._nodes):
+                runnable[lane] = reasons
+            elif lane in self._broken_lanes:
+                blocked.append(events.LaneBlocked(lane, f"No host can run it:\n{describe_refusals(reasons)}"))
+            else:
+                misfits[lane] = f"fits no host:\n{describe_refusals(reasons)}"
+        left_out = leave_out_misfits(misfits, self._run.request.lanes, self._run.request.lanes_are_named)
+        for event in (*left_out, *blocked):
+            self._run.emit(event)
+        return runnable

@@ -1,0 +1,139 @@
+"""Choose the lanes and the jobs of a run. `cardlane plan` chooses in the same way, on any system."""
+
+import dataclasses
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from cardlane.config import Lane, Project
+from cardlane.errors import UsageError, tell
+from cardlane.events import Shard
+from cardlane.lanes import Job, choose_lanes, jobs_of, narrow, set_aside_what_needs_a_card, unmatched_entries
+from cardlane.lanes.durations import read_durations
+from cardlane.lanes.selection import Selection, unclaimed
+from cardlane.lanes.shards import cut
+from cardlane.lanes.tests_from import read_list
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Some lanes, and those of their jobs that are to run."""
+
+    lanes: list[Lane]
+    jobs: list[Job]
+    # Whether the user asked for these lanes, or they are only the default ones.
+    lanes_are_named: bool
+    shard: Shard | None = None
+
+    def with_only(self, jobs: list[Job]) -> "Choice":
+        """Replace the jobs. A lane that loses all its jobs goes. One that never had any stays, to be shown as empty."""
+        emptied = _lane_names(self.jobs) - _lane_names(jobs)
+        lanes = [lane for lane in self.lanes if lane.name not in emptied]
+        return dataclasses.replace(self, lanes=lanes, jobs=jobs)
+
+    def list_start_folders(self, root: Path) -> list[Path]:
+        """List the project's folders from which the jobs' pytest looks for its settings."""
+        return [root / (job.folder or os.path.dirname(job.file)) for job in self.jobs if not job.is_suite]
+
+
+def choose_jobs(
+    project: Project,
+    lane_names: Sequence[str],
+    tests_from: Path | None,
+    selection: Selection,
+    suites: Sequence[str] = (),
+) -> Choice:
+    """Choose by the named lanes and suites, by a file that lists tests, and by the tests among pytest's arguments."""
+    listed: Sequence[str] = ()
+    if tests_from is not None:
+        listed = read_list(tests_from, project.root)
+    if listed and not lane_names and not suites:
+        lane_names = _find_lanes_for(listed, project)
+
+    lanes = choose_lanes(project, lane_names, suites)
+    all_jobs = jobs_of(project, lanes)
+    for warning in unmatched_entries(lanes, all_jobs):
+        tell(warning)
+    if selection.wanted or tests_from is not None:
+        lanes = [lane for lane in lanes if any(job.lane is lane for job in all_jobs)]
+
+    jobs = narrow(all_jobs, selection)
+    if tests_from is not None:
+        _require_lanes_for(unclaimed(listed, all_jobs), project, tests_from)
+        jobs = _keep_listed(jobs, listed)
+    lanes_are_named = bool(lane_names or suites or selection.wanted)
+    return Choice(lanes, all_jobs, lanes_are_named).with_only(jobs)
+
+
+def fit_to_backend(choice: Choice, backend: str) -> Choice:
+    """On the virtual backend, set aside the tests that need a card."""
+    if backend == "virtual":
+        return choice.with_only(set_aside_what_needs_a_card(choice.jobs))
+    return choice
+
+
+def keep_shard(choice: Choice, shard: tuple[int, int] | None, root: Path) -> Choice:
+    """Keep the jobs of one shard, which is given as its number and the number of all shards."""
+    if shard is None:
+        return choice
+    index, count = shard
+    shard_of_each_job, split = cut(choice.jobs, read_durations(root), count)
+    ours = []
+    others = []
+    for job, number in zip(choice.jobs, shard_of_each_job, strict=True):
+        if number == index:
+            ours.append(job)
+        else:
+            others.append(job)
+    divided_lanes = tuple(sorted(_lane_names(ours) & _lane_names(others)))
+    return dataclasses.replace(choice.with_only(ours), shard=Shard(index, count, split, divided_lanes))
+
+
+def keep_last_failed(choice: Choice, failed: Mapping[str, Mapping[str, Sequence[str]]]) -> Choice:
+    """Keep only the tests in `failed`, which lists them by lane and file."""
+    jobs = []
+    for job in choice.jobs:
+        tests = failed.get(job.lane.name, {}).get(job.file, ())
+        if job.file in tests:
+            jobs.append(job)
+        elif tests:
+            jobs.append(dataclasses.replace(job, keep=tuple(tests)))
+    return choice.with_only(jobs)
+
+
+def _lane_names(jobs: Sequence[Job]) -> set[str]:
+    return {job.lane.name for job in jobs}
+
+
+def _keep_listed(jobs: Sequence[Job], listed: Sequence[str]) -> list[Job]:
+    wanted = set(listed) - set(unclaimed(listed, jobs))
+    if not wanted:
+        return []
+    return narrow(jobs, Selection(tuple(sorted(wanted))))
+
+
+def _find_lanes_for(listed: Sequence[str], project: Project) -> list[str]:
+    """Name the default lanes, and another lane only if it has a listed test that none of those has."""
+    default_lanes = [lane for lane in project.lanes.values() if lane.default]
+    names = [lane.name for lane in default_lanes]
+    missing = unclaimed(listed, jobs_of(project, default_lanes))
+    other_lanes = []
+    if missing:
+        other_lanes = [lane for lane in project.lanes.values() if not lane.default]
+    other_jobs = jobs_of(project, other_lanes)
+    for lane in other_lanes:
+        lane_jobs = [job for job in other_jobs if job.lane is lane]
+        if len(unclaimed(missing, lane_jobs)) < len(missing):
+            names.append(lane.name)
+    return names
+
+
+def _require_lanes_for(entries: Sequence[str], project: Project, file: Path) -> None:
+    """Refuse an entry of no lane, which would never run. One of a lane that wasn't named is left to that lane's run."""
+    if not entries:
+        return
+    for entry in unclaimed(entries, jobs_of(project, list(project.lanes.values()))):
+        raise UsageError(
+            f"{file} lists {entry}, which is in no lane.", "Add it to a lane's paths, or take it off the list."
+        )

@@ -1,0 +1,57 @@
+"""Describe a run before it starts. Reports know its jobs only from this event."""
+
+import os
+import shutil
+from pathlib import Path
+
+from cardlane import events
+from cardlane.lanes import Job
+from cardlane.runner.request import RunRequest
+from cardlane.store.run_folder import log_name
+
+
+def describe_run(request: RunRequest) -> events.RunStarted:
+    """Make the first event of a run."""
+    lanes = tuple(lane.name for lane in request.lanes)
+    jobs = [_describe_job(job, seconds, request) for job, seconds in zip(request.jobs, request.seconds, strict=True)]
+    return events.RunStarted(request.backend, lanes, tuple(jobs), request.is_selective, shard=request.shard)
+
+
+def _describe_job(job: Job, seconds: float, request: RunRequest) -> events.PlannedJob:
+    path = None
+    if not job.is_suite:
+        path = os.path.relpath(request.project.root / job.file)
+    return events.PlannedJob(
+        lane=job.lane.name,
+        target=job.file,
+        cards=job.lane.cards,
+        log=log_name(job),
+        skip=job.skip_reason,
+        seconds=seconds,
+        repeat=_build_repeat_command(job, request),
+        path=path,
+        needs_card=job.all_needs_card,
+    )
+
+
+def _build_repeat_command(job: Job, request: RunRequest) -> tuple[str, ...]:
+    """Build the command that runs the job again, up to where a test is named."""
+    if job.lane.name not in request.project.lanes:
+        command = ["cardlane", "run"]
+    elif "NOX_CURRENT_SESSION" in request.env and not shutil.which("cardlane", path=request.env.get("PATH")):
+        # Under pipx and uvx there is no `cardlane` to call.
+        command = ["nox", "-s", f"e2e-{job.lane.name}", "--"]
+    else:
+        command = ["cardlane", "run", job.lane.name]
+
+    if job.is_suite:
+        command += ["--suite", Path(job.file).stem.removeprefix("test_")]
+    if request.backend == "virtual":
+        command += ["--backend", request.backend]
+    if request.python:
+        command += ["--python", request.python]
+    if request.ray:
+        command += ["--ray", request.ray]
+    if request.any_chip:
+        command.append("--any-chip")
+    return (*command, "--", *request.pytest_args)
