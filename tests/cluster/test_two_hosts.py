@@ -24,7 +24,8 @@ class TwoHosts:
     def __init__(self, folder):
         from ray.cluster_utils import Cluster
 
-        self.cluster, self.nodes = Cluster(), []
+        self.cluster = Cluster()
+        self.nodes = []
         self.hosts = [Workspace(folder / name) for name in ("first", "second")]
         for host in self.hosts:
             host.host(info_table("a2", chips(range(2))))
@@ -65,12 +66,15 @@ def test_jobs_spread_over_the_hosts_and_come_back_as_one_report(space, start):
     space.write("go", "")
     outcome = finish(process).expect(1, "5 passed, 1 failed", "fits no host")
     assert outcome.last_line.endswith("left out: huge")
-    assert (
-        sorted(space.read("prepared").split()) == sorted(job["HOST"] for job in space.seen()[:2]) == ["first", "second"]
-    )
+    assert sorted(space.read("prepared").split()) == ["first", "second"]
+    assert sorted(job["HOST"] for job in space.seen()[:2]) == ["first", "second"]
     assert {job["FROM_USER"] for job in space.seen()} == {"1"}
     assert "said on a host" in space.read("out/logs/one.test_c@one.log")
     assert len({event["host"] for event in space.events("job-started")}) == 2
+
+
+def count_npu_smi_calls(host):
+    return len((host.bin / "calls").read_text().splitlines())
 
 
 def test_each_host_takes_its_own_leases_and_a_job_moves_on_from_a_busy_one(two, space, start):
@@ -80,11 +84,9 @@ def test_each_host_takes_its_own_leases_and_a_job_moves_on_from_a_busy_one(two, 
         host.host(info_table("a2", [Chip(0, pids=[7]), Chip(1, pids=[7])]))
     process = start()
     read_until(process, "pid 7")
-    surveys = [(host.bin / "calls").stat().st_size for host in two.hosts]
-    waited_on = eventually(
-        lambda: [h for h, n in zip(two.hosts, surveys, strict=True) if (h.bin / "calls").stat().st_size > n]
-    )
-    (other,) = (host for host in two.hosts if host not in waited_on)
+    calls_before = {host: count_npu_smi_calls(host) for host in two.hosts}
+    waited_on = eventually(lambda: [host for host in two.hosts if count_npu_smi_calls(host) > calls_before[host]])
+    [other] = [host for host in two.hosts if host not in waited_on]
     other.host(info_table("a2", [Chip(0, pids=[7]), Chip(1)]))
     finish(process).expect(0)
     assert [(job["HOST"], job["ASCEND_RT_VISIBLE_DEVICES"]) for job in space.seen()] == [(other.bin.parent.name, "1")]
@@ -92,7 +94,11 @@ def test_each_host_takes_its_own_leases_and_a_job_moves_on_from_a_busy_one(two, 
         host.host(info_table("a2", chips(range(2))))
 
 
-PIDS = "import os\nprint(os.getpid(), file=open('pids', 'a'), flush=True)\n"
+PIDS = """
+import os
+
+print(os.getpid(), file=open("pids", "a"), flush=True)
+"""
 
 
 def test_a_signal_ends_the_jobs_on_every_host(space, start):

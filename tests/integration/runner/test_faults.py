@@ -4,149 +4,225 @@ import os
 import re
 import signal
 import sys
+import time
 
 import psutil
 import pytest
 
 from cardlane.paths import module_command
+from support.tables import Chip, info_table
 from support.workspace import HOLDING, REPOSITORY, eventually, finish, is_alive, read_until
 
+OTHER_FILE = "def test_other_file(): pass"
 SPAWNING = """
-import os, signal, subprocess, time
+    import os, signal, subprocess, time
 
-def spawn():
-    stubborn = lambda: signal.signal(signal.SIGTERM, signal.SIG_IGN) if {stubborn} else None
-    child = subprocess.Popen(["sleep", "600"], start_new_session=True, preexec_fn=stubborn)
-    with open("pids", "a") as file:
-        print(os.getpid(), child.pid, file=file)
-    print("spawned")
+    def note_pids(*pids):
+        with open("pids", "a") as file:
+            print(*pids, file=file)
+
+    def spawn(preexec_fn=None):
+        child = subprocess.Popen(["sleep", "600"], start_new_session=True, preexec_fn=preexec_fn)
+        note_pids(os.getpid(), child.pid)
+        print("spawned")
 """
-HANGING = (
-    SPAWNING.format(stubborn=False)
-    + """
-def test_hangs(request):
-    request.addfinalizer(lambda: open("torn-down", "w"))
-    spawn()
-    time.sleep(600)
+HANGING = f"""{SPAWNING}
+    def test_hangs(request):
+        request.addfinalizer(lambda: open("torn-down", "w"))
+        spawn()
+        time.sleep(600)
 """
-)
 
 
-@pytest.fixture(autouse=True)
-def _a_later_file(space):
-    space.host()
-    space.write("tests/test_z.py", "def test_other_file(): pass")
+def survivors(workspace):
+    return [pid for pid in workspace.read("pids").split() if is_alive(pid)]
 
 
-def survivors(space):
-    return [pid for pid in (space.root / "pids").read_text().split() if is_alive(pid)]
+class TestPytestEndsEarly:
+    @pytest.fixture(autouse=True)
+    def _a_later_file(self, quick):
+        quick.write("tests/test_z.py", OTHER_FILE)
+        quick.lane()
+
+    def test_a_test_that_kills_pytest_is_an_error_and_the_rest_of_its_file_runs(self, quick):
+        quick.write(
+            "tests/test_a.py",
+            """
+            import ctypes, os
+
+            def test_one(): open("calls", "a").write("x")
+            def test_exits(): os._exit(0)
+            def test_segfaults(): ctypes.string_at(0)
+            def test_kills(): os.kill(os.getpid(), 9)
+            def test_last(): pass
+            """,
+        )
+        quick.run().expect(1, "ERROR tests/test_a.py::test_segfaults", "Fatal Python error", "3 passed, 3 errors")
+        assert quick.cases() == {
+            "test_one": ("passed", ""),
+            "test_exits": ("error", "pytest exited with status 0 before its session was over"),
+            "test_segfaults": ("error", "pytest was killed by SIGSEGV"),
+            "test_kills": ("error", "pytest was killed by SIGKILL"),
+            "test_last": ("passed", ""),
+            "test_other_file": ("passed", ""),
+        }
+        assert quick.read("calls") == "x"
+
+    def test_a_test_that_is_gone_after_a_crash_is_an_error(self, quick):
+        quick.write(
+            "tests/test_a.py",
+            """
+            import os, pytest
+
+            def test_exits(): os._exit(0)
+
+            @pytest.mark.parametrize("n", [os.getpid()])
+            def test_random(n): pass
+            """,
+        )
+        quick.run().expect(1, "1 passed, 2 errors", "not run: pytest exited")
+
+    @pytest.mark.parametrize(
+        ("statement", "message"),
+        [
+            ("pytest.exit('bye', returncode=0)", "pytest stopped early"),
+            ("raise KeyboardInterrupt", "pytest exited with status 2"),
+        ],
+    )
+    def test_a_test_that_stops_pytest_is_an_error_and_so_are_those_after_it(self, quick, statement, message):
+        quick.write(
+            "tests/test_a.py",
+            f"""
+            import pytest
+
+            def test_one(): pass
+            def test_two(): {statement}
+            def test_three(): pass
+            """,
+        )
+        quick.run().expect(1)
+        assert quick.cases() == {
+            "test_one": ("passed", ""),
+            "test_two": ("error", message),
+            "test_three": ("error", f"not run: {message}"),
+            "test_other_file": ("passed", ""),
+        }
+
+    @pytest.mark.parametrize(
+        ("name", "code"), [("test_a.py", "import os; os._exit(0)"), ("conftest.py", "import nothing_here")]
+    )
+    def test_a_failure_before_any_test_is_the_files(self, quick, name, code):
+        quick.write("tests/test_a.py", "")
+        quick.write(f"tests/{name}", code)
+        quick.run().expect(1)
+        assert quick.outcomes()["tests/test_a.py"] == "error"
+
+    def test_tests_after_a_stop_at_the_first_failure_are_skipped(self, quick):
+        quick.write(
+            "tests/test_a.py",
+            """
+            def test_one(): assert False
+            def test_two(): pass
+            """,
+        )
+        quick.run("--", "-x").expect(1)
+        assert quick.cases()["test_two"] == ("skipped", "not run: pytest stopped early")
 
 
-def test_a_test_that_kills_pytest_is_an_error_and_the_rest_of_its_file_runs(space):
+def test_a_test_that_kills_its_group_is_an_error_and_a_failure_at_exit_is_the_files(space):
     space.write(
         "tests/test_a.py",
         """
-        import ctypes, os
-        def test_one(): open("calls", "a").write("x")
-        def test_exits(): os._exit(0)
-        def test_segfaults(): ctypes.string_at(0)
+        import atexit, os
+
         def test_kills(): os.killpg(0, 9)
-        def test_last(): pass
+        def test_last(): atexit.register(os._exit, 3)
         """,
     )
     space.lane()
-    space.run().expect(1, "ERROR tests/test_a.py::test_segfaults", "Fatal Python error", "3 passed, 3 errors")
+    space.run().expect(1)
     assert space.cases() == {
-        "test_one": ("passed", ""),
-        "test_exits": ("error", "pytest exited with status 0 before its session was over"),
-        "test_segfaults": ("error", "pytest was killed by SIGSEGV"),
         "test_kills": ("error", "pytest was killed by SIGKILL"),
         "test_last": ("passed", ""),
-        "test_other_file": ("passed", ""),
-    }
-    assert space.read("calls") == "x"
-
-
-def test_a_test_that_is_gone_after_a_crash_is_an_error(space):
-    code = "import os, pytest\ndef test_exits(): os._exit(0)\n@pytest.mark.parametrize('n', [os.getpid()])\n"
-    space.write("tests/test_a.py", code + "def test_random(n): pass")
-    space.lane()
-    space.run().expect(1, "1 passed, 2 errors", "not run: pytest exited")
-
-
-@pytest.mark.parametrize(
-    ("fault", "message"),
-    [
-        ("pytest.exit('bye', returncode=0)", "pytest stopped early"),
-        ("raise KeyboardInterrupt", "pytest exited with status 2"),
-    ],
-)
-def test_a_test_that_stops_pytest_is_an_error_and_so_are_those_that_it_kept_from_running(space, fault, message):
-    code = f"import ctypes, os, pytest\ndef test_one(): pass\ndef test_two(): {fault}\ndef test_three(): pass"
-    space.write("tests/test_a.py", code)
-    space.lane()
-    space.run().expect(1)
-    assert space.cases() == {
-        "test_one": ("passed", ""),
-        "test_two": ("error", message),
-        "test_three": ("error", f"not run: {message}"),
-        "test_other_file": ("passed", ""),
+        "tests/test_a.py": ("error", "pytest exited with status 3"),
     }
 
 
-@pytest.mark.parametrize(
-    ("name", "code"),
-    [
-        ("test_a.py", "import os; os._exit(0)"),
-        ("test_a.py", "import atexit, os\natexit.register(os._exit, 3)\ndef test_fine(): pass"),
-        ("conftest.py", "import nothing_here"),
-    ],
-)
-def test_a_failure_outside_any_test_is_the_files(space, name, code):
-    space.write("tests/test_a.py", "")
-    space.write(f"tests/{name}", code)
-    space.lane()
-    space.run().expect(1)
-    assert space.outcomes()["tests/test_a.py"] == "error"
+STUCK_RANKS = f"""{SPAWNING}
+    import multiprocessing
 
+    def stuck_in_collective():
+        open("rank-is-stuck", "w")
+        time.sleep(600)
 
-def test_tests_after_a_stop_at_the_first_failure_are_skipped(space):
-    space.write("tests/test_a.py", "def test_one(): assert False\ndef test_two(): pass")
-    space.lane()
-    space.run("--", "-x").expect(1)
-    assert space.cases()["test_two"] == ("skipped", "not run: pytest stopped early")
+    def rank(index):
+        if index == 1:
+            os._exit(1)
+        stuck_in_collective()
 
-
-RANKS = """
-import multiprocessing
-def stuck_in_collective(): time.sleep(600)
-def rank(index): os._exit(1) if index else stuck_in_collective()
-def test_hangs():
-    spawn()
-    ranks = [multiprocessing.get_context("spawn").Process(target=rank, args=(index,)) for index in range(2)]
-    for process in ranks: process.start()
-    with open("pids", "a") as file: print(*(process.pid for process in ranks), file=file)
-    for process in ranks: process.join()
+    def test_hangs():
+        spawn(lambda: signal.signal(signal.SIGTERM, signal.SIG_IGN))
+        ranks = [multiprocessing.get_context("spawn").Process(target=rank, args=(index,)) for index in range(2)]
+        for process in ranks:
+            process.start()
+            note_pids(process.pid)
+        for process in ranks:
+            process.join()
 """
-IN_C = """
-import ctypes
-def stuck_in_c():
-    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-    while True: ctypes.PyDLL(None).sleep(600)
-def test_hangs(): spawn(); stuck_in_c()
+STUCK_IN_C = f"""{SPAWNING}
+    import ctypes
+
+    def stuck_in_c():
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        open("c-is-stuck", "w")
+        while True:
+            ctypes.PyDLL(None).sleep(600)
+
+    def test_holds_the_gil():
+        spawn()
+        stuck_in_c()
+"""
+# As `sitecustomize`, it puts the supervisors' clock a second ahead for each byte in a file.
+CLOCK = """
+    import os, sys, time
+
+    if "cardlane.processes.supervisor" in sys.orig_argv:
+        real_monotonic = time.monotonic
+        time.monotonic = lambda: real_monotonic() + os.path.getsize(os.environ["CLOCK_FILE"])
 """
 
 
-def test_a_timeout_dumps_every_stack_and_ends_the_whole_tree(space):
-    space.write("tests/test_a.py", SPAWNING.format(stubborn=True) + RANKS)
-    space.write("tests/test_b.py", (SPAWNING.format(stubborn=False) + IN_C).replace("test_hangs", "test_holds_the_gil"))
-    space.lane(paths=["tests/test_a.py", "tests/test_b.py"], timeout=10, cards=1)
-    space.lane("other", paths=["tests/test_z.py"])
-    space.run().expect(1)
-    timed_out = ("error", "pytest timed out after 10 s")
+def advance(clock_file, seconds):
+    with open(clock_file, "a") as file:
+        file.write("." * seconds)
+
+
+def test_a_timeout_dumps_every_stack_and_ends_the_whole_tree(space, tmp_path):
+    space.write("tests/test_a.py", STUCK_RANKS)
+    space.write("tests/test_b.py", STUCK_IN_C)
+    space.write("tests/test_z.py", OTHER_FILE)
+    space.lane(paths=["tests/test_a.py", "tests/test_b.py"], timeout=500, cards=1)
+    space.lane("other", paths=["tests/test_z.py"], timeout=100_000)
+    clock = space.write("clock/sitecustomize.py", CLOCK).parent
+    clock_file = space.write("clock/seconds", "")
+    env = {"PYTHONPATH": str(clock), "CLOCK_FILE": str(clock_file), "TMPDIR": str(tmp_path)}
+    process = space.start("run", "--out", "out", **env)
+
+    def stacks():
+        return "".join(file.read_text() for file in tmp_path.glob("cardlane-*/job-*/stacks"))
+
+    eventually(lambda: len(list(space.root.glob("*-is-stuck"))) == 2)
+    advance(clock_file, 500)
+    eventually(lambda: "in stuck_in_collective" in stacks() and "in stuck_in_c\n" in stacks())
+    # What is left is the time that a job gets to end by itself.
+    while process.poll() is None:
+        advance(clock_file, 1)
+        time.sleep(0.05)
+
+    finish(process).expect(1)
     assert space.cases() == {
-        "test_hangs": timed_out,
-        "test_holds_the_gil": timed_out,
+        "test_hangs": ("error", "pytest timed out after 500 s"),
+        "test_holds_the_gil": ("error", "pytest timed out after 500 s"),
         "test_other_file": ("passed", ""),
     }
     ranks, in_c = (error.text for error in space.junit().iter("error"))
@@ -158,27 +234,49 @@ def test_a_timeout_dumps_every_stack_and_ends_the_whole_tree(space):
 
 
 def test_a_child_left_behind_is_ended_before_the_cards_are_reused(space):
-    space.write("tests/test_a.py", SPAWNING.format(stubborn=False) + "def test_leaves(): spawn()")
+    space.write("tests/test_a.py", SPAWNING + "    def test_leaves(): spawn()")
     space.write(
         "tests/test_b.py",
-        "import os\ndef test_gone(): assert not os.path.exists('/proc/' + open('pids').read().split()[1])",
+        """
+        import os
+
+        def test_gone():
+            _, child = open("pids").read().split()
+            assert not os.path.exists(f"/proc/{child}")
+        """,
     )
     space.lane(cards=4)
-    space.run().expect(0, "tests/test_a.py left processes behind, now ended: sleep (pid ", "3 passed")
+    space.run().expect(0, "tests/test_a.py left processes behind, now ended: sleep (pid ", "2 passed")
     assert space.properties()["notes"].startswith("It left processes behind")
 
 
 def test_much_output_costs_no_memory(space):
     space.write(
-        "tests/test_a.py", "import os\ndef test_loud():\n  for _ in range(200): os.write(1, b'x' * 2**20)\n  1 / 0"
+        "tests/test_a.py",
+        """
+        import os
+
+        def test_loud():
+            for _ in range(200):
+                os.write(1, b"x" * 2**20)
+            assert False
+        """,
+    )
+    measured_cardlane = space.write(
+        "../measured_cardlane.py",
+        """
+        import atexit, shutil
+        from cardlane.cli import main
+
+        atexit.register(shutil.copyfile, "/proc/self/status", "status")
+        raise SystemExit(main())
+        """,
     )
     space.lane()
-    peak = space.root / "peak"
-    code = f"import atexit, shutil; atexit.register(shutil.copyfile, '/proc/self/status', {str(peak)!r})\n"
-    code += "from cardlane.cli import main; raise SystemExit(main())"
-    outcome = space.run(command=[sys.executable, "-c", code], PYTHONPATH=str(REPOSITORY / "tooling")).expect(1)
+    outcome = space.run(command=[sys.executable, measured_cardlane], PYTHONPATH=str(REPOSITORY / "tooling")).expect(1)
     assert len(outcome.text) < 400_000
-    assert int(re.search(r"VmHWM:\s*(\d+) kB", peak.read_text())[1]) < 100 << 10
+    peak_kilobytes = int(re.search(r"VmHWM:\s*(\d+) kB", space.read("status"))[1])
+    assert peak_kilobytes < 100 << 10
     assert (space.root / "out/report.html").stat().st_size < 200_000
     log = space.root / "out/logs/tests.test_a@main.log"
     assert log.stat().st_size > 200 << 20
@@ -186,91 +284,86 @@ def test_much_output_costs_no_memory(space):
 
 
 def test_a_full_disk_is_exit_3_and_blames_no_test(space):
-    small_disk = [
-        "unshare",
-        "--map-root-user",
-        "--mount",
-        "sh",
-        "-c",
-        'mount -t tmpfs -o size=1m x out && exec "$@"',
-        "-",
-    ]
+    mount = 'mount -t tmpfs -o size=1m x out && exec "$@"'
+    on_a_small_disk = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, "-"]
     (space.root / "out").mkdir()
-    if space.cardlane("true", command=small_disk).status:
+    if space.cardlane("true", command=on_a_small_disk).status:
         pytest.skip("this machine allows no private mounts")
-    space.write("tests/test_a.py", "def test_loud():\n  for _ in range(5000): print('x' * 999)")
+    space.write(
+        "tests/test_a.py",
+        """
+        def test_loud():
+            for _ in range(5000):
+                print("x" * 999)
+        """,
+    )
+    space.write("tests/test_z.py", OTHER_FILE)
     space.lane(cards=4)
-    outcome = space.run(command=[*small_disk, *module_command(sys.executable, "cardlane")])
+    outcome = space.run(command=[*on_a_small_disk, *module_command(sys.executable, "cardlane")])
     outcome.expect(3, "is full: No space left on device", "COULD NOT RUN")
     assert "Traceback" not in outcome.stderr
 
 
-@pytest.fixture
-def hanging(space):
-    space.write("tests/test_a.py", HANGING)
-    space.lane(cards=4)
-    process = space.start("run", "--out", "out")
-    read_until(process, "spawned")
-    eventually(lambda: "test-started" in space.read("out/events.jsonl"))
-    return process
+class TestSignals:
+    @pytest.fixture
+    def hanging(self, quick):
+        """A real run whose first job hangs, with all the cards."""
+        quick.write("tests/test_a.py", HANGING)
+        quick.write("tests/test_z.py", OTHER_FILE)
+        quick.lane(cards=4)
+        process = quick.start("run", "--out", "out")
+        read_until(process, "spawned")
+        eventually(lambda: "test-started" in quick.read("out/events.jsonl"))
+        return process
 
+    @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+    def test_a_signal_cleans_up_and_writes_the_reports(self, quick, hanging, number):
+        os.killpg(hanging.pid, number)
+        assert finish(hanging).expect(128 + number).last_line.startswith("cardlane: INTERRUPTED")
+        assert survivors(quick) == []
+        assert quick.outcomes() == {"test_hangs": "error", "tests/test_z.py": "error"}
+        assert (quick.root / "torn-down").exists()
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_cleans_up_and_writes_the_reports(space, hanging, number):
-    os.killpg(hanging.pid, number)
-    assert finish(hanging).expect(128 + number).last_line.startswith("cardlane: INTERRUPTED")
-    assert survivors(space) == []
-    assert space.outcomes() == {"test_hangs": "error", "tests/test_z.py": "error"}
-    assert (space.root / "torn-down").exists()
+    def test_a_signal_ends_a_wait(self, quick):
+        quick.host(info_table("a2", [Chip(0, pids=[7])]))
+        quick.write("tests/test_z.py", OTHER_FILE)
+        quick.lane(cards=1)
+        waiting = quick.start("run")
+        read_until(waiting, "Waiting")
+        waiting.terminate()
+        finish(waiting).expect(128 + signal.SIGTERM, "INTERRUPTED")
 
+    def test_jobs_end_by_themselves_when_the_runner_is_killed(self, quick, hanging):
+        hanging.kill()
+        finish(hanging)
+        eventually(lambda: not survivors(quick))
+        with open(quick.root / "out/events.jsonl", "a") as record:
+            record.write('{"event": "test-finished", "job": 0, "te')
+        quick.cardlane("report", "out").expect(1, "the run was killed")
+        assert quick.outcomes() == {"test_hangs": "error", "tests/test_z.py": "error"}
+        quick.run("--", "tests/test_z.py").expect(0)
 
-def test_a_signal_ends_a_wait(space, hanging):
-    waiting = space.start("run")
-    read_until(waiting, "Waiting")
-    waiting.terminate()
-    finish(waiting).expect(128 + signal.SIGTERM, "INTERRUPTED")
+    def test_a_job_keeps_its_cards_when_both_its_runner_and_its_supervisor_are_killed(self, quick, hanging):
+        [supervisor] = psutil.Process(hanging.pid).children()
+        hanging.send_signal(signal.SIGSTOP)
+        supervisor.kill()
+        hanging.kill()
+        finish(hanging)
+        try:
+            quick.run("--wait", 0).expect(3, "card 0: leased by")
+        finally:
+            for pid in survivors(quick):
+                os.kill(int(pid), signal.SIGKILL)
 
-
-def test_jobs_end_by_themselves_when_the_runner_is_killed(space, hanging):
-    hanging.kill()
-    finish(hanging)
-    eventually(lambda: not survivors(space))
-    with open(space.root / "out/events.jsonl", "a") as record:
-        record.write('{"event": "test-finished", "job": 0, "te')
-    space.cardlane("report", "out").expect(1, "the run was killed")
-    assert space.outcomes() == {"test_hangs": "error", "tests/test_z.py": "error"}
-    space.run("--", "tests/test_z.py").expect(0)
-
-
-def test_a_job_keeps_its_cards_when_both_its_runner_and_its_supervisor_are_killed(space, hanging):
-    (supervisor,) = psutil.Process(hanging.pid).children()
-    hanging.send_signal(signal.SIGSTOP)
-    supervisor.kill()
-    hanging.kill()
-    finish(hanging)
-    try:
-        space.run("--wait", 0).expect(3, "card 0: leased by")
-    finally:
-        for pid in survivors(space):
-            os.kill(int(pid), signal.SIGKILL)
-
-
-def test_a_killed_supervisor_takes_no_other_job_with_it(space):
-    space.write("tests/test_a.py", HANGING)
-    space.write("tests/test_z.py", HOLDING)
-    space.lane()
-    process = space.start("run", "--out", "out")
-    eventually(lambda: space.seen() and (space.root / "pids").exists() and survivors(space))
-    psutil.Process(int(survivors(space)[0])).parent().kill()
-    read_until(process, "tests/test_a.py [main]: 1 error")
-    space.write("go", "")
-    finish(process).expect(1)
-    assert space.outcomes() == {"test_hangs": "error", "test_witness": "passed", "test_holds": "passed"}
-
-
-def test_the_runner_ends_the_tree_of_a_killed_supervisor(space, hanging):
-    (supervisor,) = psutil.Process(hanging.pid).children()
-    supervisor.kill()
-    finish(hanging).expect(1, "lost its supervisor, which was killed by SIGKILL")
-    assert survivors(space) == []
-    assert space.outcomes() == {"test_hangs": "error", "test_other_file": "passed"}
+    def test_the_runner_ends_the_tree_of_a_killed_supervisor_and_no_other_job(self, space):
+        space.write("tests/test_a.py", HANGING)
+        space.write("tests/test_z.py", HOLDING)
+        space.lane()
+        process = space.start("run", "--out", "out")
+        eventually(lambda: space.seen() and (space.root / "pids").exists() and survivors(space))
+        psutil.Process(int(survivors(space)[0])).parent().kill()
+        read_until(process, "tests/test_a.py [main]: 1 error")
+        assert survivors(space) == []
+        space.write("go", "")
+        finish(process).expect(1, "lost its supervisor, which was killed by SIGKILL")
+        assert space.outcomes() == {"test_hangs": "error", "test_witness": "passed", "test_holds": "passed"}

@@ -1,7 +1,7 @@
-"""What the virtual backend sets aside, lacks or replaces, through real runs."""
+"""What the virtual backend sets aside, lacks or replaces."""
 
 import json
-import sys
+import subprocess
 
 import pytest
 
@@ -38,16 +38,21 @@ LACKING = """
 """
 
 
-def run_virtual(space, *words, **env):
-    return space.run("--backend", "virtual", "--python", sys.executable, *words, **env)
+@pytest.fixture(autouse=True)
+def _no_warm_start(quick):
+    quick.configure("virtual", warm_start=False)
+
+
+def run_virtual(workspace, *words, **env):
+    return workspace.run("--backend", "virtual", *words, **env)
 
 
 @pytest.fixture
-def listed(space):
-    space.write("tests/test_whole.py", WITNESS)
-    space.write("tests/test_mixed.py", MIXED)
-    space.lane(cards=1, needs_card=LISTED)
-    return space
+def listed(quick):
+    quick.write("tests/test_whole.py", WITNESS)
+    quick.write("tests/test_mixed.py", MIXED)
+    quick.lane(cards=1, needs_card=LISTED)
+    return quick
 
 
 def test_listed_tests_are_counted_and_named_in_every_report(listed):
@@ -56,7 +61,7 @@ def test_listed_tests_are_counted_and_named_in_every_report(listed):
     assert [name for name, _ in listed.starts()] == ["test_mixed"]
     assert "NEEDS-CARD tests/test_whole.py [main]: real <weights>" in outcome.stdout
     assert "NEEDS-CARD tests/test_mixed.py::TestSpeed::test_fast [main]: asserts on speed" in outcome.stdout
-    assert {it.get("message"): it.get("type") for it in listed.junit().iter("skipped")} == {
+    assert {skip.get("message"): skip.get("type") for skip in listed.junit().iter("skipped")} == {
         "needs a card: real <weights>": "needs-card",
         "needs a card: too large": "needs-card",
         "needs a card: asserts on speed": "needs-card",
@@ -84,7 +89,6 @@ def test_a_selection_with_nothing_else_is_exit_4(listed, words, starts):
 
 
 def test_real_cards_run_them_all(listed):
-    listed.host()
     assert "4 passed, 1 skipped in" in listed.run().expect(0).last_line
 
 
@@ -106,53 +110,53 @@ def test_a_plan_sets_them_aside_only_for_virtual(listed):
     listed.cardlane("plan", "--cards", 1, "--backend", "virtual").expect(0, "test_whole.py [main]: real <weights>")
 
 
-def test_a_stale_entry_is_pointed_out(repo):
-    repo.write("tests/test_a.py", WITNESS)
-    repo.lane(needs_card={"tests/test_gone.py": "slow", "tests/test_a.py::test_renamed": "slow"})
-    repo.commit()
-    repo.cardlane("plan", "--cards", 2).expect(0, "needs-card entry 'tests/test_gone.py' names none of its files")
-    repo.cardlane("check").expect(1, "missing-target", "tests/test_gone.py", "test_renamed")
+def test_a_stale_entry_is_pointed_out(quick):
+    quick.write("tests/test_a.py", WITNESS)
+    quick.lane(needs_card={"tests/test_gone.py": "slow", "tests/test_a.py::test_renamed": "slow"})
+    for words in (["init", "--quiet"], ["add", "--all"]):
+        subprocess.run(["git", *words], cwd=quick.root, env=quick.env, check=True)
+    quick.cardlane("plan", "--cards", 2).expect(0, "needs-card entry 'tests/test_gone.py' names none of its files")
+    quick.cardlane("check").expect(1, "missing-target", "tests/test_gone.py", "test_renamed")
 
 
-def test_a_missing_op_fails_once_with_the_line_that_sets_it_aside(space):
-    space.write("tests/test_a.py", LACKING)
-    space.lane(cards=1)
-    outcome = run_virtual(space).expect(1, "Cause: missing-op: npu_x has no stand-in")
-    assert len(space.starts()) == 1
-    assert space.events("cards-set-aside") == []
+def test_a_missing_op_fails_once_with_the_line_that_sets_it_aside(quick):
+    quick.write("tests/test_a.py", LACKING)
+    quick.lane(cards=1)
+    outcome = run_virtual(quick).expect(1, "Cause: missing-op: npu_x has no stand-in")
+    assert len(quick.starts()) == 1
+    assert quick.events("cards-set-aside") == []
     line = 'needs-card."tests/test_a.py::test_in_a_child" = "npu_x has no stand-in on the virtual device"'
     assert f"  {line}" in outcome.stdout.splitlines()
-    assert line in next(space.junit().iter("failure")).text
-    space.write("pyproject.toml", space.read("pyproject.toml") + line)
-    assert "1 passed, 1 needs-card" in run_virtual(space).expect(0).last_line
+    assert line in next(quick.junit().iter("failure")).text
+    quick.write("pyproject.toml", quick.read("pyproject.toml") + line)
+    assert "1 passed, 1 needs-card" in run_virtual(quick).expect(0).last_line
 
 
-def test_a_file_that_failed_and_was_then_listed_is_no_last_failure(space):
-    space.write("tests/test_a.py", LACKING)
-    space.write("tests/test_b.py", WITNESS)
-    space.lane(cards=1)
-    run_virtual(space, "--", "tests/test_a.py").expect(1)
-    space.write("pyproject.toml", space.read("pyproject.toml") + 'needs-card."tests/test_a.py" = "an op"')
-    run_virtual(space, "--last-failed").expect(4)
-    run_virtual(space, "--last-failed").expect(0, "None of these tests failed")
+def test_a_file_that_failed_and_was_then_listed_is_no_last_failure(quick):
+    quick.write("tests/test_a.py", LACKING)
+    quick.write("tests/test_b.py", WITNESS)
+    quick.lane(cards=1)
+    run_virtual(quick, "--", "tests/test_a.py").expect(1)
+    quick.write("pyproject.toml", quick.read("pyproject.toml") + 'needs-card."tests/test_a.py" = "an op"')
+    run_virtual(quick, "--last-failed").expect(4)
+    run_virtual(quick, "--last-failed").expect(0, "None of these tests failed")
 
 
-def test_on_real_cards_a_missing_model_is_the_tests_own_failure(space):
-    space.host()
-    space.write(
+def test_on_real_cards_a_missing_model_is_the_tests_own_failure(quick):
+    quick.write(
         "tests/test_a.py",
         """
         def test_loads():
             raise OSError("Cannot find the requested files in the disk cache")
         """,
     )
-    space.lane(cards=1)
-    assert "needs-card" not in space.run().expect(1, "Cause: test.").text
-    run_virtual(space).expect(1, "Cause: missing-model", "needs-card.")
+    quick.lane(cards=1)
+    assert "needs-card" not in quick.run().expect(1, "Cause: test.").text
+    run_virtual(quick).expect(1, "Cause: missing-model", "needs-card.")
 
 
-def test_substitutions_are_counted_and_named_in_every_report(space):
-    space.write(
+def test_substitutions_are_counted_and_named_in_every_report(quick):
+    quick.write(
         "tests/test_a.py",
         """
         import json, os
@@ -164,11 +168,11 @@ def test_substitutions_are_counted_and_named_in_every_report(space):
                 file.write('{"kind": "tw')
         """,
     )
-    space.lane(cards=1)
-    outcome = run_virtual(space, GITHUB_STEP_SUMMARY=str(space.root / "summary.md")).expect(0, "a/<b>, c/d.", ": rope.")
+    quick.lane(cards=1)
+    outcome = run_virtual(quick, GITHUB_STEP_SUMMARY=str(quick.root / "summary.md")).expect(0, "a/<b>, c/d.", ": rope.")
     assert outcome.last_line.endswith("; used 2 tiny models, 1 twin")
-    assert (space.properties()["tiny-models"], space.properties()["twins"]) == ("a/<b>,c/d", "rope")
+    assert (quick.properties()["tiny-models"], quick.properties()["twins"]) == ("a/<b>,c/d", "rope")
     for report in ("summary.md", "out/report.html"):
-        assert "a/&lt;b&gt;, c/d" in space.read(report)
-        assert ": rope." in space.read(report)
-    assert space.cardlane("report", "out").expect(0, "a/<b>, c/d.").last_line == outcome.last_line
+        assert "a/&lt;b&gt;, c/d" in quick.read(report)
+        assert ": rope." in quick.read(report)
+    assert quick.cardlane("report", "out").expect(0, "a/<b>, c/d.").last_line == outcome.last_line

@@ -1,3 +1,5 @@
+"""The cause of a failure, from its output."""
+
 import pytest
 
 from cardlane.results.diagnosis import diagnose
@@ -32,3 +34,10 @@ def test_without_a_signature_the_first_rank_with_a_traceback_is_shown():
     assert diagnose("\n".join(lines)).evidence == (
         "(Worker_TP1 pid=8) Traceback (most recent call last):\n(Worker_TP1 pid=8) ValueError: shape"
     )
+
+
+def test_a_hardware_fault_that_other_cards_have_shown_is_the_tests():
+    found = diagnose("UCE ERROR", ruled_out="memory fault")
+    assert (found.cause, found.seen_on_other_cards) == ("test", True)
+    found = diagnose("HCCS LINK ERROR", ruled_out="memory fault")
+    assert (found.cause, found.seen_on_other_cards) == ("hardware", False)
