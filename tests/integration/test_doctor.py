@@ -91,7 +91,7 @@ def test_every_problem_is_told_at_once(space, site):
     report = doctor(space, 3)
     assert problems(report) == [("error", it) for it in ("cards", "lease folder", "vllm", "target Python")]
     assert report["targets"][0]["packages"]["vllm"] == "0.22.1"
-    space.cardlane("doctor").expect(3, "cure: Another container", "libhccl.so", "goes with vLLM 0.23.0", "errors 4")
+    space.cardlane("doctor").expect(3, "cure: Another container", "libhccl.so", "needs vLLM 0.23.0", "errors 4")
 
 
 @pytest.mark.parametrize(
@@ -163,11 +163,11 @@ def test_elsewhere_than_linux(space):
 def test_which_versions_fit(changes, expected):
     versions = {**FITTING, **changes}
     packages = {name: Package(version, REQUIRES.get(name, ()), "") for name, version in versions.items() if version}
-    found = [*fit.requirement_problems(packages), *fit.vllm_problems(packages, None)]
+    found = [*fit.check_requirements(packages), *fit.check_vllm(packages, None)]
     assert [(problem.severity, problem.subject) for problem in found] == expected
 
 
 @pytest.mark.parametrize(("cann", "fits"), [("9.1.0", True), ("9.1.RC1", True), ("9.10.0", False), ("8.5.0", False)])
 def test_which_cann_fits(cann, fits):
     packages = {"vllm-ascend": Package("0.23.0", (), "- CANN == 9.1.0 (see the notes)")}
-    assert (list(fit.cann_problems(packages, cann)) == []) is fits
+    assert (list(fit.check_cann_version(packages, cann)) == []) is fits

@@ -1,82 +1,86 @@
-"""Ask a target Python what it holds. Each question is a process, since importing torch_npu may crash or hang."""
+"""Ask a target Python about its packages. Each question gets a process, because torch_npu may crash or hang."""
 
-import json
-import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from cardlane.errors import HostError
-from cardlane.text import plain
+from cardlane.pythons.probe import ProbeError, ask_python
 
 PACKAGES = ("torch", "torch-npu", "triton", "triton-ascend", "vllm", "vllm-ascend", "transformers", "pytest")
-ANSWER_SECONDS = 180
 
-_METADATA = """\
-import importlib.metadata, importlib.util, json, platform, sys
-found = {}
+_LIST_PACKAGES = """\
+import importlib.metadata, importlib.util, platform, sys
+
+packages = {}
 for name in sys.argv[1:]:
     try:
-        it = importlib.metadata.distribution(name)
+        distribution = importlib.metadata.distribution(name)
     except importlib.metadata.PackageNotFoundError:
         continue
-    found[name] = [it.version or "unknown", it.requires or [], it.read_text("METADATA") or ""]
+    packages[name] = {
+        "version": distribution.version or "unknown",
+        "requires": distribution.requires or [],
+        "metadata": distribution.read_text("METADATA") or "",
+    }
 spec = importlib.util.find_spec("vllm_ascend")
-print("\\n" + json.dumps([platform.python_version(), found, spec and spec.origin]))
+answer = [platform.python_version(), packages, spec and spec.origin]
 """
 # Counting starts no device, so it takes no card from a running job.
-_DEVICE_COUNT = "import torch, torch_npu; print(); print(torch.npu.device_count())"
+_COUNT_CARDS = """\
+import torch, torch_npu
+
+answer = int(torch.npu.device_count())
+"""
 
 
 @dataclass(frozen=True)
 class Package:
     version: str
     requires: Sequence[str]
+    # The whole METADATA file, with the package's description.
     metadata: str
 
 
 @dataclass(frozen=True)
-class Contents:
+class PythonContents:
     python_version: str
+    # Those of `PACKAGES` that are installed.
     packages: Mapping[str, Package]
+    # The file that `import vllm_ascend` would load.
     vllm_ascend_file: str | None
 
-
-def contents_of(python: str, env: Mapping[str, str]) -> Contents:
-    cure = "Repair its packages, or name another Python with --python."
-    version, found, origin = _ask(python, [_METADATA, *PACKAGES], env, "list its packages", cure)
-    return Contents(version, {name: Package(*about) for name, about in found.items()}, origin)
-
-
-def device_count(python: str, env: Mapping[str, str]) -> int:
-    cure = "Load the set_env.sh of the CANN that this torch_npu was built for, and install the torch of its version."
-    return int(_ask(python, [_DEVICE_COUNT], env, "import torch_npu", cure))
+    def get_version(self, name: str) -> str | None:
+        if name not in self.packages:
+            return None
+        return self.packages[name].version
 
 
-def _ask(python: str, code: Sequence[str], env: Mapping[str, str], task: str, cure: str) -> Any:
-    # An empty folder: `-c` imports from where it stands, and CANN writes files there.
+def inspect_python(python: str, env: Mapping[str, str]) -> PythonContents:
+    """Read the metadata of a Python's packages, without importing them."""
+    try:
+        python_version, found, vllm_ascend_file = _ask_in_empty_folder(python, _LIST_PACKAGES, PACKAGES, env)
+    except ProbeError as error:
+        cure = "Repair the packages of that Python, or name another Python with --python."
+        raise HostError(f"{python} can't list its packages: {error.reason}", cure) from None
+    packages = {name: Package(**fields) for name, fields in found.items()}
+    return PythonContents(python_version, packages, vllm_ascend_file)
+
+
+def count_cards(python: str, env: Mapping[str, str]) -> int:
+    """Import torch_npu, and return the number of cards that torch sees."""
+    try:
+        return int(_ask_in_empty_folder(python, _COUNT_CARDS, (), env))
+    except ProbeError as error:
+        cure = (
+            "Load the set_env.sh of the CANN that this torch_npu was built for, "
+            "and install the torch that has the same version as torch_npu."
+        )
+        raise HostError(f"{python} can't import torch_npu: {error.reason}", cure) from None
+
+
+def _ask_in_empty_folder(python: str, code: str, arguments: Sequence[str], env: Mapping[str, str]) -> Any:
+    # `python -c` imports from the current folder, and CANN writes files there.
     with tempfile.TemporaryDirectory(prefix="cardlane-") as folder:
-        try:
-            done = subprocess.run(
-                [python, "-c", *code],
-                env=env,
-                cwd=folder,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=ANSWER_SECONDS,
-                check=False,
-            )
-        except (OSError, subprocess.TimeoutExpired) as error:
-            why = f"no answer in {ANSWER_SECONDS} s" if isinstance(error, subprocess.TimeoutExpired) else error
-            raise HostError(f"{python} can't {task}: {why}", cure) from None
-    # CANN's logs may come before the answer and after it.
-    for line in reversed([] if done.returncode else done.stdout.splitlines()):
-        try:
-            return json.loads(line)
-        except ValueError:
-            continue
-    lines = plain(done.stderr.decode(errors="replace")).splitlines()
-    # torch wraps the real cause in an error of its own, so each of the chain is shown.
-    causes = [line[:300] for line in lines if "Error" in line.partition(":")[0] and not line.startswith(" ")]
-    raise HostError(f"{python} can't {task}: {'; '.join(causes[:3]) or f'it ended with {done.returncode}'}", cure)
+        return ask_python(python, code, arguments, env=env, cwd=folder)

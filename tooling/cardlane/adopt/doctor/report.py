@@ -1,17 +1,17 @@
-"""What `doctor` found. Its fields are those of `doctor --json`, which docs/adopting.md describes."""
+"""What `doctor` found. These fields are the keys of `doctor --json`, which docs/adopting.md describes."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from cardlane.errors import CardlaneError
-
 FORMAT_VERSION = 1
+
+Severity = Literal["error", "warning"]
 
 
 @dataclass(frozen=True)
 class Problem:
-    severity: Literal["error", "warning"]
+    severity: Severity
     subject: str
     cause: str
     cure: str
@@ -24,6 +24,7 @@ class CardState:
     family: str
     health: str
     visible: bool
+    # Why no run can take the card now. It is None for a free card.
     busy: str | None
 
 
@@ -31,6 +32,7 @@ class CardState:
 class Target:
     python: str
     python_version: str
+    # The version of each package, or None for one that is missing.
     packages: Mapping[str, str | None]
 
 
@@ -47,11 +49,3 @@ class Report:
     lease_folder: str | None
     targets: Sequence[Target]
     problems: Sequence[Problem]
-
-
-def problem_from(subject: str, error: CardlaneError) -> Problem:
-    """What would stop a run, in the run's own words. An error of several lines ends with its cure."""
-    *cause, cure = str(error).splitlines()
-    if not cause:
-        cause, cure = [cure], "Correct that, then run `cardlane doctor` again."
-    return Problem("error", subject, "\n".join(cause), cure)

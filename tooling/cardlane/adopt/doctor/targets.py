@@ -1,13 +1,11 @@
-"""The Pythons that a run would choose, and what is wrong with each."""
+"""Find the Pythons that a run would choose, and check each of them."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from cardlane.adopt.doctor import fit
-from cardlane.adopt.doctor.packages import Contents, device_count
+from cardlane.adopt.doctor.packages import PythonContents, count_cards
 from cardlane.adopt.doctor.report import Problem
 from cardlane.config import Project
-from cardlane.errors import HostError
 from cardlane.pythons.discovery import PythonInfo, likeliest_target, named_interpreter
 from cardlane.vllm_ascend_project.checkout import checkout_of
 
@@ -24,11 +22,13 @@ def target_python(
     from cardlane.backends.virtual.environment import in_words, virtual_environment, virtual_pins
     from cardlane.backends.virtual.packages import requested_packages
 
+    # This raises the error that a run would raise for a wrong list of packages.
     requested_packages(project)
     pins = virtual_pins(project, env)
     environment = virtual_environment(project, pins)
     if environment.is_complete():
-        return named_interpreter(str(_with_test_packages(project, environment.python, problems)), project.root, env)
+        python = _with_test_packages(project, environment.python, problems)
+        return named_interpreter(str(python), project.root, env)
     cause = f"The virtual backend's environment, with {in_words(pins)}, isn't built yet."
     problems.append(Problem("warning", "target Python", cause, "The first run builds it, which needs a package index."))
     return None
@@ -53,24 +53,29 @@ def _with_test_packages(project: Project, base_python: Path, problems: list[Prob
     return layer.environment.python
 
 
-def ascend_problems(
-    project: Project, python: PythonInfo, contents: Contents, cann: str | None, cards: int, env: Mapping[str, str]
-) -> Iterator[Problem]:
-    yield from fit.requirement_problems(contents.packages)
-    yield from fit.cann_problems(contents.packages, cann)
-    origin = contents.vllm_ascend_file
-    if checkout_of(project) and not (origin and Path(origin).resolve().is_relative_to(project.root.resolve())):
-        yield Problem(
-            "warning",
-            "vllm-ascend",
-            f"A test's ranks and servers would import {origin or 'no vllm_ascend'}, and not this checkout.",
-            f"Install the checkout, with `{python.path} -m pip install -e .`.",
-        )
+def check_imported_checkout(project: Project, python: PythonInfo, contents: PythonContents) -> Iterator[Problem]:
+    """In a checkout of vllm-ascend, check that a new process would import this checkout."""
+    if not checkout_of(project):
+        return
+    file = contents.vllm_ascend_file
+    if file and Path(file).resolve().is_relative_to(project.root.resolve()):
+        return
+    cause = f"A test's ranks and servers would import {file or 'no vllm_ascend'}, and not this checkout."
+    yield Problem("warning", "vllm-ascend", cause, f"Install the checkout with `{python.path} -m pip install -e .`.")
+
+
+def check_torch_npu(python: PythonInfo, visible_cards: int, env: Mapping[str, str]) -> Iterator[Problem]:
+    """Check that torch_npu can be imported, and that it sees as many cards as npu-smi."""
     if not python.has_torch_npu:
-        cure = "Name the Python that holds it with --python, or with the lanes' `python` key."
-        yield Problem("warning", "torch-npu", f"{python.path} has no torch_npu, so its tests can use no card.", cure)
-    elif (counted := device_count(python.path, env)) != cards and cards:
-        raise HostError(
-            f"torch counts {counted} cards, and npu-smi shows {cards} that are visible.",
-            "Check that ASCEND_RT_VISIBLE_DEVICES is ascending and has no spaces, and that you may open /dev/davinci*.",
+        cause = f"{python.path} has no torch_npu, so its tests can't use a card."
+        cure = "Name the Python that has torch_npu with --python, or with the `python` key of each lane."
+        yield Problem("warning", "torch-npu", cause, cure)
+        return
+    counted = count_cards(python.path, env)
+    if visible_cards and counted != visible_cards:
+        cause = f"torch counts {counted} cards, but npu-smi shows {visible_cards} visible cards."
+        cure = (
+            "Check that ASCEND_RT_VISIBLE_DEVICES is in ascending order and has no spaces, "
+            "and that you can open /dev/davinci*."
         )
+        yield Problem("error", "target Python", cause, cure)
