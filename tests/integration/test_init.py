@@ -122,7 +122,7 @@ def test_what_the_project_has_set_stays(repo):
     [
         (".pre-commit-config.yaml", "repos: [", "is not a pre-commit config"),
         ("noxfile.py", "# 说明".encode("gbk"), "is not UTF-8"),
-        ("noxfile.py/a", "", "is no file"),
+        ("noxfile.py/a", "", "is not a file"),
         ("pyproject.toml", "[tool.ruff]\nlint = 1", "must be a table"),
     ],
 )

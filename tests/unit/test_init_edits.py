@@ -9,10 +9,10 @@ import pytest
 import tomlkit
 import yaml
 
-from cardlane.adopt.init.edits import Edit, applied, edit_text
-from cardlane.adopt.init.hooks import with_hooks
-from cardlane.adopt.init.nox_file import with_sessions
-from cardlane.adopt.init.ruff_protection import with_protection
+from cardlane.adopt.init.edits import Edit, apply_edits, make_edit
+from cardlane.adopt.init.hooks import add_hooks
+from cardlane.adopt.init.nox_file import add_sessions
+from cardlane.adopt.init.ruff_protection import add_protected_imports
 from cardlane.config import load_project
 from cardlane.errors import UsageError
 from cardlane.pythons.requirements import ruff_config
@@ -37,7 +37,7 @@ HOOK = "{repo: local, hooks: []}"
     ],
 )
 def test_hooks_come_first_in_any_layout(text):
-    edited = with_hooks(Path("hooks"), text, ["check"], SOURCE)
+    edited = add_hooks(Path("hooks"), text, ["check"], SOURCE)
     ours, *theirs = yaml.safe_load(edited)["repos"]
     assert [hook["additional_dependencies"] for hook in ours["hooks"]] == [[SOURCE]]
     assert theirs == ((yaml.safe_load(text) or {}).get("repos") or [])
@@ -45,7 +45,7 @@ def test_hooks_come_first_in_any_layout(text):
 
 
 def test_the_hooks_are_those_that_this_repository_offers():
-    written = yaml.safe_load(with_hooks(Path("hooks"), "", ["format", "lint", "check"], SOURCE))["repos"][0]["hooks"]
+    written = yaml.safe_load(add_hooks(Path("hooks"), "", ["format", "lint", "check"], SOURCE))["repos"][0]["hooks"]
     offered = {hook["id"]: hook for hook in yaml.safe_load((REPOSITORY / ".pre-commit-hooks.yaml").read_text())}
     for hook in written:
         assert {**hook, "description": ""} == {
@@ -70,7 +70,7 @@ def test_ruffs_config_gains_the_protected_imports(tmp_path, text, own):
     (tmp_path / "base.toml").write_text("lint.pyflakes.allowed-unused-imports = ['inherited']")
     (tmp_path / "pyproject.toml").write_text(text, encoding="utf-8")
     project = load_project(tmp_path)
-    edited = with_protection(project, ruff_config(project), text)
+    edited = add_protected_imports(project, ruff_config(project), text)
     assert tomlkit.parse(edited)["tool"]["ruff"]["lint"]["pyflakes"]["allowed-unused-imports"] == [*own, *PROTECTED]
     assert edited.count("# 说明") == text.count("# 说明")
 
@@ -79,12 +79,12 @@ def test_ruffs_config_gains_the_protected_imports(tmp_path, text, own):
 def test_an_old_ruff_draws_a_warning_and_no_key_that_it_would_refuse(tmp_path, capsys, pin, has_the_key):
     (tmp_path / "requirements.txt").write_text(pin)
     project = load_project(tmp_path)
-    assert bool(with_protection(project, ruff_config(project), "")) is has_the_key
+    assert bool(add_protected_imports(project, ruff_config(project), "")) is has_the_key
     assert f"{pin} can't be told" in capsys.readouterr().err
 
 
 def test_a_noxfile_keeps_its_first_lines_and_its_own_script_block():
-    edit = functools.partial(with_sessions, Path("noxfile.py"), requirement=SOURCE)
+    edit = functools.partial(add_sessions, Path("noxfile.py"), requirement=SOURCE)
     assert edit("#!/usr/bin/env python\nimport nox").startswith("#!/usr/bin/env python\n# ")
     edited = edit("# /// script\n# dependencies = ['nox', 'pyyaml']  # why\n# ///\nimport nox\n")
     assert edited.startswith(f"# /// script\n# dependencies = ['nox', 'pyyaml', \"{SOURCE}\"]  # why\n# ///\n")
@@ -95,13 +95,13 @@ def test_a_noxfile_keeps_its_first_lines_and_its_own_script_block():
 @pytest.mark.parametrize("saved", [b"", b"import nox", b"# coding: utf-8\r\nimport nox\r\n"])
 def test_nox_finds_the_source_however_the_noxfile_was_saved(tmp_path, saved):
     (file := tmp_path / "noxfile.py").write_bytes(saved)
-    with applied(edit_text(file, functools.partial(with_sessions, file, requirement=SOURCE))):
+    with apply_edits([make_edit(file, functools.partial(add_sessions, file, requirement=SOURCE))]):
         assert nox.project.load_toml(file)["dependencies"] == ["nox", SOURCE]
 
 
 def test_each_line_keeps_its_end_and_the_file_its_mark(tmp_path):
     (file := tmp_path / "a").write_bytes(codecs.BOM_UTF8 + b"a\r\nb\nc")
-    (edit,) = edit_text(file, lambda text: text.replace("b", "new\nb") + "\nd\n")
+    edit = make_edit(file, lambda text: text.replace("b", "new\nb") + "\nd\n")
     assert edit.after == codecs.BOM_UTF8 + b"a\r\nnew\r\nb\nc\r\nd\r\n"
 
 
@@ -110,9 +110,9 @@ def test_a_failure_puts_every_file_back(tmp_path):
     real.chmod(0o750)
     (link := tmp_path / "link").symlink_to(real)
     edits = [Edit(link, b"old", b"new"), Edit(tmp_path / "added", None, b"new")]
-    with pytest.raises(FileNotFoundError), applied([*edits, Edit(tmp_path / "no/folder", None, b"")]):
+    with pytest.raises(FileNotFoundError), apply_edits([*edits, Edit(tmp_path / "no/folder", None, b"")]):
         pass
     assert (sorted(tmp_path.iterdir()), real.read_bytes()) == ([link, real], b"old")
-    with applied(edits):
+    with apply_edits(edits):
         pass
     assert (link.is_symlink(), real.read_bytes(), real.stat().st_mode & 0o777) == (True, b"new", 0o750)

@@ -6,12 +6,12 @@ import textwrap
 import pytest
 
 from cardlane.adopt.init import ci_data
-from cardlane.adopt.init.config_tables import missing_tables
-from cardlane.adopt.init.folder_names import read_path
+from cardlane.adopt.init.config_tables import find_missing_tables
+from cardlane.adopt.init.folder_names import read_path_hints
 from cardlane.adopt.init.inventory import Inventory
 from cardlane.adopt.init.lanes import find_lanes
-from cardlane.adopt.init.source import source_url
-from cardlane.adopt.init.tool_tables import typecheck_table, unit_table
+from cardlane.adopt.init.source import find_source_url
+from cardlane.adopt.init.tool_tables import make_typecheck_table, make_unit_table
 from cardlane.config import load_project
 from cardlane.errors import UsageError
 from support.workspace import REPOSITORY
@@ -49,7 +49,7 @@ def project_with(tmp_path):
     ],
 )
 def test_folder_names(path, expected):
-    reading = read_path(f"tests/{path}/test_a.py")
+    reading = read_path_hints(f"tests/{path}/test_a.py")
     assert (reading and (reading.cards, reading.chip)) == expected
 
 
@@ -112,9 +112,9 @@ def test_durations_skips_and_runners_in_each_shape(project_with, capsys):
     runners = {"small": {"chip": "a3", "npu_num": 2.0}, "large": {"chip": "a3", "npu_num": 4}}
     files = {".ci/a.yml": listing, ".ci/b.json": json.dumps(runners), ".ci/broken.yaml": "a: [", b: "", c: "", d: ""}
     inventory = project_with("tests/a3_2", files=files)
-    durations = ci_data.durations(inventory)
+    durations = ci_data.read_durations(inventory)
     assert durations == {a: 1000, f"{b}::test_x": 7.5}
-    tables = missing_tables(inventory, durations)
+    tables = find_missing_tables(inventory, durations)
     lane = tables["lanes", "2cards"]
     assert tables["lanes", "2cards", "skip"] == dict.fromkeys([c, f"{b}::test_x"], "skipped in .ci/a.yml")
     assert (lane["timeout"], lane["runner"]) == (2400, "small")
@@ -166,7 +166,7 @@ def test_mypys_calls(project_with, job, expected):
     inventory = project_with(
         "tests", files={"pkg/__init__.py": "", "tools/t.sh": WRAPPER, ".github/workflows/a.yml": workflow}
     )
-    table = typecheck_table(inventory)
+    table = make_typecheck_table(inventory)
     assert tuple(table[key] for key in ("targets", "python-versions", "args", "env")) == expected
 
 
@@ -174,16 +174,16 @@ def test_without_a_call_mypy_gets_the_packages_or_its_own_files(project_with):
     inventory = project_with(
         "tests", files={"src/pkg/__init__.py": "", "src/pkg/sub/__init__.py": "", "tests/__init__.py": ""}
     )
-    assert typecheck_table(inventory) == {"targets": ["src/pkg"]}
+    assert make_typecheck_table(inventory) == {"targets": ["src/pkg"]}
     inventory = project_with(files={"mypy.ini": "[mypy]\nfiles = src", "setup.py": ""})
-    assert typecheck_table(inventory) == {"targets": [], "python": "python"}
+    assert make_typecheck_table(inventory) == {"targets": [], "python": "python"}
 
 
 def test_unit_tests_leave_out_end_to_end_ones(project_with):
-    table = unit_table(project_with("tests", "tests/e2e/models", "csrc/tests"), in_lanes=())
+    table = make_unit_table(project_with("tests", "tests/e2e/models", "csrc/tests"), lane_files=())
     assert (table["paths"], table["args"]) == (["tests"], ["--ignore=tests/e2e"])
     inventory = project_with("tests/ut/x", files={".ci/a.yml": "env: {TORCH_DEVICE_BACKEND_AUTOLOAD: 0}"})
-    assert unit_table(inventory, ()) == {
+    assert make_unit_table(inventory, ()) == {
         "paths": ["tests/ut"],
         "env": {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"},
     }
@@ -204,7 +204,7 @@ def test_unit_tests_leave_out_end_to_end_ones(project_with):
     ],
 )
 def test_unit_tests_get_a_python_that_can_import_the_project(project_with, files, python, env):
-    table = unit_table(project_with("tests", files={"src/pkg/__init__.py": "", **files}), ())
+    table = make_unit_table(project_with("tests", files={"src/pkg/__init__.py": "", **files}), ())
     assert (table.get("python"), table["env"]) == (python, env)
 
 
@@ -220,7 +220,7 @@ def test_unit_tests_get_a_python_that_can_import_the_project(project_with, files
     ],
 )
 def test_sources(written, url):
-    assert source_url(written) == url
+    assert find_source_url(written) == url
 
 
 @pytest.mark.parametrize(
@@ -228,4 +228,4 @@ def test_sources(written, url):
 )
 def test_what_is_no_source(written):
     with pytest.raises(UsageError, match="--source"):
-        source_url(written)
+        find_source_url(written)

@@ -4,7 +4,7 @@ import textwrap
 
 import pytest
 
-from cardlane.adopt.init import applied, planned_edits, virtual_tables
+from cardlane.adopt.init import apply_edits, plan_edits, virtual_tables
 from cardlane.config import load_project, read_toml
 from cardlane.config.table import Table
 
@@ -35,8 +35,8 @@ def write(file, text=""):
 
 
 def init(root):
-    edits = planned_edits(load_project(root), "https://example.invalid/cardlane.zip")
-    with applied(edits):
+    edits = plan_edits(load_project(root), "https://example.invalid/cardlane.zip")
+    with apply_edits(edits):
         return load_project(root)
 
 
@@ -58,7 +58,7 @@ def test_each_lane_gets_the_entries_that_exist_in_it(checkout):
         "1card": {"tests/e2e/one_card/test_a.py::test_golden[big]": "real weights"},
         "2cards": {"tests/e2e/two_card/test_speed.py": "asserts on speed"},
     }
-    assert planned_edits(project, None) == []
+    assert plan_edits(project, None) == []
 
 
 def test_a_config_of_an_earlier_release_only_gains(checkout):
@@ -67,7 +67,7 @@ def test_a_config_of_an_earlier_release_only_gains(checkout):
     assert (project.virtual.tiny_models, project.virtual_versions) == (True, {"vllm": "0.27.1"})
     assert {name: len(lane.needs_card) for name, lane in project.lanes.items()} == {"mine": 1, "edited": 0}
     assert set(textwrap.dedent(EARLIER_CONFIG).splitlines()) <= set(project.config_file.read_text().splitlines())
-    assert planned_edits(project, None) == []
+    assert plan_edits(project, None) == []
 
 
 def test_tiny_models_stay_off_where_the_user_turned_them_off(checkout):

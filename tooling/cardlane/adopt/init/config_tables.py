@@ -1,7 +1,8 @@
-"""The tables under `[tool.cardlane]` that a project lacks. One that it has is its own business."""
+"""Work out the tables under `[tool.cardlane]` that a project lacks. A table that the project has is left alone."""
 
 import dataclasses
 import math
+import posixpath
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -9,100 +10,126 @@ from cardlane.adopt.init import ci_data
 from cardlane.adopt.init.folder_names import E2E_FOLDER
 from cardlane.adopt.init.inventory import Inventory
 from cardlane.adopt.init.lanes import FoundLane, find_lanes
-from cardlane.adopt.init.tool_tables import typecheck_table, unit_table
-from cardlane.adopt.init.virtual_tables import entries_of, known_needs_card, names_a_tiny_model
+from cardlane.adopt.init.tool_tables import make_typecheck_table, make_unit_table
+from cardlane.adopt.init.virtual_tables import names_a_tiny_model, read_known_needs_card
 from cardlane.checks import files_needing_the_host
 from cardlane.checks.layout import Layout
 from cardlane.config import Lane
 from cardlane.config.table import LONGEST_SECONDS
 from cardlane.errors import tell
 from cardlane.lanes import Job
+from cardlane.node_id import NodeId
 from cardlane.vllm_ascend_project.checkout import checkout_of
 
-TIMEOUT_MARGIN = 2
+TIMEOUT_FACTOR = 2
 TIMEOUT_STEP_SECONDS = 600
 
+# The keys and values of each table, by the table's path below `tool.cardlane`.
 Tables = dict[tuple[str, ...], dict[str, Any]]
 
 
-def missing_tables(inventory: Inventory, durations: Mapping[str, float]) -> Tables:
+def find_missing_tables(inventory: Inventory, durations: Mapping[str, float]) -> Tables:
     project = inventory.project
-    present = project.pyproject.get("tool", {}).get("cardlane", {})
-    tables: Tables = {}
+    existing = project.pyproject.get("tool", {}).get("cardlane", {})
     wants_tiny_models = checkout_of(project) is not None
-    if "lanes" in present:
-        jobs_by_file = Layout(project, inventory.tree).jobs
-        in_lanes = set(jobs_by_file)
-        tables |= _missing_needs_card(inventory, jobs_by_file, present["lanes"])
+    if "lanes" in existing:
+        jobs_by_file = Layout(project, inventory.files).jobs
+        lane_files = set(jobs_by_file)
+        tables = _find_missing_needs_card(inventory, jobs_by_file, existing["lanes"])
     else:
-        found = find_lanes(inventory)
-        in_lanes = {file for lane in found for file in lane.files}
-        tables |= _lane_tables(inventory, found, durations)
-        _tell_of_gaps(inventory, found, in_lanes)
-        # Only now, at the first set-up. Later, tiny models could displace real ones that the lanes already use.
-        wants_tiny_models = wants_tiny_models or names_a_tiny_model(inventory, in_lanes)
-    if wants_tiny_models and "tiny-models" not in present.get("virtual", {}):
-        tables["virtual",] = {"tiny-models": True}
-    if "typecheck" not in present:
-        tables["typecheck",] = typecheck_table(inventory)
-    if "unit" not in present:
-        tables["unit",] = unit_table(inventory, in_lanes)
-    return {path: {key: it for key, it in table.items() if it or it is False} for path, table in tables.items()}
+        lanes = find_lanes(inventory)
+        lane_files = {file for lane in lanes for file in lane.files}
+        tables = _make_lane_tables(inventory, lanes, durations)
+        _warn_about_gaps(inventory, lanes, lane_files)
+        # This is done only at the first set-up. Later, tiny models could replace real ones that the lanes use.
+        wants_tiny_models = wants_tiny_models or names_a_tiny_model(inventory, lane_files)
+
+    if wants_tiny_models and "tiny-models" not in existing.get("virtual", {}):
+        tables[("virtual",)] = {"tiny-models": True}
+    if "typecheck" not in existing:
+        tables[("typecheck",)] = make_typecheck_table(inventory)
+    if "unit" not in existing:
+        tables[("unit",)] = make_unit_table(inventory, lane_files)
+    return {path: _drop_empty_values(table) for path, table in tables.items()}
 
 
-def _lane_tables(inventory: Inventory, found: Sequence[FoundLane], durations: Mapping[str, float]) -> Tables:
-    lanes = {lane.name: Lane(lane.name, lane.cards, tuple(lane.paths)) for lane in found}
-    exclusive = files_needing_the_host(dataclasses.replace(inventory.project, lanes=lanes))
-    skips = ci_data.skips(inventory)
-    needs_card = known_needs_card(inventory)
+def _drop_empty_values(table: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in table.items() if value or value is False}
+
+
+def _make_lane_tables(inventory: Inventory, lanes: Sequence[FoundLane], durations: Mapping[str, float]) -> Tables:
+    configured = {lane.name: Lane(lane.name, lane.cards, tuple(lane.paths)) for lane in lanes}
+    exclusive = files_needing_the_host(dataclasses.replace(inventory.project, lanes=configured))
+    reasons_by_key = {"skip": ci_data.read_skips(inventory), "needs-card": read_known_needs_card(inventory)}
+
     tables: Tables = {}
-    for lane in found:
-        tables["lanes", lane.name] = {
+    for lane in lanes:
+        table: dict[str, Any] = {
             "cards": lane.cards,
             "paths": list(lane.paths),
             "chip": lane.chip,
-            "runner": ci_data.runner_label(inventory, lane.chip, lane.cards),
-            "default": None if lane.is_default else False,
-            "timeout": _timeout(lane, durations),
-            "exclusive": [file for file in lane.files if file in exclusive],
+            "runner": ci_data.find_runner_label(inventory, lane.chip, lane.cards),
         }
-        # A table of its own gives each skip a line, by which `stale-skip` ages it.
-        for key, reasons in (("skip", skips), ("needs-card", needs_card)):
-            own = entries_of(reasons, lane.files)
-            if own:
-                tables["lanes", lane.name, key] = own
+        if not lane.is_default:
+            table["default"] = False
+        table["timeout"] = _choose_timeout(lane, durations)
+        table["exclusive"] = [file for file in lane.files if file in exclusive]
+        tables["lanes", lane.name] = table
+
+        # In a table of its own, each skip has a line of its own, from which `stale-skip` gets its age.
+        for key, reasons in reasons_by_key.items():
+            own_reasons = _select_tests(reasons, lane.files)
+            if own_reasons:
+                tables["lanes", lane.name, key] = own_reasons
     return tables
 
 
-def _missing_needs_card(
+def _find_missing_needs_card(
     inventory: Inventory, jobs_by_file: Mapping[str, Sequence[Job]], lane_tables: Mapping[str, Any]
 ) -> Tables:
     """Return a `needs-card` table for each lane that exists already and has no such key."""
-    needs_card = known_needs_card(inventory)
+    needs_card = read_known_needs_card(inventory)
     tables: Tables = {}
-    for name, written in lane_tables.items():
+    for name, lane_table in lane_tables.items():
         files = {file for file, jobs in jobs_by_file.items() if any(job.lane.name == name for job in jobs)}
-        own = entries_of(needs_card, files)
-        if own and "needs-card" not in written:
-            tables["lanes", name, "needs-card"] = own
+        own_reasons = _select_tests(needs_card, files)
+        if own_reasons and "needs-card" not in lane_table:
+            tables["lanes", name, "needs-card"] = own_reasons
     return tables
 
 
-def _timeout(lane: FoundLane, durations: Mapping[str, float]) -> int | None:
-    """Only where the default would cut a file short."""
-    by_file = dict.fromkeys(lane.files, 0.0)
+def _select_tests(reasons: Mapping[str, str], files: Collection[str]) -> dict[str, str]:
+    """Keep the entries that name one of these files, or a test in one."""
+    return {test: reason for test, reason in reasons.items() if NodeId.parse(test).path in files}
+
+
+def _choose_timeout(lane: FoundLane, durations: Mapping[str, float]) -> int | None:
+    """Return a timeout for the lane's longest file, or None if the default is enough."""
+    seconds_by_file = dict.fromkeys(lane.files, 0.0)
     for test, seconds in durations.items():
-        if (file := test.partition("::")[0]) in by_file:
-            by_file[file] += seconds
-    wanted = TIMEOUT_STEP_SECONDS * math.ceil(TIMEOUT_MARGIN * max(by_file.values()) / TIMEOUT_STEP_SECONDS)
-    return min(wanted, LONGEST_SECONDS) if wanted > Lane.timeout else None
+        file = NodeId.parse(test).path
+        if file in seconds_by_file:
+            seconds_by_file[file] += seconds
+    needed = TIMEOUT_FACTOR * max(seconds_by_file.values())
+    rounded = TIMEOUT_STEP_SECONDS * math.ceil(needed / TIMEOUT_STEP_SECONDS)
+    if rounded <= Lane.timeout:
+        return None
+    return min(rounded, LONGEST_SECONDS)
 
 
-def _tell_of_gaps(inventory: Inventory, found: Sequence[FoundLane], in_lanes: Collection[str]) -> None:
-    if estimated := ", ".join(lane.name for lane in found if lane.is_estimated):
-        tell(f"Warning: check the size of {estimated}. It comes from the tests' code, as their folders give none.")
-    if strays := [file for file in inventory.tests if E2E_FOLDER in file.split("/") and file not in in_lanes]:
-        folders = "".join(f"\n  {folder}" for folder in sorted({file.rpartition("/")[0] for file in strays}))
-        tell(f"Warning: tests in these folders are in no lane, since nothing says how many cards they need:{folders}")
-    if not found:
+def _warn_about_gaps(inventory: Inventory, lanes: Sequence[FoundLane], lane_files: Collection[str]) -> None:
+    estimated = ", ".join(lane.name for lane in lanes if lane.is_estimated)
+    if estimated:
+        tell(
+            f"Warning: check the number of cards of {estimated}. "
+            "The folders give no number, so init took it from the code of the tests."
+        )
+
+    left_out = [file for file in inventory.tests if E2E_FOLDER in file.split("/") and file not in lane_files]
+    if left_out:
+        folders = sorted({posixpath.dirname(file) for file in left_out})
+        heading = "Warning: tests in these folders are in no lane, because nothing says how many cards they need:"
+        tell("\n  ".join([heading, *folders]))
+
+    if not lanes:
         tell("No folder of tests has a name such as `2-cards`. Add a [tool.cardlane.lanes.NAME] table for each lane.")

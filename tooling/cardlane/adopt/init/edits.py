@@ -1,9 +1,8 @@
-"""Changes to a project's files: shown as a diff, or written all or not at all."""
+"""Changes to a project's files. They are shown as a diff, or written all together or not at all."""
 
 import codecs
 import contextlib
 import difflib
-import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,63 +14,90 @@ from cardlane.files import replace_file
 
 TEMPLATES = Path(__file__).parent / "templates"
 
+# Takes the text of a file and returns the new text. It sees no byte order mark, and every line ends in `\n`.
+Change = Callable[[str], str]
+
 
 @dataclass(frozen=True)
 class Edit:
     file: Path
+    # None for a new file.
     before: bytes | None
     after: bytes
 
-    def take_back(self) -> None:
+    def undo(self) -> None:
         if self.before is None:
             self.file.unlink()
         else:
             replace_file(self.file, self.before)
 
-    def diff(self, name: str) -> str:
-        old, new = (it.decode("utf-8-sig").splitlines() for it in (self.before or b"", self.after))
-        return "\n".join(
-            difflib.unified_diff(old, new, "/dev/null" if self.before is None else name, name, lineterm="")
-        )
+    def format_diff(self) -> str:
+        old_name = self.file.name
+        if self.before is None:
+            old_name = "/dev/null"
+        old_lines = (self.before or b"").decode("utf-8-sig").splitlines()
+        new_lines = self.after.decode("utf-8-sig").splitlines()
+        return "\n".join(difflib.unified_diff(old_lines, new_lines, old_name, self.file.name, lineterm=""))
 
 
-def edit_text(file: Path, *changes: Callable[[str], str]) -> list[Edit]:
-    """No edit where nothing changes. A change sees no BOM and only `\\n`, and each old line keeps its own end."""
+def make_edit(file: Path, *changes: Change) -> Edit | None:
+    """Return the edit that makes these changes in order, or None if they change nothing."""
     if os.path.lexists(file) and not file.is_file():
-        raise UsageError(f"{file} is in the way, and is no file.", "Move it aside.")
-    before = file.read_bytes() if file.exists() else None
-    old = "" if before is None else read_text(file)
-    if (new := functools.reduce(lambda text, change: change(text), changes, old)) == old:
-        return []
-    mark = codecs.BOM_UTF8 if (before or b"").startswith(codecs.BOM_UTF8) else b""
-    saved = (before or b"").removeprefix(mark).splitlines(keepends=True)
-    newline = b"\r\n" if saved and saved[0].endswith(b"\r\n") else b"\n"
-    old_lines, new_lines = (text.encode().splitlines(keepends=True) for text in (old, new))
+        raise UsageError(f"init needs to write {file}, but that path is not a file.", "Move it to another place.")
+    before = None
+    old_text = ""
+    if file.exists():
+        before = file.read_bytes()
+        old_text = read_text(file)
+
+    new_text = old_text
+    for change in changes:
+        new_text = change(new_text)
+    if new_text == old_text:
+        return None
+    return Edit(file, before, _encode_like(before or b"", old_text, new_text))
+
+
+def _encode_like(saved: bytes, old_text: str, new_text: str) -> bytes:
+    """Encode the new text so that the byte order mark stays, and each old line keeps its own line ending."""
+    mark = b""
+    if saved.startswith(codecs.BOM_UTF8):
+        mark = codecs.BOM_UTF8
+    saved_lines = saved.removeprefix(mark).splitlines(keepends=True)
+    newline = b"\n"
+    if saved_lines and saved_lines[0].endswith(b"\r\n"):
+        newline = b"\r\n"
+
+    old_lines = old_text.encode().splitlines(keepends=True)
+    new_lines = new_text.encode().splitlines(keepends=True)
     lines = [line.replace(b"\n", newline) for line in new_lines]
-    for old_at, new_at, size in difflib.SequenceMatcher(None, old_lines, new_lines, False).get_matching_blocks():
-        lines[new_at : new_at + size] = saved[old_at : old_at + size]
-    return [Edit(file, before, mark + b"".join(lines))]
+    matcher = difflib.SequenceMatcher(a=old_lines, b=new_lines, autojunk=False)
+    for old_start, new_start, size in matcher.get_matching_blocks():
+        lines[new_start : new_start + size] = saved_lines[old_start : old_start + size]
+    return mark + b"".join(lines)
 
 
-def with_paragraph(text: str, addition: str, gap: int = 1) -> str:
-    """`addition` at the end, after `gap` empty lines."""
-    missing = gap + 1 - (len(text) - len(text.rstrip("\n")))
-    return text + "\n" * missing + addition if text else addition
+def append_paragraph(text: str, paragraph: str, empty_lines: int = 1) -> str:
+    """Add a paragraph at the end of a text, with at least this many empty lines before it."""
+    if not text:
+        return paragraph
+    trailing_newlines = len(text) - len(text.rstrip("\n"))
+    return text + "\n" * (empty_lines + 1 - trailing_newlines) + paragraph
 
 
-def template(name: str) -> str:
+def read_template(name: str) -> str:
     return (TEMPLATES / name).read_text(encoding="utf-8")
 
 
 @contextlib.contextmanager
-def applied(edits: Sequence[Edit]) -> Iterator[None]:
-    """If a write or the block fails, every file is put back."""
+def apply_edits(edits: Sequence[Edit]) -> Iterator[None]:
+    """Write the files. If a write fails, or the `with` block does, every file is restored."""
     for edit in edits:
         if edit.before is not None and not os.access(edit.file, os.W_OK):
-            raise HostError(f"{edit.file} is read-only, so nothing was changed.", "Make it writable.")
-    with contextlib.ExitStack() as undo:
+            raise HostError(f"{edit.file} is read-only, so nothing was changed.", "Make the file writable.")
+    with contextlib.ExitStack() as undo_stack:
         for edit in edits:
             replace_file(edit.file, edit.after)
-            undo.callback(edit.take_back)
+            undo_stack.callback(edit.undo)
         yield
-        undo.pop_all()
+        undo_stack.pop_all()

@@ -1,5 +1,6 @@
-"""cardlane's pre-commit hooks, added to the project's own."""
+"""Add cardlane's pre-commit hooks to the project's own."""
 
+import contextlib
 import json
 import re
 import string
@@ -9,55 +10,86 @@ from pathlib import Path
 
 import yaml
 
-from cardlane.adopt.init.edits import template, with_paragraph
+from cardlane.adopt.init.edits import append_paragraph, read_template
 from cardlane.config import Project
 from cardlane.errors import UsageError, tell
 from cardlane.pythons.requirements import hook_repositories
 
+_INDENT = "  "
 
-def missing_hooks(project: Project) -> list[str]:
-    """None where the project has chosen among ours already. Ours that run ruff would be second to its own."""
-    hooks = [hook for repo in hook_repositories(project) for hook in repo["hooks"]]
+
+def find_missing_hooks(project: Project) -> list[str]:
+    """Return the commands that need a hook. There are none if the project has already chosen among our hooks."""
+    hooks = [hook for repository in hook_repositories(project) for hook in repository["hooks"]]
     if any(str(hook.get("id")).startswith("cardlane-") for hook in hooks):
         return []
-    top = next((folder for folder in (project.root, *project.root.parents) if (folder / ".git").exists()), project.root)
-    if top != project.root:
-        tell(f"Warning: no hooks are added, because pre-commit runs them in {top}, above this project.")
+    top_folder = _find_repository_top(project.root)
+    if top_folder != project.root:
+        tell(f"Warning: no hooks are added, because pre-commit runs hooks in {top_folder}, above this project.")
         return []
-    has_ruff = any(re.search(r"\bruff\b", f"{hook.get('id')} {hook.get('entry')}") for hook in hooks)
-    return ["check"] if has_ruff else ["format", "lint", "check"]
+    if any(re.search(r"\bruff\b", f"{hook.get('id')} {hook.get('entry')}") for hook in hooks):
+        # `format` and `lint` would run ruff a second time.
+        return ["check"]
+    return ["format", "lint", "check"]
 
 
-def with_hooks(file: Path, text: str, commands: Sequence[str], requirement: str) -> str:
-    """As local hooks, since a wheel is no repository. They come first: what is last in a list is often meant to be."""
-    hooks = "".join(template(f"hook_{command}.yaml") for command in commands)
-    hooks = string.Template(hooks).safe_substitute(requirement=json.dumps(requirement))
-    entry = "- repo: local\n  hooks:\n" + textwrap.indent(hooks, "    ")
-    before = yaml.load(text, yaml.BaseLoader) or {}
-    expected = {**before, "repos": [*yaml.load(entry, yaml.BaseLoader), *(before.get("repos") or ())]}
-    edited = _inserted(text, entry)
-    try:
+def _find_repository_top(root: Path) -> Path:
+    for folder in (root, *root.parents):
+        if (folder / ".git").exists():
+            return folder
+    return root
+
+
+def add_hooks(file: Path, text: str, commands: Sequence[str], requirement: str) -> str:
+    """Return a pre-commit config with a hook for each command.
+
+    They are local hooks, because a wheel is no repository. They come first, because the last hook of a list is often
+    meant to be last.
+    """
+    template = "".join(read_template(f"hook_{command}.yaml") for command in commands)
+    hooks = string.Template(template).safe_substitute(requirement=json.dumps(requirement))
+    item = "- repo: local\n  hooks:\n" + textwrap.indent(hooks, _INDENT * 2)
+
+    config = yaml.load(text, yaml.BaseLoader) or {}
+    expected = {**config, "repos": [*yaml.load(item, yaml.BaseLoader), *(config.get("repos") or ())]}
+    edited = _insert_first_repo(text, item)
+    with contextlib.suppress(yaml.YAMLError):
         if yaml.load(edited, yaml.BaseLoader) == expected:
             return edited
-    except yaml.YAMLError:
-        pass
     raise UsageError(
-        f"The hooks can't be added to {file} without changing what it says.", "Write `repos` as a list of `- ` items."
+        f"The hooks can't be added to {file} without changing its other settings.",
+        "Write `repos` as a list of `- ` items.",
     )
 
 
-def _inserted(text: str, entry: str) -> str:
-    document = yaml.compose(text, yaml.BaseLoader)
-    pairs = document.value if isinstance(document, yaml.MappingNode) else ()
-    key, repos = next(((key, value) for key, value in pairs if key.value == "repos"), (None, None))
-    if key is None or repos is None:
-        return with_paragraph(text, "repos:\n" + textwrap.indent(entry, "  "))
-    start, end = repos.start_mark.index, repos.end_mark.index
-    if repos.value and getattr(repos, "flow_style", False):
-        return f"{text[: start + 1]}{json.dumps(yaml.safe_load(entry)[0])}, {text[start + 1 :]}"
+def _insert_first_repo(text: str, item: str) -> str:
+    """Insert an item at the start of `repos`, in the style of that list."""
+    found = _find_repos(text)
+    if found is None:
+        return append_paragraph(text, "repos:\n" + textwrap.indent(item, _INDENT))
+
+    key, repos = found
+    start = repos.start_mark.index
     if not repos.value:
-        text = text[:start].rstrip(" ") + text[end:]
-    indent = repos.start_mark.column if repos.value else key.start_mark.column + 2
-    lines = with_paragraph(text, "", gap=0).split("\n")
-    lines.insert(key.start_mark.line + 1, textwrap.indent(entry, " " * indent).rstrip("\n"))
+        # Remove the `[]` of an empty list.
+        text = text[:start].rstrip(" ") + text[repos.end_mark.index :]
+        indent = " " * key.start_mark.column + _INDENT
+    elif getattr(repos, "flow_style", False):
+        flow_item = json.dumps(yaml.safe_load(item)[0])
+        return f"{text[: start + 1]}{flow_item}, {text[start + 1 :]}"
+    else:
+        indent = " " * repos.start_mark.column
+
+    lines = append_paragraph(text, "", empty_lines=0).split("\n")
+    lines.insert(key.start_mark.line + 1, textwrap.indent(item, indent).rstrip("\n"))
     return "\n".join(lines)
+
+
+def _find_repos(text: str) -> tuple[yaml.Node, yaml.Node] | None:
+    """Return the nodes of the key `repos` and of its value. Nodes know their positions in the text."""
+    document = yaml.compose(text, yaml.BaseLoader)
+    if isinstance(document, yaml.MappingNode):
+        for key, value in document.value:
+            if key.value == "repos":
+                return key, value
+    return None

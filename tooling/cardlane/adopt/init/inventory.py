@@ -1,10 +1,10 @@
-"""The project's tests, and the files that serve its CI, as `cardlane check` reads them."""
+"""List a project's tests and the files of its CI, as `cardlane check` reads them."""
 
 import functools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from cardlane.checks.documents import SUFFIXES, Documents
+from cardlane.checks.documents import SUFFIXES, Documents, sequence
 from cardlane.checks.files import ProjectFiles
 from cardlane.checks.layout import TEST_FOLDERS
 from cardlane.config import Project
@@ -15,29 +15,40 @@ CI_FOLDERS = ("ci", "scripts", "tools")
 
 
 class Inventory:
+    """The files of a project. All paths count from the root, and each list is sorted."""
+
     def __init__(self, project: Project) -> None:
-        self.project, self.tree = project, ProjectFiles(project.root)
-        self.files = sorted(filter(self.tree.has_file, self.tree.files))
-        self.tests = sorted(self.tree.files.intersection(TestFiles(project.root).under(".") or ()))
-        self.ci_files = list(filter(_may_serve_ci, self.files))
+        self.project = project
+        self.files = ProjectFiles(project.root)
+        self.documents = Documents(self.files)
+        self.paths = sorted(filter(self.files.has_file, self.files.files))
+        self.tests = sorted(self.files.files.intersection(TestFiles(project.root).under(".") or ()))
+        self.ci_files = [path for path in self.paths if _may_belong_to_ci(path)]
 
     @functools.cached_property
     def ci_tables(self) -> list[tuple[str, Mapping[str, Any]]]:
-        """Every mapping in CI's YAML and JSON files, at any depth, with its file. Scalars are all strings."""
-        documents, files = Documents(self.tree), (file for file in self.ci_files if file.endswith(SUFFIXES))
-        tables = [(file, table) for file in files for table in _tables_in(documents.load(file))]
-        for file, finding in self.tree.unusable.items():
-            tell(f"Warning: nothing is taken from {file}: {finding.message}")
+        """Every mapping in the YAML and JSON files of CI, at any depth, with its file. All scalars are strings."""
+        tables = []
+        for path in self.ci_files:
+            if path.endswith(SUFFIXES):
+                tables += [(path, table) for table in _find_tables(self.documents.load(path))]
+        for path, finding in self.files.unusable.items():
+            tell(f"Warning: init takes nothing from {path}: {finding.message}")
         return tables
 
 
-def _may_serve_ci(file: str) -> bool:
-    first, *rest = file.split("/")
-    return not rest or first.startswith(".") or first in CI_FOLDERS or (first in TEST_FOLDERS and len(rest) == 1)
+def _may_belong_to_ci(path: str) -> bool:
+    top_folder, _, rest = path.partition("/")
+    if not rest or top_folder.startswith(".") or top_folder in CI_FOLDERS:
+        return True
+    return top_folder in TEST_FOLDERS and "/" not in rest
 
 
-def _tables_in(value: Any) -> Iterator[Mapping[str, Any]]:
+def _find_tables(value: Any) -> Iterator[Mapping[str, Any]]:
     if isinstance(value, dict):
         yield value
-    for part in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        yield from _tables_in(part)
+        children = list(value.values())
+    else:
+        children = sequence(value)
+    for child in children:
+        yield from _find_tables(child)

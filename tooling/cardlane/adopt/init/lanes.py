@@ -1,12 +1,13 @@
-"""Group a project's device tests into lanes, and name them."""
+"""Group the tests that need cards into lanes, and name the lanes."""
 
 import posixpath
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from cardlane.adopt.init.ci_data import Routes
-from cardlane.adopt.init.folder_names import UNIT_FOLDERS, Reading, read_path
+from cardlane.adopt.init.folder_names import UNIT_FOLDERS, PathHints, read_path_hints
 from cardlane.adopt.init.inventory import Inventory
 from cardlane.checks.analysis.card_demand import Demand
 from cardlane.checks.context import CheckContext
@@ -15,13 +16,19 @@ from cardlane.lanes.discovery import TestFiles
 
 SCHEDULED_FOLDERS = ("nightly", "weekly", "daily")
 PULL_REQUEST_FOLDERS = ("pull_request", "pull-request", "pr", "presubmit")
+LONGEST_GROUP_NAME = 40
 
 
 @dataclass(frozen=True, order=True)
 class _Kind:
-    group: str  # Empty for the default lanes.
-    folder_chip: str
+    """What a test file needs. The order of the fields decides the order of the lanes, and which gets a short name."""
+
+    # The start of the lane's name, such as `nightly`. It is empty for the default lanes.
+    group: str
+    # The chip in the file's path, if there is one.
+    chip_in_path: str
     cards: int
+    # The chip in the path, or else the chip that CI sends the file to.
     chip: str
 
 
@@ -33,87 +40,150 @@ class FoundLane:
     is_default: bool
     paths: Sequence[str]
     files: Sequence[str]
-    # Its size comes from the code of some of its tests, which may ask for more than can be seen.
+    # The number of cards comes from the code of some tests, which may ask for more than can be seen.
     is_estimated: bool
 
 
 def find_lanes(inventory: Inventory) -> list[FoundLane]:
-    readings = {file: reading for file in inventory.tests if (reading := read_path(file) or _scheduled(file))}
-    has_pull_request_area = any(_first_of(PULL_REQUEST_FOLDERS, reading.area) for reading in readings.values())
-    # All is settled by entry, so that the files which one entry names stay in one lane.
-    routes = Routes(inventory)
-    machines = {reading.entry: routes.machine_of(reading.entry) for reading in readings.values()}
-    unsized = {file: it.entry for file, it in readings.items() if not it.cards and not machines[it.entry][1]}
-    needs, members = _needs_by_entry(inventory, unsized), defaultdict(list)
-    for file, reading in readings.items():
-        chip, routed = machines[reading.entry]
-        if cards := reading.cards or routed or max(needs[reading.entry], reading.fewest):
-            group = _group(reading, has_pull_request_area)
-            members[_Kind(group, reading.chip or "", cards, reading.chip or chip or "")].append(file)
+    """Return a lane for each kind of test. A file is in no lane if nothing says how many cards it needs."""
+    hints_by_file = _read_all_hints(inventory)
+    files_by_kind, estimated_files = _classify(inventory, hints_by_file)
+    test_files = TestFiles(inventory.project.root)
+
     lanes = []
-    for name, (kind, *same) in _named(members).items():
-        files = sorted(file for it in (kind, *same) for file in members[it])
-        paths = _shortened({readings[file].entry for file in files}, TestFiles(inventory.project.root))
-        is_estimated = not unsized.keys().isdisjoint(files)
-        lanes.append(FoundLane(name, kind.cards, kind.chip or None, not kind.group, paths, files, is_estimated))
+    for name, kinds in _name_lanes(files_by_kind).items():
+        files = sorted(file for kind in kinds for file in files_by_kind[kind])
+        entries = {hints_by_file[file].entry for file in files}
+        lane = FoundLane(
+            name=name,
+            cards=kinds[0].cards,
+            chip=kinds[0].chip or None,
+            is_default=not kinds[0].group,
+            paths=_shorten_paths(entries, test_files),
+            files=files,
+            is_estimated=not estimated_files.isdisjoint(files),
+        )
+        lanes.append(lane)
     return lanes
 
 
-def _scheduled(file: str) -> Reading | None:
-    """Its lane won't be a default one, so its code may give the size."""
-    folders = file.split("/")[:-1]
-    return Reading(None, None, tuple(folders), file) if _first_of(SCHEDULED_FOLDERS, folders) else None
+def _read_all_hints(inventory: Inventory) -> dict[str, PathHints]:
+    hints_by_file = {}
+    for file in inventory.tests:
+        hints = read_path_hints(file)
+        folders = file.split("/")[:-1]
+        if hints:
+            hints_by_file[file] = hints
+        elif _find_folder(SCHEDULED_FOLDERS, folders):
+            # Its lane won't be a default one, so the test's code may give the number of cards.
+            hints_by_file[file] = PathHints(cards=None, chip=None, parents=tuple(folders), entry=file)
+    return hints_by_file
 
 
-def _needs_by_entry(inventory: Inventory, entry_by_file: Mapping[str, str]) -> Counter[str]:
-    """The most cards that a test is seen to ask for."""
-    needs = Counter[str]()
-    for trace in CheckContext(inventory.project, list(entry_by_file)).traces if entry_by_file else ():
-        if trace.test and (need := Demand(trace, inventory.project.check.launchers).peak()):
+def _classify(inventory: Inventory, hints_by_file: Mapping[str, PathHints]) -> tuple[dict[_Kind, list[str]], set[str]]:
+    """Return the files of each kind, and the files whose number of cards comes from code.
+
+    Everything is decided by entry, so that all the files below one entry stay in one lane.
+    """
+    routes = Routes(inventory)
+    machines = {hints.entry: routes.find_machine(hints.entry) for hints in hints_by_file.values()}
+    unsized_entries = {}
+    for file, hints in hints_by_file.items():
+        if not hints.cards and not machines[hints.entry].cards:
+            unsized_entries[file] = hints.entry
+    estimates = _estimate_cards(inventory, unsized_entries)
+
+    has_pull_request_folder = any(_find_folder(PULL_REQUEST_FOLDERS, hints.parents) for hints in hints_by_file.values())
+    files_by_kind = defaultdict(list)
+    for file, hints in hints_by_file.items():
+        machine = machines[hints.entry]
+        cards = hints.cards or machine.cards or max(estimates[hints.entry], hints.fewest_cards)
+        if cards:
+            group = _choose_group(hints, has_pull_request_folder)
+            kind = _Kind(group, hints.chip or "", cards, hints.chip or machine.chip or "")
+            files_by_kind[kind].append(file)
+    return files_by_kind, set(unsized_entries)
+
+
+def _estimate_cards(inventory: Inventory, entry_by_file: Mapping[str, str]) -> Counter[str]:
+    """Return, for each entry, the most cards that the code of one of its tests asks for."""
+    estimates = Counter[str]()
+    if not entry_by_file:
+        return estimates
+    for trace in CheckContext(inventory.project, list(entry_by_file)).traces:
+        if not trace.test:
+            continue
+        demand = Demand(trace, inventory.project.check.launchers).peak()
+        if demand:
             entry = entry_by_file[trace.file]
-            needs[entry] = min(max(needs[entry], need.cards), MOST_CARDS)
-    return needs
+            estimates[entry] = max(estimates[entry], min(demand.cards, MOST_CARDS))
+    return estimates
 
 
-def _group(reading: Reading, has_pull_request_area: bool) -> str:
-    if special := _first_of((*SCHEDULED_FOLDERS, *UNIT_FOLDERS), reading.entry.split("/")):
-        return special
-    if not has_pull_request_area or _first_of(PULL_REQUEST_FOLDERS, reading.area):
+def _choose_group(hints: PathHints, has_pull_request_folder: bool) -> str:
+    special_folder = _find_folder((*SCHEDULED_FOLDERS, *UNIT_FOLDERS), hints.entry.split("/"))
+    if special_folder:
+        return special_folder
+    if not has_pull_request_folder or _find_folder(PULL_REQUEST_FOLDERS, hints.parents):
         return ""
-    folder = reading.area[-1] if reading.area else ""
-    return "".join(letter if letter.isalnum() else "_" for letter in folder)[:40] or "other"
+    if not hints.parents:
+        return "other"
+    return re.sub(r"\W", "_", hints.parents[-1])[:LONGEST_GROUP_NAME]
 
 
-def _first_of(names: Sequence[str], folders: Iterable[str]) -> str | None:
-    return next((folder.lower() for folder in folders if folder.lower() in names), None)
+def _find_folder(names: Sequence[str], folders: Iterable[str]) -> str | None:
+    """Return the first folder that has one of these names, in lower case."""
+    for folder in map(str.lower, folders):
+        if folder in names:
+            return folder
+    return None
 
 
-def _named(kinds: Iterable[_Kind]) -> dict[str, list[_Kind]]:
-    """A name holds the chip only to tell lanes of one size apart, and first where the folders name it too."""
-    alike = defaultdict(list)
+def _name_lanes(kinds: Iterable[_Kind]) -> dict[str, list[_Kind]]:
+    """Return the kinds of each lane, by its name.
+
+    A name has the chip only to tell lanes of one size apart. Of those lanes, one whose folders name no chip may
+    still get the short name.
+    """
+    kinds_by_lane = defaultdict(list)
     for kind in sorted(kinds):
-        alike[kind.group, kind.cards, kind.chip].append(kind)
-    named, taken = {}, Counter[str]()
-    sizes = Counter((group, cards) for group, cards, _ in alike)
-    for (group, cards, chip), same in alike.items():
-        short = "-".join(filter(None, [group, f"{cards}card{'s' * (cards > 1)}"]))
-        is_short = sizes[group, cards] == 1 or not chip or not (same[0].folder_chip or taken[short])
-        taken[short] += is_short
-        named[short if is_short else f"{short}-{chip}"] = same
-    return named
+        kinds_by_lane[kind.group, kind.cards, kind.chip].append(kind)
+    lanes_by_short_name = Counter(_make_short_name(group, cards) for group, cards, _ in kinds_by_lane)
+
+    lanes: dict[str, list[_Kind]] = {}
+    for (group, cards, chip), lane_kinds in kinds_by_lane.items():
+        name = _make_short_name(group, cards)
+        has_rival = lanes_by_short_name[name] > 1
+        if chip and has_rival and (lane_kinds[0].chip_in_path or name in lanes):
+            name = f"{name}-{chip}"
+        lanes[name] = lane_kinds
+    return lanes
 
 
-def _shortened(entries: set[str], test_files: TestFiles) -> list[str]:
-    """A folder for all of its files, and a glob for folders of one name. Both take in what is added later."""
+def _make_short_name(group: str, cards: int) -> str:
+    name = f"{cards}cards"
+    if cards == 1:
+        name = "1card"
+    if group:
+        return f"{group}-{name}"
+    return name
 
-    def files_of(*patterns: str) -> set[str]:
-        return {file for pattern in patterns for file in test_files.under(pattern) or ()}
 
-    for folder in sorted({posixpath.dirname(entry) for entry in entries if entry.endswith(".py")}):
-        if (inside := files_of(folder)) <= entries:
-            entries = entries - inside | {folder}
-    if len(entries) > 1 and len(names := set(map(posixpath.basename, entries))) == 1:
-        glob = posixpath.join(posixpath.commonpath(list(entries)), "**", *names)
-        if files_of(glob) == files_of(*entries):
+def _shorten_paths(entries: set[str], test_files: TestFiles) -> list[str]:
+    """Use a folder for all of its files, and a glob for folders of one name. Both also match tests added later."""
+    folders_of_files = {posixpath.dirname(entry) for entry in entries if entry.endswith(".py")}
+    for folder in sorted(folders_of_files):
+        files = _list_tests(test_files, [folder])
+        if files <= entries:
+            entries = (entries - files) | {folder}
+
+    names = {posixpath.basename(entry) for entry in entries}
+    if len(entries) > 1 and len(names) == 1:
+        glob = posixpath.join(posixpath.commonpath(list(entries)), "**", names.pop())
+        if _list_tests(test_files, [glob]) == _list_tests(test_files, entries):
             return [glob]
     return sorted(entries)
+
+
+def _list_tests(test_files: TestFiles, patterns: Iterable[str]) -> set[str]:
+    return {file for pattern in patterns for file in test_files.under(pattern) or ()}

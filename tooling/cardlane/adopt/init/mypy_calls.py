@@ -1,18 +1,22 @@
-"""How a project's scripts and workflows call mypy. They are read, and never run."""
+"""Find out how a project's workflows, hooks and scripts call mypy. `checks.ci` reads them, and nothing is run."""
 
 import contextlib
-import itertools
 import posixpath
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 from cardlane.adopt.init.inventory import Inventory
-from cardlane.checks.ci import shell_parser
-from cardlane.checks.documents import mapping, sequence
-from cardlane.checks.values import HOLE
+from cardlane.checks.ci.expressions import BLANK
+from cardlane.checks.ci.shell_parser import PastLimitError, parse_script, split_commands
+from cardlane.checks.ci.shell_runner import MOST_WORDS, ExpandedCommand, follow_script
+from cardlane.checks.ci.shell_state import Shell
+from cardlane.checks.ci.workflows import ACTION_FILES, Step, Workflows
+from cardlane.checks.ci.workspace import WORKSPACE
+from cardlane.checks.documents import SUFFIXES, sequence
+from cardlane.checks.values import HOLE, Location, Text, located, with_location_of
 from cardlane.quality.typecheck import MYPY_PATH_OPTIONS
 
 SEARCH_PATHS = ("PYTHONPATH", "MYPYPATH")
@@ -20,11 +24,8 @@ VERSION_OPTION = "--python-version"
 MODULE_OPTIONS = ("-p", "--package", "-m", "--module")
 VALUE_OPTIONS = (*MYPY_PATH_OPTIONS, *MODULE_OPTIONS, "--follow-imports", "--platform", "--disable-error-code")
 
-_BEFORE_THE_PROGRAM = re.compile(r"\w+=.*|(\S*/)?python[0-9.]*|\$\W*PYTHON\W*|-m|do|then|if|time|exec|uvx")
-_LAUNCHER = re.compile(r"\b(uv|poetry|pdm|pipenv) run( --[\w=-]+)* ")
-_FUNCTION = re.compile(r"(?ms)^[ \t]*(?:function[ \t]+)?([\w-]+)[ \t]*\(\)\s*\{(.*?)(?:^[ \t]*\}|; *\}[ \t]*$)")
-_ITS_ARGUMENTS = re.compile(r"\$\{?[@*1]\}?")
-_HERE = re.compile(r"\$\(pwd\)|\$\{?(PWD|GITHUB_WORKSPACE)\}?|\$\{\{ *github\.workspace *\}\}")
+# Matches the words before `mypy`, each with a space after it. An unknown word may be `$PYTHON`.
+_LAUNCHER = re.compile(rf"(((\S*/)?python[0-9.]*|{HOLE}|-m|exec|uvx|(uv|poetry|pdm|pipenv) run( --[\w=-]+)*) )*")
 _VERSION = re.compile(r"(?<![\w.])3\.[0-9]{1,2}(?![\w.])")
 
 
@@ -37,101 +38,176 @@ class MypyCall:
     env: Mapping[str, str]
 
 
-@dataclass(frozen=True)
-class _Script:
-    file: str
+class _Argument(NamedTuple):
     text: str
-    env: Mapping[str, Any]
-    matrix: Mapping[str, Any]
+    is_from_variable: bool
 
 
-def mypy_calls(inventory: Inventory) -> list[MypyCall]:
-    """Those of workflows and hooks, with the shell scripts that they call. Without any, those of all shell scripts."""
-    files = (file for file in inventory.ci_files if file.endswith((".sh", "Makefile")))
-    scripts = {file: _Script(file, text, {}, {}) for file in files if "mypy" in (text := inventory.tree.text(file))}
-    calls = [
-        call
-        for step in _steps(inventory)
-        for script in (step, *(scripts[file] for file in scripts if file in step.text))
-        for call in _calls(inventory, script, caller=step)
-    ]
-    return calls or [call for script in scripts.values() for call in _calls(inventory, script, caller=script)]
+def find_mypy_calls(inventory: Inventory) -> list[MypyCall]:
+    """Return the calls in workflows and hooks, and in the scripts that those start.
+
+    If there are none, return the calls in all scripts.
+    """
+    finder = _CallFinder(inventory)
+    calls = finder.find_in_steps(_find_steps(inventory))
+    if calls:
+        return calls
+    return finder.find_in_steps([Step(script) for script in finder.scripts.values()])
 
 
-def _steps(inventory: Inventory) -> Iterator[_Script]:
-    """A workflow's steps, and pre-commit's local hooks."""
-    for file, job in inventory.ci_tables:
-        if isinstance(entry := job.get("entry"), str):
-            yield _Script(file, f"{entry} {shlex.join(map(str, sequence(job.get('args'))))}", {}, {})
-        for step in map(mapping, sequence(job.get("steps"))):
-            if isinstance(step.get("run"), str):
-                env = mapping(job.get("env")) | mapping(step.get("env"))
-                yield _Script(file, step["run"], env, mapping(mapping(job.get("strategy")).get("matrix")))
+def _find_steps(inventory: Inventory) -> list[Step]:
+    """Return the steps of workflows and pre-commit's local hooks, in the order in which they are written."""
+    steps = []
+    for _, table in inventory.ci_tables:
+        entry = table.get("entry")
+        if isinstance(entry, Text):
+            arguments = shlex.join(map(str, sequence(table.get("args"))))
+            steps.append(Step(with_location_of(entry, f"{entry} {arguments}")))
+
+    workflows = Workflows(inventory.files, inventory.documents)
+    for path in workflows.find_entry_points():
+        steps += workflows.expand(path)
+    for path in inventory.ci_files:
+        if not path.endswith(SUFFIXES) or path in workflows.paths or path in workflows.opened_actions:
+            continue
+        if posixpath.basename(path) in ACTION_FILES:
+            steps += workflows.expand_action(path)
+        else:
+            # Other CI systems, such as GitCode, have workflows of the same form in other folders.
+            steps += workflows.expand(path)
+    return sorted(steps, key=lambda step: step.script.place)
 
 
-def _calls(inventory: Inventory, script: _Script, caller: _Script) -> Iterator[MypyCall]:
-    for words in _mypy_commands(script.text):
+class _CallFinder:
+    def __init__(self, inventory: Inventory) -> None:
+        self._files = inventory.files
+        # The shell scripts and Makefiles that contain the word `mypy`.
+        self.scripts: dict[str, Text] = {}
+        for path in inventory.ci_files:
+            if path.endswith((".sh", "Makefile")) and "mypy" in self._files.text(path):
+                self.scripts[path] = located(self._files.text(path), Location(path, 1))
+        self._words_left = MOST_WORDS
+
+    def find_in_steps(self, steps: Sequence[Step]) -> list[MypyCall]:
+        self._words_left = MOST_WORDS
+        calls = []
+        for step in steps:
+            if "mypy" not in step.script and not any(path in step.script for path in self.scripts):
+                continue
+            # `cardlane check` reports a script that is past a limit.
+            with contextlib.suppress(PastLimitError):
+                for call in self._find_in_step(step):
+                    # The rows of a matrix repeat a call.
+                    if call not in calls:
+                        calls.append(call)
+        return calls
+
+    def _find_in_step(self, step: Step) -> Iterator[MypyCall]:
+        step_versions = _find_versions(step)
+        shell = step.start_shell()
+        for command in self._follow(step.script, shell):
+            if _calls_mypy(command.words):
+                yield self._read_call(step.script.place.path, command, shell, step_versions)
+                continue
+            for path in self.scripts:
+                if any(path in word for word in command.words):
+                    # The script gets no arguments, because `$1` can't stand for each value of a loop's variable.
+                    yield from self._find_in_script(path, shell.start_child(), step_versions)
+
+    def _find_in_script(self, path: str, shell: Shell, step_versions: list[str]) -> Iterator[MypyCall]:
+        for command in self._follow(self.scripts[path], shell):
+            if _calls_mypy(command.words):
+                yield self._read_call(path, command, shell, step_versions)
+
+    def _follow(self, script: Text, shell: Shell) -> Iterator[ExpandedCommand]:
+        """Yield a script's commands, until the limit on words is reached."""
+        text = script.replace("$(pwd)", "${PWD}")
+        # In a Makefile, `@` only keeps the command from being printed.
+        text = text.replace("\n\t@", "\n\t")
+        for command in follow_script(parse_script(text), script.place, shell):
+            self._words_left -= command.size
+            if self._words_left < 0:
+                return
+            yield command
+
+    def _read_call(self, file: str, command: ExpandedCommand, shell: Shell, step_versions: list[str]) -> MypyCall:
         options: list[str] = []
         targets: list[str] = []
         versions: list[str] = []
-        for previous, word in zip(["", *words], words, strict=False):
+        previous = ""
+        for word, is_from_variable in _find_arguments(command, shell):
             if VERSION_OPTION in (previous, word.partition("=")[0]):
-                versions += (_versions_given(caller) if "$" in word else []) or _VERSION.findall(word)
-            elif "$" in word:
+                if is_from_variable and step_versions:
+                    versions += step_versions
+                else:
+                    versions += _VERSION.findall(word)
+            elif HOLE in word or (is_from_variable and _VERSION.fullmatch(word)):
                 # An option is of no use without its value.
-                options = options[:-1] if previous in VALUE_OPTIONS else options
-            elif previous not in VALUE_OPTIONS and inventory.tree.exists(path := posixpath.normpath(word)):
-                targets.append(path)
+                if previous in VALUE_OPTIONS:
+                    options = options[:-1]
+            elif previous not in VALUE_OPTIONS and self._files.exists(posixpath.normpath(word)):
+                targets.append(posixpath.normpath(word))
             else:
                 options.append(word)
-        env = {name: paths for name in SEARCH_PATHS if (paths := _search_path(name, caller, script))}
-        yield MypyCall(script.file, tuple(options), tuple(targets), tuple(dict.fromkeys(versions)), env)
+            previous = word
+
+        return MypyCall(
+            file=file,
+            options=tuple(options),
+            targets=tuple(targets),
+            versions=tuple(dict.fromkeys(versions)),
+            env=_find_search_paths(shell),
+        )
 
 
-def _mypy_commands(text: str) -> Iterator[Sequence[str]]:
-    """The words after `mypy`. Where a shell function hands it its arguments, once for each call of that function.
-
-    A loop's variable stands for all of its values, unless they are versions, which are looked for apart.
-    """
-    if "mypy" not in text:
-        return
-    wrappers = {
-        name: words[1:]
-        for name, body in _FUNCTION.findall(text)
-        for words in _commands(body)
-        if words[0] == "mypy" and any(map(_ITS_ARGUMENTS.fullmatch, words))
-    }
-    loops: dict[str, list[str]] = {}
-    for program, *written in _commands(text):
-        words = [it for word in written for it in loops.get(word.replace("{", "").rstrip("}"), [word])]
-        if program == "for" and words and not any(map(_VERSION.fullmatch, words)):
-            loops[f"${written[0]}"] = words[2:]
-        elif program in wrappers:
-            yield [*wrappers[program], *words]
-        elif program == "mypy" and words not in wrappers.values() and "--version" not in words:
-            yield words
+def _calls_mypy(words: Sequence[str]) -> bool:
+    if "mypy" not in words or "--version" in words:
+        return False
+    launcher = "".join(f"{word} " for word in words[: words.index("mypy")])
+    return _LAUNCHER.fullmatch(launcher) is not None
 
 
-def _commands(text: str) -> Iterator[list[str]]:
-    """Each from its program on."""
-    script = re.sub(r"\$\{\{.*?\}\}", "$EXPRESSION", _LAUNCHER.sub("", text))
-    with contextlib.suppress(RecursionError):
-        for command in shell_parser.split_commands(script):
-            words = (word.text.replace(HOLE, "$OUTPUT").removeprefix("@") for word in command if not word.is_redirected)
-            if rest := list(itertools.dropwhile(_BEFORE_THE_PROGRAM.fullmatch, words)):
-                yield rest
+def _find_arguments(command: ExpandedCommand, shell: Shell) -> list[_Argument]:
+    """Return the words after `mypy`. A variable stands for all its values, except as the value of an option."""
+    arguments: list[_Argument] = []
+    previous = ""
+    for word in command.written:
+        values = [_from_root(value.replace(BLANK, HOLE)) for value in shell.expand(word, command.words[0].place)]
+        if previous == VERSION_OPTION:
+            values = [" ".join(values)]
+        elif previous in VALUE_OPTIONS and len(values) != 1:
+            values = [HOLE]
+        for value in values:
+            arguments.append(_Argument(value, is_from_variable="$" in word.text or HOLE in value))
+            previous = value
+
+    texts = [argument.text for argument in arguments]
+    if "mypy" not in texts:
+        return []
+    return arguments[texts.index("mypy") + 1 :]
 
 
-def _versions_given(caller: _Script) -> list[str]:
-    """What a variable can hold: the versions that the caller spells out, else those of its job's matrix."""
-    in_matrix = [str(it) for key, values in caller.matrix.items() if "py" in key.lower() for it in sequence(values)]
-    spelled = [word for words in _commands(caller.text) for word in words]
-    return list(filter(_VERSION.fullmatch, spelled)) or list(filter(_VERSION.fullmatch, in_matrix))
+def _find_versions(step: Step) -> list[str]:
+    """Return what a variable for the Python version may be: the versions in the step's script, or in its matrix."""
+    written = [word.text for command in split_commands(step.script) for word in command]
+    in_matrix = [str(value) for key, value in step.matrix_row.items() if "py" in key.lower()]
+    return list(filter(_VERSION.fullmatch, written)) or list(filter(_VERSION.fullmatch, in_matrix))
 
 
-def _search_path(name: str, *scripts: _Script) -> str:
-    """The entries that lie inside the project."""
-    values = [str(script.env.get(name, "")) for script in scripts]
-    values += [it for script in scripts for it in re.findall(rf"\b{name}=(\S+)", _HERE.sub(".", script.text))]
-    entries = (_HERE.sub(".", entry).strip("\"';").removeprefix("./") for it in values for entry in it.split(":"))
-    return ":".join(dict.fromkeys(entry for entry in entries if entry and not re.search(r"^[/~]|[$}]", entry)))
+def _find_search_paths(shell: Shell) -> dict[str, str]:
+    """Return the variables that say where mypy finds modules, with only the folders that are inside the project."""
+    env = {}
+    for name in SEARCH_PATHS:
+        folders = []
+        for entry in ":".join(shell.get_values(name)).split(":"):
+            folder = _from_root(entry).removeprefix("./")
+            is_known = HOLE not in folder and BLANK not in folder
+            if folder and is_known and not folder.startswith(("/", "~")):
+                folders.append(folder)
+        if folders:
+            env[name] = ":".join(dict.fromkeys(folders))
+    return env
+
+
+def _from_root(text: str) -> str:
+    return text.replace(WORKSPACE, ".")

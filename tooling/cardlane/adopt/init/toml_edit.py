@@ -1,54 +1,54 @@
-"""Add to a TOML file, and keep all that it says."""
+"""Add to a TOML file, and keep all its other settings and its comments."""
 
 import contextlib
 import copy
-import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
-from cardlane.adopt.init.edits import with_paragraph
+from cardlane.adopt.init.edits import append_paragraph
 from cardlane.config import parse_toml
 from cardlane.errors import UsageError
 
-LONGEST_VALUE = 90
+# A longer list gets a line for each item.
+LONGEST_ONE_LINE_LIST = 90
 
 
-def with_table(file: Path, text: str, path: Sequence[str], values: Mapping[str, Any]) -> str:
-    """The table gains these keys, and a list that it has gains these entries."""
+def add_to_table(file: Path, text: str, path: Sequence[str], values: Mapping[str, Any]) -> str:
+    """Return the text with these keys in the table at `path`. If a key exists, its list gains the new items."""
     expected = parse_toml(text)
-    _merge(_table_at(expected, path), values)
+    _merge(expected, path, values)
     with contextlib.suppress(TOMLKitError):
-        for candidate in _candidates(text, path, values):
-            # Not read with tomlkit, which lets some tables be declared twice.
-            with contextlib.suppress(ValueError):
-                # As text, so that a NaN equals itself.
-                if _canonical(parse_toml(candidate)) == _canonical(expected):
-                    return candidate
+        # A new table at the end changes no other line. tomlkit is for a table that exists, or is in an inline table.
+        for edit in (_append_table, _edit_with_tomlkit):
+            edited = edit(text, path, values)
+            if _parses_to(edited, expected):
+                return edited
     raise UsageError(
-        f"{'.'.join(path)} can't be added to {file} without changing what it says.",
-        "Write the tables above it with [headers] of their own.",
+        f"{'.'.join(path)} can't be added to {file} without changing its other settings.",
+        "Give each parent of that table its own [header].",
     )
 
 
-def _candidates(text: str, path: Sequence[str], values: Mapping[str, Any]) -> Iterator[str]:
-    """A new table at the end touches nothing. tomlkit is for one that exists, or lies inside an inline table."""
-    lines = [f"[{'.'.join(tomlkit.key(part).as_string() for part in path)}]"]
-    lines += [f"{tomlkit.key(key).as_string()} = {_written(value)}" for key, value in values.items()]
-    yield with_paragraph(text, "\n".join(lines) + "\n")
+def _append_table(text: str, path: Sequence[str], values: Mapping[str, Any]) -> str:
+    header = ".".join(tomlkit.key(part).as_string() for part in path)
+    lines = [f"[{header}]", *_format_pairs(values)]
+    return append_paragraph(text, "\n".join(lines) + "\n")
+
+
+def _edit_with_tomlkit(text: str, path: Sequence[str], values: Mapping[str, Any]) -> str:
     document = tomlkit.parse(text)
-    _merge(_table_at(document, path), values)
-    yield document.as_string()
+    _merge(document, path, values)
+    return document.as_string()
 
 
-def _table_at(document: Any, path: Sequence[str]) -> Any:
-    return functools.reduce(lambda table, key: table.setdefault(key, {}), path, document)
-
-
-def _merge(table: Any, values: Mapping[str, Any]) -> None:
+def _merge(document: Any, path: Sequence[str], values: Mapping[str, Any]) -> None:
+    table = document
+    for key in path:
+        table = table.setdefault(key, {})
     for key, value in values.items():
         if key in table:
             table[key].extend(value)
@@ -56,15 +56,32 @@ def _merge(table: Any, values: Mapping[str, Any]) -> None:
             table[key] = copy.deepcopy(value)
 
 
-def _written(value: Any) -> str:
+def _format_pairs(table: Mapping[str, Any]) -> list[str]:
+    return [f"{tomlkit.key(key).as_string()} = {_format_value(value)}" for key, value in table.items()]
+
+
+def _format_value(value: Any) -> str:
     if isinstance(value, dict):
-        return "{ " + ", ".join(f"{tomlkit.key(key).as_string()} = {_written(it)}" for key, it in value.items()) + " }"
+        return "{ " + ", ".join(_format_pairs(value)) + " }"
     item = tomlkit.item(value)
-    is_long = isinstance(value, list) and len(item.as_string()) > LONGEST_VALUE
-    return str((item.multiline(True) if is_long else item).as_string())
+    if isinstance(value, list) and len(item.as_string()) > LONGEST_ONE_LINE_LIST:
+        item.multiline(True)
+    return str(item.as_string())
 
 
-def _canonical(value: Any) -> Any:
+def _parses_to(text: str, expected: Any) -> bool:
+    try:
+        # Not with tomlkit, which lets some tables be declared twice.
+        document = parse_toml(text)
+    except ValueError:
+        return False
+    return bool(_with_text_leaves(document) == _with_text_leaves(expected))
+
+
+def _with_text_leaves(value: Any) -> Any:
+    """Turn each scalar into text, so that a NaN equals itself."""
     if isinstance(value, dict):
-        return {key: _canonical(item) for key, item in value.items()}
-    return list(map(_canonical, value)) if isinstance(value, list) else repr(value)
+        return {key: _with_text_leaves(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_text_leaves(item) for item in value]
+    return repr(value)

@@ -1,91 +1,142 @@
-"""The `typecheck` and `unit` tables that fit a project."""
+"""Work out the `typecheck` and `unit` tables that fit a project."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from cardlane.adopt.init.folder_names import E2E_FOLDER, UNIT_FOLDERS
 from cardlane.adopt.init.inventory import Inventory
-from cardlane.adopt.init.mypy_calls import MODULE_OPTIONS, mypy_calls
+from cardlane.adopt.init.mypy_calls import MODULE_OPTIONS, MypyCall, find_mypy_calls
 from cardlane.checks.layout import TEST_FOLDERS
 from cardlane.config import Project
 from cardlane.errors import tell
 from cardlane.pythons.pins import requirements_named
 
-AUTOLOAD = "TORCH_DEVICE_BACKEND_AUTOLOAD"
+AUTOLOAD_VARIABLE = "TORCH_DEVICE_BACKEND_AUTOLOAD"
+# cardlane doesn't install the packages that these files list.
+OTHER_PACKAGE_LISTS = ("setup.py", "setup.cfg", "requirements.txt", "poetry.lock", "environment.yml")
+VENDOR_PACKAGES = ("torch-npu", "vllm-ascend")
+MYPY_CONFIG_FILES = ("mypy.ini", ".mypy.ini", "setup.cfg")
 
 
-def typecheck_table(inventory: Inventory) -> dict[str, Any]:
-    usual = [] if _mypy_names_files(inventory) else _packages(inventory)
-    if not (calls := mypy_calls(inventory)):
-        return {"targets": usual, **_python(inventory.project)}
+def make_typecheck_table(inventory: Inventory) -> dict[str, Any]:
+    """Copy the project's own calls of mypy. Without any, check the project's packages."""
+    default_targets = []
+    if not _mypy_config_names_files(inventory):
+        default_targets = _find_packages(inventory)
+
+    calls = find_mypy_calls(inventory)
+    if calls:
+        table = _merge_mypy_calls(calls, default_targets)
+    else:
+        table = {"targets": default_targets}
+    if _needs_own_python(inventory.project):
+        table["python"] = "python"
+    return table
+
+
+def _merge_mypy_calls(calls: Sequence[MypyCall], default_targets: list[str]) -> dict[str, Any]:
+    """Merge the calls that have the same options as the first one."""
     first = calls[0]
-    alike = [call for call in calls if call.options == first.options]
-    for call in (call for call in calls if call not in alike):
-        words = " ".join([*call.options, *call.targets])
-        tell(f"Warning: `typecheck` has one set of options, so it leaves out `mypy {words}` of {call.file}.")
-    targets = list(dict.fromkeys(target for call in alike for target in call.targets))
+    targets: list[str] = []
+    versions: list[str] = []
+    for call in calls:
+        if call.options == first.options:
+            targets += call.targets
+            versions += call.versions
+        else:
+            words = " ".join([*call.options, *call.targets])
+            tell(f"Warning: `typecheck` has only one set of options, so it leaves out `mypy {words}` of {call.file}.")
+
+    if not targets and set(MODULE_OPTIONS).isdisjoint(first.options):
+        targets = default_targets
     return {
-        "targets": targets or (usual if set(MODULE_OPTIONS).isdisjoint(first.options) else []),
-        "python-versions": list(dict.fromkeys(version for call in alike for version in call.versions)),
+        "targets": list(dict.fromkeys(targets)),
+        "python-versions": list(dict.fromkeys(versions)),
         "args": list(first.options),
         "env": dict(first.env),
-        **_python(inventory.project),
     }
 
 
-def unit_table(inventory: Inventory, in_lanes: Collection[str]) -> dict[str, Any]:
-    rest = [file for file in inventory.tests if file not in in_lanes and not file.startswith(".")]
-    usual = [file for file in rest if file.partition("/")[0] in TEST_FOLDERS] or rest
-    table: dict[str, Any] = {"paths": _folders_named(UNIT_FOLDERS, usual)}
-    if not table["paths"]:
-        # End-to-end tests that no lane owns would otherwise count as unit tests.
-        ignored = [f"--ignore={folder}" for folder in _folders_named([E2E_FOLDER], usual)]
-        table = {"paths": _folders_named(TEST_FOLDERS, usual), "args": ignored}
-    # Without it, a torch_npu that finds no CANN keeps torch from importing.
-    is_off_in_ci = any(str(it.get(AUTOLOAD)) == "0" for _, it in inventory.ci_tables)
-    env = {AUTOLOAD: "0"} if is_off_in_ci else {}
-    # An environment of cardlane's holds the project's dependencies, and not the project.
-    if not (python := _python(inventory.project)) and any(it.startswith("src/") for it in _packages(inventory)):
-        env["PYTHONPATH"] = "src"
-    if not rest:
-        tell("No unit test was found. Until there is one, `unit` fails, and so does a bare `nox`.")
-    return {**table, "env": env, **python}
+def make_unit_table(inventory: Inventory, lane_files: Collection[str]) -> dict[str, Any]:
+    """Take the tests that are in no lane as the unit tests."""
+    tests = [file for file in inventory.tests if file not in lane_files and not file.startswith(".")]
+    if not tests:
+        tell("No unit test was found. Until there is one, `unit` fails, and so does `nox` without arguments.")
+    table = _choose_unit_paths(tests)
+
+    table["env"] = {}
+    # Without this setting, a torch_npu that finds no CANN makes `import torch` fail.
+    if any(str(ci_table.get(AUTOLOAD_VARIABLE)) == "0" for _, ci_table in inventory.ci_tables):
+        table["env"][AUTOLOAD_VARIABLE] = "0"
+    if _needs_own_python(inventory.project):
+        table["python"] = "python"
+    elif any(package.startswith("src/") for package in _find_packages(inventory)):
+        # An environment that cardlane builds has the project's dependencies, but not the project.
+        table["env"]["PYTHONPATH"] = "src"
+    return table
 
 
-def _python(project: Project) -> dict[str, str]:
-    """cardlane builds an environment only from `dependencies` and the `dev` group, and never the vendor's stack."""
+def _choose_unit_paths(tests: list[str]) -> dict[str, Any]:
+    in_test_folders = [file for file in tests if file.partition("/")[0] in TEST_FOLDERS]
+    tests = in_test_folders or tests
+    unit_folders = _find_folders(UNIT_FOLDERS, tests)
+    if unit_folders:
+        return {"paths": unit_folders}
+    # End-to-end tests that are in no lane would otherwise count as unit tests.
+    ignored = [f"--ignore={folder}" for folder in _find_folders([E2E_FOLDER], tests)]
+    return {"paths": _find_folders(TEST_FOLDERS, tests), "args": ignored}
+
+
+def _needs_own_python(project: Project) -> bool:
+    """Tell whether cardlane can't build an environment for the project.
+
+    cardlane installs only `dependencies` and the `dev` group, and never the vendor's packages.
+    """
     metadata = project.pyproject.get("project", {})
-    other_lists = ("setup.py", "setup.cfg", "requirements.txt", "poetry.lock", "environment.yml")
-    has_other_list = any((project.root / name).is_file() for name in other_lists) or "poetry" in project.pyproject.get(
-        "tool", {}
-    )
-    has_test_tools = any(requirements_named(project, r"pytest[\w.-]*"))
-    is_elsewhere = (has_other_list and "dependencies" not in metadata) or (
-        has_test_tools and "dev" not in project.pyproject.get("dependency-groups", {})
-    )
-    declared = " ".join(map(str, metadata.get("dependencies", ()))).lower().replace("_", "-")
-    needs_vendor = "torch-npu" in declared or "vllm-ascend" in declared
-    return {"python": "python"} if needs_vendor or is_elsewhere else {}
+    dependencies = " ".join(map(str, metadata.get("dependencies", ()))).lower().replace("_", "-")
+    if any(package in dependencies for package in VENDOR_PACKAGES):
+        return True
+
+    if "dependencies" not in metadata:
+        uses_poetry = "poetry" in project.pyproject.get("tool", {})
+        if uses_poetry or any((project.root / name).is_file() for name in OTHER_PACKAGE_LISTS):
+            return True
+
+    has_dev_group = "dev" in project.pyproject.get("dependency-groups", {})
+    return not has_dev_group and any(requirements_named(project, r"pytest[\w.-]*"))
 
 
-def _folders_named(names: Collection[str], files: Iterable[str]) -> list[str]:
+def _find_folders(names: Collection[str], files: Iterable[str]) -> list[str]:
+    """Return the outermost folder above each file that has one of these names."""
     found = set()
-    for folders in (file.split("/")[:-1] for file in files):
-        if depths := [at for at, folder in enumerate(folders, start=1) if folder.lower() in names]:
-            found.add("/".join(folders[: depths[0]]))
+    for file in files:
+        folders = file.split("/")[:-1]
+        for depth, folder in enumerate(folders, start=1):
+            if folder.lower() in names:
+                found.add("/".join(folders[:depth]))
+                break
     return sorted(found)
 
 
-def _mypy_names_files(inventory: Inventory) -> bool:
-    texts = (inventory.tree.text(name) for name in ("mypy.ini", ".mypy.ini", "setup.cfg"))
-    keys = {line.partition("=")[0].strip() for text in texts if "[mypy]" in text for line in text.splitlines()}
-    keys.update(inventory.project.pyproject.get("tool", {}).get("mypy", ()))
+def _mypy_config_names_files(inventory: Inventory) -> bool:
+    keys = set(inventory.project.pyproject.get("tool", {}).get("mypy", ()))
+    for name in MYPY_CONFIG_FILES:
+        text = inventory.files.text(name)
+        if "[mypy]" in text:
+            keys.update(line.partition("=")[0].strip() for line in text.splitlines())
     return not keys.isdisjoint(("files", "packages", "modules"))
 
 
-def _packages(inventory: Inventory) -> list[str]:
-    """Else the folders at the top that hold any Python."""
-    folders = (file.removesuffix("/__init__.py") for file in inventory.files if file.endswith("/__init__.py"))
-    packages = [it for it in folders if "/" not in it.removeprefix("src/") and it not in TEST_FOLDERS]
-    tops = (file.partition("/")[0] for file in inventory.files if file.endswith(".py") and "/" in file)
-    return packages or sorted({folder for folder in tops if not folder.startswith(".")})
+def _find_packages(inventory: Inventory) -> list[str]:
+    """Return the packages in the root and in `src`. Without any, return the top folders that contain Python files."""
+    packages = []
+    top_folders = set()
+    for path in inventory.paths:
+        if not path.endswith(".py") or "/" not in path:
+            continue
+        if not path.startswith("."):
+            top_folders.add(path.partition("/")[0])
+        folder, _, name = path.rpartition("/")
+        if name == "__init__.py" and "/" not in folder.removeprefix("src/") and folder not in TEST_FOLDERS:
+            packages.append(folder)
+    return packages or sorted(top_folders)

@@ -14,6 +14,7 @@ from cardlane.checks.files import ProjectFiles, joined
 from cardlane.checks.values import Location, Text, walk, with_location_of
 
 WORKFLOW_FOLDER = ".github/workflows"
+ACTION_FILES = ("action.yml", "action.yaml")
 MOST_STEPS = 50_000
 # The limit on nested workflows and actions.
 DEEPEST_CALL = 10
@@ -75,6 +76,12 @@ class Workflows:
         if self._steps_left < 0:
             cause = f"expands past the limit of {MOST_STEPS:,} steps"
             self._files.refuse(Location(path, 1), cause, "Make its matrices smaller")
+
+    def expand_action(self, path: str) -> Iterator[Step]:
+        """Yield the steps of an action whose caller isn't known."""
+        self._steps_left = MOST_STEPS
+        contexts = {"env": {}, "matrix": None, "github": {"workspace": WORKSPACE}}
+        yield from self._expand_action(path, {}, contexts, Workspace(), ())
 
     def find_settings(self, path: str) -> Iterator[tuple[str, Text]]:
         """Yield each key and text of a workflow that may name a file."""
@@ -142,18 +149,17 @@ class Workflows:
                 workspace.created.update(joined(".", path) for path in inputs["path"].split())
             # Beside another repository, a local action may be that repository's.
             if False not in workspace.checkouts.values():
-                yield from self._expand_action(step, inputs, contexts, workspace, callers)
+                action = self._find_used_file(step.get("uses"), callers)
+                if action:
+                    yield from self._expand_action(action, inputs, contexts, workspace, callers)
 
             script = _find_script(step)
             if isinstance(script, Text):
                 yield _make_step(script, step.get("working-directory", default_folder), contexts, workspace)
 
     def _expand_action(
-        self, step: Table, inputs: Table, outer: Contexts, workspace: Workspace, callers: tuple[str, ...]
+        self, path: str, inputs: Table, outer: Contexts, workspace: Workspace, callers: tuple[str, ...]
     ) -> Iterator[Step]:
-        path = self._find_used_file(step.get("uses"), callers)
-        if not path:
-            return
         self.opened_actions.add(path)
         action = self._load(path)
         contexts = {**outer, "inputs": _default_inputs(action) | inputs}
@@ -167,7 +173,7 @@ class Workflows:
         path = joined(".", uses)
         if path.startswith(".github/"):
             self.local_uses.append((uses.place, path))
-        candidates = (path, f"{path}/action.yml", f"{path}/action.yaml")
+        candidates = [path, *(f"{path}/{name}" for name in ACTION_FILES)]
         file = next(filter(self._files.has_file, candidates), None)
         if file in callers or len(callers) > DEEPEST_CALL:
             return None
