@@ -20,9 +20,11 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("opt_in", False):
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("opt_in")])
-        items[:] = [item for item in items if not item.get_closest_marker("opt_in")]
+    if config.getoption("opt_in", False):
+        return
+    opt_in_items = [item for item in items if item.get_closest_marker("opt_in")]
+    config.hook.pytest_deselected(items=opt_in_items)
+    items[:] = [item for item in items if item not in opt_in_items]
 
 
 @pytest.fixture
@@ -36,26 +38,17 @@ def run_suite(space, tmp_path):
         # Built here, because the run itself has no network.
         python = virtual_python(Project(space.root, virtual_versions=versions or {}))
         space.env |= {"CARDLANE_CACHE_DIR": str(cache_folder()), "PATH": os.environ["PATH"], "PYTHONPATH": str(copy)}
-        words = [
-            "run",
-            "--suite",
-            suite,
-            "--backend",
-            "virtual",
-            "--python",
-            python,
-            "--out",
-            "out",
-            "--",
-            *pytest_args,
-        ]
-        return space.cardlane(*words, command=[LOOPBACK_ONLY, sys.executable, "-m", "cardlane"], timeout=1800, **env)
+        options = ["--suite", suite, "--backend", "virtual", "--python", python, "--out", "out"]
+        command = [LOOPBACK_ONLY, sys.executable, "-m", "cardlane"]
+        return space.cardlane("run", *options, "--", *pytest_args, command=command, timeout=1800, **env)
 
     return run
 
 
 @pytest.fixture
 def venv_with(tmp_path):
+    """Give a function that makes a virtual environment with some requirements, and returns its `bin` folder."""
+
     def make(*requirements):
         folder = tmp_path / "venv"
         subprocess.run([sys.executable, "-m", "virtualenv", "--quiet", "--no-periodic-update", folder], check=True)

@@ -44,7 +44,7 @@ def is_real(engine, real=True):
 def describe(rank, *args, **kwargs):
     return {
         "index": rank.index,
-        "at_import": RANK_AT_IMPORT,
+        "rank_at_import": RANK_AT_IMPORT,
         "device": rank.device,
         "args": args,
         "kwargs": kwargs,
@@ -57,34 +57,36 @@ def mark(rank):
     os.environ["MARKS"] = os.environ.get("MARKS", "") + f"<{rank.index}>"
 
 
-def large(rank):
-    return bytes(1 << 22)
+def return_bytes(rank, size):
+    return bytes(size)
 
 
-def unpicklable(rank):
+def return_a_function(rank):
     return lambda: None
 
 
-def ports(rank):
-    found = [free_port() for _ in range(5)]
+def take_five_ports(rank):
+    ports = [free_port() for _ in range(5)]
+    # A port stays reserved only while its process lives.
     rank.barrier()
-    return found
+    return ports
 
 
-def meet(rank, folder):
-    time.sleep(0.3 * rank.index)
+def meet_at_a_barrier(rank, folder):
+    """Return the ranks that had arrived when the barrier opened. Rank 1 arrives late."""
+    time.sleep(0.1 * rank.index)
     Path(folder, str(rank.index)).touch()
     rank.barrier()
     return sorted(os.listdir(folder))
 
 
-def lone_barrier(rank):
-    if rank.index:
+def wait_alone_at_a_barrier(rank):
+    if rank.index == 1:
         rank.barrier()
 
 
 def hang_with_a_daemon(rank, folder):
-    """The daemon has another session, and its parent is gone."""
+    """Start a daemon, which has its own session and no parent, and write both pids. Then rank 0 hangs."""
     daemon = subprocess.check_output("setsid sleep 600 >/dev/null 2>&1 & echo $!", shell=True, text=True)
     Path(folder, str(rank.index)).write_text(f"{os.getpid()} {daemon}")
     rank.barrier()
@@ -106,11 +108,13 @@ def fail(rank, folder, how):
 
 
 def die_and_upset_the_peer(rank, pipe):
+    """Have rank 0 raise a moment before rank 1 dies, as it would when a connection drops."""
+    receiver, sender = pipe
     rank.barrier()
     if rank.index == 0:
-        pipe[0].recv()
+        receiver.recv()
         raise ConnectionResetError("my peer has gone")
-    pipe[1].send(None)
+    sender.send(None)
     time.sleep(0.05)
     os.kill(os.getpid(), signal.SIGKILL)
 

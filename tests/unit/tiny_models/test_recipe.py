@@ -10,14 +10,14 @@ from cardlane.tiny_models.recipe import LARGEST_FILE_BYTES, SHIPPED_RECIPES, Rec
 from cardlane.tiny_models.shrinking import shrink_config
 from support.workspace import REPOSITORY
 
-MANUAL = (REPOSITORY / "docs/tiny-models.md").read_text()
+MANUAL = (REPOSITORY / "docs/tiny-models.md").read_text(encoding="utf-8")
 START = 'version = 1\narchitecture = "LlamaForCausalLM"\n'
 MODEL = '[models."org/name"]\n'
 
 
 def write(file, text):
     file.parent.mkdir(exist_ok=True)
-    file.write_text(textwrap.dedent(text))
+    file.write_text(textwrap.dedent(text), encoding="utf-8")
     return file
 
 
@@ -59,8 +59,13 @@ def test_files_that_windows_saved_are_read(tmp_path):
     config = {"model_type": "gpt2", "architectures": ["GPT2LMHeadModel"]}
     (tmp_path / "real").mkdir()
     (tmp_path / "real/config.json").write_text(json.dumps(config), encoding="utf-8-sig")
-    text = "version = 1\nshrink = 'real\\config.json'\n" + MODEL
-    (tmp_path / "own.toml").write_text(text, encoding="utf-8-sig", newline="\r\n")
+    text = r"""
+        version = 1
+        shrink = 'real\config.json'
+
+        [models."org/name"]
+    """
+    (tmp_path / "own.toml").write_text(textwrap.dedent(text), encoding="utf-8-sig", newline="\r\n")
     recipe = read_recipes([tmp_path])["org/name"]
     assert recipe.architecture == "GPT2LMHeadModel"
     assert recipe.real_config == config

@@ -7,16 +7,20 @@ from typing import Any
 
 
 def engine_settings(**settings: Any) -> dict[str, Any]:
-    """Keyword arguments for vLLM's `LLM`: the backend's, with these laid over them. Nested dicts are merged.
+    """Return keyword arguments for vLLM's `LLM`: the backend's settings, overridden by the given ones.
 
-    The `ascend` backend has none, so vllm-ascend's defaults stay on there.
+    Nested dicts are merged. The `ascend` backend has no settings, so vllm-ascend's defaults stay on there.
     """
-    return _merged(json.loads(os.environ.get("CARDLANE_ENGINE_SETTINGS", "{}")), settings)
+    backend_settings = json.loads(os.environ.get("CARDLANE_ENGINE_SETTINGS", "{}"))
+    return _merge(backend_settings, settings)
 
 
-def _merged(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
-    merged = {**below, **above}
-    for key in below.keys() & above.keys():
-        if isinstance(below[key], Mapping) and isinstance(above[key], Mapping):
-            merged[key] = _merged(below[key], above[key])
+def _merge(defaults: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(defaults)
+    for key, value in overrides.items():
+        default = defaults.get(key)
+        if isinstance(default, Mapping) and isinstance(value, Mapping):
+            merged[key] = _merge(default, value)
+        else:
+            merged[key] = value
     return merged

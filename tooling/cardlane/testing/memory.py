@@ -1,42 +1,56 @@
-"""Wait for device memory to drain. It comes back some time after the process that held it has gone."""
+"""Wait until device memory is free. A card frees memory some time after the process that used it has ended."""
 
 import subprocess
 import sys
 
-# In a process of its own: asking for memory initialises the device, which would break the test's later forks.
-_WATCH = """\
-import sys, time
-import torch, torch_npu
-share, deadline = float(sys.argv[1]), time.monotonic() + float(sys.argv[2])
+# The time that the child may take to import torch, beyond the caller's timeout.
+START_UP_SECONDS = 300
+QUOTED_CHARACTERS = 4000
+
+_STILL_IN_USE_STATUS = 75
+# This runs in a child process: asking for memory initialises the device, which would break the test's later forks.
+_WAIT_SCRIPT = """\
+import sys
+import time
+
+import torch
+import torch_npu
+
+share = float(sys.argv[1])
+deadline = time.monotonic() + float(sys.argv[2])
+still_in_use_status = int(sys.argv[3])
+
+if torch.npu.device_count() == 0:
+    sys.exit("torch sees no NPU")
 while True:
-    memory = {index: torch.npu.mem_get_info(index) for index in range(torch.npu.device_count())}
-    short = [f"npu:{index} has {free >> 20} of {total >> 20} MB free" for index, (free, total) in memory.items()
-             if free < share * total]
-    if not memory:
-        sys.exit("torch sees no NPU")
-    if not short:
+    shortages = []
+    for index in range(torch.npu.device_count()):
+        free, total = torch.npu.mem_get_info(index)
+        if free < share * total:
+            shortages.append(f"npu:{index} has {free // 2**20} of {total // 2**20} MB free")
+    if not shortages:
         break
     if time.monotonic() > deadline:
-        print(", ".join(short))
-        sys.exit(75)
+        print(", ".join(shortages))
+        sys.exit(still_in_use_status)
     time.sleep(0.5)
 """
-_STILL_IN_USE = 75
-START_UP_SECONDS = 300
 
 
 def wait_for_free_memory(share: float = 0.8, timeout: float = 60) -> None:
     """Return once this share of each visible card's memory is free, or raise `TimeoutError`."""
     __tracebackhide__ = True
     if not 0 < share <= 1:
-        raise ValueError(f"share is a fraction above 0 and up to 1, not {share}.")
-    command = [sys.executable, "-c", _WATCH, str(share), str(timeout)]
-    done = subprocess.run(
-        command, capture_output=True, errors="replace", timeout=timeout + START_UP_SECONDS, check=False
+        raise ValueError(f"share must be a fraction above 0 and up to 1, not {share}.")
+    child = subprocess.run(
+        [sys.executable, "-c", _WAIT_SCRIPT, str(share), str(timeout), str(_STILL_IN_USE_STATUS)],
+        capture_output=True,
+        errors="replace",
+        timeout=timeout + START_UP_SECONDS,
+        check=False,
     )
-    if done.returncode == _STILL_IN_USE:
-        raise TimeoutError(
-            f"After {timeout:g} s, less than {share:.0%} is free: {done.stdout.strip().splitlines()[-1]}."
-        )
-    if done.returncode:
-        raise RuntimeError(f"Device memory can't be read:\n{done.stderr[-4000:]}")
+    if child.returncode == _STILL_IN_USE_STATUS:
+        shortages = child.stdout.strip().splitlines()[-1]
+        raise TimeoutError(f"After {timeout:g} s, less than {share:.0%} of the memory is free: {shortages}.")
+    if child.returncode != 0:
+        raise RuntimeError(f"Device memory can't be read:\n{child.stderr[-QUOTED_CHARACTERS:]}")

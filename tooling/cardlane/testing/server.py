@@ -1,12 +1,9 @@
-"""A `vllm serve` for the length of a `with` block."""
+"""Run a `vllm serve` for the length of a `with` block."""
 
 import collections
 import contextlib
 import http.client
-import json
-import math
 import os
-import shlex
 import shutil
 import subprocess
 import sys
@@ -16,9 +13,9 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from cardlane.testing.lease import require_cards
 from cardlane.testing.ports import free_port
 from cardlane.testing.process_tree import ProcessTree, describe_exit
+from cardlane.testing.server_flags import build_arguments, check_arguments
 
 if TYPE_CHECKING:
     import openai
@@ -26,17 +23,17 @@ if TYPE_CHECKING:
 HOST = "127.0.0.1"
 KEPT_LINES = 5000
 QUOTED_LINES = 200
-LONGEST_LINE = 1 << 14
-POLL_SECONDS = 0.2
-POLITE_SECONDS = 20
+LONGEST_LINE = 2**14
 
-# The sizes whose product is the number of cards. Of the spellings of one size, the first one given wins.
-_PARALLEL_FLAGS = {
-    "tp": ("--tensor-parallel-size", "-tp"),
-    "pp": ("--pipeline-parallel-size", "-pp"),
-    "dp": ("--data-parallel-size-local", "-dpl", "--data-parallel-size", "-dp"),
-    "pcp": ("--prefill-context-parallel-size", "-pcp"),
-}
+POLL_SECONDS = 0.2
+HEALTH_CHECK_SECONDS = 2
+# A client sees its connection drop a moment before the kernel tells us that the server has died.
+BLAME_SECONDS = 0.2
+# How long to wait for the last output of a dead server. Its engines may keep the pipe open.
+LAST_OUTPUT_SECONDS = 1
+# The time between SIGTERM and SIGKILL: for the server, and then for the processes that it leaves.
+SERVER_GRACE_SECONDS = 20
+ENGINE_GRACE_SECONDS = 1
 
 
 class ServerError(AssertionError):
@@ -44,8 +41,11 @@ class ServerError(AssertionError):
 
 
 class Server:
+    """A running `vllm serve`."""
+
     def __init__(self, process: "subprocess.Popen[str]", port: int) -> None:
-        self.port, self.url = port, f"http://{HOST}:{port}"
+        self.port = port
+        self.url = f"http://{HOST}:{port}"
         self._process = process
         self._lines: collections.deque[str] = collections.deque(maxlen=KEPT_LINES)
         self._reader = threading.Thread(target=self._relay_output, daemon=True)
@@ -53,21 +53,30 @@ class Server:
 
     @property
     def log(self) -> str:
-        """The latest lines of the server's output."""
+        """Return the latest lines of the server's output."""
         return "".join(self._lines.copy())
 
     def client(self, **options: Any) -> "openai.OpenAI":
-        """An `openai` client that doesn't retry, and that no proxy setting leads away from loopback."""
+        """Return an `openai` client for this server. By default it doesn't retry, and ignores proxy settings."""
         import openai
 
-        defaults = {"api_key": "none", "max_retries": 0, "http_client": openai.DefaultHttpxClient(trust_env=False)}
-        settings: dict[str, Any] = {"base_url": f"{self.url}/v1", **defaults, **options}
+        settings: dict[str, Any] = {
+            "base_url": f"{self.url}/v1",
+            "api_key": "none",
+            "max_retries": 0,
+            "http_client": openai.DefaultHttpxClient(trust_env=False),
+        }
+        settings.update(options)
         return openai.OpenAI(**settings)
 
     def _relay_output(self) -> None:
+        """Copy the server's output to the log and to the test's output, until the pipe closes."""
         assert self._process.stdout
         with self._process.stdout as output:
-            while line := output.readline(LONGEST_LINE):
+            while True:
+                line = output.readline(LONGEST_LINE)
+                if not line:
+                    return
                 self._lines.append(line)
                 # If this thread died, the pipe would fill up and the server would hang.
                 with contextlib.suppress(OSError, ValueError):
@@ -79,26 +88,32 @@ class Server:
         while not self._is_healthy():
             self._check_alive("before it was ready")
             if time.monotonic() > deadline:
-                raise self._error(f"was not ready after {timeout:g} s")
+                raise self._make_error(f"was not ready after {timeout:g} s")
             time.sleep(POLL_SECONDS)
 
     def _is_healthy(self) -> bool:
+        # vLLM binds its port long before it answers, so the request may have to time out.
+        connection = http.client.HTTPConnection(HOST, self.port, timeout=HEALTH_CHECK_SECONDS)
         try:
-            # vLLM binds its port long before it answers, so this may have to time out.
-            with contextlib.closing(http.client.HTTPConnection(HOST, self.port, timeout=2)) as connection:
-                connection.request("GET", "/health")
-                return connection.getresponse().status == http.HTTPStatus.OK
+            connection.request("GET", "/health")
+            return connection.getresponse().status == http.HTTPStatus.OK
         except (OSError, http.client.HTTPException):
             return False
+        finally:
+            connection.close()
 
     def _check_alive(self, when: str) -> None:
         __tracebackhide__ = True
-        if (returncode := self._process.poll()) is not None:
-            self._reader.join(1)
-            raise self._error(f"{describe_exit(returncode)} {when}")
+        returncode = self._process.poll()
+        if returncode is not None:
+            self._reader.join(LAST_OUTPUT_SECONDS)
+            raise self._make_error(f"{describe_exit(returncode)} {when}")
 
-    def _error(self, what: str) -> ServerError:
-        return ServerError(f"`vllm serve` {what}. Its log ends:\n" + "".join(list(self._lines.copy())[-QUOTED_LINES:]))
+    def _make_error(self, problem: str) -> ServerError:
+        # A copy, because the reader's thread may add a line meanwhile.
+        lines = list(self._lines.copy())
+        log_end = "".join(lines[-QUOTED_LINES:])
+        return ServerError(f"`vllm serve` {problem}. The last lines of its log are:\n{log_end}")
 
 
 @contextlib.contextmanager
@@ -112,69 +127,52 @@ def vllm_server(
 ) -> Iterator[Server]:
     """Serve `model` on a free loopback port. `settings` are `LLM`'s keyword arguments, and become flags."""
     __tracebackhide__ = True
-    words = [*_as_flags(settings or {}), *(shlex.split(args) if isinstance(args, str) else map(str, args))]
-    _check_flags(words)
-    port, family = free_port(), ProcessTree()
+    arguments = build_arguments(settings or {}, args)
+    check_arguments(arguments)
+    port = free_port()
+    process_tree = ProcessTree()
     process = subprocess.Popen(
-        [_vllm_command(), "serve", os.fspath(model), *words, f"--host={HOST}", f"--port={port}"],
-        env={**os.environ, **(env or {}), **family.mark},
+        [_find_vllm_command(), "serve", os.fspath(model), *arguments, f"--host={HOST}", f"--port={port}"],
+        env={**os.environ, **(env or {}), **process_tree.env},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         errors="replace",
         start_new_session=True,
     )
-    family.leaders.add(process.pid)
+    process_tree.add_child(process.pid)
     try:
         server = Server(process, port)
         server._wait_until_ready(timeout)
         try:
             yield server
         except Exception:
-            # A client sees its connection drop a moment before the kernel tells us why.
-            time.sleep(POLL_SECONDS)
+            # If the server has died, that is the real cause of the test's exception.
+            time.sleep(BLAME_SECONDS)
             server._check_alive("during the test")
             raise
         server._check_alive("during the test")
     finally:
-        # The server alone at first: it shuts its engines down in order, and takes their death for a crash.
-        family.members()
-        process.terminate()
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            process.wait(POLITE_SECONDS)
-        family.end(polite_seconds=1)
-        process.poll()
+        _stop_server(process, process_tree)
 
 
-def _vllm_command() -> str:
-    """This Python's own comes first, so that the server runs the same vLLM as the test."""
-    if program := shutil.which("vllm", path=sysconfig.get_path("scripts")) or shutil.which("vllm"):
-        return program
-    raise ServerError(f"There is no `vllm` command beside {sys.executable} or on PATH.")
+def _stop_server(process: "subprocess.Popen[str]", process_tree: ProcessTree) -> None:
+    # Remember the engines while their parent is still alive.
+    process_tree.scan()
+    # Signal only the server at first: it shuts its engines down in order, and takes their death for a crash.
+    process.terminate()
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        process.wait(SERVER_GRACE_SECONDS)
+    process_tree.terminate(ENGINE_GRACE_SECONDS)
+    # Reap the server, if it had to be killed.
+    process.poll()
 
 
-def _as_flags(settings: Mapping[str, Any]) -> Iterator[str]:
-    for name, value in settings.items():
-        flag = name.replace("_", "-")
-        if isinstance(value, bool):
-            yield f"--{flag}" if value else f"--no-{flag}"
-        elif isinstance(value, list | tuple):
-            yield from (f"--{flag}", *map(str, value))
-        elif value is not None:
-            yield f"--{flag}={json.dumps(value) if isinstance(value, dict) else value}"
-
-
-def _check_flags(words: Sequence[str]) -> None:
-    __tracebackhide__ = True
-    given = {}
-    for word, following in zip(words, [*words[1:], ""], strict=False):
-        flag, equals, value = word.partition("=")
-        given[flag.replace("_", "-")] = value if equals else following
-    if given.keys() & {"--host", "--port"}:
-        raise ValueError("vllm_server chooses the host and the port. Read them from the server's `url` and `port`.")
-    sizes = {
-        name: next((given[flag] for flag in flags if flag in given), "1") for name, flags in _PARALLEL_FLAGS.items()
-    }
-    factors = {name: int(size) for name, size in sizes.items() if size.isdecimal() and size != "1"}
-    arithmetic = " x ".join(f"{name} {size}" for name, size in factors.items())
-    require_cards(math.prod(factors.values()), f"A server with {arithmetic}" if factors else "A server")
+def _find_vllm_command() -> str:
+    """Return the path of `vllm`. This Python's own comes first, so that the server runs the same vLLM as the test."""
+    program = shutil.which("vllm", path=sysconfig.get_path("scripts"))
+    if program is None:
+        program = shutil.which("vllm")
+    if program is None:
+        raise ServerError(f"There is no `vllm` command beside {sys.executable} or on PATH.")
+    return program
