@@ -1,1 +1,8 @@
-"""The runner's private code inside a job's processes."""
+"""The runner's private code inside a job's processes. It runs on the target Python, and imports nothing of the runner.
+
+- `sitecustomize` runs at the start of every Python process of a job. It guards the lease and starts coverage.
+- `pytest_plugin` runs in the job's pytest, and tells the runner about each test.
+- `unit_pytest` runs pytest for `nox -s unit`.
+
+Tests don't import this package. The helpers that they may use are in `cardlane.testing`.
+"""

@@ -1,9 +1,9 @@
 """What every Python process of a job does as it starts.
 
-It sets up a guard on the lease, a way to ask for its stack, a note of the tiny models that it uses, and coverage.
+It guards the lease, lets the runner ask for its stack, records the tiny models that it uses, and starts coverage.
 
-The runner puts this file on the job's `PYTHONPATH` as `sitecustomize`. So it imports nothing of cardlane's, and little
-else, and it has to load in whichever Python a test starts.
+The runner puts this file on the job's `PYTHONPATH` as `sitecustomize`, so it has to load in whichever Python a test
+starts. That is why it imports nothing of cardlane's, and imports other modules only where it needs them.
 """
 
 from __future__ import annotations
@@ -12,149 +12,201 @@ import os
 import sys
 
 VISIBLE_DEVICES = "ASCEND_RT_VISIBLE_DEVICES"
-# Where the environment is among the arguments of each audit event that starts a program.
-ENVIRONMENT_AT = {"subprocess.Popen": 3, "os.exec": 2, "os.posix_spawn": 2}
+# For each audit event that starts a program: the index of the environment among the event's arguments.
+ENVIRONMENT_INDEX_BY_EVENT = {"subprocess.Popen": 3, "os.exec": 2, "os.posix_spawn": 2}
 # Other programs, such as git, are often given an empty environment, and open no card.
-CARD_USERS = ("python", "vllm", "torchrun")
+PROGRAMS_THAT_USE_CARDS = ("python", "vllm", "torchrun")
+QUOTED_CHARACTERS = 200
+# The runner sends the signal SIGRTMIN plus this number to ask for a stack.
+STACK_SIGNAL_OFFSET = 9
+
+# The files in the job's folder, which the runner reads.
+OUTSIDE_LEASE_FILE = "outside-lease"
+SUBSTITUTIONS_FILE = "substitutions"
+STACKS_FILE = "stacks"
+COVERAGE_FILE = "coverage"
 
 
 class OutsideLeaseError(RuntimeError):
-    """A test named a card that it doesn't hold."""
+    """A test tried to use a card that is not in its lease."""
 
 
-class Guard:
-    def __init__(self, folder: str, foreign_ids: str) -> None:
-        self.folder, self.foreign = folder, set(foreign_ids.split(","))
-        self.has_first_ids = bool(os.environ.get("CARDLANE_FIRST_IDS"))
+class LeaseGuard:
+    """Keeps a process from making other jobs' cards visible, to itself or to a child."""
 
-    def check_start(self) -> None:
-        """This is how a shell's write is seen, if the shell then starts a Python."""
+    def __init__(self, job_folder: str, foreign_ids: str) -> None:
+        self._job_folder = job_folder
+        self._foreign_ids = set(foreign_ids.split(","))
+        # Such a job has the host's first cards, which are those that it gets where every card is visible.
+        self._has_first_ids = bool(os.environ.get("CARDLANE_FIRST_IDS"))
+
+    def check_inherited_value(self) -> None:
+        """Exit if this process was started outside the lease. This is how a shell's change of the variable is seen."""
         value = os.environ.get(VISIBLE_DEVICES)
         try:
             if value is None:
-                self._refuse_every_card("started a process without")
-            self.check(value or "")
+                self._refuse_missing_variable("started a process without")
+            else:
+                self._check_value(value)
         except OutsideLeaseError as error:
             print(f"cardlane: {error}", file=sys.stderr, flush=True)
             os._exit(1)
 
     def watch(self) -> None:
+        """Check each later change of the variable, and the environment of each child."""
+
         # A plain function, because it is called for every `id()` and `open()` as well.
         def hook(event: str, arguments: tuple[object, ...]) -> None:
             if event == "os.putenv":
-                if _text(arguments[0]) == VISIBLE_DEVICES:
-                    self.check(_text(arguments[1]))
+                if _as_text(arguments[0]) == VISIBLE_DEVICES:
+                    self._check_value(_as_text(arguments[1]))
             elif event == "os.unsetenv":
-                if _text(arguments[0]) == VISIBLE_DEVICES and not _is_clearing():
-                    self._refuse_every_card("went on without")
-            elif event in ENVIRONMENT_AT:
-                self._check_child(os.path.basename(_text(arguments[0])), arguments[ENVIRONMENT_AT[event]])
+                if _as_text(arguments[0]) == VISIBLE_DEVICES and not _is_clearing_environment():
+                    self._refuse_missing_variable("removed")
+            elif event in ENVIRONMENT_INDEX_BY_EVENT:
+                program = os.path.basename(_as_text(arguments[0]))
+                env = arguments[ENVIRONMENT_INDEX_BY_EVENT[event]]
+                self._check_child(program, env)
 
         sys.addaudithook(hook)
 
     def _check_child(self, program: str, env: object) -> None:
-        if hasattr(env, "items"):
-            values = [_text(value) for name, value in env.items() if _text(name) == VISIBLE_DEVICES]
-            self.check(",".join(values))
-            if not values and program.startswith(CARD_USERS):
-                self._refuse_every_card("started a process without")
+        if not hasattr(env, "items"):
+            # The child inherits this process's environment, which is checked already.
+            return
+        # The name may be there twice, as text and as bytes.
+        values = [_as_text(value) for name, value in env.items() if _as_text(name) == VISIBLE_DEVICES]
+        if values:
+            self._check_value(",".join(values))
+        elif program.startswith(PROGRAMS_THAT_USE_CARDS):
+            self._refuse_missing_variable("started a process without")
 
-    def _refuse_every_card(self, how: str) -> None:
-        if not self.has_first_ids:
-            self._refuse(f"{how} {VISIBLE_DEVICES}, which would show it every card")
+    def _check_value(self, value: str) -> None:
+        for item in value.replace(",", " ").split():
+            # `int` removes leading zeros.
+            if item.isdecimal() and str(int(item)) in self._foreign_ids:
+                self._refuse(f"set {VISIBLE_DEVICES}={value[:QUOTED_CHARACTERS]}, which is outside its lease")
 
-    def check(self, value: str) -> None:
-        if any(str(int(item)) in self.foreign for item in value.replace(",", " ").split() if item.isdecimal()):
-            self._refuse(f"set {VISIBLE_DEVICES}={value[:200]}, which is outside its lease")
+    def _refuse_missing_variable(self, action: str) -> None:
+        if not self._has_first_ids:
+            self._refuse(f"{action} {VISIBLE_DEVICES}, which would make every card visible")
 
-    def _refuse(self, what: str) -> None:
-        with open(os.path.join(self.folder, "outside-lease"), "a", encoding="utf-8", errors="replace") as file:
-            file.write(f"{what}\n")
-        raise OutsideLeaseError(f"The test {what}.")
+    def _refuse(self, action: str) -> None:
+        """Tell the runner what the test did, and raise. The runner learns of it even if the test catches the error."""
+        path = os.path.join(self._job_folder, OUTSIDE_LEASE_FILE)
+        with open(path, "a", encoding="utf-8", errors="replace") as file:
+            file.write(f"{action}\n")
+        raise OutsideLeaseError(f"The test {action}.")
 
 
-def _is_clearing() -> bool:
-    """`mock.patch.dict` and its like put the environment back by clearing it and filling it again."""
+def _is_clearing_environment() -> bool:
+    """Say whether the caller is `os.environ.clear`.
+
+    `mock.patch.dict` and similar tools restore the environment by clearing it and filling it again.
+    """
     import traceback
 
-    return any(frame.f_code is type(os.environ).clear.__code__ for frame, _ in traceback.walk_stack(sys._getframe()))
+    clear_code = type(os.environ).clear.__code__
+    stack = traceback.walk_stack(sys._getframe())
+    return any(frame.f_code is clear_code for frame, _line in stack)
 
 
-def _text(value: object) -> str:
-    return os.fsdecode(value) if isinstance(value, bytes) else str(value)
+def _as_text(value: object) -> str:
+    if isinstance(value, bytes):
+        return os.fsdecode(value)
+    return str(value)
 
 
-def _note_tiny_models(folder: str, models: str) -> None:
+def _record_tiny_models(job_folder: str, models_folder: str) -> None:
     """Tell the runner of each tiny model whose config is opened, in the form of `cardlane.virtual.substitutions`."""
     import json
 
-    cache = os.path.join(os.path.realpath(models), "hf", "models--")
+    # The hub's cache keeps the model ORG/NAME in a folder `models--ORG--NAME`.
+    cache_prefix = os.path.join(os.path.realpath(models_folder), "hf", "models--")
 
     def hook(event: str, arguments: tuple[object, ...]) -> None:
-        if event != "open" or not _text(arguments[0]).endswith("config.json"):
+        if event != "open" or not _as_text(arguments[0]).endswith("config.json"):
             return
-        path = os.path.realpath(_text(arguments[0]))
-        if path.startswith(cache):
-            name = path[len(cache) :].partition(os.sep)[0].replace("--", "/")
-            with open(os.path.join(folder, "substitutions"), "a", encoding="utf-8") as file:
-                file.write(json.dumps({"kind": "tiny-model", "name": name}) + "\n")
+        path = os.path.realpath(_as_text(arguments[0]))
+        if not path.startswith(cache_prefix):
+            return
+        folder_name = path[len(cache_prefix) :].partition(os.sep)[0]
+        substitution = {"kind": "tiny-model", "name": folder_name.replace("--", "/")}
+        with open(os.path.join(job_folder, SUBSTITUTIONS_FILE), "a", encoding="utf-8") as file:
+            file.write(json.dumps(substitution) + "\n")
 
     sys.addaudithook(hook)
 
 
-def _offer_stack(folder: str) -> None:
-    """faulthandler answers even while C code holds the GIL. A file of its own, since stderr may be a parent's pipe."""
+def _dump_stack_on_signal(job_folder: str) -> None:
+    """Let the runner ask for this process's stack. faulthandler answers even while C code has the GIL."""
     import faulthandler
     import signal
 
-    descriptor = os.open(os.path.join(folder, "stacks"), os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
-    faulthandler.register(signal.SIGRTMIN + 9, descriptor, all_threads=True)
+    # The stack goes to a file of its own, because stderr may be a parent's pipe.
+    descriptor = os.open(os.path.join(job_folder, STACKS_FILE), os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+    faulthandler.register(signal.SIGRTMIN + STACK_SIGNAL_OFFSET, descriptor, all_threads=True)
 
 
-def _measure(data_file: str, root: str) -> None:
+def _start_coverage(job_folder: str, root: str) -> None:
     import coverage
 
     # coverage finds the project's settings, and counts their paths, from the current folder.
-    here = os.getcwd()
+    previous_folder = os.getcwd()
     os.chdir(root)
     try:
-        measure = coverage.Coverage(data_file=data_file, data_suffix=True, auto_data=True)
+        data_file = os.path.join(job_folder, COVERAGE_FILE)
+        measurement = coverage.Coverage(data_file=data_file, data_suffix=True, auto_data=True)
         # Ranks and servers are ended by a signal, and multiprocessing's forks leave through `os._exit`.
-        measure.set_option("run:patch", ["_exit"])
-        measure.set_option("run:sigterm", True)
-        measure.set_option("run:disable_warnings", ["no-data-collected", "module-not-imported"])
-        if not any(measure.get_option(f"run:{name}") for name in ("source", "source_pkgs", "source_dirs", "include")):
-            measure.set_option("run:include", [os.path.join(root, "*")])
-        measure.start()
+        measurement.set_option("run:patch", ["_exit"])
+        measurement.set_option("run:sigterm", True)
+        measurement.set_option("run:disable_warnings", ["no-data-collected", "module-not-imported"])
+        source_options = ("run:source", "run:source_pkgs", "run:source_dirs", "run:include")
+        if not any(measurement.get_option(option) for option in source_options):
+            measurement.set_option("run:include", [os.path.join(root, "*")])
+        measurement.start()
     finally:
-        os.chdir(here)
+        os.chdir(previous_folder)
 
 
-def _run_shadowed_sitecustomize(folder: str) -> None:
+def _run_shadowed_sitecustomize(own_folder: str) -> None:
+    """Run the `sitecustomize` that Python would have imported without this one."""
     import importlib.machinery
     import importlib.util
 
-    spec = importlib.machinery.PathFinder.find_spec("sitecustomize", sys.path[sys.path.index(folder) + 1 :])
+    later_folders = sys.path[sys.path.index(own_folder) + 1 :]
+    spec = importlib.machinery.PathFinder.find_spec("sitecustomize", later_folders)
     if spec and spec.loader:
         spec.loader.exec_module(importlib.util.module_from_spec(spec))
 
 
-def _deploy(bridge: str, folder: str) -> None:
-    # A run inside a job leaves two copies on the path. The one beside the job's folder is in charge.
-    if os.path.dirname(folder) == os.path.dirname(bridge) and os.access(folder, os.W_OK):
-        _offer_stack(folder)
-        if os.environ.get("CARDLANE_FOREIGN_CARDS"):
-            guard = Guard(folder, os.environ["CARDLANE_FOREIGN_CARDS"])
-            guard.check_start()
-            guard.watch()
-        if os.environ.get("CARDLANE_TINY_MODELS"):
-            _note_tiny_models(folder, os.environ["CARDLANE_TINY_MODELS"])
-        if os.environ.get("CARDLANE_COVERAGE_ROOT"):
-            _measure(os.path.join(folder, "coverage"), os.environ["CARDLANE_COVERAGE_ROOT"])
+def _set_up_process(own_folder: str) -> None:
+    job_folder = os.environ.get("CARDLANE_JOB", "")
+    # A run inside a job leaves two copies of this file on the path. Only the one beside the job's folder acts.
+    if os.path.dirname(job_folder) != os.path.dirname(own_folder):
+        return
+    if not os.access(job_folder, os.W_OK):
+        return
+
+    _dump_stack_on_signal(job_folder)
+
+    foreign_ids = os.environ.get("CARDLANE_FOREIGN_CARDS")
+    if foreign_ids:
+        guard = LeaseGuard(job_folder, foreign_ids)
+        guard.check_inherited_value()
+        guard.watch()
+
+    models_folder = os.environ.get("CARDLANE_TINY_MODELS")
+    if models_folder:
+        _record_tiny_models(job_folder, models_folder)
+
+    coverage_root = os.environ.get("CARDLANE_COVERAGE_ROOT")
+    if coverage_root:
+        _start_coverage(job_folder, coverage_root)
 
 
 if __name__ == "sitecustomize":
     try:
-        _deploy(os.path.dirname(__file__), os.environ.get("CARDLANE_JOB", ""))
+        _set_up_process(os.path.dirname(__file__))
     finally:
         _run_shadowed_sitecustomize(os.path.dirname(__file__))
