@@ -13,10 +13,10 @@ from cardlane.suites.reference import Reference
 
 @pytest.fixture(scope="module")
 def generated(tmp_path_factory):
-    return models.moe_model(tmp_path_factory.mktemp("model"))
+    return models.prepare_moe_model(tmp_path_factory.mktemp("model"))
 
 
-def greedy(reference, prompt, count):
+def generate_greedily(reference, prompt, count):
     tokens = []
     for _ in range(count):
         tokens.append(int(reference.network(torch.tensor([prompt + tokens])).logits[0, -1].argmax()))
@@ -24,8 +24,9 @@ def greedy(reference, prompt, count):
 
 
 def test_the_reference_takes_its_own_tokens_and_points_at_a_wrong_one(generated):
-    reference, prompt = Reference(generated), generated.prompts[0]
-    tokens = greedy(reference, prompt, 6)
+    reference = Reference(generated)
+    prompt = generated.prompts[0]
+    tokens = generate_greedily(reference, prompt, 6)
     reference.assert_right(prompt, tokens, 6, "It")
     with pytest.raises(AssertionError, match="gave 6 tokens, not the 7"):
         reference.assert_right(prompt, tokens, 7, "It")
@@ -37,22 +38,25 @@ def test_the_generated_models_tokens_depend_on_more_than_the_last_one(generated)
     """Otherwise attention over a stale cache would go unnoticed."""
     reference = Reference(generated)
     for prompt in generated.prompts:
-        assert reference.first_miss(prompt[-1:], greedy(reference, prompt, 4))
+        assert reference.find_wrong_token(prompt[-1:], generate_greedily(reference, prompt, 4))
 
 
 def test_a_real_model_comes_from_a_folder_or_from_modelscope(generated, monkeypatch, tmp_path):
     monkeypatch.setenv("CARDLANE_MOE_MODEL", generated.folder)
-    assert models.moe_model(tmp_path).folder == generated.folder
+    assert models.prepare_moe_model(tmp_path).folder == generated.folder
 
     asked = []
-    hub = types.SimpleNamespace(
-        snapshot_download=lambda *args, **kwargs: asked.append((args, kwargs)) or generated.folder
-    )
+
+    def snapshot_download(*args, **kwargs):
+        asked.append((args, kwargs))
+        return generated.folder
+
+    hub = types.SimpleNamespace(snapshot_download=snapshot_download)
     monkeypatch.setitem(sys.modules, "modelscope", hub)
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
     monkeypatch.setenv("VLLM_USE_MODELSCOPE", "True")
     monkeypatch.setenv("CARDLANE_MOE_MODEL", "some/model")
-    assert models.moe_model(tmp_path).folder == generated.folder
+    assert models.prepare_moe_model(tmp_path).folder == generated.folder
     assert asked == [(("some/model",), {"local_files_only": True})]
 
 
@@ -60,4 +64,4 @@ def test_a_model_that_is_not_there_offline_is_named_with_the_cure(monkeypatch, t
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
     monkeypatch.setenv("CARDLANE_DENSE_MODEL", "nobody/nothing")
     with pytest.raises(LookupError, match=r"CARDLANE_DENSE_MODEL is 'nobody/nothing'.*HF_HUB_OFFLINE=0"):
-        models.dense_model(tmp_path)
+        models.prepare_dense_model(tmp_path)

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from cardlane.suites.graph_engines import RANKS, RankRecord, Round, ask_server, run_offline
+from cardlane.suites.graph_engines import RANKS, RankRecord, Round, run_offline, run_server
 from cardlane.suites.graph_plan import GraphPlan
-from cardlane.suites.models import Model, moe_model
+from cardlane.suites.models import Model, prepare_moe_model
 from cardlane.suites.reference import Reference
 from cardlane.testing import wait_for_free_memory
 
@@ -21,11 +21,14 @@ pytestmark = pytest.mark.cards(RANKS)
 # One round ends before the ranks first ask each other whether they are done, and one runs past that.
 LENGTHS = (4, 36)
 SERVER_TOKENS = 8
+WRONG_TOKENS_HINT = (
+    "The rank replayed its graphs as often as it should, so look for a replay with stale inputs or outputs."
+)
 
 
 @pytest.fixture(scope="module")
-def model(workshop: Path) -> Model:
-    return moe_model(workshop)
+def model(work_folder: Path) -> Model:
+    return prepare_moe_model(work_folder)
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +38,7 @@ def reference(model: Model) -> Reference:
 
 @pytest.fixture(scope="module")
 def offline(model: Model) -> list[RankRecord]:
-    """One pair of engines serves all offline tests, because starting it is most of the time."""
+    """Run one pair of engines for all offline tests, because starting the engines takes most of the time."""
     return run_offline(model, LENGTHS)
 
 
@@ -52,49 +55,70 @@ def test_ranks_replay_in_step_and_give_the_right_tokens(
 
 def test_server_answers_one_request_while_its_idle_rank_replays_in_step(model: Model, reference: Reference) -> None:
     wait_for_free_memory()
-    records = ask_server(model, SERVER_TOKENS)
+    records = run_server(model, SERVER_TOKENS)
     check_captures(records)
     check_round(records, reference, SERVER_TOKENS)
 
 
 def check_captures(records: Sequence[RankRecord]) -> None:
     for rank, record in enumerate(records):
-        plan, captured = record.plan, record.start_up["captures"]
+        plan = record.plan
+        captures = record.start_up_calls["captures"]
         assert plan.replays_per_decode, f"Rank {rank} doesn't decode in graph mode: its mode is {plan.mode}."
-        assert captured == plan.captures, f"Rank {rank} captured {captured} graphs, and its config means {plan}."
+        assert captures == plan.captures, f"Rank {rank} captured {captures} graphs, but its config asks for {plan}."
 
 
 def check_round(records: Sequence[RankRecord], reference: Reference, max_tokens: int) -> None:
-    rounds, plan = [record.rounds[max_tokens] for record in records], records[0].plan
-    seen = "\n" + "\n".join(f"rank {rank}: {dict(own.calls)}" for rank, own in enumerate(rounds)) + f"\n{plan}"
-    check_passes(rounds, plan, max_tokens, seen)
-    check_replays(rounds, plan, seen)
-    hint = "Its graphs were replayed as often as they should be, so look for a replay with stale inputs or outputs."
-    for rank, own in enumerate(rounds):
-        for prompt, tokens in zip(own.prompts, own.tokens, strict=True):
-            reference.assert_right(prompt, tokens, max_tokens, f"Rank {rank}", hint)
+    rounds = [record.rounds_by_max_tokens[max_tokens] for record in records]
+    plan = records[0].plan
+    check_steps(rounds, plan, max_tokens)
+    check_passes(rounds, plan)
+    check_replays(rounds, plan)
+    for rank, rank_round in enumerate(rounds):
+        for prompt, tokens in zip(rank_round.prompts, rank_round.tokens, strict=True):
+            reference.assert_right(prompt, tokens, max_tokens, f"Rank {rank}", WRONG_TOKENS_HINT)
 
 
-def check_passes(rounds: Sequence[Round], plan: GraphPlan, max_tokens: int, seen: str) -> None:
-    for rank, own in enumerate(rounds):
+def check_steps(rounds: Sequence[Round], plan: GraphPlan, max_tokens: int) -> None:
+    counts = format_counts(rounds, plan)
+    for rank, rank_round in enumerate(rounds):
         # Requests that arrive together share their steps; at worst each takes its own. An idle rank takes none.
-        fewest, most = max_tokens * bool(own.prompts), max_tokens * len(own.prompts)
-        assert fewest <= own.calls["steps"] <= most, f"Rank {rank} should make {fewest} to {most} model steps.{seen}"
-    passes = {own.passes for own in rounds}
-    assert len(passes) == 1, f"The ranks are out of step: their model steps and dummy runs add up differently.{seen}"
-    # They stop at a check, and the last answer may come just too late for the first one after the last step.
-    first_check = plan.sync_interval * math.ceil(max(own.calls["steps"] for own in rounds) / plan.sync_interval)
-    stops = (first_check, first_check + plan.sync_interval)
-    assert passes <= set(stops), f"Dummy runs should pad each rank's passes to one of {stops}.{seen}"
+        most = max_tokens * len(rank_round.prompts)
+        fewest = min(max_tokens, most)
+        steps = rank_round.calls["steps"]
+        assert fewest <= steps <= most, f"Rank {rank} should make {fewest} to {most} model steps.{counts}"
 
 
-def check_replays(rounds: Sequence[Round], plan: GraphPlan, seen: str) -> None:
+def check_passes(rounds: Sequence[Round], plan: GraphPlan) -> None:
+    counts = format_counts(rounds, plan)
+    passes = {rank_round.passes for rank_round in rounds}
+    assert len(passes) == 1, f"The sum of model steps and dummy runs differs between the ranks.{counts}"
+
+    # The ranks stop when they next ask each other whether they are done. The last answer may come just too late for
+    # the first such question after the last step.
+    most_steps = max(rank_round.calls["steps"] for rank_round in rounds)
+    first_stop = plan.sync_interval * math.ceil(most_steps / plan.sync_interval)
+    stops = (first_stop, first_stop + plan.sync_interval)
+    assert passes <= set(stops), f"Dummy runs should pad each rank's passes to one of {stops}.{counts}"
+
+
+def check_replays(rounds: Sequence[Round], plan: GraphPlan) -> None:
+    counts = format_counts(rounds, plan)
     # Only a pass that takes in a prompt, on either rank, may run eagerly or through the graphs for mixed batches.
-    prompts = sum(len(own.prompts) for own in rounds)
-    for rank, own in enumerate(rounds):
-        assert not own.calls["captures"], f"Rank {rank} captured a graph after start-up.{seen}"
-        assert own.calls["replays"], f"Rank {rank} never replayed a graph.{seen}"
-        fewest = (own.passes - prompts) * plan.replays_per_decode
-        most = own.passes * max(plan.replays_per_decode, plan.replays_per_mixed_pass)
-        assert fewest <= own.calls["replays"] <= most, f"Rank {rank} should replay {fewest} to {most} times.{seen}"
-    assert len({own.calls["replays"] for own in rounds}) == 1, f"The ranks did not replay equally often.{seen}"
+    prompt_count = sum(len(rank_round.prompts) for rank_round in rounds)
+    for rank, rank_round in enumerate(rounds):
+        replays = rank_round.calls["replays"]
+        assert not rank_round.calls["captures"], f"Rank {rank} captured a graph after start-up.{counts}"
+        assert replays, f"Rank {rank} never replayed a graph.{counts}"
+        fewest = (rank_round.passes - prompt_count) * plan.replays_per_decode
+        most = rank_round.passes * max(plan.replays_per_decode, plan.replays_per_mixed_pass)
+        assert fewest <= replays <= most, f"Rank {rank} should replay {fewest} to {most} times.{counts}"
+    replay_counts = {rank_round.calls["replays"] for rank_round in rounds}
+    assert len(replay_counts) == 1, f"The ranks did not replay equally often.{counts}"
+
+
+def format_counts(rounds: Sequence[Round], plan: GraphPlan) -> str:
+    """Return the lines that follow a failure's message: each rank's calls, and the plan."""
+    lines = [f"rank {rank}: {dict(rank_round.calls)}" for rank, rank_round in enumerate(rounds)]
+    lines.append(str(plan))
+    return "\n" + "\n".join(lines)

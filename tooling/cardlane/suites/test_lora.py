@@ -9,7 +9,7 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
-from cardlane.suites.models import Model, dense_model
+from cardlane.suites.models import Model, prepare_dense_model
 from cardlane.suites.reference import Reference
 from cardlane.testing import Rank, run_ranks
 
@@ -23,7 +23,9 @@ MAX_TOKENS = 8
 
 
 @dataclass(frozen=True)
-class Trial:
+class Generation:
+    """The tokens that one engine gave for the prompts, and the references for both sets of weights."""
+
     prompts: list[list[int]]
     base: Reference
     merged: Reference
@@ -32,17 +34,21 @@ class Trial:
 
 
 def write_adapter(base: Reference, folder: Path) -> Reference:
-    """A random adapter in PEFT's layout. Returns the reference with it merged into the weights."""
-    merged, generator = copy.deepcopy(base), torch.Generator().manual_seed(0)
+    """Write a random adapter in PEFT's layout, and return a reference with that adapter merged into its weights."""
+    merged = copy.deepcopy(base)
+    generator = torch.Generator().manual_seed(0)
     weights: dict[str, torch.Tensor] = {}
     for name, layer in merged.network.named_modules():
-        if name.endswith(ADAPTED_LAYERS):
-            spread = (STRENGTH * float(layer.weight.std()) / ADAPTER_RANK**0.5) ** 0.5
-            down = spread * torch.randn(ADAPTER_RANK, layer.in_features, generator=generator)
-            up = spread * torch.randn(layer.out_features, ADAPTER_RANK, generator=generator)
-            weights |= {f"base_model.model.{name}.lora_A.weight": down, f"base_model.model.{name}.lora_B.weight": up}
-            layer.weight += up @ down
+        if not name.endswith(ADAPTED_LAYERS):
+            continue
+        spread = (STRENGTH * float(layer.weight.std()) / ADAPTER_RANK**0.5) ** 0.5
+        down = spread * torch.randn(ADAPTER_RANK, layer.in_features, generator=generator)
+        up = spread * torch.randn(layer.out_features, ADAPTER_RANK, generator=generator)
+        weights[f"base_model.model.{name}.lora_A.weight"] = down
+        weights[f"base_model.model.{name}.lora_B.weight"] = up
+        layer.weight += up @ down
     assert weights, f"The model has none of the layers {ADAPTED_LAYERS} to adapt."
+
     folder.mkdir()
     save_file(weights, folder / "adapter_model.safetensors")
     config = {"r": ADAPTER_RANK, "lora_alpha": ADAPTER_RANK, "target_modules": ADAPTED_LAYERS}
@@ -50,43 +56,67 @@ def write_adapter(base: Reference, folder: Path) -> Reference:
     return merged
 
 
-def generate(rank: Rank, model: Model, adapter: Path) -> list[list[list[int]]]:
-    """With the adapter first, so that the second round also shows whether it is taken off again."""
+def generate(rank: Rank, model: Model, adapter_folder: Path) -> tuple[list[list[int]], list[list[int]]]:
+    """Return each prompt's tokens with the adapter, and then without it."""
     from vllm import LLM, SamplingParams
     from vllm.lora.request import LoRARequest
 
-    llm = LLM(model.folder, **model.settings(enforce_eager=True, enable_lora=True, max_lora_rank=ADAPTER_RANK))
-    prompts = [{"prompt_token_ids": prompt} for prompt in model.prompts]
+    settings = model.make_settings(enforce_eager=True, enable_lora=True, max_lora_rank=ADAPTER_RANK)
+    llm = LLM(model.folder, **settings)
+    inputs = [{"prompt_token_ids": prompt} for prompt in model.prompts]
     sampling = SamplingParams(temperature=0, max_tokens=MAX_TOKENS, ignore_eos=True)
-    rounds = [
-        llm.generate(prompts, sampling, lora_request=request, use_tqdm=False)
-        for request in (LoRARequest("adapter", 1, str(adapter)), None)
-    ]
+
+    def generate_tokens(request: LoRARequest | None) -> list[list[int]]:
+        outputs = llm.generate(inputs, sampling, lora_request=request, use_tqdm=False)
+        return [list(output.outputs[0].token_ids) for output in outputs]
+
+    # The adapter comes first, so that the second round also shows whether the engine takes it off again.
+    with_adapter = generate_tokens(LoRARequest("adapter", 1, str(adapter_folder)))
+    without_adapter = generate_tokens(None)
     llm.llm_engine.engine_core.shutdown()
-    return [[list(output.outputs[0].token_ids) for output in outputs] for outputs in rounds]
+    return with_adapter, without_adapter
 
 
 @pytest.fixture(scope="module")
-def trial(workshop: Path) -> Trial:
-    model = dense_model(workshop)
+def generation(work_folder: Path) -> Generation:
+    model = prepare_dense_model(work_folder)
+    adapter_folder = work_folder / "adapter"
     base = Reference(model)
-    merged = write_adapter(base, workshop / "adapter")
-    ((with_adapter, without_adapter),) = run_ranks(generate, 1, args=(model, workshop / "adapter"))
-    return Trial(model.prompts, base, merged, with_adapter, without_adapter)
+    merged = write_adapter(base, adapter_folder)
+    results = run_ranks(generate, 1, args=(model, adapter_folder))
+    with_adapter, without_adapter = results[0]
+    return Generation(model.prompts, base, merged, with_adapter, without_adapter)
 
 
-def check(trial: Trial, answers: list[list[int]], right: Reference, wrong: Reference, who: str) -> None:
-    pairs = list(zip(trial.prompts, answers, strict=True))
-    fits_wrong_weights = not any(wrong.first_miss(prompt, tokens) for prompt, tokens in pairs)
-    hint = "They are the tokens of the other weights." if fits_wrong_weights else ""
+def check_tokens(
+    prompts: list[list[int]], answers: list[list[int]], *, right: Reference, wrong: Reference, subject: str
+) -> None:
+    """Fail unless the answers fit the right weights, and don't fit the wrong ones."""
+    pairs = list(zip(prompts, answers, strict=True))
+    fits_wrong_weights = all(wrong.find_wrong_token(prompt, tokens) is None for prompt, tokens in pairs)
+    hint = ""
+    if fits_wrong_weights:
+        hint = "These are the tokens of the other weights."
     for prompt, tokens in pairs:
-        right.assert_right(prompt, tokens, MAX_TOKENS, who, hint)
+        right.assert_right(prompt, tokens, MAX_TOKENS, subject, hint)
     assert not fits_wrong_weights, "The adapter doesn't change this model's tokens, so the test would prove nothing."
 
 
-def test_adapter_gives_the_tokens_of_the_merged_weights(trial: Trial) -> None:
-    check(trial, trial.with_adapter, trial.merged, trial.base, "The engine with the adapter")
+def test_adapter_gives_the_tokens_of_the_merged_weights(generation: Generation) -> None:
+    check_tokens(
+        generation.prompts,
+        generation.with_adapter,
+        right=generation.merged,
+        wrong=generation.base,
+        subject="The engine with the adapter",
+    )
 
 
-def test_without_the_adapter_the_tokens_are_the_base_models(trial: Trial) -> None:
-    check(trial, trial.without_adapter, trial.base, trial.merged, "The engine without the adapter")
+def test_without_the_adapter_the_tokens_are_the_base_models(generation: Generation) -> None:
+    check_tokens(
+        generation.prompts,
+        generation.without_adapter,
+        right=generation.base,
+        wrong=generation.merged,
+        subject="The engine without the adapter",
+    )
