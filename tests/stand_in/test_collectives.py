@@ -13,28 +13,44 @@ def exchange(rank):
     torch.npu.set_device(rank.index)
     dist.init_process_group("hccl")
     own = torch.tensor([1.0, 2.0], device=rank.device) + 10 * rank.index
-    seen = {"pid": os.getpid(), "device": str(own.device)}
 
-    dist.all_reduce(total := own.clone(), async_op=True).wait()
-    dist.broadcast(shared := own.clone(), src=1)
-    dist.all_gather_into_tensor(gathered := own.new_empty(4), own)
-    dist.reduce_scatter_tensor(scattered := own.new_empty(1), own)
-    dist.all_to_all_single(swapped := own.new_empty(2), own)
-    for work in [dist.isend(own, 1 - rank.index), dist.irecv(theirs := own.new_empty(2), 1 - rank.index)]:
+    total = own.clone()
+    dist.all_reduce(total, async_op=True).wait()
+    shared = own.clone()
+    dist.broadcast(shared, src=1)
+    gathered = own.new_empty(4)
+    dist.all_gather_into_tensor(gathered, own)
+    scattered = own.new_empty(1)
+    dist.reduce_scatter_tensor(scattered, own)
+    swapped = own.new_empty(2)
+    dist.all_to_all_single(swapped, own)
+
+    peer = 1 - rank.index
+    theirs = own.new_empty(2)
+    for work in [dist.isend(own, peer), dist.irecv(theirs, peer)]:
         work.wait()
     dist.barrier()
 
     graph = torch.npu.NPUGraph()
     with torch.npu.graph(graph):
-        dist.all_reduce(replayed := own * 2)
+        replayed = own * 2
+        dist.all_reduce(replayed)
     own += 1
     graph.replay()
 
     with pytest.raises(RuntimeError, match="cpu"):
         dist.all_reduce(torch.ones(1))
-    names = ("total", "shared", "gathered", "scattered", "swapped", "theirs", "replayed")
-    tensors = (total, shared, gathered, scattered, swapped, theirs, replayed)
-    return seen | {name: tensor.tolist() for name, tensor in zip(names, tensors, strict=True)}
+    return {
+        "pid": os.getpid(),
+        "device": str(own.device),
+        "total": total.tolist(),
+        "shared": shared.tolist(),
+        "gathered": gathered.tolist(),
+        "scattered": scattered.tolist(),
+        "swapped": swapped.tolist(),
+        "theirs": theirs.tolist(),
+        "replayed": replayed.tolist(),
+    }
 
 
 @pytest.mark.cards(2)

@@ -163,7 +163,9 @@ class TestGraphs:
             torch.npu.NPUGraph().replay()
 
     def test_a_replay_waits_at_an_external_event_for_its_tasks_update(self):
-        stream, event, value = torch.npu.current_stream(), torch.npu.ExternalEvent(), torch.zeros(1, device="npu")
+        stream = torch.npu.current_stream()
+        event = torch.npu.ExternalEvent()
+        value = torch.zeros(1, device="npu")
 
         def work():
             event.wait(stream)

@@ -16,7 +16,10 @@ def _seeded():
 
 
 def test_norms():
-    x, residual, gamma, beta = torch.randn(3, 8), torch.randn(3, 8), torch.randn(8), torch.randn(8)
+    x = torch.randn(3, 8)
+    residual = torch.randn(3, 8)
+    gamma = torch.randn(8)
+    beta = torch.randn(8)
     expected = torch.nn.functional.rms_norm(x + residual, (8,), gamma, 1e-3)
     normed, _, total = torch_npu.npu_add_rms_norm(x.npu(), residual.npu(), gamma.npu(), 1e-3)
     assert_close((normed.cpu(), total.cpu()), (expected, x + residual))
@@ -161,8 +164,13 @@ def test_top_k_and_top_p_keep_the_best_tokens():
 
 
 def test_paged_attention_reads_what_was_written_to_the_cache():
-    heads, width, block, length = 4, 8, 4, 6
-    query, key, value = torch.randn(2, heads, width), torch.randn(length, 2, width), torch.randn(length, 2, width)
+    heads = 4
+    width = 8
+    block = 4
+    length = 6
+    query = torch.randn(2, heads, width)
+    key = torch.randn(length, 2, width)
+    value = torch.randn(length, 2, width)
     caches = [torch.zeros(5, block, 2, width, device="npu") for _ in range(2)]
     slots = torch.tensor([12, 13, 14, 15, 4, 5, -1])
     padded = [torch.cat([tensor, torch.ones(1, 2, width)]).npu() for tensor in (key, value)]
@@ -192,7 +200,9 @@ def test_paged_attention_reads_what_was_written_to_the_cache():
 
 
 def test_routing_gives_each_token_the_weighted_sum_of_this_ranks_experts():
-    tokens, logits, matrices = torch.randn(5, 4), torch.randn(5, 4), torch.randn(4, 4, 3)
+    tokens = torch.randn(5, 4)
+    logits = torch.randn(5, 4)
+    matrices = torch.randn(4, 4, 3)
     weights, experts, _ = torch_npu.npu_moe_gating_top_k(logits.npu(), 2, renorm=1)
     routing = {"expert_num": 4, "expert_tokens_num_type": 1, "expert_tokens_num_flag": True}
     rows, where, counts, _ = torch_npu.npu_moe_init_routing_v2(
@@ -209,9 +219,12 @@ def test_routing_gives_each_token_the_weighted_sum_of_this_ranks_experts():
 
 
 def test_lora_ops_add_each_tokens_own_adapter_to_a_slice():
-    x, down, up = torch.randn(4, 6), torch.randn(2, 1, 2, 6), torch.randn(2, 1, 3, 2)
+    x = torch.randn(4, 6)
+    down = torch.randn(2, 1, 2, 6)
+    up = torch.randn(2, 1, 3, 2)
     runs = (torch.tensor([1, -1, 0]).npu(), torch.tensor([2, 1, 1]).npu())
-    narrow, y = torch.zeros(4, 2, device="npu"), torch.ones(4, 5, device="npu")
+    narrow = torch.zeros(4, 2, device="npu")
+    y = torch.ones(4, 5, device="npu")
     torch.ops._C_ascend.sgmv_shrink(x.npu(), down.npu(), *runs, narrow, 0.5)
     torch.ops._C_ascend.sgmv_expand(narrow, up.npu(), *runs, y, 2, 3)
     expected = torch.ones(4, 5)

@@ -32,7 +32,7 @@ class Checkpoint:
 
     @property
     def text_config(self) -> dict[str, Any]:
-        """The fields of the language model, which a multimodal model keeps in a table of their own."""
+        """Return the fields of the language model, which a multimodal model keeps in a table of their own."""
         fields: dict[str, Any] = self.config.get("text_config", self.config)
         return fields
 

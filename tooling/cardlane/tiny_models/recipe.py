@@ -56,7 +56,7 @@ class RecipeError(Exception):
 
 @dataclass(frozen=True)
 class Recipe:
-    """All that one tiny model is built from. It holds only what JSON can, because it goes to another process."""
+    """All that one tiny model is built from. It has only JSON's types, because it goes to another process."""
 
     name: str
     file: str

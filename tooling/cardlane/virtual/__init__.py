@@ -1,7 +1,14 @@
 """A stand-in for torch_npu, libhccl, vllm-ascend's compiled extension and Triton's compiler, over host memory.
 
 The virtual backend puts this package on the target's path under the name `torch_npu`, and torch loads it through the
-same entry point as the real one. That is why its imports are all relative.
+same entry point as the real one. That is why its imports are all relative, and why it imports nothing else of
+cardlane's. The runner's side of the device is `cardlane.backends.virtual`.
+
+- `storage`, `execution` and `dispatch` give torch its `npu` tensors, and run torch's own ops on them.
+- `npu` is `torch.npu`. Its graphs are built on `capture`.
+- `ops` has the vendor's fused ops, and `triton_interpreter` runs Triton kernels.
+- `process_group`, `mesh` and `libhccl` carry collectives between processes.
+- `placeholders` has the vendor's other modules.
 """
 
 # ruff: noqa: E402
@@ -22,11 +29,15 @@ import torch
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 from . import accelerator, dispatch, idling, libhccl, npu, ops, placeholders, process_group, triton_interpreter
+from .ops.registry import make_refusal
 
-__version__ = "2.13.0+virtual"
+# A release of torch_npu has the version of the torch that it is built for.
+__version__ = torch.__version__.partition("+")[0] + "+virtual"
 
 # The real ones are dtypes that torch lacks. vllm-ascend only compares against them, unless a model is quantised.
-float4_e2m1fn_x2, float8_e8m0fnu, hifloat8 = object(), object(), object()
+float4_e2m1fn_x2 = object()
+float8_e8m0fnu = object()
+hifloat8 = object()
 
 torch.version.cann = "virtual"
 _setup_privateuseone_for_python_backend("npu", npu)
@@ -44,5 +55,5 @@ ops.install(sys.modules[__name__])
 
 def __getattr__(name: str) -> Any:
     if name.startswith(("npu_", "_npu_")):
-        return placeholders.refusal(f"torch_npu.{name}")
+        return make_refusal(f"torch_npu.{name}")
     raise AttributeError(f"torch_npu.{name} has no stand-in on the virtual device")

@@ -35,11 +35,12 @@ _aten = torch.library.Library("aten", "IMPL")
 
 def install() -> None:
     for name, npu_name in _NPU_NAME_BY_ACCELERATOR_NAME.items():
-        setattr(torch.accelerator, name, _forwarder(getattr(npu, npu_name)))
-    torch.Stream, torch.Event = npu.Stream, npu.Event
+        setattr(torch.accelerator, name, _make_forwarder(getattr(npu, npu_name)))
+    torch.Stream = npu.Stream
+    torch.Event = npu.Event
     # All host memory is within the device's reach here, so all of it counts as pinned.
     for name in ("empty.memory_format", "empty_strided"):
-        unpinned = functools.partial(_unpinned, torch.library.get_kernel(f"aten::{name}", "CPU"))
+        unpinned = functools.partial(_call_without_pinning, torch.library.get_kernel(f"aten::{name}", "CPU"))
         _aten.impl(name, unpinned, "CPU", with_keyset=True, allow_override=True)
     torch.Tensor.pin_memory = lambda self, device=None: self
     torch.Tensor.is_pinned = lambda self, device=None: self.device.type == "cpu"
@@ -52,12 +53,12 @@ def install() -> None:
         _aten.impl("_has_compatible_shallow_copy_type", _can_take_the_place_of, key)
 
 
-def _forwarder(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A function of its own for each name, because Dynamo refuses one object under two of torch's names."""
+def _make_forwarder(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Return a new function that calls this one, because Dynamo refuses one object under two of torch's names."""
     return lambda *args, **kwargs: function(*args, **kwargs)
 
 
-def _unpinned(kernel: Any, keys: Any, *args: Any, pin_memory: bool | None = None, **kwargs: Any) -> Any:
+def _call_without_pinning(kernel: Any, keys: Any, *args: Any, pin_memory: bool | None = None, **kwargs: Any) -> Any:
     return kernel.call_boxed(keys, *args, **kwargs)
 
 
@@ -65,7 +66,7 @@ def _can_take_the_place_of(tensor: torch.Tensor, data: torch.Tensor) -> bool:
     """Allow `parameter.data = data` between the host and the device, which is how weights are offloaded."""
     if torch._C._dispatch_isTensorSubclassLike(tensor) != torch._C._dispatch_isTensorSubclassLike(data):
         return False
-    return all(it.device.type in ("cpu", "npu") and it.layout == torch.strided for it in (tensor, data))
+    return all(side.device.type in ("cpu", "npu") and side.layout == torch.strided for side in (tensor, data))
 
 
 def _allocate_storages_through_tensors() -> None:

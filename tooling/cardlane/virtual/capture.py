@@ -9,8 +9,10 @@ Step = Callable[[], object]
 
 @dataclass(eq=False)
 class Tape:
+    """The steps of one captured graph. A call runs them in order."""
+
     steps: list[Step] = field(default_factory=list)
-    # What the capture allocated. A step may know it by address alone, as it would from a real graph's memory pool.
+    # The capture's allocations. A step may know one by its address alone, as with a real graph's memory pool.
     pool: list[object] = field(default_factory=list)
 
     def __call__(self) -> None:
@@ -41,6 +43,7 @@ def end() -> Tape:
 
 
 def launch(step: Step) -> None:
+    """Run a step now, or record it if a graph is being captured."""
     if is_capturing():
         _recording.tapes[-1].steps.append(step)
     else:
@@ -48,16 +51,18 @@ def launch(step: Step) -> None:
 
 
 def retain(allocation: object) -> None:
+    """Keep an allocation alive for as long as the graph that is being captured."""
     if is_capturing():
         _recording.tapes[-1].pool.append(allocation)
 
 
-def refusal_to_wait(what: str) -> RuntimeError:
+def make_wait_error(action: str) -> RuntimeError:
     return RuntimeError(
-        f"{what} waits for the device, which is not allowed while a graph is captured (error code 107027)"
+        f"{action} waits for the device, which is not allowed while a graph is captured (error code 107027)"
     )
 
 
-def wait_for_device(what: str) -> None:
+def wait_for_device(action: str) -> None:
+    """Fail during a capture, as a card does. Otherwise all work has run, so there is nothing to wait for."""
     if is_capturing():
-        raise refusal_to_wait(what)
+        raise make_wait_error(action)

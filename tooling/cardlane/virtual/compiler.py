@@ -13,7 +13,7 @@ IMPLEMENTED_OPTIONS = {"force_eager": True, "inplace_pass": False, "clone_input"
 
 
 class CompilerConfig:
-    """It holds nothing, because each option has only one value here."""
+    """A config with no fields, because each option has only one value here."""
 
 
 def process_options(config: CompilerConfig, arguments: Mapping[str, Any]) -> None:

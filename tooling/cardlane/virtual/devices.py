@@ -12,15 +12,18 @@ _current = 0
 
 
 def device_count() -> int:
-    """As CANN counts: the list is cut at the first bad id, and holds no device unless it ascends."""
-    if (listed := os.environ.get("ASCEND_RT_VISIBLE_DEVICES")) is None:
+    """Count the visible devices as CANN does. The list ends at the first bad id, and is empty unless it ascends."""
+    id_list = os.environ.get("ASCEND_RT_VISIBLE_DEVICES")
+    if id_list is None:
         return HOST_CARDS
     ids = []
-    for item in listed.split(","):
+    for item in id_list.split(","):
         if not re.fullmatch(r"[0-9]+", item) or int(item) >= HOST_CARDS:
             break
         ids.append(int(item))
-    return len(ids) if ids == sorted(set(ids)) else 0
+    if ids != sorted(set(ids)):
+        return 0
+    return len(ids)
 
 
 def current_device() -> int:
@@ -33,12 +36,16 @@ def set_device(device: Any) -> None:
 
 
 def index_of(device: Any) -> int:
-    """For a number, a name or a `torch.device`; the current device for None or a bare "npu"."""
+    """Return the index for a number, a name or a `torch.device`. None and a bare "npu" mean the current device."""
     if device is not None and not isinstance(device, int):
-        if (device := torch.device(device)).type != "npu":
+        device = torch.device(device)
+        if device.type != "npu":
             raise ValueError(f"Expected an npu device, but got {device}")
         device = device.index
-    index = _current if device is None else int(device)
+    if device is None:
+        index = _current
+    else:
+        index = int(device)
     if not 0 <= index < device_count():
         visible = os.environ.get("ASCEND_RT_VISIBLE_DEVICES")
         raise RuntimeError(

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from . import capture
-from .execution import allocate, execute, index_for, require_one_device, resize
+from .execution import allocate, execute, require_one_device, resize, resolve_index
 from .storage import CPU, CPU_KEYS, as_host, is_npu, resize_storage, tensors_in
 
 # Their second argument, the indices, may stay on the host.
@@ -50,14 +50,18 @@ def install() -> None:
 
 
 def _fallback(op: Any, *args: Any, **kwargs: Any) -> Any:
+    """Run any op of torch on `npu` tensors, with its CPU kernel."""
     name = op._opname
     if op.is_view or name == "set_":
         # These only rewrite sizes and strides, which the CPU kernel does for a tensor of any device.
         return op.redispatch(CPU_KEYS, *args, **kwargs)
-    args = _with_numbers_as_tensors(op, args)
-    require_one_device(op, (args[:1], args[2:], kwargs) if name in INDEXING_OPS else (args, kwargs))
+    args = _wrap_numbers(op, args)
+    if name in INDEXING_OPS:
+        require_one_device(op, (args[:1], args[2:], kwargs))
+    else:
+        require_one_device(op, (args, kwargs))
     if capture.is_capturing() and _reads_values(op, args, kwargs):
-        raise capture.refusal_to_wait(f"Reading a value ({op})")
+        raise capture.make_wait_error(f"Reading a value ({op})")
     if name in MATRIX_PRODUCTS and args[0].dtype in (torch.bfloat16, torch.float16):
         return execute(functools.partial(_multiply_in_float32, op), op, args, kwargs)
     return execute(op, op, args, kwargs)
@@ -80,25 +84,26 @@ def _histc(values: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
 
 
 @functools.cache
-def _strict_tensor_places(op: Any) -> list[int]:
-    """Return the places of the arguments at which Python can't pass a number for a tensor."""
+def _find_tensor_only_positions(op: Any) -> list[int]:
+    """Return the positions of the arguments at which Python can't pass a number for a tensor."""
     if torch._C._should_allow_numbers_as_tensors(op._opname):
         return []
-    return [place for place, argument in enumerate(op._schema.arguments) if str(argument.type) == "Tensor"]
+    arguments = op._schema.arguments
+    return [position for position, argument in enumerate(arguments) if str(argument.type) == "Tensor"]
 
 
-def _with_numbers_as_tensors(op: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
+def _wrap_numbers(op: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
     """Wrap numbers again. In `tensor % 32` torch wraps the number in a tensor, and unwraps it for Python."""
-    for place in _strict_tensor_places(op):
-        if place < len(args) and isinstance(args[place], int | float):
-            dtype = torch.result_type(next(tensors_in(args)), args[place])
-            wrapped = torch.tensor(args[place], dtype=dtype, device=CPU)
-            args = (*args[:place], wrapped, *args[place + 1 :])
+    for position in _find_tensor_only_positions(op):
+        if position < len(args) and isinstance(args[position], int | float):
+            dtype = torch.result_type(next(tensors_in(args)), args[position])
+            wrapped = torch.tensor(args[position], dtype=dtype, device=CPU)
+            args = (*args[:position], wrapped, *args[position + 1 :])
     return args
 
 
 def _reads_values(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
-    """Whether the host has to see the data: for a Python result, or to size the output."""
+    """Say whether the host has to see the data: for a Python result, or to size the output."""
     if op._opname == "index":
         return any(index.dtype in (torch.bool, torch.uint8) for index in tensors_in(args[1]))
     if kwargs.get("output_size") is not None:
@@ -107,7 +112,7 @@ def _reads_values(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
 
 
 def _empty(size: Sequence[int], *, dtype: Any = None, device: Any = None, memory_format: Any = None, **_: Any) -> Any:
-    return allocate(torch.empty(size, dtype=dtype, device=CPU, memory_format=memory_format), index_for(device))
+    return allocate(torch.empty(size, dtype=dtype, device=CPU, memory_format=memory_format), resolve_index(device))
 
 
 def _zeros(size: Sequence[int], *, dtype: Any = None, device: Any = None, **_: Any) -> Any:
@@ -117,18 +122,19 @@ def _zeros(size: Sequence[int], *, dtype: Any = None, device: Any = None, **_: A
     if count < MANY_ZEROS or capture.is_capturing():
         return _empty(size, dtype=dtype, device=device).zero_()
     pages = mmap.mmap(-1, count * dtype.itemsize, flags=mmap.MAP_PRIVATE)
-    return allocate(torch.frombuffer(pages, dtype=dtype).view(size), index_for(device))
+    return allocate(torch.frombuffer(pages, dtype=dtype).view(size), resolve_index(device))
 
 
 def _empty_strided(
     size: Sequence[int], stride: Sequence[int], *, dtype: Any = None, device: Any = None, **_: Any
 ) -> Any:
-    return allocate(torch.empty_strided(size, stride, dtype=dtype, device=CPU), index_for(device))
+    return allocate(torch.empty_strided(size, stride, dtype=dtype, device=CPU), resolve_index(device))
 
 
 def _copy_from(source: torch.Tensor, target: torch.Tensor, non_blocking: bool = False) -> torch.Tensor:
     if not is_npu(target) and not non_blocking:
         capture.wait_for_device("A copy to the host")
-    host_source, host_target = as_host(source), as_host(target)
+    host_source = as_host(source)
+    host_target = as_host(target)
     capture.launch(lambda: host_target.copy_(host_source))
     return target

@@ -16,6 +16,7 @@ from . import capture
 
 SUCCESS = 0
 TIMEOUT = datetime.timedelta(seconds=600)
+# The values of HCCL's enums for data types and reductions.
 DTYPES = {
     0: torch.int8,
     2: torch.int32,
@@ -28,7 +29,7 @@ DTYPES = {
 }
 REDUCTIONS = {0: dist.ReduceOp.SUM, 1: dist.ReduceOp.PRODUCT, 2: dist.ReduceOp.MAX, 3: dist.ReduceOp.MIN}
 
-Meaning = TypeVar("Meaning")
+Value = TypeVar("Value")
 
 _communicators: dict[int, dist.ProcessGroupGloo] = {}
 _handles = itertools.count(1)
@@ -39,28 +40,35 @@ def HcclGetErrorString(code: int) -> bytes:
 
 
 def HcclGetRootInfo(root_info: Any) -> int:
-    """The ranks meet in a file, which needs no port."""
-    path = os.fsencode(os.path.join(tempfile.gettempdir(), f"cardlane-hccl-{uuid.uuid4().hex}")) + b"\0"
-    ctypes.memmove(root_info, path, len(path))
+    """Write the path of a new file into `root_info`. The ranks meet in that file, which needs no port."""
+    path = os.path.join(tempfile.gettempdir(), f"cardlane-hccl-{uuid.uuid4().hex}")
+    c_string = os.fsencode(path) + b"\0"
+    ctypes.memmove(root_info, c_string, len(c_string))
     return SUCCESS
 
 
 def HcclCommInitRootInfo(size: int, root_info: Any, rank: int, communicator: Any) -> int:
-    store = dist.FileStore(os.fsdecode(ctypes.string_at(root_info)), size)
-    communicator._obj.value = handle = next(_handles)
+    path = os.fsdecode(ctypes.string_at(root_info))
+    store = dist.FileStore(path, size)
+    handle = next(_handles)
+    # The caller passes `ctypes.byref` of the place for the handle.
+    communicator._obj.value = handle
     _communicators[handle] = dist.ProcessGroupGloo(store, rank, size, TIMEOUT)
     return SUCCESS
 
 
 def HcclAllReduce(send: Any, receive: Any, count: int, dtype: int, op: int, communicator: Any, stream: Any) -> int:
-    group, reduction = _communicators[communicator.value], _meaning(REDUCTIONS, op, "reduction")
-    source, target = _buffer(send, count, dtype), _buffer(receive, count, dtype)
+    group = _communicators[communicator.value]
+    reduction = _look_up(REDUCTIONS, op, "reduction")
+    source = _view_as_tensor(send, count, dtype)
+    target = _view_as_tensor(receive, count, dtype)
     capture.launch(lambda: group.allreduce([target.copy_(source)], reduction).wait())
     return SUCCESS
 
 
 def HcclBroadcast(address: Any, count: int, dtype: int, root: int, communicator: Any, stream: Any) -> int:
-    group, buffer = _communicators[communicator.value], _buffer(address, count, dtype)
+    group = _communicators[communicator.value]
+    buffer = _view_as_tensor(address, count, dtype)
     capture.launch(lambda: group.broadcast(buffer, root).wait())
     return SUCCESS
 
@@ -71,6 +79,7 @@ def HcclCommDestroy(communicator: Any) -> int:
 
 
 def install() -> None:
+    """Make `ctypes.CDLL` give this module's functions where `libhccl.so` is asked for."""
     load = ctypes.CDLL.__init__
 
     def load_or_stand_in(self: ctypes.CDLL, name: Any, *args: Any, **kwargs: Any) -> None:
@@ -78,20 +87,22 @@ def install() -> None:
             load(self, name, *args, **kwargs)
             return
         load(self, None)
-        vars(self).update({symbol: value for symbol, value in globals().items() if symbol.startswith("Hccl")})
+        functions = {symbol: value for symbol, value in globals().items() if symbol.startswith("Hccl")}
+        vars(self).update(functions)
 
     ctypes.CDLL.__init__ = load_or_stand_in  # type: ignore[method-assign]
 
 
-def _buffer(address: ctypes.c_void_p, count: int, code: int) -> torch.Tensor:
-    dtype = _meaning(DTYPES, code, "data type")
+def _view_as_tensor(address: ctypes.c_void_p, count: int, code: int) -> torch.Tensor:
+    dtype = _look_up(DTYPES, code, "data type")
     if count == 0:
         return torch.empty(0, dtype=dtype, device="cpu")
     assert address.value
-    return torch.frombuffer((ctypes.c_char * (count * dtype.itemsize)).from_address(address.value), dtype=dtype)
+    array_type = ctypes.c_char * (count * dtype.itemsize)
+    return torch.frombuffer(array_type.from_address(address.value), dtype=dtype)
 
 
-def _meaning(table: Mapping[int, Meaning], code: int, what: str) -> Meaning:
+def _look_up(table: Mapping[int, Value], code: int, enum_name: str) -> Value:
     if code not in table:
-        raise NotImplementedError(f"HCCL {what} {code} has no stand-in on the virtual device")
+        raise NotImplementedError(f"HCCL {enum_name} {code} has no stand-in on the virtual device")
     return table[code]

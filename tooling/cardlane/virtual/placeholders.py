@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
 
@@ -15,6 +15,7 @@ from . import compiler
 from .chips import current_chip
 from .npu import memory
 from .ops import extension
+from .ops.registry import make_refusal
 from .process_group import ProcessGroupHCCL
 
 VENDOR_PACKAGES = ("torch_npu", "torchair", "npugraph_ex", "acl", "fla_npu")
@@ -46,26 +47,25 @@ MEMBERS: dict[str, dict[str, object]] = {
 }
 
 
-def refusal(name: str) -> Callable[..., NoReturn]:
-    def refuse(*args: Any, **kwargs: Any) -> NoReturn:
-        raise NotImplementedError(f"{name} has no stand-in on the virtual device")
-
-    return refuse
-
-
 class Placeholder(ModuleType):
+    """A module that has every name. A name without a stand-in is a function that raises."""
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
-        return refusal(f"{self.__name__}.{name}")
+        return make_refusal(f"{self.__name__}.{name}")
 
 
 class _Finder:
+    """An import finder and loader that gives a `Placeholder` for each module whose name it claims."""
+
     def __init__(self, claims: Callable[[str], bool]) -> None:
         self.claims = claims
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        return ModuleSpec(name, self, is_package=True) if self.claims(name) else None  # type: ignore[arg-type]
+        if not self.claims(name):
+            return None
+        return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:
         return Placeholder(spec.name)
@@ -79,6 +79,7 @@ class _Finder:
 
 
 def install() -> None:
+    # These two replace real files. The vendor's packages come last, so that this package's own modules are found.
     sys.meta_path.insert(0, _Finder(lambda name: name in (COMPILED_EXTENSION, BUILD_INFO)))
     sys.meta_path.append(_Finder(lambda name: name.partition(".")[0] in VENDOR_PACKAGES))
     for name in MEMBERS:
@@ -88,7 +89,10 @@ def install() -> None:
 
 
 def _let_torchvision_import() -> None:
-    """PyPI's torchvision is a CUDA build. Beside a CPU torch its library doesn't load, and its Python needs two ops."""
+    """Define the two ops that torchvision's Python code needs, where its library can't load.
+
+    PyPI's torchvision is a CUDA build, and its library doesn't load beside a CPU build of torch.
+    """
     installed = next(iter(importlib.metadata.distributions(name="torchvision")), None)
     if installed and torch.__version__.endswith("+cpu") and not installed.version.endswith("+cpu"):
         for name in ("nms", "qnms"):

@@ -34,7 +34,7 @@ POINT_TO_POINT = ("send", "recv_")
 SMALL_SUM_BYTES = 2**18
 
 _c10d = torch.library.Library("c10d", "IMPL")
-# C++ holds only the gloo half of a backend, so its Python half would be collected.
+# C++ keeps only the gloo half of a backend, so its Python half would be collected.
 _backends: dict[str, "ProcessGroupHCCL"] = {}
 
 
@@ -44,7 +44,7 @@ class ProcessGroupHCCL(dist.ProcessGroupGloo):  # type: ignore[misc]
 
     def __init__(self, store: dist.Store, rank: int, size: int, timeout: datetime.timedelta) -> None:
         super().__init__(store, rank, size, timeout)
-        # The user's group takes `npu` tensors only, as a real one does. This twin takes their host views.
+        # The user's group takes `npu` tensors only, as a real one does. This second group takes their host views.
         self.host_group = dist.ProcessGroup(store, rank, size)
         self.host_group._register_backend(CPU, dist.ProcessGroup.BackendType.GLOO, self)
         self.timeout_seconds = timeout.total_seconds()
@@ -102,34 +102,56 @@ def install() -> None:
     dist.Backend.register_backend("hccl", ProcessGroupHCCL, devices=["npu"])
     for name in (*COLLECTIVES, *POINT_TO_POINT):
         op = getattr(torch.ops.c10d, name).default
-        group_place = [argument.name for argument in op._schema.arguments].index("process_group")
-        _c10d.impl(name, functools.partial(_communicate, op, group_place), "PrivateUse1", allow_override=True)
+        group_position = [argument.name for argument in op._schema.arguments].index("process_group")
+        _c10d.impl(name, functools.partial(_communicate, op, group_position), "PrivateUse1", allow_override=True)
 
 
-def _communicate(op: Any, group_place: int, *args: Any, **kwargs: Any) -> Any:
+def _communicate(op: Any, group_position: int, *args: Any, **kwargs: Any) -> Any:
+    """Run one of c10d's ops on `npu` tensors, or record it during a capture."""
     require_one_device(op, args)
-    host_args = map_leaves(lambda value: as_host(value) if isinstance(value, torch.Tensor) else value, list(args))
-    group = dist.ProcessGroup.unbox(args[group_place])._get_backend(torch.device("npu"))
+    host_args = map_leaves(_as_host_argument, list(args))
+    group = dist.ProcessGroup.unbox(args[group_position])._get_backend(torch.device("npu"))
 
-    def start() -> Any:
-        host_args[group_place] = group.host_group.boxed()
+    def start_on_gloo() -> Any:
+        """Start the op, and return its work object."""
+        host_args[group_position] = group.host_group.boxed()
         result = op(*host_args, **kwargs)
-        return result[-1] if isinstance(result, tuple) else result
+        if isinstance(result, tuple):
+            return result[-1]
+        return result
 
     if op._opname in POINT_TO_POINT and not capture.is_capturing():
-        return start()
+        return start_on_gloo()
     if op._opname == "allreduce_" and _is_small_sum(host_args[0], host_args[2]):
         capture.launch(lambda: group.sum_in_place(host_args[0][0]))
     elif op._opname == "_allgather_base_" and host_args[0].is_contiguous():
         capture.launch(lambda: group.gather_into(host_args[0], host_args[1]))
-    elif op._opname == "allgather_" and len({output.shape for output in host_args[0][0]}) > 1:
+    elif op._opname == "allgather_" and _differ_in_shape(host_args[0][0]):
         capture.launch(lambda: group.gather_into_list(host_args[0][0], host_args[1][0]))
     else:
-        capture.launch(lambda: dist.Work.unbox(start()).wait())
-    done = torch.futures.Future()
-    done.set_result(args[0])
-    work = torch._C._distributed_c10d._create_work_from_future(done).boxed()
-    return (args[0], work) if len(op._schema.returns) == 2 else work
+        capture.launch(lambda: dist.Work.unbox(start_on_gloo()).wait())
+    return _make_finished_result(op, args[0])
+
+
+def _as_host_argument(value: Any) -> Any:
+    if isinstance(value, torch.Tensor):
+        return as_host(value)
+    return value
+
+
+def _make_finished_result(op: Any, outputs: Any) -> Any:
+    """Return what the op's schema asks for: a work object that is finished already, and for some ops the outputs."""
+    future = torch.futures.Future()
+    future.set_result(outputs)
+    work = torch._C._distributed_c10d._create_work_from_future(future).boxed()
+    if len(op._schema.returns) == 2:
+        return outputs, work
+    return work
+
+
+def _differ_in_shape(tensors: list[torch.Tensor]) -> bool:
+    shapes = {tensor.shape for tensor in tensors}
+    return len(shapes) > 1
 
 
 def _is_small_sum(tensors: list[torch.Tensor], reduction: Any) -> bool:

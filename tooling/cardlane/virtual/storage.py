@@ -12,26 +12,28 @@ from .usage import usage
 CPU = torch.device("cpu")
 CPU_KEYS = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
 
+_CONTAINERS = (tuple, list, dict)
 _SET_STORAGE = torch.ops.aten.set_.source_Storage_storage_offset
 _ALIAS = torch.ops.aten.alias.default
 
 # In a DLTensor the data pointer comes first, then the device as two 32-bit numbers: its type and its index.
 _DLPACK_DEVICE_OFFSET = ctypes.sizeof(ctypes.c_void_p)
 _DLPACK_EXTENSION_DEVICE = 12
-_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
+_CAPSULE_GETTER_TYPE = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+_get_capsule_pointer = _CAPSULE_GETTER_TYPE(("PyCapsule_GetPointer", ctypes.pythonapi))
 
 
 def as_npu(host: torch.Tensor, index: int) -> torch.Tensor:
-    return rebind(_ALIAS.redispatch(CPU_KEYS, _seed(host.dtype, index)), host)
+    """Return a tensor of the device with this index, over a host tensor's bytes."""
+    return rebind(_ALIAS.redispatch(CPU_KEYS, _make_template(host.dtype, index)), host)
 
 
 def as_host(tensor: torch.Tensor) -> torch.Tensor:
+    """Return a host tensor over an `npu` tensor's bytes. Any other tensor is returned as it is."""
     if not is_npu(tensor):
         return tensor
     # The quickest way to a new tensor: `torch.empty` goes through Python here, to accept `pin_memory`.
-    host = torch.cat(_no_values(tensor.dtype))
+    host = torch.cat(_empty_tensor_in_list(tensor.dtype))
     return host.set_(_host_bytes_of(tensor.untyped_storage()), tensor.storage_offset(), tensor.shape, tensor.stride())
 
 
@@ -72,7 +74,7 @@ def resize_storage(storage: Any, size: int) -> Any:
 
 
 def map_leaves(convert: Callable[[Any], Any], value: Any) -> Any:
-    """Through an op's arguments or results. torch's pytree would cost more than most of the ops do."""
+    """Convert each value in an op's arguments or results. torch's pytree would cost more than most of the ops do."""
     kind = type(value)
     if kind is tuple or kind is list:
         return kind([map_leaves(convert, item) for item in value])
@@ -82,23 +84,28 @@ def map_leaves(convert: Callable[[Any], Any], value: Any) -> Any:
 
 
 def tensors_in(value: Any) -> Iterator[torch.Tensor]:
+    """Yield each tensor in an op's arguments or results."""
     if isinstance(value, torch.Tensor):
         yield value
-    elif isinstance(value, tuple | list | dict):
-        for item in value.values() if isinstance(value, dict) else value:
+    elif isinstance(value, _CONTAINERS):
+        if isinstance(value, dict):
+            value = value.values()
+        for item in value:
             yield from tensors_in(item)
 
 
 @functools.cache
-def _no_values(dtype: torch.dtype) -> list[torch.Tensor]:
+def _empty_tensor_in_list(dtype: torch.dtype) -> list[torch.Tensor]:
     return [torch.empty(0, dtype=dtype, device=CPU)]
 
 
 @functools.cache
-def _seed(dtype: torch.dtype, index: int) -> torch.Tensor:
-    """A tensor of this device to derive others from. DLPack is the only way from Python to choose the index."""
+def _make_template(dtype: torch.dtype, index: int) -> torch.Tensor:
+    """Make a tensor of this device to derive others from. DLPack is the only way from Python to choose the index."""
     with torch.inference_mode(False):
         capsule = torch._C._to_dlpack(torch.empty(1, dtype=dtype, device=CPU))
-        device = (ctypes.c_int32 * 2).from_address(_capsule_pointer(capsule, b"dltensor") + _DLPACK_DEVICE_OFFSET)
-        device[0], device[1] = _DLPACK_EXTENSION_DEVICE, index
+        device_address = _get_capsule_pointer(capsule, b"dltensor") + _DLPACK_DEVICE_OFFSET
+        device = (ctypes.c_int32 * 2).from_address(device_address)
+        device[0] = _DLPACK_EXTENSION_DEVICE
+        device[1] = index
         return torch._C._from_dlpack(capsule)

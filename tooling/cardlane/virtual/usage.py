@@ -1,4 +1,4 @@
-"""How many bytes this process's `npu` tensors hold. vLLM sizes its cache by how that changes."""
+"""How many bytes this process's `npu` tensors use. vLLM sizes its cache by how that changes."""
 
 from collections.abc import Callable
 from typing import Any

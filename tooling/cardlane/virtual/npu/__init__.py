@@ -1,4 +1,8 @@
-"""`torch.npu`."""
+"""The module `torch.npu`, with the names and signatures of the real one.
+
+It is built on `devices`, `capture` and `usage`, one level up. `accelerator` offers the same functions as
+`torch.accelerator`.
+"""
 
 import types
 from typing import Any
@@ -87,10 +91,14 @@ matmul = types.SimpleNamespace()
 
 
 def _no_effect(*args: Any, **kwargs: Any) -> None:
-    """For calls that tune or tidy a real device."""
+    """Do nothing, in place of a call that tunes or tidies a real device."""
 
 
-init = _lazy_init = empty_cache = set_compile_mode = set_op_timeout_ms = _no_effect
+init = _no_effect
+_lazy_init = _no_effect
+empty_cache = _no_effect
+set_compile_mode = _no_effect
+set_op_timeout_ms = _no_effect
 
 
 def _is_in_bad_fork() -> bool:

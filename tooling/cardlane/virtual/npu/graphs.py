@@ -15,7 +15,10 @@ _pool_numbers = itertools.count(1)
 
 
 class ExternalEvent(Event):
-    """vllm-ascend replays a full graph first. The graph stalls here while the host updates its attention task."""
+    """An event at which a replay stops until the host records it.
+
+    vllm-ascend replays a full graph first. The graph stops here while the host updates its attention task.
+    """
 
     is_recorded = False
 
@@ -25,13 +28,15 @@ class ExternalEvent(Event):
 
     def record(self, stream: Stream | None = None) -> None:
         self.is_recorded = True
-        _drain()
+        _run_queued_steps()
 
     def reset(self, stream: Stream | None = None) -> None:
         capture.launch(lambda: setattr(self, "is_recorded", False))
 
 
 class _Gate:
+    """A step that does nothing, and that can't run before its event is recorded."""
+
     def __init__(self, event: ExternalEvent) -> None:
         self.event = event
 
@@ -39,12 +44,16 @@ class _Gate:
         pass
 
 
-def _drain() -> None:
+def _run_queued_steps() -> None:
     # A step may write a tensor that was made in inference mode, wherever the replay is called from.
     with torch.inference_mode():
-        while _queue and not (isinstance(first := _queue[0], _Gate) and not first.event.is_recorded):
+        while _queue:
+            step = _queue[0]
+            if isinstance(step, _Gate) and not step.event.is_recorded:
+                return
+            _queue.popleft()
             try:
-                _queue.popleft()()
+                step()
             except BaseException:
                 _queue.clear()
                 raise
@@ -75,7 +84,7 @@ class NPUGraph:
                 "An earlier replay waits for an ExternalEvent that was never recorded. A card would hang"
             )
         _queue.extend(self._tape.steps)
-        _drain()
+        _run_queued_steps()
 
     def update(self, cpu_update_input: object) -> None:
         raise NotImplementedError("NPUGraph.update has no stand-in on the virtual device")
@@ -97,7 +106,8 @@ class graph:
         capture_error_mode: str = "global",
     ) -> None:
         # `auto_dispatch_capture` only prepares for `NPUGraph.update`, which is refused.
-        self.npu_graph, self.pool = npu_graph, pool
+        self.npu_graph = npu_graph
+        self.pool = pool
 
     def __enter__(self) -> None:
         self.npu_graph.capture_begin(self.pool)

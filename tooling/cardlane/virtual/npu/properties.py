@@ -51,9 +51,13 @@ def get_device_name(device: Any = None) -> str:
 
 
 def get_device_properties(device: Any = None) -> types.SimpleNamespace:
-    cores = {"cube_core_num": 20, "vector_core_num": 40, "multi_processor_count": 40}
     return types.SimpleNamespace(
-        name=current_chip().name, total_memory=MEMORY_BYTES, uuid=f"virtual-{devices.index_of(device)}", **cores
+        name=current_chip().name,
+        total_memory=MEMORY_BYTES,
+        uuid=f"virtual-{devices.index_of(device)}",
+        cube_core_num=20,
+        vector_core_num=40,
+        multi_processor_count=40,
     )
 
 
@@ -71,7 +75,8 @@ def max_memory_allocated(device: Any = None) -> int:
 
 
 # There is no caching allocator, so nothing is reserved beyond what is allocated.
-memory_reserved, max_memory_reserved = memory_allocated, max_memory_allocated
+memory_reserved = memory_allocated
+max_memory_reserved = max_memory_allocated
 
 
 def reset_peak_memory_stats(device: Any = None) -> None:
@@ -79,8 +84,12 @@ def reset_peak_memory_stats(device: Any = None) -> None:
 
 
 def memory_stats(device: Any = None) -> dict[str, int]:
-    moments = {"current": usage.current, "peak": usage.peak}
-    return {f"{kind}_bytes.all.{name}": size for kind in ("allocated", "reserved") for name, size in moments.items()}
+    return {
+        "allocated_bytes.all.current": usage.current,
+        "allocated_bytes.all.peak": usage.peak,
+        "reserved_bytes.all.current": usage.current,
+        "reserved_bytes.all.peak": usage.peak,
+    }
 
 
 # Random ops run their CPU kernels, so the host's generator is the device's too.

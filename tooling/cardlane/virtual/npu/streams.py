@@ -31,7 +31,8 @@ class Event:
 
 
 class Stream:
-    npu_stream = stream_id = 0
+    npu_stream = 0
+    stream_id = 0
 
     def __init__(self, device: Any = None, priority: int = 0, **kwargs: Any) -> None:
         self.device_index = devices.index_of(device)
@@ -75,25 +76,25 @@ class stream:
         set_stream(self.before)
 
 
-class _Chosen(threading.local):
+class _CurrentStreams(threading.local):
     def __init__(self) -> None:
         self.by_device: dict[int, Stream] = {}
 
 
-_chosen = _Chosen()
-_default_of = functools.cache(Stream)
+_current_streams = _CurrentStreams()
+_default_stream_by_index = functools.cache(Stream)
 
 
 def default_stream(device: Any = None) -> Stream:
-    return _default_of(devices.index_of(device))
+    return _default_stream_by_index(devices.index_of(device))
 
 
 def current_stream(device: Any = None) -> Stream:
-    return _chosen.by_device.get(devices.index_of(device)) or default_stream(device)
+    return _current_streams.by_device.get(devices.index_of(device)) or default_stream(device)
 
 
 def set_stream(stream: Stream) -> None:
-    _chosen.by_device[stream.device_index] = stream
+    _current_streams.by_device[stream.device_index] = stream
 
 
 def synchronize(device: Any = None) -> None:

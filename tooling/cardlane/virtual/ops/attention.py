@@ -87,7 +87,7 @@ class _Call:
 
     @property
     def steps(self) -> int | None:
-        """The number of queries of each request, in the layouts where all requests have the same."""
+        """Return the number of queries of each request, in the layouts where all requests have the same."""
         if self.layout == "TND":
             return None
         return int(self.query.shape[self.layout.index("S")])

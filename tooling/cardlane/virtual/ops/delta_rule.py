@@ -149,11 +149,18 @@ def _list_sequences(
 ) -> list[tuple[int, list[tuple[int, slice]]]]:
     """Return each sequence's row in a [row, head, token, width] tensor, and its chunks with their numbers."""
     size = chunk_size or CHUNK_SIZE
+    sequences = []
     if cu_seqlens is None:
-        return [(row, list(enumerate(_split_chunks(0, tensor.shape[2], size)))) for row in range(len(tensor))]
+        for row in range(len(tensor)):
+            chunks = _split_chunks(0, tensor.shape[2], size)
+            sequences.append((row, list(enumerate(chunks))))
+        return sequences
+    # All sequences are in row 0, and the numbers of the chunks go on from one sequence to the next.
     numbers = itertools.count()
-    spans = itertools.pairwise(cu_seqlens)
-    return [(0, [(next(numbers), chunk) for chunk in _split_chunks(start, end, size)]) for start, end in spans]
+    for start, end in itertools.pairwise(cu_seqlens):
+        numbered_chunks = [(next(numbers), chunk) for chunk in _split_chunks(start, end, size)]
+        sequences.append((0, numbered_chunks))
+    return sequences
 
 
 def _check_chunk_indices(

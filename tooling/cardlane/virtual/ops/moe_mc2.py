@@ -88,7 +88,7 @@ def distribute_dispatch(
     """Send each token to the ranks of its experts.
 
     The results are the rows that arrived, sorted by expert; their scales; the row in which each of our choices left;
-    each expert's number of rows; the running total of rows by expert and sender; and two tensors that hold nothing.
+    each expert's number of rows; the running total of rows by expert and sender; and two tensors with no content.
     """
     group = _find_expert_group(group_ep, ep_world_size, ep_rank_id)
     _check_batch(x, expert_ids, x_active_mask, global_bs, ep_world_size)

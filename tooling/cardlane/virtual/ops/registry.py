@@ -52,8 +52,10 @@ class FusedOp:
 
     @functools.cached_property
     def implemented(self) -> list[str]:
-        signatures = [inspect.signature(function) for function in (self.function, self.like) if function]
-        parameters = [parameter for signature in signatures for parameter in signature.parameters.values()]
+        """Return the names of the arguments that the function takes, with those of the function that it is like."""
+        parameters = list(inspect.signature(self.function).parameters.values())
+        if self.like:
+            parameters.extend(inspect.signature(self.like).parameters.values())
         return [parameter.name for parameter in parameters if parameter.kind != parameter.VAR_KEYWORD]
 
 
@@ -73,7 +75,7 @@ class Kernel:
                 self.allowed[name] = op.only[name]
             elif name not in op.implemented and name not in op.without_effect:
                 self.allowed[name] = [neutral[name]]
-        self.result_places = _match_results(op.parsed, declared)
+        self.result_positions = _match_results(op.parsed, declared)
         self.mismatch = self._find_mismatch(declared)
 
     def _find_mismatch(self, declared: Any) -> str | None:
@@ -82,7 +84,7 @@ class Kernel:
             is_needed = argument.name in self.op.implemented and not argument.has_default_value()
             if is_needed and argument.name not in self.names and not isinstance(argument.type, torch.OptionalType):
                 return f"a schema that lacks the argument {argument.name}"
-        if self.result_places is None:
+        if self.result_positions is None:
             return f"the results of the schema {declared}"
         return None
 
@@ -117,17 +119,17 @@ class Kernel:
 
     def _fit(self, results: Any) -> Any:
         """Return those of the function's results that the declared schema has."""
-        if not self.result_places:
+        if not self.result_positions:
             return None
         if len(self.op.parsed.returns) == 1:
             return results
-        if len(self.result_places) == 1:
-            return results[self.result_places[0]]
-        return tuple(results[place] for place in self.result_places)
+        if len(self.result_positions) == 1:
+            return results[self.result_positions[0]]
+        return tuple(results[position] for position in self.result_positions)
 
 
 def _match_results(own: Any, declared: Any) -> list[int] | None:
-    """Find each declared result among the function's: by its name where it can, and otherwise by its place."""
+    """Find each declared result among the function's: by its name where it can, and otherwise by its position."""
     own_names = [result.name for result in own.returns]
     declared_names = [result.name for result in declared.returns]
     if all(name and name in own_names for name in declared_names):

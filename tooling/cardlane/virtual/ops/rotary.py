@@ -16,7 +16,7 @@ _MODES = ["half", "interleave"]
     only={"rotary_mode": _MODES},
 )
 def rotary_mul(input: Tensor, r1: Tensor, r2: Tensor, rotary_mode: str) -> Tensor:
-    """Rotate each pair of values. `r1` holds the cosines and `r2` the sines."""
+    """Rotate each pair of values. `r1` has the cosines and `r2` the sines."""
     wide = input.float()
     if rotary_mode == "half":
         first, second = wide.chunk(2, -1)

@@ -76,7 +76,8 @@ def _defer_to_tensors(name: str) -> None:
 
 
 def _replace(name: str, compute: Function, is_reflected: bool = False) -> None:
-    checked = checked_operators[name] = getattr(Tensor, name)
+    checked = getattr(Tensor, name)
+    checked_operators[name] = checked
     setattr(Tensor, name, remember_types(checked, compute, is_reflected))
 
 

@@ -21,7 +21,7 @@ _NUMPY_TYPES = {
     "fp16": np.dtype(np.float16),
     "fp32": np.dtype(np.float32),
     "fp64": np.dtype(np.float64),
-    **{f"{sign}int{width}": np.dtype(f"{sign}int{width}") for sign in ("", "u") for width in (8, 16, 32, 64)},
+    **{name: np.dtype(name) for name in ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")},
     **dict.fromkeys(NARROW_FLOATS, np.dtype(np.float32)),
 }
 _ADDRESS = np.dtype(np.uint64)
@@ -169,7 +169,8 @@ def install() -> None:
         setattr(Tensor, name, property(operator.attrgetter(f"form.{name}")))
     Tensor.__index__ = _read_index
     Tensor.__bool__ = _read_truth
-    Tensor.__repr__ = Tensor.__str__ = _describe
+    Tensor.__repr__ = _describe
+    Tensor.__str__ = _describe
     Tensor.T = property(lambda tensor: tl.trans(tensor))
     _remember_block_types()
 
@@ -183,7 +184,8 @@ def _find_numpy_type(dtype: Any) -> Any:
 def _get_form_of_type(triton_type: Any) -> Form:
     form = _forms_by_name.get(triton_type.name)
     if form is None:
-        form = _forms_by_name[triton_type.name] = Form(triton_type)
+        form = Form(triton_type)
+        _forms_by_name[triton_type.name] = form
     return form
 
 

@@ -1,6 +1,6 @@
 """Plain torch in place of the slowest kernels of an engine's step. `launch` asks here before it interprets a kernel.
 
-`registry` ties each twin to the source of its kernel. The other modules hold the twins, by topic.
+`registry` ties each twin to the source of its kernel. The other modules have the twins, by topic.
 """
 
 from . import elementwise, matmul, mrope, rope
