@@ -203,6 +203,10 @@ def test_a_real_config_shrinks_to_a_model_that_reads_its_prompt(tmp_path, real):
         ('architecture = "LlamaForCasualLM"', "has no model class LlamaForCasualLM"),
         ('architecture = "LlamaForCausalLM"', "parameters, and the limit is 100,000,000"),
         ('architecture = "LlamaForCausalLM"\nconfig.eos_token_id = "<stop>"', "'<stop>', which is not a token"),
+        (
+            'architecture = "LlamaForCausalLM"\nconfig.hidden_act = "siluu"',
+            "hidden_act is 'siluu', which is not an activation .* Did you mean 'silu'",
+        ),
     ],
 )
 def test_a_recipe_that_cannot_be_built_is_refused_with_its_cause(tmp_path, keys, cause):

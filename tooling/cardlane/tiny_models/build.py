@@ -10,7 +10,7 @@ from PIL import Image
 
 from cardlane.tiny_models.adapters import replace_with_adapter
 from cardlane.tiny_models.checkpoint import Checkpoint, write_json
-from cardlane.tiny_models.configs import config_fields, find_model_class, make_config
+from cardlane.tiny_models.configs import check_activations, config_fields, find_model_class, make_config
 from cardlane.tiny_models.drafts import add_mtp_layer, convert_to_eagle3
 from cardlane.tiny_models.quantization import quantise
 from cardlane.tiny_models.recipe import IMAGE_FOLDER, Recipe, RecipeError, merge_tables
@@ -63,8 +63,14 @@ def build_model(recipe: Recipe, folder: Path) -> None:
 
 def _check_size(model_class: Any, fields: dict[str, Any]) -> None:
     """Refuse a model that isn't tiny before it takes any memory. A size that a recipe omits has its real default."""
-    with torch.device("meta"):
-        parameters = model_class(make_config(model_class, fields)).num_parameters()
+    try:
+        with torch.device("meta"):
+            parameters = model_class(make_config(model_class, fields)).num_parameters()
+    except KeyError:
+        # This is how transformers reports an unknown activation. Some models have activations of their own, so the
+        # names are checked only now.
+        check_activations(fields)
+        raise
     if parameters > MOST_PARAMETERS:
         raise RecipeError(
             f"it would have {parameters:,} parameters, and the limit is {MOST_PARAMETERS:,}. "

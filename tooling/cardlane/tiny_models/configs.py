@@ -2,13 +2,18 @@
 
 import copy
 import json
+import re
 from typing import Any
 
 import transformers
+from transformers.activations import ACT2FN
 
-from cardlane.tiny_models.recipe import Recipe, RecipeError, merge_tables
+from cardlane.tiny_models.recipe import Recipe, RecipeError, merge_tables, suggest_name
 from cardlane.tiny_models.shrinking import shrink_config
 from cardlane.tiny_models.tokenizer import END, PAD, VOCABULARY_SIZE
+
+# It matches fields such as `hidden_act`, `hidden_activation` and `activation_function`.
+ACTIVATION_KEY = re.compile(r"(^|_)(act|activation)(_fn|_function)?$")
 
 
 def find_model_class(architecture: str) -> Any:
@@ -42,6 +47,18 @@ def make_config(model_class: Any, fields: dict[str, Any]) -> Any:
     """Return the config object for `fields`, which stay as they are."""
     # Config classes change the tables that they are given.
     return model_class.config_class(**copy.deepcopy(fields))
+
+
+def check_activations(fields: dict[str, Any]) -> None:
+    """Raise `RecipeError` for a field, at any depth, that names an activation which transformers doesn't have."""
+    for key, value in fields.items():
+        if isinstance(value, dict):
+            check_activations(value)
+        elif isinstance(value, str) and ACTIVATION_KEY.search(key) and value not in ACT2FN:
+            raise RecipeError(
+                f"{key} is {value!r}, which is not an activation of transformers {transformers.__version__}. "
+                f"{suggest_name(value, list(ACT2FN))}"
+            )
 
 
 def _shrunk_fields(model_class: Any, real_config: dict[str, Any]) -> dict[str, Any]:

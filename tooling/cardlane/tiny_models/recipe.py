@@ -155,11 +155,11 @@ def _check_keys(table: dict[str, Any], prefix: str, also_known: Collection[str] 
         if key in also_known:
             continue
         if key not in KEY_TYPES:
-            raise RecipeError(f"{prefix}{key} is not a known key. {_suggest(key, [*KEY_TYPES, *also_known])}")
+            raise RecipeError(f"{prefix}{key} is not a known key. {suggest_name(key, [*KEY_TYPES, *also_known])}")
         if not _has_type(value, KEY_TYPES[key]):
             raise RecipeError(f"{prefix}{key} must be {TYPE_NAMES[KEY_TYPES[key]]}, not {value!r:.80}.")
         if key in CHOICES and value not in CHOICES[key]:
-            raise RecipeError(f"{prefix}{key} can't be {value!r}. {_suggest(value, CHOICES[key])}")
+            raise RecipeError(f"{prefix}{key} can't be {value!r}. {suggest_name(value, CHOICES[key])}")
         try:
             json.dumps(value, allow_nan=False)
         except (TypeError, ValueError):
@@ -178,7 +178,8 @@ def _has_type(value: object, wanted: type) -> bool:
     return type(value) is wanted
 
 
-def _suggest(wrong: str, known: Collection[str]) -> str:
+def suggest_name(wrong: str, known: Collection[str]) -> str:
+    """Return a sentence that offers the nearest known name, or else lists them all."""
     nearest = difflib.get_close_matches(wrong.lower(), known, n=1)
     if nearest:
         return f"Did you mean {nearest[0]!r}?"
