@@ -4,25 +4,40 @@ import json
 
 import pytest
 
-from cardlane.config import AscendSettings
+from cardlane.backends.ascend import Ascend
+from cardlane.config import AscendSettings, load_project
 from cardlane.devices import npu_smi
 from cardlane.errors import HostError
+from cardlane.leases.card_pool import CardPool
+from cardlane.scheduling.needs import Need
+from support.quality import InProcessCardlane
 from support.tables import Chip, chips, id_map, info_table
-from support.workspace import WITNESS, is_alive
+from support.workspace import WITNESS, eventually, is_alive
 
 
-def listed(space):
-    return json.loads(space.cardlane("devices", "--json").expect(0).stdout)["devices"]
+@pytest.fixture
+def cardlane(space, capfd):
+    return InProcessCardlane(space, capfd)
 
 
-def lease(space, cards, **env):
-    space.write("tests/test_witness.py", WITNESS)
-    space.lane(cards=cards)
-    space.run("--wait", 0, **env).expect(0)
-    return space.leased_ids()[-1]
+@pytest.fixture
+def listed(cardlane):
+    """Return a function that gives the cards of `cardlane devices --json`."""
+    return lambda: json.loads(cardlane("devices", "--json").expect(0).stdout)["devices"]
 
 
-def test_json_and_table_need_no_config(space):
+def lease(space, count, **more_env):
+    """Lease cards as a run does, and return the ids that its job would get."""
+    env = space.env | more_env
+    project = load_project(space.root)
+    pool = CardPool(Ascend(project, env, print), project.ascend, env, space.root, print)
+    pool.survey()
+    leased = pool.leases.try_lease(Need(count), "a test")
+    with leased.release:
+        return pool.leases.variables(leased, env, space.root)["ASCEND_RT_VISIBLE_DEVICES"]
+
+
+def test_json_and_table_need_no_config(space, cardlane, listed):
     space.host(info_table("a2", [Chip(3, pids=[71]), Chip(4)]), id_map([(3, 0, 1, "x"), (4, 0, 0, "x")]))
     shared = {
         "chip_id": 0,
@@ -32,16 +47,16 @@ def test_json_and_table_need_no_config(space):
         "memory_used_mb": 3400,
         "memory_total_mb": 65536,
     }
-    assert listed(space) == [
+    assert listed() == [
         {"id": 1, "npu_id": 3, "pids": [71], "free": False, **shared},
         {"id": 0, "npu_id": 4, "pids": [], "free": True, **shared},
     ]
-    space.cardlane("devices", ASCEND_RT_VISIBLE_DEVICES="1").expect(0, "in use by pid 71\n", "free; outside ASCEND_RT")
+    cardlane("devices", ASCEND_RT_VISIBLE_DEVICES="1").expect(0, "in use by pid 71\n", "free; outside ASCEND_RT")
 
 
-def test_no_npu_smi_means_no_cards(space):
-    assert listed(space) == []
-    space.cardlane("devices").expect(0, "No cards")
+def test_no_npu_smi_means_no_cards(cardlane, listed):
+    assert listed() == []
+    cardlane("devices").expect(0, "No cards")
 
 
 def test_device_nodes_without_npu_smi_are_an_error(tmp_path, monkeypatch):
@@ -54,45 +69,64 @@ def test_device_nodes_without_npu_smi_are_an_error(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("output", "status", "fragments"),
     [
-        ("failed, because the device is used. ret is -8020", 172, ["status 172", "Another container holds the card"]),
+        ("failed, because the device is used. ret is -8020", 172, ["status 172", "Another container uses the card"]),
         ("npu-smi: error while loading shared libraries: libc_sec.so", 127, ["libc_sec.so", "LD_LIBRARY_PATH"]),
         ("Segmentation fault", 0, ["can't be read", "Segmentation fault"]),
         ("", 0, ["can't be read", "(no output)"]),
         pytest.param("x" * 5000, 0, ["more than the limit"], id="long"),
     ],
 )
-def test_a_failing_npu_smi_is_exit_3_and_never_a_fall_back(space, output, status, fragments):
+def test_a_failing_npu_smi_is_exit_3(space, output, status, fragments, cardlane):
     space.host(output, status=status)
-    space.cardlane("devices").expect(3, *fragments)
-    space.run("--suite", "hccl").expect(3, *fragments, "COULD NOT RUN (ascend backend)")
+    cardlane("devices").expect(3, *fragments)
+    with pytest.raises(HostError) as raised:
+        lease(space, 1)
+    for fragment in fragments:
+        assert fragment in str(raised.value)
 
 
-def test_a_hanging_npu_smi_is_ended(space):
-    space.program("npu-smi", "#!/bin/sh\nsleep 600 & echo $! > pid; wait")
-    space.configure("ascend", npu_smi_timeout=1)
-    space.cardlane("devices").expect(3, "hangs", "npu-smi-timeout")
-    assert not is_alive((space.root / "pid").read_text())
+def test_a_run_never_falls_back_from_a_failing_npu_smi(space):
+    space.host("Segmentation fault")
+    space.run("--suite", "hccl").expect(3, "can't be read", "Segmentation fault", "COULD NOT RUN (ascend backend)")
 
 
-def test_colours_and_odd_spaces_change_nothing(space):
+def test_a_hanging_npu_smi_is_ended(space, cardlane):
+    space.program(
+        "npu-smi",
+        """\
+        #!/bin/sh
+        sleep 600 &
+        echo $! > pid
+        wait
+        """,
+    )
+    space.configure("ascend", npu_smi_timeout=0.5)
+    cardlane("devices").expect(3, "hangs", "npu-smi-timeout")
+    eventually(lambda: not is_alive(space.read("pid")))
+
+
+def test_colours_and_odd_spaces_change_nothing(space, listed):
     space.host()
-    clean = listed(space)
+    clean = listed()
     lines = space.read(space.bin / "info").replace("NPU   Name", "NPU\xa0Name").splitlines()
     space.host("".join(f"\x1b[32m{line}\x1b[0m\r\n" for line in lines))
-    assert listed(space) == clean
+    assert listed() == clean
 
 
-def test_an_unusable_950_is_not_counted(space):
+def test_an_unusable_950_is_not_counted(space, listed):
     space.host(info_table("950", chips([0, -1, -1, 1])))
-    assert [(device["id"], device["npu_id"]) for device in listed(space)] == [(0, 0), (1, 1)]
+    assert [(device["id"], device["npu_id"]) for device in listed()] == [(0, 0), (1, 1)]
 
 
 def test_detection_never_imports_torch_npu(space):
     space.host()
-    poison = space.write("poison/torch_npu/__init__.py", "open('imported', 'w'); raise SystemExit(9)")
-    space.env["PYTHONPATH"] = str(poison.parents[1])
-    assert len(listed(space)) == 4
-    assert lease(space, 2) == "0,1"
+    space.write("poison/torch_npu/__init__.py", "open('imported', 'w'); raise SystemExit(9)")
+    space.env["PYTHONPATH"] = str(space.root / "poison")
+    space.write("tests/test_witness.py", WITNESS)
+    space.lane(cards=2)
+    assert len(json.loads(space.cardlane("devices", "--json").expect(0).stdout)["devices"]) == 4
+    space.run("--wait", 0).expect(0)
+    assert space.leased_ids() == ["0,1"]
     assert not (space.root / "imported").exists()
 
 
@@ -112,34 +146,37 @@ class TestReportsFromAscendUsers:
 
     @pytest.fixture
     def recorded(self, space, samples):
-        def install(pattern, id_map=None, status=0):
-            table = next((samples / "info").glob(f"{pattern}*.txt")).read_text()
-            space.host(table, id_map and (samples / f"other/{id_map}.txt").read_text(), status)
+        def install(table_name, map_name=None, status=0):
+            table = next((samples / "info").glob(f"{table_name}*.txt")).read_text()
+            listing = None
+            if map_name:
+                listing = (samples / f"other/{map_name}.txt").read_text()
+            space.host(table, listing, status)
 
         return install
 
-    def test_a_310b_has_no_hbm_column(self, space, recorded):
+    def test_a_310b_has_no_hbm_column(self, space, recorded, listed):
         recorded("310b4-23.0.0-alarm")
-        assert [(card["memory_used_mb"], card["memory_total_mb"]) for card in listed(space)] == [(3628, 15609)]
+        assert [(card["memory_used_mb"], card["memory_total_mb"]) for card in listed()] == [(3628, 15609)]
         space.configure("ascend", health=["Alarm"])
         assert lease(space, 1) == "0"
 
-    def test_an_a3s_pid_belongs_to_one_die(self, space, recorded):
+    def test_an_a3s_pid_belongs_to_one_die(self, space, recorded, listed):
         recorded("a3-2card")
-        assert [device["pids"] for device in listed(space)] == [[], [], [], [990711]]
+        assert [device["pids"] for device in listed()] == [[], [], [], [990711]]
         assert lease(space, 2) == "0,1"
 
     def test_a_half_busy_a3(self, space, recorded):
         recorded("a3-16die", "map-a3-16die")
         assert lease(space, 8) == "8,9,10,11,12,13,14,15"
 
-    def test_a_950s_columns(self, space, recorded):
+    def test_a_950s_columns(self, recorded, listed):
         recorded("950pr-1card", "map-950")
-        assert [(card["id"], card["family"], card["free"]) for card in listed(space)] == [(0, "950", False)]
+        assert [(card["id"], card["family"], card["free"]) for card in listed()] == [(0, "950", False)]
 
-    def test_a_duos_npu_6_is_ids_0_and_1(self, space, recorded):
+    def test_a_duos_npu_6_is_ids_0_and_1(self, space, recorded, listed):
         recorded("310p3-duo-id6")
-        assert [(device["npu_id"], device["id"]) for device in listed(space)] == [(6, 0), (6, 1)]
+        assert [(device["npu_id"], device["id"]) for device in listed()] == [(6, 0), (6, 1)]
         assert lease(space, 1) == "0"
 
     def test_a_containers_npu_2_is_id_0(self, space, recorded):
@@ -159,6 +196,6 @@ class TestReportsFromAscendUsers:
             ("err-missing", 127, "LD_LIB"),
         ],
     )
-    def test_errors(self, space, recorded, name, status, cure):
+    def test_errors(self, recorded, name, status, cure, cardlane):
         recorded(name, status=status)
-        space.cardlane("devices").expect(3, cure)
+        cardlane("devices").expect(3, cure)

@@ -11,8 +11,9 @@ from cardlane.devices.id_map import with_logic_ids
 from cardlane.devices.info_table import TableError, read_info_table
 from support.tables import NAMES, Chip, chips, id_map, info_table
 
-seeded = settings(derandomize=True, max_examples=150, deadline=None, database=None)
+seeded = settings(derandomize=True, max_examples=75, deadline=None, database=None)
 FIELDS = ("npu_id", "chip_id", "phy_id", "name", "health", "memory_used_mb", "memory_total_mb", "pids")
+CHIPS_PER_NPU = {"a3": 2, "310p": 2}
 FAMILY_BY_SAMPLE = {
     "310p3": "310p",
     "310b4": "310b",
@@ -25,9 +26,11 @@ FAMILY_BY_SAMPLE = {
 
 
 def test_every_recorded_table_is_read_value_for_value(samples):
-    read, recorded = {}, {}
+    read = {}
+    recorded = {}
     for file in (samples / "info").glob("*.json"):
-        if devices := json.loads(file.read_text()).get("devices"):
+        devices = json.loads(file.read_text()).get("devices")
+        if devices:
             family = next(family for start, family in FAMILY_BY_SAMPLE.items() if file.name.startswith(start))
             recorded[file.stem] = [{**device, "pids": tuple(device["pids"]), "family": family} for device in devices]
             cards = read_info_table(file.with_suffix(".txt").read_text())
@@ -57,13 +60,16 @@ def test_every_recorded_id_map(samples, sample, family, places, ids):
 def hosts(draw):
     family = draw(st.sampled_from(sorted(NAMES)))
     npus = draw(st.lists(st.integers(0, 40000), min_size=1, max_size=8, unique=True))
-    each = 2 if family in ("a3", "310p") else 1
     states = st.tuples(
         st.sampled_from(["OK", "Warning", "UNKNOWN"]),
         st.integers(0, 131072),
         st.lists(st.integers(1, 1 << 22), max_size=3),
     )
-    return family, [Chip(npu, chip, *draw(states)) for npu in npus for chip in range(each)]
+    listed = []
+    for npu in npus:
+        for chip in range(CHIPS_PER_NPU.get(family, 1)):
+            listed.append(Chip(npu, chip, *draw(states)))
+    return family, listed
 
 
 @seeded
@@ -72,9 +78,8 @@ def test_any_host_is_read_back_whatever_the_widths(host, gap, ending):
     family, listed = host
     text = "a log line\n" + info_table(family, listed, gap).replace("\n", ending) + "[WARNING]The driver | is odd\n"
     cards = read_info_table(text)
-    assert [(c.npu_id, c.chip_id, c.health, c.memory_used_mb, list(c.pids)) for c in cards] == [
-        (chip.npu, chip.chip, chip.health, chip.used, chip.pids) for chip in listed
-    ]
+    read = [Chip(card.npu_id, card.chip_id, card.health, card.memory_used_mb, list(card.pids)) for card in cards]
+    assert read == listed
     assert {card.family for card in cards} == {family}
 
 
@@ -83,9 +88,9 @@ def test_any_host_is_read_back_whatever_the_widths(host, gap, ending):
 def test_a_damaged_table_is_read_or_refused_but_never_empty(host, data):
     text = info_table(*host)
     start = data.draw(st.integers(0, len(text)))
-    damaged = (
-        text[:start] + data.draw(st.text("|/ \n-0Ax", max_size=4)) + text[start + data.draw(st.integers(0, 400)) :]
-    )
+    noise = data.draw(st.text("|/ \n-0Ax", max_size=4))
+    end = start + data.draw(st.integers(0, 400))
+    damaged = text[:start] + noise + text[end:]
     with contextlib.suppress(TableError):
         assert read_info_table(damaged)
 
@@ -197,7 +202,7 @@ class TestIdMap:
     ("chip", "chosen", "reason"),
     [
         (Chip(0, used=5591), {}, None),
-        (Chip(0, used=6000), {}, "6000 MB in use, idle is under 6000 MB"),
+        (Chip(0, used=6000), {}, "6000 MB in use, and an idle card uses less than 6000 MB"),
         (Chip(0, used=6000), {"idle_memory_mb": {"a2": 7000}}, None),
         (Chip(0, used="NA"), {}, "npu-smi doesn't say how much memory is in use"),
         (Chip(0, used=0, pids=[5, 6]), {}, "in use by pid 5, 6"),

@@ -18,11 +18,16 @@ def host(family, npus, each=1):
 
 def placed(cards, count, busy=()):
     chosen = place(count, [card for card in cards if card.id not in busy], cards)
-    return chosen and [card.id for card in chosen]
+    if chosen is None:
+        return None
+    return [card.id for card in chosen]
 
 
-A2, BOX16, FIRST_GENERATION = host("a2", range(8)), host("a2", range(16)), host("910a", range(8))
-A3, DUO = host("a3", range(4), each=2), host("310p", [1, 2, 4, 5], each=2)
+A2 = host("a2", range(8))
+BOX16 = host("a2", range(16))
+FIRST_GENERATION = host("910a", range(8))
+A3 = host("a3", range(4), each=2)
+DUO = host("310p", [1, 2, 4, 5], each=2)
 
 
 @pytest.mark.parametrize(
@@ -84,11 +89,14 @@ def test_a_placement_is_found_exactly_when_one_exists(cards, count, busy):
 
 @pytest.mark.parametrize(
     ("value", "ids"),
-    [(None, list(range(16))), ("10,9,2", [2, 9, 10]), ("1, 2,3,", [1, 2, 3]), ("1,1", [1]), ("3,99", [3]), ("", [])],
+    [("10,9,2", [2, 9, 10]), ("1, 2,3,", [1, 2, 3]), ("1,1", [1]), ("3,99", [3]), ("", [])],
 )
 def test_an_inherited_list_of_ids(value, ids):
-    env = {} if value is None else {"ASCEND_RT_VISIBLE_DEVICES": value}
-    assert [card.id for card in visible_cards(BOX16, env)] == ids
+    assert [card.id for card in visible_cards(BOX16, {"ASCEND_RT_VISIBLE_DEVICES": value})] == ids
+
+
+def test_without_a_list_every_card_is_visible():
+    assert visible_cards(BOX16, {}) == BOX16
 
 
 @pytest.mark.parametrize("value", ["0-3", "-1", "all", "0;1"])

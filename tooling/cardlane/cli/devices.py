@@ -1,4 +1,4 @@
-"""Show the cards, their state and who holds them."""
+"""Show the cards, their state and who has leased them."""
 
 import argparse
 import json
@@ -21,25 +21,38 @@ HEADINGS = ("id", "npu", "chip", "name", "family", "health", "memory (MB)", "sta
 
 def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]) -> int:
     cards = detect_cards(project.ascend, os.environ)
-    busy = {card: why_busy(card, project.ascend, os.environ) for card in cards}
+    busy_reasons = {card: why_busy(card, project.ascend, os.environ) for card in cards}
     if options.json:
-        devices = [{name: getattr(card, name) for name in JSON_FIELDS} | {"free": not busy[card]} for card in cards]
+        devices = [_format_json(card, busy_reasons[card]) for card in cards]
         print(json.dumps({"devices": devices}, indent=2))
     elif cards:
         visible = visible_cards(cards, os.environ)
-        _print_table([HEADINGS, *(_row(card, busy[card], card in visible) for card in cards)])
+        rows = [_format_row(card, busy_reasons[card], is_visible=card in visible) for card in cards]
+        _print_table([HEADINGS, *rows])
     else:
         print("No cards: this host has no Ascend NPU. `cardlane run --backend virtual` runs lanes on the CPU.")
     return Status.PASSED
 
 
-def _row(card: Card, busy: str | None, is_visible: bool) -> Sequence[str]:
-    memory = f"{'?' if card.memory_used_mb is None else card.memory_used_mb} / {card.memory_total_mb}"
-    state = (busy or "free") + ("" if is_visible else f"; outside {VISIBLE_DEVICES}")
+def _format_json(card: Card, busy_reason: str | None) -> dict[str, object]:
+    device = {name: getattr(card, name) for name in JSON_FIELDS}
+    device["free"] = not busy_reason
+    return device
+
+
+def _format_row(card: Card, busy_reason: str | None, *, is_visible: bool) -> Sequence[str]:
+    if card.memory_used_mb is None:
+        memory = f"? / {card.memory_total_mb}"
+    else:
+        memory = f"{card.memory_used_mb} / {card.memory_total_mb}"
+    state = busy_reason or "free"
+    if not is_visible:
+        state += f"; outside {VISIBLE_DEVICES}"
     return (str(card.id), str(card.npu_id), str(card.chip_id), card.name, card.family, card.health, memory, state)
 
 
 def _print_table(rows: Sequence[Sequence[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
-        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+        cells = [cell.ljust(width) for cell, width in zip(row, widths, strict=True)]
+        print("  ".join(cells).rstrip())

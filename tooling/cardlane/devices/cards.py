@@ -47,8 +47,12 @@ class Card:
 
 
 def family_of(name: str) -> str | None:
-    plain = name.lower().replace(" ", "")
-    return next((family for pattern, family in _FAMILY_BY_NAME if re.search(pattern, plain)), None)
+    """Return the family of a chip by its name in npu-smi, or None for a name that we don't know."""
+    normalised = name.lower().replace(" ", "")
+    for pattern, family in _FAMILY_BY_NAME:
+        if re.search(pattern, normalised):
+            return family
+    return None
 
 
 def is_healthy(card: Card, settings: AscendSettings) -> bool:
@@ -56,14 +60,15 @@ def is_healthy(card: Card, settings: AscendSettings) -> bool:
 
 
 def why_not_free(card: Card, settings: AscendSettings) -> str | None:
+    """Say why npu-smi's figures keep a job off the card, or return None. Leases aren't looked at."""
     if not is_healthy(card, settings):
         return f"health is {card.health}"
     if card.pids:
         return "in use by pid " + ", ".join(map(str, card.pids))
-    # A container doesn't see its neighbours' processes, so memory has to vouch for the card too.
+    # A container doesn't see its neighbours' processes, so the memory in use has to be low as well.
     if card.memory_used_mb is None:
         return "npu-smi doesn't say how much memory is in use"
     ceiling = settings.idle_memory_mb.get(card.family, IDLE_CEILING_MB[card.family])
     if card.memory_used_mb >= ceiling:
-        return f"{card.memory_used_mb} MB in use, idle is under {ceiling} MB"
+        return f"{card.memory_used_mb} MB in use, and an idle card uses less than {ceiling} MB"
     return None

@@ -21,6 +21,9 @@ from cardlane.errors import HostError
 DEFAULT_FOLDER = "/run/lock/cardlane"
 FORMAT_VERSION = 1
 LARGEST_NOTE_BYTES = 1 << 16
+LONGEST_PURPOSE = 200
+LONGEST_HOLDER = 400
+UNKNOWN_HOLDER = "another run"
 CONTAINER_FILES = ("/.dockerenv", "/run/.containerenv")
 CONTAINER_VARIABLES = ("KUBERNETES_SERVICE_HOST", "container")
 # Engines give each container its own of these.
@@ -31,34 +34,45 @@ _OPEN_FLAGS = os.O_NOFOLLOW | os.O_NONBLOCK
 
 
 def lock_name(card: Card) -> str:
-    """Named for the hardware, because the ids differ from one container to the next."""
-    board = re.sub(r"[^0-9a-f.]", "-", card.bus_id.lower()) if card.bus_id else f"npu{card.npu_id}"
+    """Name a card's lock for the hardware, because the ids differ from one container to the next."""
+    if card.bus_id:
+        board = re.sub(r"[^0-9a-f.]", "-", card.bus_id.lower())
+    else:
+        board = f"npu{card.npu_id}"
     return f"card-{board}-chip{card.chip_id}"
 
 
 class LockFolder:
+    """A folder of named locks. A process that has a lock alone writes a note about itself into the lock's file."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
     def take(self, name: str, *, shared: bool = False) -> int | None:
-        """A descriptor that holds the lock until it is closed, or None where another holds it."""
+        """Return a descriptor that keeps the lock until it is closed, or None if the lock is taken."""
         try:
             descriptor = self._open(self.folder / f"{name}.lock")
         except OSError as error:
             raise HostError(
                 f"The lease folder {self.folder} can't be used: {error}",
-                f"Have it made for all users, with `sudo install -d -m 1777 {self.folder}`, or point everyone's "
-                "CARDLANE_LOCK_DIR at one such folder on a local disk.",
+                f"Create the folder for all users, with `sudo install -d -m 1777 {self.folder}`. "
+                "Or set every user's CARDLANE_LOCK_DIR to one such folder on a local disk.",
             ) from None
+        mode = fcntl.LOCK_EX
+        if shared:
+            mode = fcntl.LOCK_SH
         try:
-            fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+            fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
         except BlockingIOError:
             os.close(descriptor)
             return None
         return descriptor
 
     def note(self, name: str) -> dict[str, Any] | None:
-        """What the lock's one holder says of itself, or None where it has none."""
+        """Return the note of the process that has the lock alone, or None if no process does.
+
+        A note that can't be read is returned as an empty one.
+        """
         try:
             descriptor = os.open(self.folder / f"{name}.lock", os.O_RDONLY | _OPEN_FLAGS)
         except OSError:
@@ -74,7 +88,7 @@ class LockFolder:
         return None
 
     def _open(self, path: Path) -> int:
-        # With no umask the modes hold from the first moment, so another user never meets a file that is closed to them.
+        # With no umask the modes apply from the first moment, so no other user meets a file that is closed to them.
         umask = os.umask(0)
         try:
             self.folder.parent.mkdir(mode=0o755, parents=True, exist_ok=True)
@@ -88,7 +102,7 @@ class LockFolder:
         status = os.fstat(descriptor)
         if not stat.S_ISREG(status.st_mode) or status.st_nlink != 1:
             os.close(descriptor)
-            raise OSError(f"{path} is not a plain file of its own")
+            raise OSError(f"{path} is not a plain file, or has a hard link")
         return descriptor
 
 
@@ -96,39 +110,61 @@ class CardLocks(LockFolder):
     """The host's own lease folder."""
 
     def __init__(self, env: Mapping[str, str]) -> None:
-        super().__init__(Path(env.get("CARDLANE_LOCK_DIR") or DEFAULT_FOLDER).absolute())
-        self._in_container = any(map(os.path.exists, CONTAINER_FILES)) or any(map(env.get, CONTAINER_VARIABLES))
+        folder = env.get("CARDLANE_LOCK_DIR") or DEFAULT_FOLDER
+        super().__init__(Path(folder).absolute())
+        self._in_container = _is_in_container(env)
 
     def holder(self, card: Card) -> str | None:
-        """Who holds the card, in words."""
+        """Say who has leased the card, or return None if nobody has."""
         note = self.note(lock_name(card))
-        return None if note is None else holder_in_words(note)
+        if note is None:
+            return None
+        return holder_in_words(note)
 
     def sharing_warning(self) -> str | None:
+        """Return a warning if this is a container whose lease folder isn't the host's."""
+        if not self._in_container:
+            return None
         folder = self.folder.resolve()
         mount = next(path for path in (folder, *folder.parents) if os.path.ismount(path))
-        if not self._in_container or str(mount) not in PRIVATE_MOUNTS:
+        if str(mount) not in PRIVATE_MOUNTS:
             return None
         return (
-            f"This container hasn't mounted the lease folder {self.folder}, so runs outside it don't see its leases. "
-            f"Start it with `--volume {DEFAULT_FOLDER}:{self.folder}`."
+            f"This container hasn't mounted the lease folder {self.folder}, so runs outside the container don't see "
+            f"its leases. Start the container with `--volume {DEFAULT_FOLDER}:{self.folder}`."
         )
 
 
 def write_note(descriptor: int, purpose: str, **more: object) -> None:
-    note = {"version": FORMAT_VERSION, "user": _user(), "pid": os.getpid(), "purpose": purpose[:200], **more}
+    """Write into a lock's file who has the lock, and for what."""
+    note = {
+        "version": FORMAT_VERSION,
+        "user": _user_name(),
+        "pid": os.getpid(),
+        "purpose": purpose[:LONGEST_PURPOSE],
+        **more,
+    }
     # Over the old note and never shorter, so that a reader doesn't meet an empty or half-cut one.
-    os.pwrite(descriptor, json.dumps(note).encode().ljust(min(os.fstat(descriptor).st_size, LARGEST_NOTE_BYTES)), 0)
+    old_size = min(os.fstat(descriptor).st_size, LARGEST_NOTE_BYTES)
+    os.pwrite(descriptor, json.dumps(note).encode().ljust(old_size), 0)
 
 
 def holder_in_words(note: Mapping[str, Any]) -> str:
+    """Describe the writer of a note. Any user can write one, so the text is cut short and made safe to print."""
     try:
-        return "".join(filter(str.isprintable, "{user}, pid {pid}, for {purpose}".format_map(note)[:400]))
+        words = f"{note['user']}, pid {note['pid']}, for {note['purpose']}"
     except KeyError:
-        return "another run"
+        return UNKNOWN_HOLDER
+    return "".join(filter(str.isprintable, words[:LONGEST_HOLDER]))
 
 
-def _user() -> str:
+def _is_in_container(env: Mapping[str, str]) -> bool:
+    if any(os.path.exists(file) for file in CONTAINER_FILES):
+        return True
+    return any(env.get(name) for name in CONTAINER_VARIABLES)
+
+
+def _user_name() -> str:
     try:
         return pwd.getpwuid(os.getuid()).pw_name
     except KeyError:

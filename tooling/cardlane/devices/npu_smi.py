@@ -20,62 +20,72 @@ from cardlane.text import plain
 
 LARGEST_OUTPUT_BYTES = 1 << 20
 LONGEST_LINE = 4096
+MOST_QUOTED_LINES = 12
+LONGEST_QUOTED_LINE = 200
 DEVICE_FOLDER = Path("/dev")
 # The name of the folder in which a virtual lane's processes find an npu-smi that only poses as one.
 VIRTUAL_PROGRAMS = "cardlane-virtual-programs"
 
-_HELD_ELSEWHERE = "Stop the container that holds the card, or start this one with other /dev/davinciN nodes."
+_STOP_THE_OTHER = "Stop that container, or start this container with other /dev/davinciN nodes."
 _CURE_BY_SIGNATURE = {
-    "-8020": f"Another container holds the card: the driver gives a chip to one at a time. {_HELD_ELSEWHERE}",
-    "-8005": f"The driver failed to start, often because another container holds the card. {_HELD_ELSEWHERE}",
+    "-8020": f"Another container uses the card, and the driver gives a chip to only one container. {_STOP_THE_OTHER}",
+    "-8005": f"The driver failed to start, often because another container uses the card. {_STOP_THE_OTHER}",
     "error while loading shared libraries": (
         "Put the driver's lib64, lib64/common and lib64/driver folders (under /usr/local/Ascend/driver) on "
-        "LD_LIBRARY_PATH. sudo and ssh drop that variable."
+        "LD_LIBRARY_PATH. sudo and ssh remove that variable."
     ),
 }
 _CHECK_DRIVER = "Run `npu-smi info` yourself, and check the driver and your access to /dev/davinci_manager."
 
 
 def has_ascend_hardware(env: Mapping[str, str]) -> bool:
-    """Whether the host is meant to have cards, however broken they are."""
-    return _find(env) is not None or any(DEVICE_FOLDER.glob("davinci*"))
+    """Tell whether the host is meant to have cards, however broken they are."""
+    return _find_npu_smi(env) is not None or any(DEVICE_FOLDER.glob("davinci*"))
 
 
 def detect_cards(settings: AscendSettings, env: Mapping[str, str]) -> list[Card]:
-    """The cards in npu-smi's order. The list is empty only where it is certain that there are none."""
-    if (program := _find(env)) is None:
+    """Return the cards in npu-smi's order. The list is empty only where it is certain that there are none."""
+    program = _find_npu_smi(env)
+    if program is None:
         if has_ascend_hardware(env):
             raise HostError(
                 "This host has Ascend device nodes, but npu-smi is not on PATH.",
-                "Add its folder, /usr/local/bin or /usr/local/sbin, to PATH; in a container, mount it from the host.",
+                "Add npu-smi's folder, /usr/local/bin or /usr/local/sbin, to PATH. "
+                "In a container, mount npu-smi from the host.",
             )
         return []
-    timeout = settings.npu_smi_timeout
-    status, output = _call([program, "info"], env, timeout)
-    if status is None:
-        raise HostError(
-            f"`npu-smi info` hangs: it gave no answer in {timeout:g} s.",
-            "A stuck driver needs an administrator. For a slow one, raise tool.cardlane.ascend.npu-smi-timeout.",
-        )
-    if status and NO_CARDS not in output:
-        raise HostError(f"`npu-smi info` failed with status {status}:\n{_excerpt(output)}", _cure(output))
+    table = _fetch_table(program, env, settings.npu_smi_timeout)
     try:
         # A 950 prints -1 as the id of a card that can't be used, and the runtime doesn't count it.
-        listed = [card for card in read_info_table(output) if card.npu_id >= 0]
-        cards = [dataclasses.replace(card, id=position) for position, card in enumerate(listed)]
-        map_status, listing = _call([program, "info", "-m"], env, timeout)
-        return with_logic_ids(cards, listing) if map_status == 0 else cards
+        usable = [card for card in read_info_table(table) if card.npu_id >= 0]
+        cards = [dataclasses.replace(card, id=position) for position, card in enumerate(usable)]
+        status, id_map = _run_npu_smi([program, "info", "-m"], env, settings.npu_smi_timeout)
+        if status != 0:
+            return cards
+        return with_logic_ids(cards, id_map)
     except TableError as error:
-        raise HostError(f"npu-smi's output can't be read: {error}.\n{_excerpt(output)}", _cure(output)) from None
+        raise HostError(f"npu-smi's output can't be read: {error}.\n{_quote(table)}", _find_cure(table)) from None
 
 
-def _find(env: Mapping[str, str]) -> str | None:
+def _find_npu_smi(env: Mapping[str, str]) -> str | None:
     folders = [folder for folder in os.get_exec_path(env) if Path(folder).name != VIRTUAL_PROGRAMS]
     return shutil.which("npu-smi", path=os.pathsep.join(folders))
 
 
-def _call(command: list[str], env: Mapping[str, str], timeout: float) -> tuple[int | None, str]:
-    """The exit status, or None after a hang, and the output. Start-up errors come on either stream."""
+def _fetch_table(program: str, env: Mapping[str, str], timeout: float) -> str:
+    status, output = _run_npu_smi([program, "info"], env, timeout)
+    if status is None:
+        raise HostError(
+            f"`npu-smi info` hangs: it gave no answer in {timeout:g} s.",
+            "If the driver is stuck, ask an administrator. If it is slow, raise tool.cardlane.ascend.npu-smi-timeout.",
+        )
+    if status != 0 and NO_CARDS not in output:
+        raise HostError(f"`npu-smi info` failed with status {status}:\n{_quote(output)}", _find_cure(output))
+    return output
+
+
+def _run_npu_smi(command: list[str], env: Mapping[str, str], timeout: float) -> tuple[int | None, str]:
+    """Return the exit status, or None after a hang, and the output. Start-up errors come on either stream."""
     with tempfile.TemporaryFile() as output:
         try:
             process = subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
@@ -87,18 +97,21 @@ def _call(command: list[str], env: Mapping[str, str], timeout: float) -> tuple[i
             status = None
         finally:
             if process.returncode is None:
-                _abandon(process.pid)
+                _kill_tree(process.pid)
         output.seek(0)
-        data = output.read(LARGEST_OUTPUT_BYTES + 1)
-    text = data.decode("utf-8-sig", errors="replace")
-    if len(data) > LARGEST_OUTPUT_BYTES or any(len(line) > LONGEST_LINE for line in text.splitlines()):
+        return status, _decode(output.read(LARGEST_OUTPUT_BYTES + 1))
+
+
+def _decode(output: bytes) -> str:
+    text = output.decode("utf-8-sig", errors="replace")
+    if len(output) > LARGEST_OUTPUT_BYTES or any(len(line) > LONGEST_LINE for line in text.splitlines()):
         limits = f"{LARGEST_OUTPUT_BYTES >> 20} MiB, or {LONGEST_LINE} characters in a line"
         raise HostError(f"npu-smi printed more than the limit of {limits}.", _CHECK_DRIVER)
     # Log lines and wrappers bring colours, and pasted tables bring no-break spaces.
-    return status, plain(text).replace("\xa0", " ")
+    return plain(text).replace("\xa0", " ")
 
 
-def _abandon(pid: int) -> None:
+def _kill_tree(pid: int) -> None:
     """Kill without waiting: a process that is stuck inside the driver doesn't die until the driver lets go."""
     process = psutil.Process(pid)
     for member in (*process.children(recursive=True), process):
@@ -106,10 +119,15 @@ def _abandon(pid: int) -> None:
             member.kill()
 
 
-def _cure(output: str) -> str:
-    return next((cure for signature, cure in _CURE_BY_SIGNATURE.items() if signature in output), _CHECK_DRIVER)
+def _find_cure(output: str) -> str:
+    for signature, cure in _CURE_BY_SIGNATURE.items():
+        if signature in output:
+            return cure
+    return _CHECK_DRIVER
 
 
-def _excerpt(output: str) -> str:
-    lines = [line for line in output.splitlines() if line.strip()] or ["(no output)"]
-    return "\n".join(f"  > {line[:200]}" for line in lines[:12])
+def _quote(output: str) -> str:
+    lines = [line for line in output.splitlines() if line.strip()]
+    if not lines:
+        lines = ["(no output)"]
+    return "\n".join(f"  > {line[:LONGEST_QUOTED_LINE]}" for line in lines[:MOST_QUOTED_LINES])
