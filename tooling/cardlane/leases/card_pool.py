@@ -1,4 +1,4 @@
-"""The cards that a run may still use: it sets aside those that failed, or that never came back to idle."""
+"""The cards that a run may still use. The pool sets aside those that failed, or that never came back to idle."""
 
 import os
 import time
@@ -23,76 +23,106 @@ class CardPool:
     def __init__(
         self, backend: Backend, settings: AscendSettings, env: Mapping[str, str], scratch: Path, emit: events.Emit
     ) -> None:
-        self.backend, self.settings, self.emit = backend, settings, emit
+        self.backend = backend
+        self.settings = settings
+        self.emit = emit
         self.leases = LeaseManager(settings, backend.locks, env, scratch)
+        # As of the last survey, with the cards that are set aside.
         self.host = Host((), ())
-        # By the hardware's name, because ids shift when a card drops out.
-        self._aside: dict[str, str] = {}
+        # Both go by the name of the card's lock, because ids shift when a card drops out.
+        self._set_aside_reasons: dict[str, str] = {}
         self._drain_deadlines: dict[str, float] = {}
-        if backend.locks and self.leases.outer_ids is None and (warning := backend.locks.sharing_warning()):
-            emit(events.Notice(warning))
+
+        if backend.locks and self.leases.outer_ids is None:
+            warning = backend.locks.sharing_warning()
+            if warning:
+                emit(events.Notice(warning))
 
     @property
     def is_draining(self) -> bool:
+        """Whether the run waits for a card to become idle after its job."""
         return bool(self._drain_deadlines)
 
     def survey(self) -> None:
-        host, outer = self.backend.list_cards(), self.leases.outer_ids
-        self.host = Host(host.cards, [card for card in host.visible if outer is None or str(card.id) in outer])
-        self.leases.look_at(self._usable())
-        if self._settle_drains():
-            self.leases.look_at(self._usable())
+        """Ask the backend for its cards, and begin a round of leases with those that aren't set aside."""
+        host = self.backend.list_cards()
+        visible = list(host.visible)
+        if self.leases.outer_ids is not None:
+            visible = [card for card in visible if str(card.id) in self.leases.outer_ids]
+        self.host = Host(host.cards, visible)
+        self.leases.look_at(self._usable_host())
+
+        overdue = self._update_drains()
+        for card in overdue:
+            state = why_not_free(card, self.settings)
+            self.set_aside([card], f"not idle {self.settings.drain_timeout:g} s after its job: {state}")
+        if overdue:
+            self.leases.look_at(self._usable_host())
 
     def cards_at_once(self, max_cards: int | None, widest_job: int) -> int | None:
-        """Virtual cards are many, but the CPUs and the memory behind them are not."""
+        """Return how many cards the run may use at the same time, or None for no limit."""
         if max_cards or not self.backend.is_simulated:
             return max_cards
-        return max(
-            widest_job, min(len(os.sched_getaffinity(0)), psutil.virtual_memory().available // VIRTUAL_CARD_BYTES)
-        )
+        # Virtual cards are many, but the CPUs and the memory behind them are not.
+        cpus = len(os.sched_getaffinity(0))
+        cards_in_memory = psutil.virtual_memory().available // VIRTUAL_CARD_BYTES
+        return max(widest_job, min(cpus, cards_in_memory))
 
     def why_it_cannot_fit(self, need: Need, max_cards: int | None) -> str | None:
-        if (reason := why_it_cannot_fit(need, self.host, self.settings, max_cards)) or self.can_serve(need):
+        """Say why the need couldn't be met even if the host were idle, or return None."""
+        reason = why_it_cannot_fit(need, self.host, self.settings, max_cards)
+        if reason:
             return reason
-        aside = [f"card {card.id} ({self._aside[name]})" for card, name in self._named() if name in self._aside]
-        return f"can't do without the cards that were set aside: {', '.join(aside)}."
+        if self.can_serve(need):
+            return None
+        cards = []
+        for card in self.host.visible:
+            if lock_name(card) in self._set_aside_reasons:
+                cards.append(f"card {card.id} ({self._set_aside_reasons[lock_name(card)]})")
+        return f"can't do without the cards that were set aside: {', '.join(cards)}."
 
     def can_serve(self, need: Need) -> bool:
-        usable = self._usable()
-        return choose_cards(need, usable.visible, usable) is not None and not why_it_cannot_fit(
-            need, usable, self.settings, None
-        )
+        """Tell whether the cards that aren't set aside could meet the need, once they are idle."""
+        host = self._usable_host()
+        if choose_cards(need, host.visible, host) is None:
+            return False
+        return why_it_cannot_fit(need, host, self.settings, None) is None
 
     def drain(self, cards: Sequence[Card]) -> None:
-        """The driver frees a process's memory some time after its end."""
+        """Start to wait for cards to become idle. The driver frees a process's memory some time after its end."""
         deadline = time.monotonic() + self.settings.drain_timeout
-        self._drain_deadlines |= dict.fromkeys(map(lock_name, cards), deadline)
+        for card in cards:
+            self._drain_deadlines[lock_name(card)] = deadline
 
     def set_aside(self, cards: Sequence[Card], reason: str) -> None:
-        self._aside |= dict.fromkeys(map(lock_name, cards), reason)
+        """Give these cards to no further job of this run."""
+        for card in cards:
+            self._set_aside_reasons[lock_name(card)] = reason
         self.emit(events.CardsSetAside(tuple(card.id for card in cards), reason))
 
     def give_back(self, cards: Sequence[Card], reason: str) -> None:
+        """Undo `set_aside`."""
         for card in cards:
-            self._aside.pop(lock_name(card), None)
+            self._set_aside_reasons.pop(lock_name(card), None)
         self.drain(cards)
         self.emit(events.CardsReturned(tuple(card.id for card in cards), reason))
 
-    def _settle_drains(self) -> bool:
-        """Whether a card was set aside. One that another run has leased was idle in between."""
-        deadlines, self._drain_deadlines = self._drain_deadlines, {}
-        before = len(self._aside)
-        for card, name in self._named():
-            if name in deadlines and self.leases.is_occupied(card):
-                if time.monotonic() < deadlines[name]:
-                    self._drain_deadlines[name] = deadlines[name]
-                else:
-                    state = why_not_free(card, self.settings)
-                    self.set_aside([card], f"not idle {self.settings.drain_timeout:g} s after its job: {state}")
-        return len(self._aside) > before
+    def _update_drains(self) -> list[Card]:
+        """Stop waiting for the cards that are idle or past their deadline, and return those that are past it."""
+        still_draining = {}
+        overdue = []
+        for card in self.host.visible:
+            deadline = self._drain_deadlines.get(lock_name(card))
+            # A card that another run has leased isn't occupied: it was idle in between.
+            if deadline is None or not self.leases.is_occupied(card):
+                continue
+            if time.monotonic() < deadline:
+                still_draining[lock_name(card)] = deadline
+            else:
+                overdue.append(card)
+        self._drain_deadlines = still_draining
+        return overdue
 
-    def _usable(self) -> Host:
-        return Host(self.host.cards, [card for card, name in self._named() if name not in self._aside])
-
-    def _named(self) -> list[tuple[Card, str]]:
-        return [(card, lock_name(card)) for card in self.host.visible]
+    def _usable_host(self) -> Host:
+        usable = [card for card in self.host.visible if lock_name(card) not in self._set_aside_reasons]
+        return Host(self.host.cards, usable)

@@ -1,192 +1,265 @@
-"""Taking the cards and ports for one job, all or nothing, and in turn with the host's other runs."""
+"""Take the cards and ports for one job, all or nothing, and in turn with the host's other runs."""
 
 import contextlib
 import math
 import os
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from cardlane.config import AscendSettings
-from cardlane.devices.cards import Card, is_healthy, why_not_free
+from cardlane.devices.cards import Card
 from cardlane.devices.locks import LockFolder, holder_in_words, lock_name, write_note
 from cardlane.devices.visibility import VISIBLE_DEVICES
+from cardlane.leases.availability import Availability, check_availability, describe_kept, describe_leased
 from cardlane.leases.ports import PortBlock, claim_ports
 from cardlane.leases.wait_queue import WaitQueue
 from cardlane.scheduling.needs import Host, Need, choose_cards
 
 CARDS_VARIABLE = "CARDLANE_CARDS"
 INNER_FOLDER_VARIABLE = "CARDLANE_LEASE"
-# Every job shares this lock, so one that holds it alone is alone on the host.
-HOST = "host"
+# Every job shares this lock, so a job that has it alone is alone on the host.
+HOST_LOCK = "host"
+VIRTUAL_LOCK_FOLDER = "cardlane-virtual-leases"
 
 
 @dataclass(frozen=True)
 class Lease:
+    # The cards that the job uses.
     cards: tuple[Card, ...]
-    # With the cards that the job keeps from others and doesn't use.
+    # Those, and the cards that the job only keeps from others.
     held: tuple[Card, ...]
     ports: PortBlock
+    # The lease lasts as long as any process has these open.
     descriptors: tuple[int, ...]
     release: contextlib.ExitStack
 
 
+@dataclass(frozen=True)
+class _Obstacle:
+    """Something other than a busy card that has prevented a lease."""
+
+    description: str
+    is_users_port: bool = False
+
+
+class _LockSet:
+    """The locks that one try at a lease has taken so far. Closing `release` gives them back."""
+
+    def __init__(self, purpose: str, promised: Collection[str]) -> None:
+        self._purpose = purpose
+        self._promised = promised
+        self.descriptors: list[int] = []
+        self.release = contextlib.ExitStack()
+
+    def take(self, folder: LockFolder, name: str, *, shared: bool = False) -> bool:
+        """Add a lock, unless it is taken or a run ahead in the queue waits for it. Tell whether it was added."""
+        if name in self._promised:
+            return False
+        descriptor = folder.take(name, shared=shared)
+        if descriptor is None:
+            return False
+        self.release.callback(os.close, descriptor)
+        self.descriptors.append(descriptor)
+        if not shared:
+            write_note(descriptor, self._purpose)
+        return True
+
+
 class LeaseManager:
+    """The leases of one run. Each round is `look_at`, then any number of `try_lease`, then `queue_for`."""
+
     def __init__(
         self, settings: AscendSettings, locks: LockFolder | None, env: Mapping[str, str], scratch: Path
     ) -> None:
         """Without `locks` the cards are virtual: each run has its own, and runs share only the host and its ports."""
         self.settings = settings
-        self._inner_name = "lease-ascend" if locks else "lease-virtual"
-        outer = Path(env.get(INNER_FOLDER_VARIABLE, ""))
+        if locks:
+            self._inner_folder_name = "lease-ascend"
+            self._host_locks = locks
+            self._card_locks = locks
+        else:
+            self._inner_folder_name = "lease-virtual"
+            self._host_locks = LockFolder(Path(tempfile.gettempdir(), VIRTUAL_LOCK_FOLDER))
+            self._card_locks = LockFolder(scratch / "cards")
+
+        # A run inside a lease of the same backend divides that lease, whose cards have these ids.
         self.outer_ids: list[str] | None = None
-        if outer.name == self._inner_name and outer.is_dir():
-            locks, self.outer_ids = LockFolder(outer), env.get(CARDS_VARIABLE, "").split(",")
-        self._locks = locks or LockFolder(Path(tempfile.gettempdir(), "cardlane-virtual-leases"))
-        self._card_locks = locks or LockFolder(scratch / "cards")
-        self._line = WaitQueue(self._locks)
-        self._ours: set[str] = set()
-        self._promised: dict[str, str] = {}
+        outer_folder = Path(env.get(INNER_FOLDER_VARIABLE, ""))
+        if outer_folder.name == self._inner_folder_name and outer_folder.is_dir():
+            self.outer_ids = env.get(CARDS_VARIABLE, "").split(",")
+            self._host_locks = LockFolder(outer_folder)
+            self._card_locks = self._host_locks
+
+        self._queue = WaitQueue(self._host_locks)
+        self._awaited_cards: tuple[Card, ...] = ()
+        self._own_card_locks: set[str] = set()
+        # When each card was last seen under any run's lease, by the name of its lock.
         self._last_leased: dict[str, float] = {}
-        self._wanted: tuple[Card, ...] = ()
-        self._host = Host((), ())
-        # What stands in the way of each card that this run doesn't hold, and of each need that it has tried.
-        self._leased: dict[Card, str] = {}
-        self._occupied: dict[Card, str] = {}
-        self._other_obstacles: dict[Need, tuple[str, str]] = {}
+
+        # What this round knows. `look_at` replaces all three.
+        self._availability = Availability(Host((), ()))
+        self._promised: dict[str, str] = {}
+        self._obstacles: dict[Need, _Obstacle] = {}
 
     def look_at(self, host: Host) -> None:
-        """Call it with a new survey before each round of leases."""
-        self._host = Host(host.cards, [card for card in host.visible if is_healthy(card, self.settings)])
-        self._promised, self._leased, self._occupied, self._other_obstacles = self._line.promised(), {}, {}, {}
-        for card in self._host.visible:
-            if (name := lock_name(card)) in self._ours:
-                continue
-            if (note := self._card_locks.note(name)) is not None:
-                self._leased[card], self._last_leased[name] = f"leased by {holder_in_words(note)}", time.monotonic()
-            elif reason := why_not_free(card, self.settings):
-                self._occupied[card] = reason
-            elif name in self._promised:
-                self._leased[card] = f"kept for {self._promised[name]}, which has waited longer"
+        """Begin a round of leases, with the cards as they are now."""
+        self._promised = self._queue.promised()
+        self._obstacles = {}
+        self._availability = check_availability(
+            host, self.settings, self._card_locks, self._own_card_locks, self._promised
+        )
+        self._note_leased(_lock_names(self._availability.leased))
 
     def within_reach(self) -> Host:
-        """The cards that are free or this run's own."""
-        return Host(
-            self._host.cards, [card for card in self._host.visible if card not in self._leased | self._occupied]
-        )
+        """Return the host with only the cards that are free or this run's own."""
+        return self._availability.within_reach()
 
     def free_cards(self) -> list[Card]:
-        return [card for card in self.within_reach().visible if lock_name(card) not in self._ours]
+        return [card for card in self.within_reach().visible if lock_name(card) not in self._own_card_locks]
 
     def is_occupied(self, card: Card) -> bool:
-        """Whether it is in use, and not under a lease."""
-        return card in self._occupied
+        """Tell whether the card is in use without a lease."""
+        return card in self._availability.occupied
 
     def try_lease(self, need: Need, purpose: str) -> Lease | None:
-        while chosen := choose_cards(need, free := self.free_cards(), self._host):
-            if need.alone and len(free) < len(self._host.visible):
-                break
-            held = tuple(free) if need.alone else chosen
-            with contextlib.ExitStack() as stack:
-                descriptors: list[int] = []
-                for name in (HOST, *_port_names(need)):
-                    if not self._take(self._locks, name, name == HOST and not need.alone, purpose, descriptors, stack):
-                        self._other_obstacles[need] = name, self._in_use_by(name)
-                        return None
-                for card in held:
-                    if not self._take(self._card_locks, lock_name(card), False, purpose, descriptors, stack):
-                        self._leased[card] = "leased by another run"
-                        break
-                else:
-                    return self._complete(need, chosen[: need.cards], held, descriptors, stack)
-        return None
+        """Lease what the need asks for, or return None if that isn't possible now."""
+        host = self._availability.host
+        while True:
+            free = self.free_cards()
+            chosen = choose_cards(need, free, host)
+            if not chosen:
+                return None
+            held = chosen
+            if need.alone:
+                if len(free) < len(host.visible):
+                    return None
+                held = tuple(free)
+            locks = _LockSet(purpose, self._promised)
+            with locks.release:
+                if not self._lock_host_and_ports(need, locks):
+                    return None
+                # Where another run was quicker to one of the cards, others may still do.
+                if self._lock_cards(held, locks):
+                    return self._finish_lease(need, chosen[: need.cards], held, locks)
 
     def variables(self, lease: Lease, env: Mapping[str, str], folder: Path) -> dict[str, str]:
-        """What tells a process of its lease. A run that it starts keeps its own locks in a part of `folder`."""
-        (folder / self._inner_name).mkdir()
+        """Return the variables that tell a process of its lease. A run that it starts keeps its locks in `folder`."""
+        inner_folder = folder / self._inner_folder_name
+        inner_folder.mkdir()
         ids = ",".join(str(card.id) for card in lease.cards)
-        inner = {INNER_FOLDER_VARIABLE: str(folder / self._inner_name)}
-        return {VISIBLE_DEVICES: ids, CARDS_VARIABLE: ids, **inner, **lease.ports.variables(env)}
+        return {
+            VISIBLE_DEVICES: ids,
+            CARDS_VARIABLE: ids,
+            INNER_FOLDER_VARIABLE: str(inner_folder),
+            **lease.ports.variables(env),
+        }
 
     def obstacles(self, need: Need) -> str:
-        busy = sorted((card.id, reason) for card, reason in (self._leased | self._occupied).items())
-        _, other = self._other_obstacles.get(need, ("", ""))
-        return other or "; ".join(f"card {number}: {reason}" for number, reason in busy)
+        """Say why the need got no lease in this round."""
+        if need in self._obstacles:
+            return self._obstacles[need].description
+        return self._availability.describe_busy_cards()
 
     def queue_for(self, need: Need, purpose: str) -> None:
         """Have later runs leave alone what the need waits for. Cards are never kept idle for one that can't be met."""
-        recently = time.monotonic() - self.settings.drain_timeout
-        coming = [
-            card
-            for card in self._host.visible
-            if card not in self._occupied or self._last_leased.get(lock_name(card), -math.inf) > recently
-        ]
-        blocked_at, _ = self._other_obstacles.get(need, (HOST, ""))
-        if self._ours and not self._leased:
-            wanted = []  # It waits for this run's own jobs.
-        elif blocked_at != HOST:
-            wanted = _port_names(need)
-        elif need.alone:
-            wanted = [HOST, *map(lock_name, coming)] if len(coming) == len(self._host.visible) else []
-        else:
-            wanted = list(map(lock_name, self._cards_to_wait_for(need, coming)))
-        if wanted:
-            self._line.join(wanted, purpose)
+        names = self._locks_to_wait_for(need)
+        if names:
+            self._queue.join(names, purpose)
         else:
             self.leave_queue()
 
     def leave_queue(self) -> None:
-        self._line.leave()
-        self._wanted = ()
+        self._queue.leave()
+        self._awaited_cards = ()
 
-    def _cards_to_wait_for(self, need: Need, coming: Sequence[Card]) -> tuple[Card, ...]:
-        """The same ones as before where that can be, or those that had been kept free would be lost again."""
-        same = [card for card in coming if lock_name(card) in map(lock_name, self._wanted)]
-        unpromised = [card for card in coming if lock_name(card) not in self._promised]
-        choices = (choose_cards(need, cards, self._host) for cards in (same, unpromised, coming))
-        self._wanted = next(filter(None, choices), ())
-        return self._wanted
-
-    def _take(
-        self, locks: LockFolder, name: str, shared: bool, purpose: str, taken: list[int], stack: contextlib.ExitStack
-    ) -> bool:
-        if name in self._promised or (descriptor := locks.take(name, shared=shared)) is None:
+    def _lock_host_and_ports(self, need: Need, locks: _LockSet) -> bool:
+        if not locks.take(self._host_locks, HOST_LOCK, shared=not need.alone):
+            self._obstacles[need] = _Obstacle(f"the whole host: {self._why_taken(HOST_LOCK)}")
             return False
-        stack.callback(os.close, descriptor)
-        taken.append(descriptor)
-        if not shared:
-            write_note(descriptor, purpose)
+        for port in sorted(need.ports):
+            name = _port_lock_name(port)
+            if not locks.take(self._host_locks, name):
+                self._obstacles[need] = _Obstacle(f"port {port}: {self._why_taken(name)}", is_users_port=True)
+                return False
         return True
 
-    def _in_use_by(self, name: str) -> str:
-        what = "the whole host" if name == HOST else name.replace("-", " ")
+    def _why_taken(self, name: str) -> str:
         if name in self._promised:
-            return f"{what}: kept for {self._promised[name]}, which has waited longer"
-        note = self._locks.note(name)
-        return f"{what}: " + ("other jobs are running" if note is None else f"leased by {holder_in_words(note)}")
+            return describe_kept(self._promised[name])
+        note = self._host_locks.note(name)
+        if note is None:
+            return "other jobs are running"
+        return describe_leased(holder_in_words(note))
 
-    def _complete(
-        self,
-        need: Need,
-        cards: tuple[Card, ...],
-        held: tuple[Card, ...],
-        descriptors: list[int],
-        stack: contextlib.ExitStack,
+    def _lock_cards(self, cards: Sequence[Card], locks: _LockSet) -> bool:
+        for card in cards:
+            if not locks.take(self._card_locks, lock_name(card)):
+                self._availability = self._availability.with_leased(card)
+                return False
+        return True
+
+    def _finish_lease(
+        self, need: Need, cards: tuple[Card, ...], held: tuple[Card, ...], locks: _LockSet
     ) -> Lease | None:
-        if (ports := claim_ports(avoided=need.ports)) is None:
-            self._other_obstacles[need] = HOST, "every block of ports has one in use"
+        """Add a block of ports, and hand the locks over to a lease."""
+        ports = claim_ports(avoided=need.ports)
+        if ports is None:
+            self._obstacles[need] = _Obstacle("every block of ports has a port that is in use")
             return None
-        stack.enter_context(ports.claim)
-        names = set(map(lock_name, held))
-        self._ours |= names
-        stack.callback(self._ours.difference_update, names)
-        stack.callback(lambda: self._last_leased.update(dict.fromkeys(names, time.monotonic())))
-        # To the back of the line, so that runs take turns.
+        locks.release.enter_context(ports.claim)
+        names = _lock_names(held)
+        self._own_card_locks.update(names)
+        locks.release.callback(self._own_card_locks.difference_update, names)
+        locks.release.callback(self._note_leased, names)
+        # To the back of the queue, so that runs take turns.
         self.leave_queue()
-        return Lease(cards, held, ports, (*descriptors, ports.claim.fileno()), stack.pop_all())
+        descriptors = (*locks.descriptors, ports.claim.fileno())
+        return Lease(cards, held, ports, descriptors, locks.release.pop_all())
+
+    def _note_leased(self, names: Sequence[str]) -> None:
+        for name in names:
+            self._last_leased[name] = time.monotonic()
+
+    def _locks_to_wait_for(self, need: Need) -> list[str]:
+        availability = self._availability
+        if self._own_card_locks and not availability.leased and not availability.kept:
+            # The need waits only for this run's own jobs.
+            return []
+        if need in self._obstacles and self._obstacles[need].is_users_port:
+            return [_port_lock_name(port) for port in need.ports]
+        candidates = [card for card in availability.host.visible if self._will_come_free(card)]
+        if not need.alone:
+            self._awaited_cards = self._choose_cards_to_wait_for(need, candidates)
+            return _lock_names(self._awaited_cards)
+        if len(candidates) < len(availability.host.visible):
+            return []
+        return [HOST_LOCK, *_lock_names(candidates)]
+
+    def _will_come_free(self, card: Card) -> bool:
+        """Tell whether waiting for a card makes sense. One in use without a lease counts only just after a lease."""
+        if not self.is_occupied(card):
+            return True
+        last_leased = self._last_leased.get(lock_name(card), -math.inf)
+        return time.monotonic() - last_leased < self.settings.drain_timeout
+
+    def _choose_cards_to_wait_for(self, need: Need, candidates: Sequence[Card]) -> tuple[Card, ...]:
+        """Choose the same cards as before if possible, or those that have been kept free would be lost again."""
+        awaited = _lock_names(self._awaited_cards)
+        same_as_before = [card for card in candidates if lock_name(card) in awaited]
+        not_promised = [card for card in candidates if lock_name(card) not in self._promised]
+        for cards in (same_as_before, not_promised, candidates):
+            chosen = choose_cards(need, cards, self._availability.host)
+            if chosen:
+                return chosen
+        return ()
 
 
-def _port_names(need: Need) -> list[str]:
-    return [f"port-{port}" for port in sorted(need.ports)]
+def _lock_names(cards: Collection[Card]) -> list[str]:
+    return [lock_name(card) for card in cards]
+
+
+def _port_lock_name(port: int) -> str:
+    return f"port-{port}"

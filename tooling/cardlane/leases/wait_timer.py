@@ -11,25 +11,30 @@ REMINDER_SECONDS = 60
 
 
 class WaitTimer:
+    """Limits one wait, during which none of the run's own jobs is running."""
+
     def __init__(self, seconds: float, emit: events.Emit) -> None:
-        self.seconds, self.emit = seconds, emit
-        self.reset()
+        self.seconds = seconds
+        self.emit = emit
+        self._deadline: float | None = None
+        self._last_reminder = -math.inf
 
     def reset(self) -> None:
-        """The limit is on one wait, with none of the run's own work going on."""
-        self._deadline: float | None = None
-        self._reminded = -math.inf
+        """End the wait. The next one gets the whole time again."""
+        self._deadline = None
+        self._last_reminder = -math.inf
 
     def next_delay(self, waiting_for: str) -> float:
-        """The seconds until it is time to look again."""
+        """Return the seconds until it is time to look at the cards again. Raise once the time is up."""
         now = time.monotonic()
-        self._deadline = now + self.seconds if self._deadline is None else self._deadline
+        if self._deadline is None:
+            self._deadline = now + self.seconds
         if now >= self._deadline:
             raise HostError(
                 f"No cards came free in {self.seconds:g} s for {waiting_for}.",
-                "Allow longer with --wait SECONDS. `cardlane devices` shows what keeps each card busy.",
+                "To wait longer, pass --wait SECONDS. `cardlane devices` shows why each card is busy.",
             )
-        if now >= self._reminded + REMINDER_SECONDS:
+        if now >= self._last_reminder + REMINDER_SECONDS:
             self.emit(events.Notice(f"Waiting for cards for {waiting_for}."))
-            self._reminded = now
+            self._last_reminder = now
         return min(SURVEY_SECONDS, self._deadline - now)
