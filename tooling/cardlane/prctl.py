@@ -17,6 +17,7 @@ _shown_in_proc: list[object] = []
 
 
 def signal_when_parent_dies(signal_number: int) -> None:
+    """Have the kernel send this process a signal when its parent ends."""
     _prctl(_PR_SET_PDEATHSIG, signal_number)
 
 
@@ -38,7 +39,7 @@ def adopting_orphans() -> Iterator[None]:
 
 
 def show_in_proc(arguments: Sequence[bytes], variables: Sequence[bytes]) -> None:
-    """Set what `/proc/PID/cmdline` and `/proc/PID/environ` hold, as an `exec` would have."""
+    """Set what `/proc/PID/cmdline` and `/proc/PID/environ` contain, as an `exec` would have."""
     ranges = []
     for words in (arguments, variables):
         text = b"".join(word + b"\0" for word in words)

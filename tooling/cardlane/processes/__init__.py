@@ -1,1 +1,8 @@
-"""Start, watch and end the processes of a job."""
+"""Start, watch and end the processes of a job. Only processes that descend from this run are ever signalled.
+
+The runner and `exec` start each command through `supervisor_client`. The command runs beneath a `supervisor`, which is
+a process of its own: it ends the command's whole `tree`, and has `stack_dump` collect the stacks after a timeout.
+On the virtual backend, supervisors are forked from `warm_servers`. `signals` catches the signals that end a run.
+
+Nothing here knows of lanes, cards or results. A lease is only a list of descriptors to keep open.
+"""

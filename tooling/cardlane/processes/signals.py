@@ -1,4 +1,4 @@
-"""Signals that end a run in good order."""
+"""Catch the signals that end a run in good order."""
 
 import contextlib
 import signal
@@ -7,7 +7,7 @@ from types import FrameType
 
 
 class Interrupted(BaseException):
-    pass
+    """The run has received a signal that ends it."""
 
 
 class Interrupts:
@@ -19,18 +19,23 @@ class Interrupts:
 
     @contextlib.contextmanager
     def caught(self) -> Iterator["Interrupts"]:
+        """Note the signals for the length of a block, in place of their usual effect."""
         numbers = [signal.SIGINT, signal.SIGTERM]
-        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
+        # Under `nohup` it is ignored, and must stay so.
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
             numbers.append(signal.SIGHUP)
-        before = {number: signal.signal(number, self._note) for number in numbers}
+        old_handlers = {}
+        for number in numbers:
+            old_handlers[number] = signal.signal(number, self._handle_signal)
         try:
             yield self
         finally:
-            for number, handler in before.items():
+            for number, handler in old_handlers.items():
                 signal.signal(number, handler)
 
     @contextlib.contextmanager
     def allowed(self) -> Iterator[None]:
+        """Let a signal interrupt a block at any point, also one that has come before the block."""
         self._may_raise = True
         try:
             self.check()
@@ -39,10 +44,11 @@ class Interrupts:
             self._may_raise = False
 
     def check(self) -> None:
+        """Raise if a signal has come."""
         if self.received:
             raise Interrupted
 
-    def _note(self, number: int, frame: FrameType | None) -> None:
+    def _handle_signal(self, number: int, frame: FrameType | None) -> None:
         if self.received is None:
             self.received = number
             if self._may_raise:

@@ -1,13 +1,14 @@
 """The process that stands between the runner and one command, and outlives both for as long as it takes to clean up.
 
-It reads its order as one JSON line from a socket, and answers with one. A byte after the order is a signal to stop the
-command with, and the socket's end means that the runner has died. The lease's descriptors stay open here until the
-command's whole tree is gone.
+It reads a `CommandSpec` as one JSON line from a socket, and answers with a `CommandResult`. A byte after the spec is a
+signal to stop the command with, and the socket's end means that the runner has died. The lease's descriptors stay open
+here until the command's whole tree is gone.
 """
 
 import contextlib
 import dataclasses
 import fcntl
+import functools
 import json
 import math
 import os
@@ -35,21 +36,26 @@ POLL_SECONDS = 0.05
 # Helpers such as multiprocessing's resource tracker leave by themselves, a moment after their parent.
 LINGER_SECONDS = 1
 TEARDOWN_SECONDS = 10
-LAST_COMMAND_SECONDS = 120
+CLEANUP_SECONDS = 120
+MOST_LEFTOVERS = 20
+CHUNK_BYTES = 1 << 16
 # What Docker and Podman say where `--rm` was first.
 ALREADY_GONE = re.compile(r"no such container|no container with|already in progress", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class CommandSpec:
+    """A command for a supervisor to run."""
+
     command: list[str]
     env: dict[str, str]
     cwd: str
     # Without a log, the command has the runner's own input and output.
     log: str | None
     timeout: float = math.inf
-    # The lease's, and others that the command is to have.
+    # The lease's descriptors, whose locks are released at the end.
     descriptors: list[int] = field(default_factory=list)
+    # Other descriptors that the command is to have.
     inherited: list[int] = field(default_factory=list)
     # Where the command's processes write their stacks after a timeout.
     stacks: str | None = None
@@ -57,127 +63,178 @@ class CommandSpec:
     group: int | None = None
     # It ends what isn't in the command's tree, such as a container.
     cleanup_command: list[str] = field(default_factory=list)
-    # Removed here only if the runner has died.
+    # A folder that is removed here only if the runner has died.
     scratch: str | None = None
 
 
 @dataclass(frozen=True)
 class CommandResult:
+    """How a command ended. It is `lost` if it could not be started, or if its supervisor died."""
+
     how: Literal["exited", "timed-out", "stopped", "lost"]
     returncode: int | None = None
     error: str = ""
+    # The processes that were still running after the command had exited.
     leftovers: list[str] = field(default_factory=list)
 
 
-def supervise(order: CommandSpec, runner: socket.socket) -> CommandResult:
+def supervise(spec: CommandSpec, runner: socket.socket) -> CommandResult:
+    """Run the command, and return only when all its processes are gone and its locks are released."""
     adopt_orphans()
-    signals: list[int] = []
+    received_signals: list[int] = []
     for signal_number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        signal.signal(signal_number, lambda number, frame: signals.append(number))
+        signal.signal(signal_number, lambda number, frame: received_signals.append(number))
     try:
-        child = _start(order)
+        child = _start_command(spec)
     except OSError as error:
         return CommandResult("lost", error=f"could not be started: {error}")
     # A supervisor that started warm has a spare server, which would count as left over by the command.
     if "cardlane.warm.interception" in sys.modules:
         sys.modules["cardlane.warm.interception"].dismiss_spare()
     try:
-        deadline = time.monotonic() + order.timeout
-        while (returncode := _reap(child.pid)) is None:
-            if signals or select.select([runner], [], [], POLL_SECONDS)[0]:
-                _stop(child.pid, signal.SIGINT if signals else next(iter(runner.recv(1)), signal.SIGINT))
-                return CommandResult("stopped")
-            if time.monotonic() > deadline:
-                if order.stacks:
-                    dump_stacks(Path(order.stacks))
-                _stop(child.pid, signal.SIGINT)
-                return CommandResult("timed-out")
-        return CommandResult("exited", returncode, leftovers=_describe(wait_for_descendants(LINGER_SECONDS)))
+        return _watch_command(child.pid, spec, runner, received_signals)
     finally:
         end_descendants()
-        run_cleanup_command(order)
+        run_cleanup_command(spec)
         # The runner has these descriptors too, and may be suspended, as with Ctrl-Z.
-        for descriptor in order.descriptors:
+        for descriptor in spec.descriptors:
             fcntl.flock(descriptor, fcntl.LOCK_UN)
 
 
-def run_cleanup_command(order: CommandSpec) -> None:
-    if not order.cleanup_command:
+def run_cleanup_command(spec: CommandSpec) -> None:
+    """Run the spec's `cleanup_command`, if it has one. A failure is only a warning."""
+    if not spec.cleanup_command:
         return
     try:
         subprocess.run(
-            order.cleanup_command,
-            env=order.env,
+            spec.cleanup_command,
+            env=spec.env,
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            timeout=LAST_COMMAND_SECONDS,
+            timeout=CLEANUP_SECONDS,
             start_new_session=True,
             check=True,
         )
     except (OSError, subprocess.SubprocessError) as error:
-        said = os.fsdecode(getattr(error, "stderr", None) or str(error)).strip()
-        if not ALREADY_GONE.search(said):
-            with contextlib.suppress(OSError):
-                tell(f"Warning: `{shlex.join(order.cleanup_command)}` failed, so the cards may still be in use: {said}")
+        message = os.fsdecode(getattr(error, "stderr", None) or str(error)).strip()
+        if ALREADY_GONE.search(message):
+            return
+        # The runner's terminal may be gone.
+        with contextlib.suppress(OSError):
+            tell(f"Warning: `{shlex.join(spec.cleanup_command)}` failed, so the cards may still be in use: {message}")
 
 
-def _start(order: CommandSpec) -> subprocess.Popen[bytes]:
-    group = order.group
-    with open(order.log, "ab") if order.log else contextlib.nullcontext() as log:
+def _start_command(spec: CommandSpec) -> subprocess.Popen[bytes]:
+    join_group = None
+    if spec.group is not None:
+        join_group = functools.partial(os.setpgid, 0, spec.group)
+    with contextlib.ExitStack() as stack:
+        stdin = None
+        log = None
+        if spec.log:
+            stdin = subprocess.DEVNULL
+            log = stack.enter_context(open(spec.log, "ab"))
         return subprocess.Popen(
-            order.command,
-            env=order.env,
-            cwd=order.cwd,
-            stdin=subprocess.DEVNULL if log else None,
+            spec.command,
+            env=spec.env,
+            cwd=spec.cwd,
+            stdin=stdin,
             stdout=log,
             stderr=log,
-            pass_fds=(*order.descriptors, *order.inherited),
+            pass_fds=(*spec.descriptors, *spec.inherited),
             # Never in our group, so that a test which signals its whole group doesn't reach us.
-            start_new_session=group is None,
-            preexec_fn=None if group is None else lambda: os.setpgid(0, group),
+            start_new_session=spec.group is None,
+            preexec_fn=join_group,
         )
 
 
-def _stop(pid: int, signal_number: int) -> None:
-    """On SIGINT pytest says where it was, and tears its fixtures down."""
+def _watch_command(pid: int, spec: CommandSpec, runner: socket.socket, received_signals: list[int]) -> CommandResult:
+    """Wait until the command exits, times out or has to be stopped. A handler adds to `received_signals` meanwhile."""
+    deadline = time.monotonic() + spec.timeout
+    while True:
+        returncode = _poll_child(pid)
+        if returncode is not None:
+            leftovers = wait_for_descendants(LINGER_SECONDS)
+            return CommandResult("exited", returncode, leftovers=_describe_processes(leftovers))
+        stop_signal = _wait_for_stop_request(runner, received_signals)
+        if stop_signal is not None:
+            _stop_command(pid, stop_signal)
+            return CommandResult("stopped")
+        if time.monotonic() > deadline:
+            if spec.stacks:
+                dump_stacks(Path(spec.stacks))
+            _stop_command(pid, signal.SIGINT)
+            return CommandResult("timed-out")
+
+
+def _wait_for_stop_request(runner: socket.socket, received_signals: list[int]) -> int | None:
+    """Wait for a moment. Return the signal to stop the command with, or None if the command may go on."""
+    if received_signals:
+        return signal.SIGINT
+    readable, _, _ = select.select([runner], [], [], POLL_SECONDS)
+    if not readable:
+        return None
+    request = runner.recv(1)
+    if not request:
+        # The runner has died.
+        return signal.SIGINT
+    return request[0]
+
+
+def _stop_command(pid: int, signal_number: int) -> None:
+    """Signal the command, and give it time to end. On SIGINT pytest says where it was, and tears its fixtures down."""
     deadline = time.monotonic() + TEARDOWN_SECONDS
     with contextlib.suppress(ProcessLookupError, ChildProcessError):
-        if _reap(pid) is None:
-            os.kill(pid, signal_number)
-            while _reap(pid) is None and time.monotonic() < deadline:
-                time.sleep(POLL_SECONDS)
+        if _poll_child(pid) is not None:
+            return
+        os.kill(pid, signal_number)
+        while _poll_child(pid) is None and time.monotonic() < deadline:
+            time.sleep(POLL_SECONDS)
 
 
-def _reap(wanted: int) -> int | None:
-    """Adopted orphans are reaped too: as zombies they would look alive to a test that waits for them to go."""
-    while (ended := os.waitpid(-1, os.WNOHANG)) != (0, 0):
-        if ended[0] == wanted:
-            return os.waitstatus_to_exitcode(ended[1])
-    return None
+def _poll_child(pid: int) -> int | None:
+    """Return the child's return code, or None while it runs.
+
+    Adopted orphans are reaped too: as zombies they would look alive to a test that waits for them to go.
+    """
+    while True:
+        reaped_pid, status = os.waitpid(-1, os.WNOHANG)
+        if reaped_pid == 0:
+            return None
+        if reaped_pid == pid:
+            return os.waitstatus_to_exitcode(status)
 
 
-def _describe(processes: list[psutil.Process]) -> list[str]:
-    described = []
+def _describe_processes(processes: list[psutil.Process]) -> list[str]:
+    descriptions = []
     for process in processes:
         with contextlib.suppress(psutil.Error):
-            described.append(f"{process.name()} (pid {process.pid})")
-    return described[:20]
+            descriptions.append(f"{process.name()} (pid {process.pid})")
+    return descriptions[:MOST_LEFTOVERS]
+
+
+def _receive_spec(runner: socket.socket) -> CommandSpec | None:
+    """Read up to the line's end and no further, because a signal's byte may follow. Return None if the runner died."""
+    line = b""
+    while not line.endswith(b"\n"):
+        waiting = runner.recv(CHUNK_BYTES, socket.MSG_PEEK)
+        if not waiting:
+            return None
+        text, newline, _ = waiting.partition(b"\n")
+        line += runner.recv(len(text) + len(newline))
+    return CommandSpec(**json.loads(line))
 
 
 def main(runner: socket.socket) -> None:
-    line = b""
-    # Up to the line's end and no further, because a signal's byte may follow at once.
-    while not line.endswith(b"\n"):
-        if not (waiting := runner.recv(1 << 16, socket.MSG_PEEK)):
-            return
-        line += runner.recv(waiting.find(b"\n") + 1 or len(waiting))
-    order = CommandSpec(**json.loads(line))
-    answer = supervise(order, runner)
+    spec = _receive_spec(runner)
+    if spec is None:
+        return
+    result = supervise(spec, runner)
     try:
-        runner.sendall(json.dumps(dataclasses.asdict(answer)).encode() + b"\n")
+        runner.sendall(json.dumps(dataclasses.asdict(result)).encode() + b"\n")
     except ConnectionError:
-        if order.scratch:
-            shutil.rmtree(order.scratch, ignore_errors=True)
+        if spec.scratch:
+            shutil.rmtree(spec.scratch, ignore_errors=True)
 
 
 if __name__ == "__main__":

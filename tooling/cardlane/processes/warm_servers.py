@@ -6,11 +6,11 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 import psutil
 
 from cardlane import events
-from cardlane.runner.job_environment import JobEnvironment
 from cardlane.warm.client import Client, current_umask
 from cardlane.warm.request import Request, receive
 
@@ -18,12 +18,28 @@ from cardlane.warm.request import Request, receive
 NOT_READ_AT_IMPORT = ("CARDLANE_VIRTUAL_CHIP",)
 
 
+class WarmTarget(Protocol):
+    """What a server needs to know about the processes of a lane. The runner's `JobEnvironment` is one."""
+
+    @property
+    def python(self) -> str:
+        """The target Python."""
+
+    @property
+    def job_env(self) -> Mapping[str, str]:
+        """The variables of the lane's jobs, before any lease."""
+
+    @property
+    def bridge(self) -> Path:
+        """The folder from which the target Python imports cardlane."""
+
+
 @dataclass(frozen=True)
 class WarmStart:
     """How one job's supervisor is started from a server."""
 
     client: Client
-    target: JobEnvironment
+    target: WarmTarget
     import_folders: Sequence[str]
 
     def start_module(self, module: str, arguments: Sequence[str], descriptors: Mapping[int, int]) -> int | None:
@@ -50,7 +66,7 @@ class WarmServers:
         self._clients: dict[object, Client | None] = {}
         self._processes: list[subprocess.Popen[bytes]] = []
 
-    def start(self, target: JobEnvironment) -> None:
+    def start(self, target: WarmTarget) -> None:
         """Start a server for this target, unless it has one, and wait until its imports are done."""
         if _key_of(target) in self._clients:
             return
@@ -73,13 +89,15 @@ class WarmServers:
         except ConnectionError:
             can_serve = False
             cause = self._log.read_text(errors="replace").strip().rpartition("\n")[2]
-            self._emit(events.Notice(f"Warning: the warm start failed, so each process imports for itself. {cause}"))
+            warning = f"Warning: the warm start failed, so each process imports the libraries itself. {cause}"
+            self._emit(events.Notice(warning))
         if can_serve:
             self._clients[_key_of(target)] = Client(ours)
         else:
             ours.close()
 
-    def for_job(self, target: JobEnvironment, test_file: str) -> WarmStart | None:
+    def for_job(self, target: WarmTarget, test_file: str) -> WarmStart | None:
+        """Return how to start a job from the target's server, or None if the target has no server."""
         client = self._clients.get(_key_of(target))
         if client is None:
             return None
@@ -105,6 +123,7 @@ def likely_import_folders(root: Path, test_file: str) -> list[str]:
     return [str(folder) for folder in folders if not os.path.exists(folder / "__init__.py")]
 
 
-def _key_of(target: JobEnvironment) -> object:
-    variables = frozenset(item for item in target.job_env.items() if item[0] not in NOT_READ_AT_IMPORT)
+def _key_of(target: WarmTarget) -> object:
+    """Return a value that is equal for the targets that can share a server."""
+    variables = frozenset((name, value) for name, value in target.job_env.items() if name not in NOT_READ_AT_IMPORT)
     return target.python, variables

@@ -92,18 +92,31 @@ def _start_warm(call: Call) -> int | None:
 
     descriptors = {number: number for number in call.pass_fds if number != call.error_pipe_write}
     for number, given in enumerate((call.stdin_read, call.stdout_write, call.stderr_write)):
-        descriptors[number] = number if given == NOT_GIVEN else given
+        if given == NOT_GIVEN:
+            descriptors[number] = number
+        else:
+            descriptors[number] = given
+    session_and_group = None
+    if not call.new_session:
+        session_and_group = (os.getsid(0), os.getpgrp())
+    umask = call.umask
+    if umask == NOT_GIVEN:
+        umask = current_umask()
     request = Request(
         command=command,
         env=_variables(call),
         cwd=cwd,
         descriptors=list(descriptors),
-        session_and_group=None if call.new_session else (os.getsid(0), os.getpgrp()),
-        umask=current_umask() if call.umask == NOT_GIVEN else call.umask,
+        session_and_group=session_and_group,
+        umask=umask,
         blocked_signals=frozenset(signal.pthread_sigmask(signal.SIG_BLOCK, ())),
-        ignored_signals=frozenset(it for it in signal.valid_signals() if signal.getsignal(it) == signal.SIG_IGN),
+        ignored_signals=_ignored_signals(),
     )
     return _spare.start(request, list(descriptors.values()))
+
+
+def _ignored_signals() -> frozenset[int]:
+    return frozenset(number for number in signal.valid_signals() if signal.getsignal(number) == signal.SIG_IGN)
 
 
 def _asks_for_more(call: Call) -> bool:

@@ -17,10 +17,10 @@ from cardlane.warm.request import NeedsColdStart
 MODULE_LIST = Path(__file__).with_name("modules.txt")
 
 # Projects patch these, and what a patch reaches depends on the order of imports. So each process imports them itself.
-NEVER_HELD = ("vllm", "vllm_ascend")
+NEVER_PRELOADED = ("vllm", "vllm_ascend")
 # Each process gets its own of these.
 RENEWED = {"__main__", "__mp_main__", "sitecustomize"}
-# `sys.path` is set up anew. And at import, libraries ask only whether there is a card, which holds for every lease.
+# `sys.path` is set up anew. And at import, libraries ask only whether there is a card, which is true for every lease.
 MAY_DIFFER = {"PYTHONPATH", "ASCEND_RT_VISIBLE_DEVICES"}
 # The interpreter, the loader and compiled libraries read such variables as they start, unseen by `os.environ`.
 READ_BY_C = (
@@ -60,7 +60,7 @@ class Preloaded:
                 _refuse_modules_in(folder, self.top_level_modules)
 
     def require_no_own_copy(self, folders: Iterable[str]) -> None:
-        """Refuse folders that hold a project's own copy of a library, or a module of the same name."""
+        """Refuse folders that contain a project's own copy of a library, or a module of the same name."""
         libraries = self.top_level_modules - sys.stdlib_module_names - {"cardlane"}
         for folder in folders:
             _refuse_modules_in(folder, libraries)
@@ -74,7 +74,7 @@ def preload() -> Preloaded:
             if line and not line.startswith("#"):
                 with contextlib.suppress(ModuleNotFoundError):
                     importlib.import_module(line)
-    for name in NEVER_HELD:
+    for name in NEVER_PRELOADED:
         if name in sys.modules:
             raise ImportError(f"A library has imported {name}, which each process must import for itself")
     _excuse_pytest_plugins()
@@ -101,7 +101,7 @@ def _refuse_modules_in(folder: str, names: frozenset[str]) -> None:
     try:
         candidates = {entry.partition(".")[0] for entry in os.listdir(folder)}
     except NotADirectoryError:
-        raise NeedsColdStart(f"{folder} is an archive, which may hold any module") from None
+        raise NeedsColdStart(f"{folder} is an archive, which may contain any module") from None
     except OSError:
         return
     for name in sorted(candidates & names):
