@@ -5,15 +5,24 @@ import os
 import subprocess
 import sys
 import sysconfig
+import textwrap
+import venv
 from pathlib import Path
 
 import pytest
 
+from cardlane.backends import default_backend
+from cardlane.backends.ascend import Ascend
 from cardlane.backends.virtual import backend as virtual
-from cardlane.config import Lane, Project
+from cardlane.config import Lane, Project, load_project
 from cardlane.devices.npu_smi import has_ascend_hardware
+from cardlane.errors import HostError, UsageError
+from cardlane.pythons import discovery
 from cardlane.runner.job_environment import build_pythonpath_folder, make_job_environment
+from support.quality import without_coverage
 from support.workspace import WITNESS
+
+LANE = Lane("main", 1)
 
 
 @pytest.fixture(autouse=True)
@@ -23,11 +32,11 @@ def _a_test(space):
 
 @pytest.fixture
 def make_python(tmp_path):
-    """A real venv, which borrows pytest from ours."""
+    """Return a function that makes a real venv, which borrows pytest from ours."""
 
     def make(name, has_pytest=True, has_torch_npu=False):
         folder = tmp_path / name
-        subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+        venv.create(folder, symlinks=True)
         site = next(folder.glob("lib/python*/site-packages"))
         if has_pytest:
             (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
@@ -38,56 +47,62 @@ def make_python(tmp_path):
     return make
 
 
+def make_ascend(space, emit=print, **more_env):
+    return Ascend(load_project(space.root), without_coverage(space.env) | more_env, emit)
+
+
 class TestChoice:
     def test_a_host_without_cards_runs_virtual_and_says_so(self, space):
-        space.lane()
+        space.write("fetch.py", WITNESS + "test_witness()")
+        space.lane(prepare=["python", "fetch.py"])
+        space.env.pop("HF_HUB_OFFLINE", None)
+        space.env.pop("RES_OPTIONS", None)
         outcome = space.run("--python", sys.executable, VLLM_HOST_IP="ignored", ASCEND_RT_VISIBLE_DEVICES="7").expect(0)
         assert "virtual" in outcome.last_line
-        assert (space.properties()["backend"], space.properties()["torch-npu"]) == ("virtual", "2.13.0+virtual")
-        (job,) = space.seen()
-        assert (job["ASCEND_RT_VISIBLE_DEVICES"], job["VLLM_HOST_IP"], job["HF_HUB_OFFLINE"]) == (
-            "0,1",
-            "127.0.0.1",
-            "1",
-        )
-        settings = json.loads(job["CARDLANE_ENGINE_SETTINGS"])
-        assert settings == virtual.ENGINE_SETTINGS
+        assert space.properties()["backend"] == "virtual"
+        assert space.properties()["torch-npu"] == "2.13.0+virtual"
         assert not Path(space.env["CARDLANE_LOCK_DIR"]).exists()
 
-    def test_only_prepare_and_those_who_ask_may_download(self, space):
-        space.write("fetch.py", WITNESS + "test_witness()")
-        space.lane(prepare=["python", "fetch.py"], python=sys.executable)
-        space.env.pop("HF_HUB_OFFLINE", None)
-        space.run().expect(0)
-        space.run(HF_HUB_OFFLINE="0").expect(0)
-        assert [job.get("HF_HUB_OFFLINE") for job in space.seen()] == [None, "1", "0", "0"]
-        assert [job.get("RES_OPTIONS") == "attempts:0" for job in space.seen()] == [False, True, False, False]
+        prepare, job = space.seen()
+        assert job["ASCEND_RT_VISIBLE_DEVICES"] == "0,1"
+        assert job["VLLM_HOST_IP"] == "127.0.0.1"
+        assert json.loads(job["CARDLANE_ENGINE_SETTINGS"]) == {"additional_config": {"enable_cpu_binding": False}}
+        # Only `prepare` may download.
+        assert job["HF_HUB_OFFLINE"] == "1"
+        assert job["RES_OPTIONS"] == "attempts:0"
+        assert "HF_HUB_OFFLINE" not in prepare
+        assert "RES_OPTIONS" not in prepare
 
-    def test_ascend_keeps_the_engines_defaults(self, space):
-        space.host()
-        space.lane()
-        space.run().expect(0)
-        assert not {"CARDLANE_ENGINE_SETTINGS", "VLLM_HOST_IP"} & space.seen()[0].keys()
+    def test_a_user_who_asks_may_download(self, space):
+        backend = virtual.Virtual(Project(space.root), {"HF_HUB_OFFLINE": "0"}, print)
+        prepare_env = backend.environment(LANE)
+        job_env = backend.for_jobs(prepare_env, Path(sys.executable))
+        for env in (prepare_env, job_env):
+            assert env["HF_HUB_OFFLINE"] == "0"
+            assert "RES_OPTIONS" not in env
 
     def test_ci_never_falls_back_unasked(self, space):
         space.lane()
         space.run(CI="true").expect(3, "CI is set", "--backend virtual")
         space.run("--backend", "virtual", "--python", sys.executable, CI="true").expect(0)
 
-    def test_nor_does_a_python_that_holds_torch_npu(self, space, make_python):
-        space.lane()
+    def test_nor_does_a_python_that_has_torch_npu(self, space, make_python):
         vendor = make_python("vendor", has_torch_npu=True)
-        space.run("--python", vendor).expect(3, "holds torch_npu")
-        space.run(PATH=f"{space.env['PATH']}:{Path(vendor).parent}").expect(3, "holds torch_npu")
-
-    def test_ascend_without_cards_is_exit_3(self, space):
         space.lane()
-        space.run("--backend", "ascend").expect(3, "No Ascend card was found")
+        space.run("--python", vendor).expect(3, "has torch_npu")
+        path = os.pathsep.join([str(Path(sys.executable).parent), str(Path(vendor).parent)])
+        with pytest.raises(HostError, match="has torch_npu"):
+            default_backend(Project(space.root), {"PATH": path}, [None])
+
+    def test_ascend_without_cards_is_an_error_of_the_host(self, space):
+        with pytest.raises(HostError, match="No Ascend card was found"):
+            make_ascend(space).list_cards()
 
     def test_an_unknown_release_needs_its_vllm(self, space):
-        space.lane()
         space.configure("virtual", vllm_ascend="0.1.0")
-        space.run().expect(2, "tool.cardlane.virtual.vllm")
+        backend = virtual.Virtual(load_project(space.root), {}, print)
+        with pytest.raises(UsageError, match=r"tool\.cardlane\.virtual\.vllm"):
+            backend.target_python(LANE, None, {})
 
 
 class TestVirtualChip:
@@ -111,9 +126,9 @@ class TestVirtualChip:
         # As an installer that drops permissions would leave it.
         space.write(tmp_path / "package/virtual/bin/npu-smi", "#!/bin/sh\necho posing")
         monkeypatch.setattr(virtual, "PACKAGE_FOLDER", tmp_path / "package")
-        backend = virtual.Virtual(Project(space.root), space.env, print)
-        bridge = build_pythonpath_folder(tmp_path / "bridge", backend)
-        env = make_job_environment(Lane("main", 1), sys.executable, backend, space.root, bridge).job_env
+        backend = virtual.Virtual(Project(space.root), without_coverage(space.env), print)
+        folder = build_pythonpath_folder(tmp_path / "pythonpath", backend)
+        env = make_job_environment(LANE, sys.executable, backend, space.root, folder).job_env
         assert subprocess.check_output(["npu-smi"], env=env) == b"posing\n"
         assert not has_ascend_hardware(env)
         space.host()
@@ -127,68 +142,92 @@ class TestTargetPython:
         space.host()
 
     def test_the_one_with_torch_npu_is_found_behind_a_tools_own(self, space, make_python):
-        tool, vendor = Path(make_python("tool")), Path(make_python("vendor", has_torch_npu=True))
-        space.write("tests/test_b.py", f"import shutil\ndef test_path(): assert shutil.which('python') == '{vendor}'")
+        tool = Path(make_python("tool"))
+        vendor = Path(make_python("vendor", has_torch_npu=True))
+        tests = f"""
+            import shutil
+
+            def test_python_on_path():
+                assert shutil.which("python") == "{vendor}"
+
+            def test_it_sees_cardlane_and_nothing_else_of_ours():
+                assert set(os.listdir(os.environ["PYTHONPATH"])) <= {{"cardlane", "sitecustomize.py", "__pycache__"}}
+        """
+        space.write("tests/test_a.py", WITNESS + textwrap.dedent(tests))
         space.lane()
         path = os.pathsep.join([str(tool.parent), space.env["PATH"], str(vendor.parent)])
-        outcome = space.run(PATH=path, VIRTUAL_ENV=str(tool.parents[1])).expect(0)
-        (job,) = space.seen()
+        outcome = space.run(PATH=path, VIRTUAL_ENV=str(tool.parents[1])).expect(0, "3 passed")
+        [job] = space.seen()
         assert job["python"] == str(vendor)
         assert "VIRTUAL_ENV" not in job
         assert str(tool.parent) not in job["PATH"]
         assert "Warning" not in outcome.text
+        # Real cards keep the engine's defaults.
+        assert "CARDLANE_ENGINE_SETTINGS" not in job
+        assert "VLLM_HOST_IP" not in job
 
-    def test_the_option_outranks_the_lanes_key(self, space, make_python):
-        of_lane, of_option = make_python("of lane"), make_python("of option")
+    def test_the_option_outranks_the_lanes_key(self, space, make_python, tmp_path):
+        of_lane = make_python("of lane")
+        of_option = make_python("of option")
+        lane = Lane("main", 1, python="../of lane")
+        environment = make_job_environment(lane, None, make_ascend(space), space.root, tmp_path)
+        assert os.path.normpath(environment.python) == of_lane
+
         space.lane(python="../of lane")
-        space.run().expect(0)
         space.run("--python", "../../of option/bin/python", cwd=space.root / "tests").expect(0)
-        assert [os.path.normpath(job["python"]) for job in space.seen()] == [of_lane, of_option]
+        [job] = space.seen()
+        assert os.path.normpath(job["python"]) == of_option
 
-    def test_one_that_cannot_run_tests_is_exit_3(self, space, make_python):
-        space.lane()
-        space.run("--python", make_python("bare", has_pytest=False)).expect(3, "has no pytest", "pip install")
-        space.run("--python", "/no/python").expect(3, "/no/python, doesn't exist")
-        old = space.write("old/pytest-7.4.0.dist-info/METADATA", "Name: pytest\nVersion: 7.4.0").parents[1]
-        space.run("--python", sys.executable, PYTHONPATH=str(old)).expect(3, "has pytest 7.4.0")
-        space.run(PYTHONPATH=str(old)).expect(3, "No Python with torch_npu")
+    def test_one_that_cannot_run_tests_is_an_error_of_the_host(self, space, make_python, monkeypatch):
+        def choose(name, **env):
+            return make_ascend(space).target_python(LANE, name, {"PATH": str(space.bin), **env})
 
-    def test_it_sees_cardlane_and_nothing_else_of_ours(self, space):
-        space.write(
-            "tests/test_a.py",
-            "import os\ndef test_bridge():\n"
-            "  assert set(os.listdir(os.environ['PYTHONPATH'])) <= {'cardlane', 'sitecustomize.py', '__pycache__'}",
-        )
-        space.lane()
-        space.run().expect(0)
+        monkeypatch.setattr(discovery, "VENDOR_FOLDER", space.bin)
+        with pytest.raises(HostError, match=r"(?s)has no pytest.*pip install"):
+            choose(make_python("bare", has_pytest=False))
+        with pytest.raises(HostError, match="/no/python, doesn't exist"):
+            choose("/no/python")
+        space.write("old/pytest-7.4.0.dist-info/METADATA", "Name: pytest\nVersion: 7.4.0")
+        with pytest.raises(HostError, match=r"has pytest 7\.4\.0"):
+            choose(sys.executable, PYTHONPATH=str(space.root / "old"))
+        with pytest.raises(HostError, match="No Python with torch_npu"):
+            choose(None, PYTHONPATH=str(space.root / "old"))
 
 
 class TestCann:
     @pytest.fixture(autouse=True)
-    def _an_install(self, space):
-        space.host()
-        space.lane()
-        self.install = Path(space.env["HOME"], "Ascend")
-        toolkit = "echo noise\nexport ASCEND_HOME_PATH=/cann LINES_OF='a\nb' ARGUMENTS=$#"
-        space.write(self.install / "ascend-toolkit/set_env.sh", toolkit)
-        space.write(self.install / "nnal/atb/set_env.sh", "export ATB_HOME_PATH=$ASCEND_HOME_PATH/atb")
+    def install(self, space):
+        folder = Path(space.env["HOME"], "Ascend")
+        space.write(
+            folder / "ascend-toolkit/set_env.sh",
+            r"""
+            echo noise
+            export ASCEND_HOME_PATH=/cann LINES_OF=$'a\nb' ARGUMENTS=$#
+            """,
+        )
+        space.write(folder / "nnal/atb/set_env.sh", "export ATB_HOME_PATH=$ASCEND_HOME_PATH/atb")
+        return folder
 
     def test_is_loaded_with_atb(self, space):
-        space.run().expect(0, "Loading CANN's environment")
-        (job,) = space.seen()
-        assert (job["ATB_HOME_PATH"], job["LINES_OF"], job["ARGUMENTS"]) == ("/cann/atb", "a\nb", "0")
+        emitted = []
+        backend = make_ascend(space, emitted.append)
+        assert "Loading CANN's environment" in emitted[0].text
+        env = backend.for_jobs(backend.environment(LANE), Path(sys.executable))
+        assert env["ATB_HOME_PATH"] == "/cann/atb"
+        assert env["LINES_OF"] == "a\nb"
+        assert env["ARGUMENTS"] == "0"
 
     def test_is_left_alone_when_it_is_loaded(self, space):
-        space.run(ASCEND_HOME_PATH="/mine").expect(0)
-        assert space.seen()[0]["ASCEND_HOME_PATH"] == "/mine"
+        assert make_ascend(space, ASCEND_HOME_PATH="/mine").environment(LANE)["ASCEND_HOME_PATH"] == "/mine"
 
     def test_the_config_may_name_the_script(self, space):
         space.configure("ascend", set_env="env.sh")
-        space.run().expect(2, "set-env names")
+        with pytest.raises(UsageError, match="set-env names"):
+            make_ascend(space)
         space.write("env.sh", "export ASCEND_HOME_PATH=/named")
-        space.run().expect(0)
-        assert space.seen()[0]["ASCEND_HOME_PATH"] == "/named"
+        assert make_ascend(space).environment(LANE)["ASCEND_HOME_PATH"] == "/named"
 
-    def test_a_script_that_fails_is_exit_3(self, space):
-        space.write(self.install / "cann/set_env.sh", "echo no driver; return 1")
-        space.run().expect(3, "no driver")
+    def test_a_script_that_fails_is_an_error_of_the_host(self, space, install):
+        space.write(install / "cann/set_env.sh", "echo no driver; return 1")
+        with pytest.raises(HostError, match="no driver"):
+            make_ascend(space)

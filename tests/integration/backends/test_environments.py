@@ -1,9 +1,12 @@
 """Cached environments, built by the real virtualenv and pip from wheels that the tests make."""
 
-import json
+import os
+import platform
 import socket
 import subprocess
 import sys
+import textwrap
+import venv
 import zipfile
 from pathlib import Path
 
@@ -17,35 +20,61 @@ from cardlane.config import Lane, Project, VirtualSettings
 from cardlane.errors import HostError
 from cardlane.pythons.cached_env import CachedEnvironment, pip_install, python_with
 
+PROGRAM = """
+    import sys
 
-@pytest.fixture
-def publish(tmp_path, monkeypatch):
-    """Wheels go into a folder that is pip's only source, as a mirror would be."""
-    (mirror := tmp_path / "mirror").mkdir()
-    monkeypatch.setenv("CARDLANE_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setenv("PIP_NO_INDEX", "1")
-    monkeypatch.setenv("PIP_FIND_LINKS", str(mirror))
-    monkeypatch.setenv("PIP_CONFIG_FILE", "/dev/null")
+    def main():
+        print(sys.prefix)
+"""
 
-    def write_wheel(name, version, requires=(), files=(), script=None):
+
+class Mirror:
+    """A folder of wheels that is pip's only source."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        folder.mkdir()
+
+    def publish(self, name, version, requires=(), files=(), script=None):
         stem = f"{name.replace('-', '_')}-{version}"
-        with zipfile.ZipFile(mirror / f"{stem}-py3-none-any.whl", "w") as wheel:
-            lines = [
-                "Metadata-Version: 2.1",
-                f"Name: {name}",
-                f"Version: {version}",
-                *(f"Requires-Dist: {it}" for it in requires),
-            ]
-            wheel.writestr(f"{stem}.dist-info/METADATA", "\n".join(lines))
+        metadata = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
+        metadata += [f"Requires-Dist: {requirement}" for requirement in requires]
+        with zipfile.ZipFile(self.folder / f"{stem}-py3-none-any.whl", "w") as wheel:
+            wheel.writestr(f"{stem}.dist-info/METADATA", "\n".join(metadata))
             wheel.writestr(f"{stem}.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any")
             wheel.writestr(f"{stem}.dist-info/RECORD", "")
             if script:
                 wheel.writestr(f"{stem}.dist-info/entry_points.txt", f"[console_scripts]\n{script} = program:main")
-                wheel.writestr("program.py", "import sys\ndef main():\n    print(sys.prefix)")
+                wheel.writestr("program.py", textwrap.dedent(PROGRAM))
             for file in files:
                 wheel.writestr(file, f"VERSION = {version!r}")
 
-    return write_wheel
+
+@pytest.fixture
+def publish(tmp_path, monkeypatch):
+    """Cut pip off from the user's settings and the network, and return the function that gives it a wheel."""
+    mirror = Mirror(tmp_path / "mirror")
+    for name in list(os.environ):
+        # Without coverage and with bytecode, pip is several times faster.
+        if name.startswith(("PIP_", "UV_", "VIRTUALENV_", "COVERAGE_", "PYTHONDONTWRITEBYTECODE")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("CARDLANE_CACHE_DIR", str(tmp_path / "my cache"))
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(mirror.folder))
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    # Each new venv gets a link to one compiled pip, and doesn't compile a copy of its own.
+    monkeypatch.setenv("VIRTUALENV_SYMLINK_APP_DATA", "1")
+    monkeypatch.setenv("VIRTUALENV_SETUPTOOLS", "none")
+    return mirror.publish
+
+
+def versions_on(python):
+    """Return the version of each package that a Python would import."""
+    code = "import importlib.metadata as m; print(*(f'{d.name}={m.version(d.name)}' for d in m.distributions()))"
+    listing = subprocess.check_output([python, "-I", "-c", code], text=True)
+    versions = dict(entry.split("=") for entry in listing.split())
+    versions.pop("pip")
+    return versions
 
 
 def test_an_installed_tool_comes_first():
@@ -61,27 +90,36 @@ def test_an_environment_counts_only_once_it_is_whole_and_is_then_reused(publish,
     capsys.readouterr()
     assert python_with("tool", ["tool==1"]) == python
     assert capsys.readouterr().err == ""
-    with pytest.raises(HostError):
-        python_with("tool", ["tool==2"])
+    assert not CachedEnvironment("tool", ["tool==2"], Path(sys.executable)).is_complete()
+
+
+def test_the_key_of_an_environment_never_changes(monkeypatch):
+    """Another key would make every user build gigabytes again."""
+    monkeypatch.setattr(platform, "machine", lambda: "aarch64")
+    monkeypatch.setattr(sys, "base_prefix", "/python")
+    monkeypatch.setattr(sys, "version", "3.11.0")
+    assert CachedEnvironment("tool", ["a==1", "b"], Path(sys.executable)).folder.name == "tool-e697390dc477"
+
+
+def test_a_venv_shares_its_environments_with_the_python_beneath_it(tmp_path):
+    venv.create(tmp_path, symlinks=True)
+    ours = CachedEnvironment("tool", [], Path(sys.executable))
+    assert CachedEnvironment("tool", [], tmp_path / "bin/python").folder == ours.folder
 
 
 def test_the_virtual_environment_leaves_out_what_needs_a_gpu(publish, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(environment, "PYTHONS", [sys.version_info[:2]])
     versions = dict.fromkeys(("vllm-ascend", "vllm", "torch", "torchvision", "triton", "transformers"), "9")
     for name in (*versions, *EXTRAS, "plain"):
-        publish(name, "9", requires=["torch-npu"] if name == "vllm-ascend" else [])
+        publish(name, "9")
+    publish("vllm-ascend", "9", requires=["torch-npu"])
     publish("apache-tvm-ffi", "0.1.11")
     publish("xgrammar", "9", requires=["triton==1"])
     needs = ["plain", "xgrammar", "torch==10", "flashinfer-python", "nvidia-cudnn", "optional; extra == 'audio'"]
     publish("vllm", "9", needs, files=["vllm/__init__.py", "vllm/_C.abi3.so"])
     python = virtual_python(Project(tmp_path, virtual_versions=versions))
+    assert set(versions_on(python)) == {*versions, *EXTRAS, "apache-tvm-ffi", "plain", "xgrammar"}
     site = next(python.parents[1].glob("lib/*/site-packages"))
-    assert {path.name.removesuffix("-9.dist-info").replace("_", "-") for path in site.glob("*-9.dist-info")} == {
-        *versions,
-        *EXTRAS,
-        "plain",
-        "xgrammar",
-    }
     assert sorted(path.name for path in (site / "vllm").iterdir()) == ["__init__.py", "__pycache__"]
     assert "GB" in capsys.readouterr().err
 
@@ -92,41 +130,35 @@ def test_the_virtual_backend_says_which_python_it_needs(tmp_path, monkeypatch):
         virtual_python(Project(tmp_path))
 
 
+def project_with(root, *packages):
+    return Project(root, virtual=VirtualSettings(packages=packages))
+
+
 class TestLayer:
     @pytest.fixture
-    def base(self, publish, tmp_path, monkeypatch):
+    def base(self, publish):
         """As the real one, it has a vLLM that lacks some of its requirements."""
-        monkeypatch.setenv("CARDLANE_CACHE_DIR", str(tmp_path / "my cache"))
         publish("vllm", "1", ["gpu-kernels", "shared<3"], script="vllm")
         publish("torch", "1", files=["torch.py"])
         publish("shared", "1", files=["shared.py"])
         publish("pytest", "9")
         environment = CachedEnvironment("base", [], Path(sys.executable))
-        environment.built(
+        environment.build(
             announcement="", fill=lambda python: pip_install(python, "--no-deps", "vllm", "torch", "shared", "pytest")
         )
         return environment
-
-    @staticmethod
-    def project_with(root, *packages):
-        return Project(root, virtual=VirtualSettings(packages=packages))
-
-    @staticmethod
-    def versions_on(python):
-        listing = subprocess.check_output([python, "-m", "pip", "list", "--format=json", "--disable-pip-version-check"])
-        return {it["name"]: it["version"] for it in json.loads(listing) if it["name"] not in ("pip", "setuptools")}
 
     def test_it_adds_what_can_be_installed_and_names_the_rest_in_every_run(self, base, publish, tmp_path, monkeypatch):
         publish("good", "1", ["vllm", "torch", "torch-npu", "shared>=2"])
         publish("greedy", "1", ["torch>=2"])
         for name, version in [("torch", "2"), ("torch-npu", "1"), ("shared", "2"), ("shared", "3")]:
             publish(name, version)
-        project = self.project_with(tmp_path, "good", "greedy")
+        project = project_with(tmp_path, "good", "greedy")
         warnings = []
         python = python_for_tests(project, base.python, warnings.append)
         before = {"vllm": "1", "torch": "1", "shared": "1", "pytest": "9"}
-        assert self.versions_on(base.python) == before
-        assert self.versions_on(python) == {**before, "good": "1", "shared": "2"}
+        assert versions_on(base.python) == before
+        assert versions_on(python) == {**before, "good": "1", "shared": "2"}
         assert subprocess.check_output([python.with_name("vllm")], text=True).strip() == str(python.parents[1])
         assert len(warnings) == 1
         assert "greedy could not be installed" in warnings[0]
@@ -137,16 +169,16 @@ class TestLayer:
         monkeypatch.setattr(environment, "virtual_environment", lambda *_: base)
         problems = []
         assert target_python(project, "virtual", None, {}, problems).path == str(python)
-        assert ["greedy" in problem.cause for problem in problems] == [True]
+        [problem] = problems
+        assert "greedy" in problem.cause
 
     def test_a_network_failure_is_told_and_not_remembered(self, base, publish, tmp_path, monkeypatch):
-        project = self.project_with(tmp_path, "good", "later")
+        project = project_with(tmp_path, "good", "later")
         publish("good", "1")
         warnings = []
         with socket.socket() as refusing, monkeypatch.context() as offline:
             refusing.bind(("127.0.0.1", 0))
             offline.delenv("PIP_NO_INDEX")
-            offline.delenv("PIP_EXTRA_INDEX_URL", raising=False)
             offline.setenv("PIP_INDEX_URL", f"http://127.0.0.1:{refusing.getsockname()[1]}")
             offline.setenv("NO_PROXY", "127.0.0.1")
             offline.setenv("PIP_RETRIES", "1")
@@ -161,6 +193,6 @@ class TestLayer:
         publish("later", "1")
         monkeypatch.setattr(backend, "virtual_python", lambda *_: base.python)
         python = backend.Virtual(project, {}, warnings.append).target_python(Lane("main", 1), None, {})
-        assert "later" in self.versions_on(python.path)
+        assert "later" in versions_on(python.path)
         assert warnings == []
         assert python_for_tests(Project(tmp_path), base.python, warnings.append) == base.python

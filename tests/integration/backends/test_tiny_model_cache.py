@@ -17,7 +17,7 @@ TARGET_PYTHON = """
     import json, os, pathlib, sys
 
     if sys.argv[1] == "-c":
-        print(os.environ.get("VERSIONS"))
+        print("cardlane-answer:" + json.dumps([os.environ.get("VERSIONS")]))
         sys.exit()
     store = pathlib.Path(sys.argv[-1])
     for key, recipe in json.load(sys.stdin).items():
@@ -53,7 +53,7 @@ class Cache:
     def __init__(self, root):
         self.root = root
         self.python = root / "python"
-        self.python.write_text(f"#!{sys.executable}\n{textwrap.dedent(TARGET_PYTHON)}")
+        self.python.write_text(f"#!{sys.executable} -IS\n{textwrap.dedent(TARGET_PYTHON)}")
         self.python.chmod(0o755)
         (root / "pyproject.toml").write_text(CONFIG)
         (root / "own.toml").write_text(RECIPE)
@@ -121,6 +121,12 @@ def test_a_build_that_died_is_continued(cache):
     cache.take_built_names()
     assert own_config(cache.serve()).exists()
     assert cache.take_built_names() == ["own/model-1.5", "ownerless"]
+
+
+def test_a_python_without_torch_is_named(cache):
+    cache.python.write_text("#!/bin/sh\necho 'PackageNotFoundError: torch' >&2; exit 1")
+    with pytest.raises(HostError, match="could not build the tiny models: PackageNotFoundError: torch"):
+        cache.serve()
 
 
 def test_a_recipe_of_the_project_must_build(cache):

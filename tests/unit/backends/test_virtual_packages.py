@@ -54,14 +54,23 @@ def test_imports_are_followed_through_conftests_helpers_and_the_projects_code(mi
             pytest.importorskip("optional")
     """
     files = {
-        "tests/conftest.py": "try: import of_conftest\nexcept ImportError: pass\npytest_plugins = ['tests.plugin']",
+        "tests/conftest.py": """
+            try: import of_conftest
+            except ImportError: pass
+            pytest_plugins = ['tests.plugin']
+        """,
         "tests/plugin.py": "import of_plugin",
         "tests/helpers/second.py": "import os, \\\n  of_helper",
         "tests/helpers/unused.py": "import unused",
         "tests/e2e/sibling.py": "from of_sibling import *",
         "tests/e2e/beside.py": "import of_beside\n# import commented",
         "tests/unit/test_b.py": "import unused",
-        "src/product/__init__.py": "import of_product\ndef rarely():\n    import unused",
+        "src/product/__init__.py": """
+            import of_product
+
+            def rarely():
+                import unused
+        """,
     }
     wanted = "direct lazy of-beside of-conftest of-helper of-plugin of-product of-sibling optional"
     files["requirements.txt"] = f"{wanted} unused commented product beside os".replace(" ", "\n")
@@ -79,10 +88,11 @@ def test_what_the_base_has_stays(missing):
 
 
 @pytest.mark.parametrize(
-    ("pin", "is_taken"), [("<9", True), ("==8.3.2", True), ("~=8.1", True), ("==7.4.0", False), ("<8", False)]
+    ("pin", "expected"),
+    [("<9", ["pytest<9"]), ("==8.3.2", ["pytest==8.3.2"]), ("~=8.1", ["pytest~=8.1"]), ("==7.4.0", []), ("<8", [])],
 )
-def test_pytest_follows_the_project_unless_cardlane_cannot_use_that_version(missing, pin, is_taken):
-    assert missing("", {"requirements.txt": f"pytest{pin}"}) == [f"pytest{pin}"] * is_taken
+def test_pytest_follows_the_project_unless_cardlane_cannot_use_that_version(missing, pin, expected):
+    assert missing("", {"requirements.txt": f"pytest{pin}"}) == expected
 
 
 def test_a_plugin_is_installed_where_tests_or_settings_use_it(missing):
@@ -143,7 +153,7 @@ def test_a_file_that_cannot_be_read_is_named_and_the_rest_counts(missing, warnin
 
 def test_a_line_that_is_no_requirement_is_named(missing, warnings):
     assert missing("import a, b", {"requirements.txt": "a=1.0\nb"}) == ["b"]
-    assert warnings == ["Warning: 'a=1.0' in requirements.txt is no requirement, and is passed over."]
+    assert warnings == ["Warning: 'a=1.0' in requirements.txt is not a valid requirement, so cardlane ignores it."]
 
 
 def test_the_setting_adds_packages_and_outranks_the_projects_version(missing):

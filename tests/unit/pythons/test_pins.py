@@ -4,18 +4,24 @@ from cardlane.config import load_project
 from cardlane.errors import UsageError
 from cardlane.pythons.pins import OUR_VERSIONS, wanted_requirement
 
-HOOKS = "repos:\n- repo: https://github.com/astral-sh/ruff-pre-commit\n  rev: {}\n  hooks:\n  - id: ruff-format\n"
+HOOKS = """
+    repos:
+    - repo: https://github.com/astral-sh/ruff-pre-commit
+      rev: {}
+      hooks:
+      - id: ruff-format
+"""
 OURS = f"ruff=={OUR_VERSIONS['ruff']}"
 
 
 @pytest.fixture
 def wanted(space):
-    def of(files, tool="ruff"):
+    def choose(files, tool="ruff"):
         for name, text in files.items():
             space.write(name, text)
         return wanted_requirement(load_project(space.root), tool)
 
-    return of
+    return choose
 
 
 @pytest.mark.parametrize(
@@ -41,23 +47,24 @@ def test_each_place_for_a_pin(wanted, files, capsys):
 @pytest.mark.parametrize(
     ("line", "chosen"), [("", OURS), ("ruff", OURS), ("ruff>=0.5", OURS), ("ruff<0.15", "ruff<0.15")]
 )
-def test_ours_holds_only_where_the_project_allows_it(wanted, line, chosen):
+def test_ours_is_used_only_where_the_project_allows_it(wanted, line, chosen):
     assert wanted({"requirements.txt": line}) == chosen
 
 
 def test_mypys_hook(wanted):
-    hooks = "repos:\n- repo: https://github.com/pre-commit/mirrors-mypy.git\n  rev: 1.10\n"
+    hooks = """
+        repos:
+        - repo: https://github.com/pre-commit/mirrors-mypy.git
+          rev: 1.10
+    """
     assert wanted({".pre-commit-config.yaml": hooks}, "mypy") == "mypy==1.10"
 
 
 def test_pins_that_disagree_are_both_named(wanted, capsys):
-    assert (
-        wanted({"requirements.txt": "ruff==0.15.0", ".pre-commit-config.yaml": HOOKS.format("v0.14.0")})
-        == "ruff==0.15.0"
-    )
-    assert (
-        "ruff==0.15.0 from requirements.txt, not ruff==0.14.0 from .pre-commit-config.yaml" in capsys.readouterr().err
-    )
+    files = {"requirements.txt": "ruff==0.15.0", ".pre-commit-config.yaml": HOOKS.format("v0.14.0")}
+    assert wanted(files) == "ruff==0.15.0"
+    warning = capsys.readouterr().err
+    assert "ruff==0.15.0 from requirements.txt, not ruff==0.14.0 from .pre-commit-config.yaml" in warning
 
 
 @pytest.mark.parametrize("text", ["repos: [", "- a list", "repos: [1]"])

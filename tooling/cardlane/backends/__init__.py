@@ -1,6 +1,10 @@
-"""Where jobs run: on real cards, or on the virtual device."""
+"""Where jobs run: on real cards (`ascend`), or on cards that the CPU simulates (`virtual`).
 
-from collections.abc import Callable, Iterable, Mapping
+A backend lists its cards for `leases`, and gives the runner the target Python and the variables for each lane. It
+starts no job. To add a backend, write a class that meets `Backend`, and add it to `BACKENDS`.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Protocol
 
@@ -18,20 +22,23 @@ from cardlane.scheduling.needs import Host
 class Backend(Protocol):
     # Whether the cards exist only inside this run.
     is_simulated: bool
+    # The locks by which the host's runs share the cards. Simulated cards aren't shared, and have none.
     locks: CardLocks | None
 
-    def list_cards(self) -> Host: ...
+    def list_cards(self) -> Host:
+        """Return the cards as they are now."""
 
     def posed_chip(self, lane: Lane) -> str | None:
         """Return the chip that the cards pose as for this lane, or None where the cards are real."""
 
     def environment(self, lane: Lane) -> dict[str, str]:
-        """What the lane's processes start from, before any lease."""
+        """Return the variables that the lane's processes start from, before any lease."""
 
     def for_jobs(self, env: Mapping[str, str], python: Path) -> dict[str, str]:
-        """With what holds for tests, but not for a `prepare` command, which is there to fetch things."""
+        """Add the variables that only tests get. A `prepare` command doesn't get them, because it downloads things."""
 
-    def target_python(self, lane: Lane, named: str | None, env: Mapping[str, str]) -> PythonInfo: ...
+    def target_python(self, lane: Lane, named: str | None, env: Mapping[str, str]) -> PythonInfo:
+        """Return the Python for the lane's tests: the one that the user has named, or else the backend's choice."""
 
     def populate_pythonpath(self, folder: Path) -> None:
         """Add what the backend needs on the target to a folder that leads its `PYTHONPATH`."""
@@ -41,14 +48,24 @@ BACKENDS: dict[str, Callable[[Project, Mapping[str, str], Emit], Backend]] = {"a
 
 
 def default_backend(project: Project, env: Mapping[str, str], named_pythons: Iterable[str | None]) -> str:
-    """`virtual` only where nothing suggests that cards were expected: a run never turns green by falling back."""
+    """Choose the backend for a run that names none.
+
+    It is `virtual` only where nothing suggests that cards were expected: a run never turns green by falling back.
+    """
     if has_ascend_hardware(env):
         return "ascend"
     cure = "Mount the cards and npu-smi, or pass --backend virtual to run on the CPU on purpose."
     if env.get("CI", "").lower() not in ("", "0", "false"):
-        raise HostError(f"{NO_CARD}. CI is set, so the run doesn't fall back.", cure)
-    for name in set(named_pythons):
-        for python in [named_interpreter(name, project.root, env)] if name else likely_interpreters(project.root, env):
-            if python.has_torch_npu:
-                raise HostError(f"{NO_CARD}. {python.path} holds torch_npu, so the run doesn't fall back.", cure)
+        raise HostError(f"{NO_CARD}. CI is set, so the run doesn't fall back to the CPU.", cure)
+    for python in _possible_targets(project, env, named_pythons):
+        if python.has_torch_npu:
+            raise HostError(f"{NO_CARD}. {python.path} has torch_npu, so the run doesn't fall back to the CPU.", cure)
     return "virtual"
+
+
+def _possible_targets(project: Project, env: Mapping[str, str], names: Iterable[str | None]) -> Iterator[PythonInfo]:
+    for name in set(names):
+        if name:
+            yield named_interpreter(name, project.root, env)
+        else:
+            yield from likely_interpreters(project.root, env)

@@ -1,4 +1,4 @@
-"""Real cards."""
+"""The backend for real cards."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -20,12 +20,14 @@ class Ascend:
     is_simulated = False
 
     def __init__(self, project: Project, env: Mapping[str, str], emit: Emit) -> None:
-        self.project, self.emit = project, emit
+        self.project = project
+        self.emit = emit
         self.locks: CardLocks | None = CardLocks(env)
-        if scripts := cann.scripts_to_load(project, env):
+        scripts = cann.scripts_to_load(project, env)
+        if scripts:
             emit(Notice(f"Loading CANN's environment from {' and '.join(map(str, scripts))}."))
         self.env = cann.sourced(scripts, env)
-        self._warned: set[str] = set()
+        self._pythons_warned_of: set[str] = set()
 
     def list_cards(self) -> Host:
         if not has_ascend_hardware(self.env):
@@ -46,12 +48,16 @@ class Ascend:
         return dict(env)
 
     def target_python(self, lane: Lane, named: str | None, env: Mapping[str, str]) -> PythonInfo:
-        root = self.project.root
-        python = (named_interpreter(named, root, env) if named else likeliest_target(root, env)).fit_for_tests()
-        if not python.has_torch_npu and python.path not in self._warned:
-            self._warned.add(python.path)
-            self.emit(Notice(f"Warning: the target Python, {python.path}, has no torch_npu. --python names another."))
+        if named:
+            python = named_interpreter(named, self.project.root, env)
+        else:
+            python = likeliest_target(self.project.root, env)
+        python.fit_for_tests()
+        if not python.has_torch_npu and python.path not in self._pythons_warned_of:
+            self._pythons_warned_of.add(python.path)
+            cure = "Name another Python with --python."
+            self.emit(Notice(f"Warning: the target Python, {python.path}, has no torch_npu. {cure}"))
         return python
 
     def populate_pythonpath(self, folder: Path) -> None:
-        """The target brings its own torch_npu."""
+        """Add nothing, because the target Python has its own torch_npu."""

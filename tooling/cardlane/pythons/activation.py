@@ -2,29 +2,45 @@
 
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-VENV_PYTHON = "Scripts/python.exe" if os.name == "nt" else "bin/python"
+if os.name == "nt":
+    VENV_PYTHON = "Scripts/python.exe"
+else:
+    VENV_PYTHON = "bin/python"
+
+PYTHON_COMMANDS = ("python", "python3")
 
 
 def locate_python(name: str, root: Path, env: Mapping[str, str]) -> str | None:
-    """A command on PATH, a path from the root, or a venv's folder."""
+    """Return the program that `name` means: a path from the root, a venv's folder, or a command on PATH."""
     path = root / os.path.expanduser(name)
     if path.is_dir():
         path /= VENV_PYTHON
-    return shutil.which(str(path)) or (None if os.path.dirname(name) else shutil.which(name, path=env.get("PATH")))
+    program = shutil.which(str(path))
+    if program is None and not os.path.dirname(name):
+        program = shutil.which(name, path=env.get("PATH"))
+    return program
 
 
 def activate(python: Path, prefix: Path, env: dict[str, str]) -> dict[str, str]:
-    """`python` and `vllm` in a test must be its Python's, but pipx, uvx and nox put their own folder first on PATH."""
+    """Return the variables with this Python's folder on PATH, and without the venv of another Python.
+
+    `python` and `vllm` in a test must be the test's own, but pipx, uvx and nox put their folder first on PATH.
+    """
     folders = os.get_exec_path(env)
-    tool_env = env.get("VIRTUAL_ENV")
-    if tool_env and os.path.realpath(tool_env) != os.path.realpath(prefix):
+    active_venv = env.get("VIRTUAL_ENV")
+    if active_venv and os.path.realpath(active_venv) != os.path.realpath(prefix):
         del env["VIRTUAL_ENV"]
-        folders = [folder for folder in folders if Path(folder) != Path(tool_env, "bin")]
+        folders = [folder for folder in folders if Path(folder) != Path(active_venv, "bin")]
     # Ahead of every other Python, and no further: what the user put before all of those still comes first.
-    has_python = (any(shutil.which(name, path=folder) for name in ("python", "python3")) for folder in folders)
-    first = next((at for at, found in enumerate(has_python) if found), len(folders))
-    folders.insert(first, str(python.parent))
+    folders.insert(_index_of_first_python(folders), str(python.parent))
     return env | {"PATH": os.pathsep.join(dict.fromkeys(folders))}
+
+
+def _index_of_first_python(folders: Sequence[str]) -> int:
+    for index, folder in enumerate(folders):
+        if any(shutil.which(command, path=folder) for command in PYTHON_COMMANDS):
+            return index
+    return len(folders)

@@ -4,6 +4,7 @@ This module imports only what nox brings along, because a session uses it before
 imports the slow ones late, because hooks must start fast.
 """
 
+import contextlib
 import hashlib
 import json
 import os
@@ -11,7 +12,7 @@ import platform
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from cardlane.errors import HostError, tell
@@ -20,96 +21,124 @@ from cardlane.pythons.activation import VENV_PYTHON
 
 FORMAT_VERSION = 1
 COMPLETION_MARK = "cardlane-environment.json"
+KEY_LENGTH = 12
+
+_IDENTIFY_PYTHON = "import os, sys; answer = os.path.realpath(sys.base_prefix) + ' ' + sys.version.strip()"
 
 
 def python_with(name: str, requirements: Sequence[str]) -> Path:
-    """This Python if it meets the requirements already, else a cached environment that does."""
-    if all(map(_is_installed, requirements)):
+    """Return this Python if it meets the requirements already, or else the Python of a cached environment."""
+    if all(_is_installed(requirement) for requirement in requirements):
         return Path(sys.executable)
     return environment_with(name, requirements)
 
 
 def environment_with(name: str, requirements: Sequence[str], base: Path | None = None) -> Path:
-    return CachedEnvironment(name, sorted(requirements), base or Path(sys.executable)).built(
+    """Return the Python of a cached environment that has the requirements. It is made from `base`, or from ours."""
+    environment = CachedEnvironment(name, sorted(requirements), base or Path(sys.executable))
+    return environment.build(
         announcement=f"Installing what {name} needs. This happens once.",
         fill=lambda python: pip_install(python, "--quiet", *requirements),
     )
 
 
 class CachedEnvironment:
+    """A venv in cardlane's cache. Its folder is named for its contents, the machine and the base Python."""
+
     def __init__(self, name: str, contents: Sequence[str], base: Path, *, has_pip: bool = True) -> None:
         self._base = base
         self._has_pip = has_pip
-        self._identity = {"contents": list(contents), "machine": platform.machine(), "python": _identify(base)}
-        key = hashlib.sha256(json.dumps(self._identity).encode()).hexdigest()[:12]
+        # Any change to this, even in its order, makes every user build all environments again.
+        self._identity = {"contents": list(contents), "machine": platform.machine(), "python": _identify_python(base)}
+        key = hashlib.sha256(json.dumps(self._identity).encode()).hexdigest()[:KEY_LENGTH]
         self.folder = cache_folder() / "environments" / f"{name}-{key}"
         self.python = self.folder / VENV_PYTHON
 
     def is_complete(self) -> bool:
         return (self.folder / COMPLETION_MARK).exists() and self.python.exists()
 
-    def built(self, *, announcement: str, fill: Callable[[Path], None]) -> Path:
-        """Its Python, once `fill` has finished, now or in an earlier run."""
+    def build(self, *, announcement: str, fill: Callable[[Path], None]) -> Path:
+        """Create the venv and have `fill` install into it, unless an earlier run has done so. Return its Python."""
         if self.is_complete():
             return self.python
-        import filelock
-
-        folder = self.folder
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(f"{folder}.lock")
-        try:
-            lock.acquire(blocking=False)
-        except filelock.Timeout:
-            tell(f"Waiting for another cardlane, which is building {folder}.")
-            lock.acquire()
-        try:
+        with build_lock(Path(f"{self.folder}.lock"), str(self.folder)):
             if not self.is_complete():
-                tell(f"{announcement}\nThe environment goes into {folder}.")
-                shutil.rmtree(folder, ignore_errors=True)
-                creation = ["--quiet", "--no-periodic-update", "--python", str(self._base), str(folder)]
-                if not self._has_pip:
-                    creation.append("--no-seed")
-                _run_step([sys.executable, "-m", "virtualenv", *creation], f"virtualenv could not create {folder}.")
+                tell(f"{announcement}\nThe environment goes into {self.folder}.")
+                self._create_empty()
                 fill(self.python)
                 mark = json.dumps({"version": FORMAT_VERSION, **self._identity})
-                (folder / COMPLETION_MARK).write_text(mark, encoding="utf-8")
-        finally:
-            lock.release()
+                (self.folder / COMPLETION_MARK).write_text(mark, encoding="utf-8")
         return self.python
+
+    def _create_empty(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+        command = [sys.executable, "-m", "virtualenv", "--quiet", "--no-periodic-update"]
+        command += ["--python", str(self._base), str(self.folder)]
+        if not self._has_pip:
+            command.append("--no-seed")
+        _run_build_step(command, f"virtualenv could not create {self.folder}.")
+
+
+@contextlib.contextmanager
+def build_lock(file: Path, what_is_built: str) -> Iterator[None]:
+    """Let only one cardlane at a time build something in the cache, and tell the user if this one has to wait."""
+    import filelock
+
+    file.parent.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(file)
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        tell(f"Waiting for another cardlane, which is building {what_is_built}.")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def site_of(python: Path) -> Path:
+    """Return the site-packages of a cached environment on Linux."""
+    return next(python.parent.parent.glob("lib/python*/site-packages"))
 
 
 def pip_install(python: Path, *arguments: str) -> None:
-    """Install with pip, so that the user's mirror settings hold and bytecode is compiled once, here."""
-    _run_step(
+    """Install with pip, so that the user's mirror settings apply and bytecode is compiled once, here."""
+    _run_build_step(
         [str(python), "-m", "pip", "install", "--disable-pip-version-check", "--no-user", *arguments],
-        f"pip could not install into {python.parent.parent}; its own message is above.",
+        f"pip could not install into {python.parent.parent}. pip's own message is above.",
         "Check the network, the free disk space and pip's mirror settings, then run again.",
     )
 
 
 def pip_environment() -> dict[str, str]:
     """Return the variables for pip and virtualenv."""
+    env = dict(os.environ)
     # pip would count a package on the user's PYTHONPATH as installed, and leave it out of the environment.
-    env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    if uv_mirror := env.get("UV_DEFAULT_INDEX") or env.get("UV_INDEX_URL"):
+    env.pop("PYTHONPATH", None)
+    uv_mirror = env.get("UV_DEFAULT_INDEX") or env.get("UV_INDEX_URL")
+    if uv_mirror:
         env.setdefault("PIP_INDEX_URL", uv_mirror)
     return env
 
 
-def _run_step(command: Sequence[str], failure: str, cure: str = "") -> None:
-    if subprocess.run(command, env=pip_environment(), stdin=subprocess.DEVNULL, check=False).returncode:
+def _run_build_step(command: Sequence[str], failure: str, cure: str = "") -> None:
+    process = subprocess.run(command, env=pip_environment(), stdin=subprocess.DEVNULL, check=False)
+    if process.returncode != 0:
         raise HostError(failure, cure)
 
 
-def _identify(python: Path) -> str:
-    """The interpreter beneath any venv, so that pipx, uvx and a plain nox share environments."""
+def _identify_python(python: Path) -> str:
+    """Name the interpreter beneath any venv, so that pipx, uvx and a plain nox share environments."""
     if python == Path(sys.executable):
         return f"{os.path.realpath(sys.base_prefix)} {sys.version}"
-    code = "import os, sys; print(os.path.realpath(sys.base_prefix), sys.version)"
-    return subprocess.run([python, "-I", "-c", code], capture_output=True, text=True, check=True).stdout.strip()
+    from cardlane.pythons.probe import ask_python
+
+    return str(ask_python(python, _IDENTIFY_PYTHON, isolated=True))
 
 
 def _is_installed(line: str) -> bool:
+    """Tell whether this Python meets a requirement. For a URL or an extra we can't know, and answer no."""
     import importlib.metadata
 
     from packaging.requirements import Requirement
@@ -117,8 +146,10 @@ def _is_installed(line: str) -> bool:
     requirement = Requirement(line)
     if requirement.marker and not requirement.marker.evaluate({"extra": ""}):
         return True
+    if requirement.url or requirement.extras:
+        return False
     try:
         version = importlib.metadata.version(requirement.name)
     except importlib.metadata.PackageNotFoundError:
         return False
-    return not requirement.url and not requirement.extras and requirement.specifier.contains(version, prereleases=True)
+    return requirement.specifier.contains(version, prereleases=True)

@@ -1,30 +1,31 @@
 """Find the target Python: the one that tests run on, which is seldom the one that runs cardlane."""
 
-import json
 import os
-import subprocess
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from cardlane.errors import HostError
-from cardlane.pythons.activation import locate_python
+from cardlane.pythons.activation import PYTHON_COMMANDS, locate_python
+from cardlane.pythons.probe import ProbeError, ask_python
 
 OLDEST_PYTHON = (3, 10)
 OLDEST_PYTEST = 8
 PROBE_SECONDS = 60
-VENDOR_PYTHONS = (Path("/usr/local"), "python3*/bin/python3")
+# Where the vendor's container images have their Python.
+VENDOR_FOLDER = Path("/usr/local")
+VENDOR_PATTERN = "python3*/bin/python3"
 
 # It only looks for torch_npu. Importing it takes long, and fails where CANN's environment isn't loaded.
-_PROBE = """\
-import importlib.metadata, importlib.util, json, sys
+_DESCRIBE_PYTHON = """\
+import importlib.metadata, importlib.util, sys
 try:
     pytest = importlib.metadata.version("pytest")
 except importlib.metadata.PackageNotFoundError:
     pytest = None
-found = importlib.util.find_spec("torch_npu")
-print("\\n" + json.dumps([sys.prefix, sys.version_info[:2], pytest, bool(found and found.origin)]))
+torch_npu = importlib.util.find_spec("torch_npu")
+answer = [sys.prefix, sys.version_info[:2], pytest, bool(torch_npu and torch_npu.origin)]
 """
 
 
@@ -33,13 +34,15 @@ class PythonInfo:
     path: str
     prefix: str
     version: tuple[int, int]
+    # The version of its pytest.
     pytest: str | None
     has_torch_npu: bool
 
     @property
     def defect(self) -> str | None:
+        """Why tests can't run on this Python, as the end of a sentence that begins with its name."""
         if self.version < OLDEST_PYTHON:
-            return "is Python {}.{}, and tests need 3.10 or later".format(*self.version)
+            return "is Python {}.{}, and tests need {}.{} or later".format(*self.version, *OLDEST_PYTHON)
         if self.pytest is None:
             return "has no pytest"
         if int(self.pytest.split(".")[0]) < OLDEST_PYTEST:
@@ -47,68 +50,73 @@ class PythonInfo:
         return None
 
     def fit_for_tests(self) -> "PythonInfo":
-        if self.defect:
-            install = f" cardlane installs nothing into it: run `{self.path} -m pip install 'pytest>=8'`."
-            cure = "Name another with --python." + (install if self.version >= OLDEST_PYTHON else "")
-            raise HostError(f"The target Python, {self.path}, {self.defect}.", cure)
-        return self
+        """Return this Python if tests can run on it, and raise if they can't."""
+        if not self.defect:
+            return self
+        cure = "Name another Python with --python."
+        if self.version >= OLDEST_PYTHON:
+            install = f"{self.path} -m pip install 'pytest>={OLDEST_PYTEST}'"
+            cure += f" Or run `{install}`; cardlane installs nothing into the target Python."
+        raise HostError(f"The target Python, {self.path}, {self.defect}.", cure)
 
 
 def named_interpreter(name: str, root: Path, env: Mapping[str, str]) -> PythonInfo:
+    """Return the Python that the user has named."""
     program = locate_python(name, root, env)
-    if program is None or (interpreter := probe(program, root, env)) is None:
-        raise HostError(f"The target Python, {name}, doesn't exist or doesn't run.", "Name another with --python.")
-    return interpreter
+    if program is not None:
+        python = inspect_python(program, root, env)
+        if python is not None:
+            return python
+    raise HostError(f"The target Python, {name}, doesn't exist or doesn't run.", "Name another Python with --python.")
 
 
 def likely_interpreters(root: Path, env: Mapping[str, str]) -> Iterator[PythonInfo]:
-    """The active environment's, those on PATH, the project's, a vendor image's, and last our own."""
-    active = [Path(env[name], "bin") for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if env.get(name)]
-    folders = [
-        *active,
-        *(Path(entry).absolute() for entry in os.get_exec_path(env)),
-        root / ".venv/bin",
-        root / "venv/bin",
-    ]
-    programs = [folder / name for folder in folders for name in ("python", "python3")]
-    programs += [*sorted(VENDOR_PYTHONS[0].glob(VENDOR_PYTHONS[1]), reverse=True), Path(sys.executable)]
+    """Yield each Python that may be the target, the likeliest first."""
     seen = set()
-    for program in programs:
+    for program in _candidate_programs(root, env):
         # A venv's Python is a link to its base, so the folder counts as well as the file.
         identity = (os.path.realpath(program.parent), os.path.realpath(program))
-        if identity not in seen and os.access(program, os.X_OK):
-            seen.add(identity)
-            if interpreter := probe(str(program), root, env):
-                yield interpreter
+        if identity in seen or not os.access(program, os.X_OK):
+            continue
+        seen.add(identity)
+        python = inspect_python(str(program), root, env)
+        if python is not None:
+            yield python
 
 
 def likeliest_target(root: Path, env: Mapping[str, str]) -> PythonInfo:
-    """The first that holds torch_npu, else the first that can run tests."""
-    with_pytest = None
+    """Return the first Python that has torch_npu, or else the first that can run tests."""
+    first_usable = None
     for python in likely_interpreters(root, env):
         if python.has_torch_npu:
             return python
-        with_pytest = with_pytest or (None if python.defect else python)
-    if with_pytest is None:
+        if first_usable is None and not python.defect:
+            first_usable = python
+    if first_usable is None:
         raise HostError(
-            "No Python with torch_npu, or even with pytest 8 or later, was found.",
-            "Name the one that tests should run on with --python, or with the lane's `python` key.",
+            f"No Python with torch_npu was found, and no Python with pytest {OLDEST_PYTEST} or later.",
+            "Name the Python for the tests with --python, or with the lane's `python` key.",
         )
-    return with_pytest
+    return first_usable
 
 
-def probe(program: str, root: Path, env: Mapping[str, str]) -> PythonInfo | None:
+def inspect_python(program: str, root: Path, env: Mapping[str, str]) -> PythonInfo | None:
+    """Ask a program what Python it is. Return None if it gives no answer."""
     try:
-        done = subprocess.run(
-            [program, "-c", _PROBE],
-            env=env,
-            cwd=root,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=PROBE_SECONDS,
-            check=True,
-        )
-        prefix, (major, minor), pytest, has_torch_npu = json.loads(done.stdout.splitlines()[-1])
-    except (OSError, subprocess.SubprocessError, ValueError, IndexError):
+        answer = ask_python(program, _DESCRIBE_PYTHON, env=env, cwd=root, timeout=PROBE_SECONDS)
+    except ProbeError:
         return None
+    prefix, (major, minor), pytest, has_torch_npu = answer
     return PythonInfo(program, prefix, (major, minor), pytest, has_torch_npu)
+
+
+def _candidate_programs(root: Path, env: Mapping[str, str]) -> Iterator[Path]:
+    """Yield the active environment's Python, those on PATH, the project's, a vendor image's, and last our own."""
+    folders = [Path(env[name], "bin") for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if env.get(name)]
+    folders += [Path(entry).absolute() for entry in os.get_exec_path(env)]
+    folders += [root / ".venv/bin", root / "venv/bin"]
+    for folder in folders:
+        for command in PYTHON_COMMANDS:
+            yield folder / command
+    yield from sorted(VENDOR_FOLDER.glob(VENDOR_PATTERN), reverse=True)
+    yield Path(sys.executable)

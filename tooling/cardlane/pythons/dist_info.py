@@ -5,9 +5,12 @@ from pathlib import Path
 
 
 def write_dist_info(folder: Path, name: str, version: str, entry_points: Mapping[str, list[str]]) -> None:
-    """The metadata that an install would leave. Ahead on the path, it hides that of any installed copy."""
-    metadata = folder / f"{name}-{version}.dist-info"
-    metadata.mkdir()
-    (metadata / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
-    lines = [line for group, points in entry_points.items() for line in (f"[{group}]", *points)]
-    (metadata / "entry_points.txt").write_text("\n".join(lines) + "\n", encoding="utf-8")
+    """Write the metadata that an install would leave. Ahead on the path, it hides that of any installed copy."""
+    dist_info = folder / f"{name}-{version}.dist-info"
+    dist_info.mkdir()
+    (dist_info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
+    lines = []
+    for group, entries in entry_points.items():
+        lines.append(f"[{group}]")
+        lines.extend(entries)
+    (dist_info / "entry_points.txt").write_text("\n".join(lines) + "\n", encoding="utf-8")

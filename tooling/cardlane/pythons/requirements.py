@@ -1,10 +1,10 @@
-"""Where a project declares its tools: ruff's config, its pyproject, its requirements files and its hooks."""
+"""Read where a project declares its tools: ruff's config, its pyproject, its requirements files and its hooks."""
 
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -15,53 +15,104 @@ HOOKS_FILE = ".pre-commit-config.yaml"
 REQUIREMENTS_FILES = ("*requirements*.txt", "requirements/*.txt")
 TOOL_BY_HOOK_REPOSITORY = {"ruff-pre-commit": "ruff", "mirrors-mypy": "mypy"}
 
+# `pre-commit autoupdate --freeze` pins a commit, and leaves the version in a comment.
+_FROZEN_REVISION = r"(\brev:[ \t]*)\S+[ \t]+# frozen: (\S+)"
+# A comment, an option such as `--hash`, or the backslash that continues the line.
+_END_OF_REQUIREMENT = r"(?:^|\s)(?:#|--|\\$)"
+_VERSION_TAG = r"v?(?P<version>[0-9]+(?:\.[0-9]+)+)"
+
+
+class DeclaredRequirement(NamedTuple):
+    line: str
+    # Where the project declares it, in words for a message.
+    source: str
+
 
 @dataclass(frozen=True)
 class RuffConfig:
     file: Path
+    # The keys that lead to ruff's table in that file.
     table_path: tuple[str, ...]
     values: Mapping[str, Any]
 
 
 def ruff_config(project: Project) -> RuffConfig:
-    """The one at the root that ruff itself would take."""
+    """Return the config at the root that ruff itself would take."""
     for name in (".ruff.toml", "ruff.toml"):
-        if (file := project.root / name).is_file():
+        file = project.root / name
+        if file.is_file():
             return RuffConfig(file, (), read_toml(file))
-    return RuffConfig(project.config_file, ("tool", "ruff"), project.pyproject.get("tool", {}).get("ruff", {}))
+    values = project.pyproject.get("tool", {}).get("ruff", {})
+    return RuffConfig(project.config_file, ("tool", "ruff"), values)
 
 
 def hook_repositories(project: Project) -> list[dict[str, Any]]:
-    if not (file := project.root / HOOKS_FILE).is_file():
+    """Return the `repos` of the project's pre-commit config. Each has a list of `hooks`, which may be empty."""
+    file = project.root / HOOKS_FILE
+    if not file.is_file():
         return []
-    # `pre-commit autoupdate --freeze` pins a commit, and leaves the version in a comment.
-    text = re.sub(r"(\brev:[ \t]*)\S+[ \t]+# frozen: (\S+)", r"\1\2", read_text(file))
+    text = re.sub(_FROZEN_REVISION, r"\1\2", read_text(file))
+    # The base loader keeps `rev: 1.10` a string. An alias stays one object, so nothing expands.
+    loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+    repositories = []
     try:
-        # The base loader keeps `rev: 1.10` a string. An alias stays one object, so nothing expands.
-        document = yaml.load(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)) or {}
-        return [{**repo, "hooks": [dict(hook) for hook in repo.get("hooks", ())]} for repo in document.get("repos", ())]
+        document = yaml.load(text, loader) or {}
+        for entry in document.get("repos", ()):
+            repository = {**entry}
+            repository["hooks"] = [dict(hook) for hook in entry.get("hooks", ())]
+            repositories.append(repository)
     except (yaml.YAMLError, AttributeError, TypeError, ValueError, RecursionError) as error:
         raise UsageError(f"{file} is not a pre-commit config: {error}") from None
+    return repositories
 
 
-def declared_requirements(project: Project) -> Iterator[tuple[str, str]]:
-    """Each requirement's text with the place that it comes from, the most binding place first."""
+def declared_requirements(project: Project) -> Iterator[DeclaredRequirement]:
+    """Yield every requirement of the project. Where two disagree, the earlier one decides."""
+    yield from _read_ruff_config(project)
+    yield from _read_pyproject(project)
+    yield from _read_requirements_files(project)
+    yield from _read_hooks(project)
+
+
+def _read_ruff_config(project: Project) -> Iterator[DeclaredRequirement]:
     config = ruff_config(project)
-    if isinstance(wanted := config.values.get("required-version"), str):
-        yield f"ruff{'==' if wanted[:1].isdigit() else ''}{wanted}", f"required-version in {config.file.name}"
+    specifier = config.values.get("required-version")
+    if not isinstance(specifier, str):
+        return
+    if specifier[:1].isdigit():
+        specifier = f"=={specifier}"
+    yield DeclaredRequirement(f"ruff{specifier}", f"required-version in {config.file.name}")
+
+
+def _read_pyproject(project: Project) -> Iterator[DeclaredRequirement]:
     metadata = project.pyproject.get("project", {})
     groups = [
         *project.pyproject.get("dependency-groups", {}).items(),
         *metadata.get("optional-dependencies", {}).items(),
+        ("dependencies", metadata.get("dependencies", ())),
     ]
-    for name, lines in (*groups, ("dependencies", metadata.get("dependencies", ()))):
-        yield from ((line, f"{name!r} in pyproject.toml") for line in lines if isinstance(line, str))
-    for file in (file for pattern in REQUIREMENTS_FILES for file in sorted(project.root.glob(pattern))):
-        for line in read_text(file).splitlines():
-            yield re.split(r"(?:^|\s)(?:#|--|\\$)", line)[0].strip(), file.relative_to(project.root).as_posix()
-    for repo in hook_repositories(project):
-        tool = TOOL_BY_HOOK_REPOSITORY.get(str(repo.get("repo")).rstrip("/").removesuffix(".git").rpartition("/")[2])
-        if tool and (version := re.fullmatch(r"v?([0-9]+(?:\.[0-9]+)+)", str(repo.get("rev")))):
-            yield f"{tool}=={version[1]}", HOOKS_FILE
-        for hook in repo["hooks"]:
-            yield from ((line, HOOKS_FILE) for line in hook.get("additional_dependencies", ()) if isinstance(line, str))
+    for name, lines in groups:
+        for line in lines:
+            if isinstance(line, str):
+                yield DeclaredRequirement(line, f"{name!r} in pyproject.toml")
+
+
+def _read_requirements_files(project: Project) -> Iterator[DeclaredRequirement]:
+    for pattern in REQUIREMENTS_FILES:
+        for file in sorted(project.root.glob(pattern)):
+            source = file.relative_to(project.root).as_posix()
+            for line in read_text(file).splitlines():
+                yield DeclaredRequirement(re.split(_END_OF_REQUIREMENT, line)[0].strip(), source)
+
+
+def _read_hooks(project: Project) -> Iterator[DeclaredRequirement]:
+    for repository in hook_repositories(project):
+        url = str(repository.get("repo")).rstrip("/").removesuffix(".git")
+        tool = TOOL_BY_HOOK_REPOSITORY.get(url.rpartition("/")[2])
+        tag = re.fullmatch(_VERSION_TAG, str(repository.get("rev")))
+        if tool and tag:
+            yield DeclaredRequirement(f"{tool}=={tag['version']}", HOOKS_FILE)
+        for hook in repository["hooks"]:
+            for line in hook.get("additional_dependencies", ()):
+                if isinstance(line, str):
+                    yield DeclaredRequirement(line, HOOKS_FILE)

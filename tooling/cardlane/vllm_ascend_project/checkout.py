@@ -1,4 +1,4 @@
-"""A project that is vllm-ascend itself, and what it says of itself without being built."""
+"""Read the version, the pins and the entry points of a checkout of vllm-ascend, without building it."""
 
 import ast
 import shutil
@@ -14,6 +14,7 @@ from cardlane.pythons.pins import exact_pin
 PACKAGE = "vllm_ascend"
 VLLM_PIN_FILE = ".github/vllm-release-tag.commit"
 PLATFORM_GROUP = "vllm.platform_plugins"
+BASE_VERSION = "0+checkout"
 
 
 @dataclass(frozen=True)
@@ -22,43 +23,63 @@ class Checkout:
 
     @property
     def vllm(self) -> str | None:
+        """The release of vLLM that the checkout is written for."""
         file = self.project.root / VLLM_PIN_FILE
-        return read_text(file).strip().removeprefix("v") if file.is_file() else None
+        if not file.is_file():
+            return None
+        return read_text(file).strip().removeprefix("v")
 
     @property
     def transformers(self) -> str | None:
+        """The release of transformers that the checkout pins."""
         return exact_pin(self.project, "transformers")
 
     def version(self) -> str:
-        """For the reports. It names the commit, and says whether the package differs from it."""
+        """Return a version for the reports. It names the commit, and says whether the package differs from it."""
+        if not shutil.which("git"):
+            return BASE_VERSION
         repository = Repository(self.project.root)
-        if not shutil.which("git") or (head := repository.attempt("rev-parse", "--short=10", "HEAD")).returncode:
-            return "0+checkout"
-        is_changed = repository.output("--no-optional-locks", "status", "--porcelain", "--", PACKAGE)
-        return f"0+checkout.g{head.stdout.decode().strip()}{'.dirty' if is_changed else ''}"
+        head = repository.attempt("rev-parse", "--short=10", "HEAD")
+        if head.returncode != 0:
+            return BASE_VERSION
+        version = f"{BASE_VERSION}.g{head.stdout.decode().strip()}"
+        if repository.output("--no-optional-locks", "status", "--porcelain", "--", PACKAGE):
+            version += ".dirty"
+        return version
 
     def entry_points(self) -> Mapping[str, list[str]]:
-        """By group. vLLM finds its platform and its plugins through them."""
-        declared = self.project.pyproject.get("project", {}).get("entry-points", {})
-        groups = {group: [f"{name} = {to}" for name, to in named.items()] for group, named in declared.items()}
-        if PLATFORM_GROUP not in (groups := groups or self._in_setup_script()):
+        """Return the entry points by their group. vLLM finds its platform and its plugins through them."""
+        groups = self._entry_points_in_pyproject() or self._entry_points_in_setup_script()
+        if PLATFORM_GROUP not in groups:
             raise UsageError(
-                f"{self.project.root} holds {PACKAGE}, and declares no entry point in {PLATFORM_GROUP}.",
-                "cardlane reads them from pyproject.toml, or from a literal `entry_points=` in setup.py.",
+                f"{self.project.root} contains {PACKAGE}, but declares no entry point in {PLATFORM_GROUP}.",
+                "cardlane reads entry points from pyproject.toml, or from a literal `entry_points=` in setup.py.",
             )
         return groups
 
-    def _in_setup_script(self) -> dict[str, list[str]]:
-        """Read and not run, because the script asks npu-smi for the chip."""
-        if not (script := self.project.root / "setup.py").is_file():
+    def _entry_points_in_pyproject(self) -> dict[str, list[str]]:
+        declared = self.project.pyproject.get("project", {}).get("entry-points", {})
+        groups = {}
+        for group, entries in declared.items():
+            groups[group] = [f"{name} = {target}" for name, target in entries.items()]
+        return groups
+
+    def _entry_points_in_setup_script(self) -> dict[str, list[str]]:
+        """Read the script and don't run it, because it asks npu-smi for the chip."""
+        script = self.project.root / "setup.py"
+        if not script.is_file():
             return {}
         try:
-            nodes = ast.walk(parse_python(script.read_bytes()))
-            values = [node.value for node in nodes if isinstance(node, ast.keyword) and node.arg == "entry_points"]
-            return dict(ast.literal_eval(values[0])) if values else {}
+            for node in ast.walk(parse_python(script.read_bytes())):
+                if isinstance(node, ast.keyword) and node.arg == "entry_points":
+                    return dict(ast.literal_eval(node.value))
         except (SyntaxError, ValueError, TypeError) as error:
             raise UsageError(f"The entry points in {script} can't be read without running it: {error}") from None
+        return {}
 
 
 def checkout_of(project: Project) -> Checkout | None:
-    return Checkout(project) if (project.root / PACKAGE / "__init__.py").is_file() else None
+    """Return the project as a checkout of vllm-ascend, or None if it is another project."""
+    if (project.root / PACKAGE / "__init__.py").is_file():
+        return Checkout(project)
+    return None

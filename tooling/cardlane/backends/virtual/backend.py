@@ -1,4 +1,4 @@
-"""The real vLLM and vllm-ascend on the CPU, over the stand-in in `cardlane/virtual`."""
+"""The backend that runs the real vLLM and vllm-ascend on the CPU, over the stand-in in `cardlane/virtual`."""
 
 import json
 import os
@@ -9,6 +9,7 @@ from pathlib import Path
 from cardlane.backends.virtual.environment import virtual_python
 from cardlane.backends.virtual.models import tiny_model_variables
 from cardlane.backends.virtual.packages import python_for_tests, requested_packages
+from cardlane.backends.virtual.versions import stand_in_version
 from cardlane.config import Lane, Project
 from cardlane.devices.cards import Card
 from cardlane.devices.locks import CardLocks
@@ -57,12 +58,14 @@ class Virtual:
     locks: CardLocks | None = None
 
     def __init__(self, project: Project, env: Mapping[str, str], emit: Emit) -> None:
-        self.project, self.env, self.emit = project, env, emit
+        self.project = project
+        self.env = env
+        self.emit = emit
         self.checkout = checkout_of(project)
         self._python_by_base: dict[Path, Path] = {}
 
     def list_cards(self) -> Host:
-        cards = [Card(number, number, 0, "virtual", CHIPS[0], "OK", 0, 0) for number in range(CARDS)]
+        cards = [_make_card(number) for number in range(CARDS)]
         return Host(cards, cards)
 
     def posed_chip(self, lane: Lane) -> str:
@@ -114,14 +117,27 @@ class Virtual:
         return self._python_by_base[base]
 
     def populate_pythonpath(self, folder: Path) -> None:
-        """The stand-in, under the name and the entry point by which torch loads the real one."""
+        """Add the stand-in, under the name and the entry point by which torch loads the real one."""
         (folder / "torch_npu").symlink_to(PACKAGE_FOLDER / "virtual")
-        write_dist_info(folder, "torch_npu", "2.13.0+virtual", ENTRY_POINTS)
+        write_dist_info(folder, "torch_npu", stand_in_version(), ENTRY_POINTS)
         _add_programs(folder / VIRTUAL_PROGRAMS)
         if self.checkout:
             version = self.checkout.version()
             write_dist_info(folder, "vllm_ascend", version, self.checkout.entry_points())
-            self.emit(Notice(f"vllm-ascend is the checkout in {self.project.root}, unbuilt, as version {version}."))
+            self.emit(Notice(f"vllm-ascend is the checkout in {self.project.root}, not built, as version {version}."))
+
+
+def _make_card(number: int) -> Card:
+    return Card(
+        id=number,
+        npu_id=number,
+        chip_id=0,
+        name="virtual",
+        family=CHIPS[0],
+        health="OK",
+        memory_used_mb=0,
+        memory_total_mb=0,
+    )
 
 
 def _add_programs(folder: Path) -> None:

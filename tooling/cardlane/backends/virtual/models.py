@@ -5,7 +5,6 @@ a whole set of models in the two hubs' layouts, as hard links. Each folder appea
 change, so a killed build leaves nothing half made, and a new build doesn't disturb a run that is going on.
 """
 
-import contextlib
 import dataclasses
 import hashlib
 import json
@@ -13,22 +12,25 @@ import os
 import pickle
 import shutil
 import subprocess
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-
-import filelock
 
 from cardlane.config import Project
 from cardlane.errors import HostError, UsageError, tell
 from cardlane.paths import PACKAGE_FOLDER, cache_folder, module_command
+from cardlane.pythons.cached_env import build_lock
+from cardlane.pythons.probe import ProbeError, ask_python
 from cardlane.tiny_models.recipe import IMAGE_FOLDER, SHIPPED_RECIPES, Recipe, RecipeError, read_recipes
 
 LAYOUT_VERSION = 1
-PRINT_VERSIONS = """
-import importlib.metadata
-for package in ("torch", "transformers", "tokenizers", "safetensors"):
-    print(importlib.metadata.version(package))
-"""
+MOST_MESSAGE_LINES = 10
+# The packages whose versions decide what a model's files contain.
+BUILDER_PACKAGES = ("torch", "transformers", "tokenizers", "safetensors")
+# Building needs no device, and nothing from a hub.
+BUILDER_VARIABLES = {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0", "HF_HUB_OFFLINE": "1"}
+
+_READ_VERSIONS = "import importlib.metadata, sys; answer = [importlib.metadata.version(name) for name in sys.argv[1:]]"
+_BUILD_CURE = "That Python needs torch and transformers, and cardlane's cache needs free space."
 
 
 def tiny_model_variables(project: Project, python: str | Path, env: Mapping[str, str]) -> dict[str, str]:
@@ -37,6 +39,7 @@ def tiny_model_variables(project: Project, python: str | Path, env: Mapping[str,
         recipes = read_recipes([SHIPPED_RECIPES, *(project.root / path for path in project.virtual.recipes)])
     except RecipeError as error:
         raise UsageError(str(error)) from None
+    env = {**env, **BUILDER_VARIABLES}
     builder = _identify_builder(python, env)
     by_key = {_model_key(recipe, builder): recipe for recipe in recipes.values()}
 
@@ -44,7 +47,7 @@ def tiny_model_variables(project: Project, python: str | Path, env: Mapping[str,
     store = root / "models"
     hub = root / "hubs" / _digest(sorted(by_key))
     if not hub.exists():
-        with _build_lock(root):
+        with build_lock(root / "build.lock", "tiny models"):
             if not hub.exists():
                 _build_missing(by_key, store, python, env)
                 _assemble_hub(_built_models(by_key, store), store, hub)
@@ -74,10 +77,14 @@ def _digest(content: object) -> str:
 
 def _identify_builder(python: str | Path, env: Mapping[str, str]) -> str:
     """Return a digest of what every model depends on: the target's packages, and our code that builds it."""
-    versions = _run_on_target([str(python), "-c", PRINT_VERSIONS], env)
+    try:
+        versions = ask_python(python, _READ_VERSIONS, BUILDER_PACKAGES, env=env)
+    except ProbeError as error:
+        raise HostError(f"{python} could not build the tiny models: {error.reason}", _BUILD_CURE) from None
+    version_lines = "".join(f"{version}\n" for version in versions)
     package = PACKAGE_FOLDER / "tiny_models"
     sources = sorted([*package.glob("*.py"), *package.glob("*.txt")])
-    return _digest([versions, [file.read_text(encoding="utf-8") for file in sources]])
+    return _digest([version_lines, [file.read_text(encoding="utf-8") for file in sources]])
 
 
 def _model_key(recipe: Recipe, builder: str) -> str:
@@ -86,43 +93,30 @@ def _model_key(recipe: Recipe, builder: str) -> str:
     return _digest([content, builder])
 
 
-@contextlib.contextmanager
-def _build_lock(root: Path) -> Iterator[None]:
-    root.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(root / "build.lock")
-    try:
-        lock.acquire(blocking=False)
-    except filelock.Timeout:
-        tell("Waiting for another cardlane, which is building tiny models.")
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
-
-
 def _build_missing(recipes: Mapping[str, Recipe], store: Path, python: str | Path, env: Mapping[str, str]) -> None:
-    missing = {key: dataclasses.asdict(recipe) for key, recipe in recipes.items() if not (store / key).exists()}
+    missing = {}
+    for key, recipe in recipes.items():
+        if not (store / key).exists():
+            missing[key] = dataclasses.asdict(recipe)
     if not missing:
         return
     tell(f"Building tiny models ({len(missing)} of {len(recipes)}) in {store.parent}. This happens once.")
     store.mkdir(exist_ok=True)
-    _run_on_target([*module_command(python, "cardlane.tiny_models"), str(store)], env, json.dumps(missing))
-
-
-def _run_on_target(command: list[str], env: Mapping[str, str], stdin: str = "") -> str:
-    # Building needs no device, and nothing from a hub.
-    env = {**env, "TORCH_DEVICE_BACKEND_AUTOLOAD": "0", "HF_HUB_OFFLINE": "1"}
     result = subprocess.run(
-        command, env=env, input=stdin, capture_output=True, text=True, errors="replace", check=False
+        [*module_command(python, "cardlane.tiny_models"), str(store)],
+        env=env,
+        input=json.dumps(missing),
+        capture_output=True,
+        text=True,
+        errors="replace",
+        check=False,
     )
     if result.returncode != 0:
-        last_lines = "\n".join(result.stderr.splitlines()[-10:])
+        last_lines = "\n".join(result.stderr.splitlines()[-MOST_MESSAGE_LINES:])
         raise HostError(
-            f"{command[0]} could not build the tiny models. It ended with status {result.returncode}:\n{last_lines}",
-            "That Python needs torch and transformers, and cardlane's cache needs free space.",
+            f"{python} could not build the tiny models. It ended with status {result.returncode}:\n{last_lines}",
+            _BUILD_CURE,
         )
-    return result.stdout
 
 
 def _built_models(recipes: Mapping[str, Recipe], store: Path) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """Give the virtual backend's environment the packages that a project's tests need.
 
 `imports` finds what the tests import, `declared` reads what the project declares, and `choice` keeps what is in both
-and not in the base environment, which `virtual_environment` builds. `layer` installs that into a thin environment of
+and not in the base environment, which `virtual.environment` builds. `layer` installs that into a thin environment of
 its own, so that projects share the base. The virtual backend and `doctor` call this module.
 """
 
@@ -9,9 +9,10 @@ from pathlib import Path
 
 from cardlane.backends.virtual.packages.choice import missing_packages, requested_packages
 from cardlane.backends.virtual.packages.declared import Warn
-from cardlane.backends.virtual.packages.layer import Layer, site_of
+from cardlane.backends.virtual.packages.layer import Layer
 from cardlane.config import Project
 from cardlane.errors import HostError
+from cardlane.pythons.cached_env import site_of
 
 __all__ = ["describe_left_out", "find_layer", "python_for_tests", "requested_packages"]
 
@@ -45,7 +46,8 @@ def python_for_tests(project: Project, base_python: Path, warn: Warn) -> Path:
 def describe_left_out(layer: Layer) -> list[tuple[str, str]]:
     """Return the cause and the cure for each requirement that a built layer lacks."""
     cure = f"Name another version in tool.cardlane.virtual.packages, or delete {layer.environment.folder} to try again."
-    return [
-        (f"{requirement} could not be installed, so tests that need it will fail.\n{message}", cure)
-        for requirement, message in layer.left_out().items()
-    ]
+    problems = []
+    for requirement, message in layer.left_out().items():
+        cause = f"{requirement} could not be installed, so tests that need it will fail.\n{message}"
+        problems.append((cause, cure))
+    return problems

@@ -16,6 +16,7 @@ from cardlane.config import Lane, Project
 from cardlane.errors import UsageError
 from cardlane.lanes.discovery import pytest_settings
 from cardlane.lanes.patterns import literal_prefix
+from cardlane.node_id import NodeId
 from cardlane.pythons.discovery import OLDEST_PYTEST
 
 
@@ -40,18 +41,7 @@ def missing_packages(project: Project, site: Path, warn: Warn) -> list[str]:
     """
     version = site.parent.name.removeprefix("python")
     markers = {"python_version": version, "python_full_version": f"{version}.99"}
-    lanes = [lane for lane in project.lanes.values() if lane.paths and not lane.python]
-    wanted = {}
-    if lanes:
-        imports = find_imports(project.root, lanes)
-        declared = declared_packages(project, folders_above(list(imports.test_texts), project.root), markers, warn)
-        settings = _pytest_settings_as_text(project, lanes)
-        plugins = [name for name in declared if _is_needed_plugin(name, imports, settings)]
-        for name in (*_imported_packages(imports, declared, site), *plugins):
-            if name in declared and not is_listed(name, "fixed", "need-hardware", "on-request"):
-                wanted[name] = declared[name]
-        if "pytest" in declared and _allows_a_supported_pytest(declared["pytest"]):
-            wanted["pytest"] = declared["pytest"]
+    wanted = _packages_of_tests(project, site, markers, warn)
     for requirement in requested_packages(project):
         if not requirement.marker or requirement.marker.evaluate({**markers, "extra": ""}):
             wanted[canonicalize_name(requirement.name)] = requirement
@@ -66,6 +56,24 @@ def installed_versions(site: Path) -> dict[str, str]:
         name, _, version = folder.stem.rpartition("-")
         versions[str(canonicalize_name(name))] = version
     return versions
+
+
+def _packages_of_tests(project: Project, site: Path, markers: Mapping[str, str], warn: Warn) -> dict[str, Requirement]:
+    """Return the declared packages that the lanes' tests import or use as plugins, by their normalised names."""
+    lanes = [lane for lane in project.lanes.values() if lane.paths and not lane.python]
+    if not lanes:
+        return {}
+    imports = find_imports(project.root, lanes)
+    declared = declared_packages(project, folders_above(list(imports.test_texts), project.root), markers, warn)
+    settings = _pytest_settings_as_text(project, lanes)
+    plugins = [name for name in declared if _is_needed_plugin(name, imports, settings)]
+    packages = {}
+    for name in (*_imported_packages(imports, declared, site), *plugins):
+        if not is_listed(name, "fixed", "need-hardware", "on-request"):
+            packages[name] = declared[name]
+    if "pytest" in declared and _allows_a_supported_pytest(declared["pytest"]):
+        packages["pytest"] = declared["pytest"]
+    return packages
 
 
 def _imported_packages(imports: Imports, declared: Mapping[str, Requirement], site: Path) -> Iterator[str]:
@@ -88,7 +96,7 @@ def _has_module(site: Path, module: str) -> bool:
 
 
 def _pytest_settings_as_text(project: Project, lanes: Sequence[Lane]) -> str:
-    starts = {literal_prefix(entry.partition("::")[0]) for lane in lanes for entry in lane.paths}
+    starts = {literal_prefix(NodeId.parse(entry).path) for lane in lanes for entry in lane.paths}
     texts = []
     for start in starts:
         _, settings = pytest_settings(project.root / start)

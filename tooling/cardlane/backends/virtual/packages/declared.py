@@ -34,8 +34,8 @@ def declared_packages(
         for file in sorted(file for pattern in REQUIREMENTS_FILES for file in folder.glob(pattern)):
             lists[file.relative_to(project.root).as_posix()] = list(_lines_of(file, set(), warn))
     declared: dict[str, Requirement] = {}
-    for place in sorted(lists, key=_rank):
-        for name, requirement in _requirements(place, lists[place], markers, warn).items():
+    for source in sorted(lists, key=_rank):
+        for name, requirement in _join_requirements(source, lists[source], markers, warn).items():
             earlier = declared.setdefault(name, requirement)
             if not earlier.specifier and not earlier.url:
                 requirement.extras |= earlier.extras
@@ -43,8 +43,9 @@ def declared_packages(
     return declared
 
 
-def _rank(place: str) -> list[bool]:
-    return [word not in place.lower() for word in PREFERRED_WORDS]
+def _rank(source: str) -> list[bool]:
+    """Return the key that sorts the preferred lists first."""
+    return [word not in source.lower() for word in PREFERRED_WORDS]
 
 
 def _lists_in_pyproject(project: Project) -> dict[str, list[Line]]:
@@ -54,16 +55,18 @@ def _lists_in_pyproject(project: Project) -> dict[str, list[Line]]:
         "extra": metadata.get("optional-dependencies", {}),
         "project": {"dependencies": metadata.get("dependencies", [])},
     }
-    # An `include-group` entry is passed over: that group is read by itself.
-    return {
-        f"{kind} {name}": [(line, True) for line in lines if isinstance(line, str)]
-        for kind, table in tables.items()
-        for name, lines in table.items()
-        if isinstance(lines, list)
-    }
+    lists = {}
+    for kind, table in tables.items():
+        for name, lines in table.items():
+            if isinstance(lines, list):
+                # An `include-group` entry is skipped: that group is read by itself.
+                lists[f"{kind} {name}"] = [(line, True) for line in lines if isinstance(line, str)]
+    return lists
 
 
-def _requirements(place: str, lines: Iterable[Line], markers: Mapping[str, str], warn: Warn) -> dict[str, Requirement]:
+def _join_requirements(
+    source: str, lines: Iterable[Line], markers: Mapping[str, str], warn: Warn
+) -> dict[str, Requirement]:
     """Join the lines of one list that name the same package, as pip does."""
     joined: dict[str, Requirement] = {}
     declared = set()
@@ -72,7 +75,7 @@ def _requirements(place: str, lines: Iterable[Line], markers: Mapping[str, str],
             requirement = Requirement(text)
         except InvalidRequirement:
             if not _NAMES_NO_PACKAGE.search(text):
-                warn(f"Warning: {text!r:.80} in {place} is no requirement, and is passed over.")
+                warn(f"Warning: {text!r:.80} in {source} is not a valid requirement, so cardlane ignores it.")
             continue
         if requirement.marker and not requirement.marker.evaluate({**markers, "extra": ""}):
             continue

@@ -14,6 +14,7 @@ from pathlib import Path
 from cardlane.config import Lane
 from cardlane.lanes import import_folders
 from cardlane.lanes.discovery import TestFiles
+from cardlane.node_id import NodeId
 
 # Of a larger file, the rest isn't read.
 MOST_CHARACTERS = 1 << 22
@@ -30,6 +31,7 @@ _STATEMENT = re.compile(
 _COMMENT = re.compile(r"#.*")
 _BY_NAME = re.compile(r"""(?:importorskip|import_module)\(\s*["']([\w.]+)["']""")
 _PLUGINS = re.compile(r"^pytest_plugins\b[^=\n]*=\s*(\[[^]]*\]|\([^)]*\)|.*)", re.MULTILINE)
+_QUOTED_NAME = re.compile(r"""["']([\w.]+)["']""")
 
 
 @dataclass
@@ -45,7 +47,7 @@ def find_imports(root: Path, lanes: Sequence[Lane]) -> Imports:
     tests = _test_files(root, lanes)
     conftests = {folder / "conftest.py" for folder in folders_above(tests, root)}
     starts = {*tests, *filter(Path.is_file, conftests)}
-    test_trees = {root / file.relative_to(root).parts[0] for file in starts}
+    test_folders = {root / file.relative_to(root).parts[0] for file in starts}
     folders = [folder for lane in lanes for folder in import_folders(root, lane)]
     finder = _Finder(list(dict.fromkeys([*folders, root / "src", *sorted(map(_import_root, conftests))])))
     found = Imports()
@@ -54,7 +56,7 @@ def find_imports(root: Path, lanes: Sequence[Lane]) -> Imports:
     while waiting:
         file = waiting.pop()
         text = _read(file)
-        is_test_code = not test_trees.isdisjoint((file, *file.parents))
+        is_test_code = not test_folders.isdisjoint((file, *file.parents))
         if is_test_code:
             found.test_texts[file] = text
         for module, is_top_level in _imports_in(text):
@@ -74,13 +76,20 @@ def folders_above(files: Sequence[Path], root: Path) -> set[Path]:
 
 def _test_files(root: Path, lanes: Sequence[Lane]) -> list[Path]:
     test_files = TestFiles(root)
-    paths = {entry.partition("::")[0] for lane in lanes for entry in lane.paths}
-    return [root / file for path in paths for file in test_files.under(path) or ()]
+    paths = {NodeId.parse(entry).path for lane in lanes for entry in lane.paths}
+    files = []
+    for path in paths:
+        for file in test_files.under(path) or ():
+            files.append(root / file)
+    return files
 
 
 def _import_root(file: Path) -> Path:
     """Return the folder that pytest puts on the path for this file: the nearest one that is no package."""
-    return next((folder for folder in file.parents if not (folder / "__init__.py").exists()), file.parent)
+    for folder in file.parents:
+        if not (folder / "__init__.py").exists():
+            return folder
+    return file.parent
 
 
 def _read(file: Path) -> str:
@@ -102,9 +111,11 @@ def _imports_in(text: str) -> Iterator[tuple[str, bool]]:
             words = part.split()
             if words and re.fullmatch(r"[\w.]+|\*", words[0]):
                 yield prefix + words[0], not statement["before"]
-    plugins = [name for listed in _PLUGINS.findall(text) for name in re.findall(r"""["']([\w.]+)["']""", listed)]
-    for name in (*_BY_NAME.findall(text), *plugins):
+    for name in _BY_NAME.findall(text):
         yield name, False
+    for plugins in _PLUGINS.findall(text):
+        for name in _QUOTED_NAME.findall(plugins):
+            yield name, False
 
 
 class _Finder:

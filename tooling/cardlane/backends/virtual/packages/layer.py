@@ -17,13 +17,14 @@ from packaging.utils import canonicalize_name
 from cardlane.backends.virtual.packages.choice import installed_versions
 from cardlane.backends.virtual.packages.names import is_listed
 from cardlane.errors import HostError, tell
-from cardlane.pythons.cached_env import CachedEnvironment, pip_environment
+from cardlane.pythons.cached_env import CachedEnvironment, pip_environment, site_of
 from cardlane.pythons.discovery import OLDEST_PYTEST
 from cardlane.pythons.dist_info import write_dist_info
 
 FORMAT_VERSION = 1
 LEFT_OUT_FILE = "cardlane-left-out.json"
 MOST_MESSAGE_LINES = 6
+LONGEST_MESSAGE_LINE = 300
 
 _NETWORK_TROUBLE = re.compile(r"Retrying \(Retry|ConnectionError|Max retries exceeded|Read timed out|ConnectTimeout")
 
@@ -32,12 +33,9 @@ class PipError(Exception):
     """pip reached its index, and could not install what it was asked for. The text is the end of its message."""
 
 
-def site_of(python: Path) -> Path:
-    """Return the site-packages of a cached environment."""
-    return next(python.parent.parent.glob("lib/python*/site-packages"))
-
-
 class Layer:
+    """The packages of one project's tests, on top of one base environment."""
+
     def __init__(self, base_python: Path, requirements: Sequence[str]) -> None:
         self.base_python = base_python
         self.requirements = requirements
@@ -48,7 +46,7 @@ class Layer:
     def build(self) -> Path:
         """Return its Python, built now or in an earlier run."""
         announcement = f"Installing what the project's tests need: {', '.join(self.requirements)}. This happens once."
-        return self.environment.built(announcement=announcement, fill=self._fill)
+        return self.environment.build(announcement=announcement, fill=self._fill)
 
     def left_out(self) -> dict[str, str]:
         """Return pip's message for each requirement that a built layer lacks."""
@@ -81,7 +79,7 @@ class Layer:
         left_out = {}
         for requirement in self.requirements:
             try:
-                # With the earlier ones, so that their versions still hold.
+                # With the earlier ones, so that their versions still apply.
                 _install(python, [*installed, requirement], scratch)
                 installed.append(requirement)
             except PipError as error:
@@ -107,7 +105,9 @@ def _constraints(base_site: Path) -> Iterator[str]:
     """Let the layer have another version of a base package only where the base's other packages accept it."""
     installed = installed_versions(base_site)
     yield f"pytest>={OLDEST_PYTEST}"
-    yield from (f"{name}=={version}" for name, version in installed.items() if is_listed(name, "fixed"))
+    for name in installed:
+        if is_listed(name, "fixed"):
+            yield f"{name}=={installed[name]}"
     for distribution in importlib.metadata.distributions(path=[str(base_site)]):
         for line in distribution.requires or ():
             try:
@@ -154,7 +154,7 @@ def _exact_requirement(entry: dict[str, Any]) -> str:
 
 def _pip(python: Path, *arguments: str) -> None:
     options = ["--disable-pip-version-check", "--no-user", "--no-input", "--prefer-binary", "--no-warn-conflicts"]
-    done = subprocess.run(
+    process = subprocess.run(
         [str(python), "-m", "pip", "install", "--quiet", *options, *arguments],
         env=pip_environment(),
         # In the project's root, pip would take a folder for the package of the same name.
@@ -165,11 +165,11 @@ def _pip(python: Path, *arguments: str) -> None:
         errors="replace",
         check=False,
     )
-    if done.returncode == 0:
+    if process.returncode == 0:
         return
-    lines = [line[:300] for line in done.stderr.splitlines() if line.strip()]
+    lines = [line[:LONGEST_MESSAGE_LINE] for line in process.stderr.splitlines() if line.strip()]
     message = "\n".join(lines[-MOST_MESSAGE_LINES:])
-    if _NETWORK_TROUBLE.search(done.stderr):
+    if _NETWORK_TROUBLE.search(process.stderr):
         # This says nothing about the package, so no layer may remember it.
         raise HostError("pip could not reach its package index. Check the network and pip's mirror settings.")
     raise PipError(message)
