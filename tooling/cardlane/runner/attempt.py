@@ -132,7 +132,7 @@ class Attempt:
             self._run.emit(events.Notice(f"{job.file} left processes behind, now ended: {', '.join(end.leftovers)}."))
         for kind, name in read_substitutions(self._folder):
             self._run.emit(events.Substituted(self.queued.index, kind, name))
-        # The time of an event is never before that of the event above it.
+        # With a new time, so that the record stays in the order of time.
         self._run.emit(dataclasses.replace(end, time=time.time()))
         self._context.coverage.keep(job, self._environment, self._folder)
         shutil.rmtree(self._folder, ignore_errors=True)

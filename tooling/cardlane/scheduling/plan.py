@@ -206,7 +206,13 @@ class _Simulation:
         next_kind = None
         earliest = len(self.kinds)
         for kind, queue in queues.items():
-            if queue[-1] < earliest and self._fit(kind, free) and self.needs[kind].cards <= cards_left:
+            if queue[-1] >= earliest or self.needs[kind].cards > cards_left:
+                continue
+            # This is the search's innermost loop, so a known answer is taken without a call.
+            bits = self._fits.get((kind, free))
+            if bits is None:
+                bits = self._fit(kind, free)
+            if bits:
                 next_kind = kind
                 earliest = queue[-1]
         return next_kind
