@@ -9,6 +9,7 @@ import contextlib
 import gc
 import importlib
 import os
+import posix
 import signal
 import sys
 import tempfile
@@ -18,6 +19,7 @@ from unittest import mock
 
 import pytest
 
+from cardlane.backends import BACKENDS
 from cardlane.cli import main
 from cardlane.processes.supervisor import CommandResult
 from support.workspace import Outcome, Workspace
@@ -54,7 +56,25 @@ class QuickWorkspace(Workspace):
             patch.chdir(cwd or self.root)
             patch.setattr("cardlane.runner.context.Supervisors", ForkingSupervisors)
             patch.setattr("cardlane.runner.dispatcher.SURVEY_SECONDS", 0.1)
+            for backend in BACKENDS.values():
+                patch.setattr(backend, "target_python", _probe_our_python_once(backend.target_python))
             yield
+
+
+_found_pythons = {}
+
+
+def _probe_our_python_once(find_target_python):
+    """Wrap a backend's `target_python`, which would start this same Python for each lane of each run."""
+
+    def find_or_recall(backend, lane, named, env):
+        if named != sys.executable:
+            return find_target_python(backend, lane, named, env)
+        if named not in _found_pythons:
+            _found_pythons[named] = find_target_python(backend, lane, named, env)
+        return _found_pythons[named]
+
+    return find_or_recall
 
 
 class ForkingSupervisors:
@@ -76,7 +96,7 @@ class ForkedPytest:
     def __init__(self, spec):
         assert spec.command[1:3] == ["-m", "pytest"], "A quick run can start only pytest."
         self._is_stopped = False
-        self._status = None
+        self._has_ended = False
         self._pid = os.fork()
         if self._pid == 0:
             status = 1
@@ -89,16 +109,15 @@ class ForkedPytest:
                 os._exit(status)
 
     def stop(self):
-        if not self._is_stopped:
+        if not self._has_ended:
             self._is_stopped = True
-            if self._status is None:
-                os.kill(self._pid, signal.SIGKILL)
+            os.kill(self._pid, signal.SIGKILL)
 
     def answer(self):
         pid, status = os.waitpid(self._pid, os.WNOHANG)
         if pid == 0:
             return None
-        self._status = status
+        self._has_ended = True
         if self._is_stopped and os.WIFSIGNALED(status):
             return CommandResult("stopped")
         return CommandResult("exited", os.waitstatus_to_exitcode(status))
@@ -106,7 +125,9 @@ class ForkedPytest:
 
 def _become_a_job(spec):
     """Make a fork look like a new Python that was started as the spec says."""
+    # Coverage isn't measured here. It would also save all of the parent's data in its own `os._exit`.
     sys.settrace(None)
+    os._exit = posix._exit
     # The parent's objects are never collected here: that is slow, and they would close descriptors that are now ours.
     gc.freeze()
     os.setsid()

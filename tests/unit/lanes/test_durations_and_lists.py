@@ -14,6 +14,9 @@ from cardlane.lanes.shards import cut
 from cardlane.lanes.tests_from import read_list
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
+printable = st.characters(min_codepoint=ord(" "), max_codepoint=ord("~"))
+files = st.builds("t/{}.py".format, st.text("abz测", min_size=1, max_size=3))
+node_ids = st.builds("{}::t[{}]".format, files, st.text(printable, max_size=4))
 
 
 @seeded
@@ -44,7 +47,7 @@ def test_estimates():
 
 @seeded
 @given(
-    st.dictionaries(st.from_regex(r"t/[a-z测]{1,3}\.py(::t\[[ -~]{0,4}\])?", fullmatch=True), st.integers(0, 999)),
+    st.dictionaries(files | node_ids, st.integers(0, 999)),
     st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
     st.sampled_from([dict, list]),
     st.sampled_from(["t/", "./t/", "t\\"]),
