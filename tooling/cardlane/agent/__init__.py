@@ -2,6 +2,7 @@
 
 - `sitecustomize` runs at the start of every Python process of a job. It guards the lease and starts coverage.
 - `pytest_plugin` runs in the job's pytest, and tells the runner about each test.
+- `protocol` has the names that the runner and that plugin share.
 - `unit_pytest` runs pytest for `nox -s unit`.
 
 Tests don't import this package. The helpers that they may use are in `cardlane.testing`.
