@@ -27,6 +27,23 @@ def test_norms():
     assert_close(biased.cpu(), expected + beta)
 
 
+@pytest.mark.parametrize("gamma_shape", [(8,), (2, 8)])
+def test_a_norm_of_a_sum_keeps_a_dynamic_size_dynamic(run_and_replay, gamma_shape):
+    def normalize(x, residual, gamma):
+        return torch.ops._C_ascend.npu_add_rms_norm_bias(x, residual, gamma)
+
+    x = torch.randn(5, 2, 8).npu()
+    residual = torch.randn(5, 2, 8).npu()
+    gamma = torch.randn(gamma_shape).npu()
+    expected = run_and_replay(lambda: normalize(x, residual, gamma))
+
+    # torch refuses to compile if the op ties this size to the residual's constant size.
+    torch._dynamo.reset()
+    torch._dynamo.mark_dynamic(x, 0)
+    compiled = torch.compile(normalize, backend="aot_eager", fullgraph=True)
+    assert_close([result.cpu() for result in compiled(x, residual, gamma)], expected)
+
+
 def test_norms_with_an_offset_and_with_a_cast(extension):
     x = torch.randn(3, 8)
     gamma = torch.randn(8)

@@ -1,5 +1,7 @@
 """Root-mean-square norms. Most also return the inverse of the root, which a backward pass would read."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -14,7 +16,20 @@ def rms_norm(input: Tensor, gamma: Tensor, epsilon: float) -> tuple[Tensor, Tens
     return (wide * inverse * gamma).to(input.dtype), inverse
 
 
-@fused("npu::npu_add_rms_norm(Tensor x1, Tensor x2, Tensor gamma, float epsilon=1e-06) -> (Tensor, Tensor, Tensor)")
+def _add_rms_norm_shapes(x1: Tensor, gamma: Tensor, **_: Any) -> tuple[Tensor, Tensor, Tensor]:
+    """Take the sizes from `x1` alone, as the vendor does.
+
+    Adding `x2` would tell torch.compile that the two have equal sizes, and so make a dynamic size a constant.
+    """
+    inverse_shape = [*x1.shape[: x1.dim() - gamma.dim()], *[1] * gamma.dim()]
+    inverse = x1.new_empty(inverse_shape, dtype=torch.float32)
+    return x1.new_empty(x1.shape), inverse, x1.new_empty(x1.shape)
+
+
+@fused(
+    "npu::npu_add_rms_norm(Tensor x1, Tensor x2, Tensor gamma, float epsilon=1e-06) -> (Tensor, Tensor, Tensor)",
+    shapes=_add_rms_norm_shapes,
+)
 def add_rms_norm(x1: Tensor, x2: Tensor, gamma: Tensor, epsilon: float) -> tuple[Tensor, Tensor, Tensor]:
     """Normalise the sum of two tensors, and return that sum too."""
     total = x1 + x2
@@ -23,7 +38,8 @@ def add_rms_norm(x1: Tensor, x2: Tensor, gamma: Tensor, epsilon: float) -> tuple
 
 @fused(
     "_C_ascend::npu_add_rms_norm_bias(Tensor x1, Tensor x2, Tensor gamma, Tensor? beta=None, float epsilon=1e-6)"
-    " -> (Tensor y, Tensor rstd, Tensor x)"
+    " -> (Tensor y, Tensor rstd, Tensor x)",
+    shapes=_add_rms_norm_shapes,
 )
 def add_rms_norm_bias(x1: Tensor, x2: Tensor, gamma: Tensor, beta: Tensor | None, epsilon: float) -> tuple[Tensor, ...]:
     """Normalise the sum of two tensors and add a bias."""
