@@ -16,6 +16,7 @@ from cardlane.adopt.init.ruff_protection import add_protected_imports
 from cardlane.config import load_project
 from cardlane.errors import UsageError
 from cardlane.pythons.requirements import ruff_config
+from support.quality import block
 from support.workspace import REPOSITORY
 
 SOURCE = "cardlane @ git+https://git.example/cardlane@v1"
@@ -25,6 +26,7 @@ HOOK = "{repo: local, hooks: []}"
 
 @pytest.mark.parametrize(
     "text",
+    # The exact line breaks matter here, including the lack of a last one.
     [
         "",
         "# 说明",
@@ -59,14 +61,51 @@ def test_the_hooks_are_those_that_this_repository_offers():
     ("text", "own"),
     [
         ("", []),
-        ("[tool.ruff]\nlint.select = ['F']  # 说明\n[tool.other]\nx = nan", []),
-        ("[tool.ruff]\nlint = { select = ['F'] }  # 说明\n", []),
-        ("[tool.ruff.lint.pyflakes]  # 说明\nextend-generics = []\n\n[project]\nname = 'a'\n", []),
-        ("[tool.ruff.lint]\npyflakes.allowed-unused-imports = [\n  'a',  # 说明\n]\n", ["a"]),
-        ("[tool.ruff]\nextend = 'base.toml'\n", ["inherited"]),
+        (
+            """
+            [tool.ruff]
+            lint.select = ['F']  # 说明
+            [tool.other]
+            x = nan""",
+            [],
+        ),
+        (
+            """
+            [tool.ruff]
+            lint = { select = ['F'] }  # 说明
+            """,
+            [],
+        ),
+        (
+            """
+            [tool.ruff.lint.pyflakes]  # 说明
+            extend-generics = []
+
+            [project]
+            name = 'a'
+            """,
+            [],
+        ),
+        (
+            """
+            [tool.ruff.lint]
+            pyflakes.allowed-unused-imports = [
+              'a',  # 说明
+            ]
+            """,
+            ["a"],
+        ),
+        (
+            """
+            [tool.ruff]
+            extend = 'base.toml'
+            """,
+            ["inherited"],
+        ),
     ],
 )
 def test_ruffs_config_gains_the_protected_imports(tmp_path, text, own):
+    text = block(text)
     (tmp_path / "base.toml").write_text("lint.pyflakes.allowed-unused-imports = ['inherited']")
     (tmp_path / "pyproject.toml").write_text(text, encoding="utf-8")
     project = load_project(tmp_path)
@@ -83,32 +122,55 @@ def test_an_old_ruff_draws_a_warning_and_no_key_that_it_would_refuse(tmp_path, c
     assert f"{pin} can't be told" in capsys.readouterr().err
 
 
-def test_a_noxfile_keeps_its_first_lines_and_its_own_script_block():
-    edit = functools.partial(add_sessions, Path("noxfile.py"), requirement=SOURCE)
-    assert edit("#!/usr/bin/env python\nimport nox").startswith("#!/usr/bin/env python\n# ")
-    edited = edit("# /// script\n# dependencies = ['nox', 'pyyaml']  # why\n# ///\nimport nox\n")
-    assert edited.startswith(f"# /// script\n# dependencies = ['nox', 'pyyaml', \"{SOURCE}\"]  # why\n# ///\n")
+def test_a_noxfile_keeps_its_first_lines():
+    text = block("""
+        #!/usr/bin/env python
+        import nox
+    """)
+    assert add_sessions(Path("noxfile.py"), text, SOURCE).startswith("#!/usr/bin/env python\n# ")
+
+
+def test_a_noxfile_keeps_its_own_script_block():
+    text = block("""
+        # /// script
+        # dependencies = ['nox', 'pyyaml']  # why
+        # ///
+        import nox
+    """)
+    expected_start = block(f"""
+        # /// script
+        # dependencies = ['nox', 'pyyaml', "{SOURCE}"]  # why
+        # ///
+    """)
+    assert add_sessions(Path("noxfile.py"), text, SOURCE).startswith(expected_start)
+
+
+def test_a_broken_noxfile_is_refused():
     with pytest.raises(UsageError, match="not valid Python"):
-        edit("def")
+        add_sessions(Path("noxfile.py"), "def", SOURCE)
 
 
 @pytest.mark.parametrize("saved", [b"", b"import nox", b"# coding: utf-8\r\nimport nox\r\n"])
 def test_nox_finds_the_source_however_the_noxfile_was_saved(tmp_path, saved):
-    (file := tmp_path / "noxfile.py").write_bytes(saved)
+    file = tmp_path / "noxfile.py"
+    file.write_bytes(saved)
     with apply_edits([make_edit(file, functools.partial(add_sessions, file, requirement=SOURCE))]):
         assert nox.project.load_toml(file)["dependencies"] == ["nox", SOURCE]
 
 
 def test_each_line_keeps_its_end_and_the_file_its_mark(tmp_path):
-    (file := tmp_path / "a").write_bytes(codecs.BOM_UTF8 + b"a\r\nb\nc")
+    file = tmp_path / "a"
+    file.write_bytes(codecs.BOM_UTF8 + b"a\r\nb\nc")
     edit = make_edit(file, lambda text: text.replace("b", "new\nb") + "\nd\n")
     assert edit.after == codecs.BOM_UTF8 + b"a\r\nnew\r\nb\nc\r\nd\r\n"
 
 
 def test_a_failure_puts_every_file_back(tmp_path):
-    (real := tmp_path / "real").write_bytes(b"old")
+    real = tmp_path / "real"
+    real.write_bytes(b"old")
     real.chmod(0o750)
-    (link := tmp_path / "link").symlink_to(real)
+    link = tmp_path / "link"
+    link.symlink_to(real)
     edits = [Edit(link, b"old", b"new"), Edit(tmp_path / "added", None, b"new")]
     with pytest.raises(FileNotFoundError), apply_edits([*edits, Edit(tmp_path / "no/folder", None, b"")]):
         pass

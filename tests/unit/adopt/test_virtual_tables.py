@@ -7,6 +7,7 @@ import pytest
 from cardlane.adopt.init import apply_edits, plan_edits, virtual_tables
 from cardlane.config import load_project, read_toml
 from cardlane.config.table import Table
+from support.adopting import write
 
 KNOWN = """
     "tests/e2e/one_card/test_a.py::test_golden[big]" = "real weights"
@@ -27,11 +28,6 @@ EARLIER_CONFIG = """
     [tool.cardlane.virtual]
     vllm = "0.27.1"
 """
-
-
-def write(file, text=""):
-    file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_text(textwrap.dedent(text))
 
 
 def init(root):

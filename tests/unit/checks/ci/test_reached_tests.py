@@ -1,4 +1,6 @@
-"""`never-run` and `missing-target`, over the ways in which CI reaches tests."""
+"""The ways in which CI reaches tests, as `never-run` sees them."""
+
+import textwrap
 
 import pytest
 
@@ -16,10 +18,11 @@ def _three_tests(repo):
 
 
 def reached(repo, files):
-    """The letters of the test files that run."""
+    """Return the letters of the test files that run, and assert that no other rule finds anything."""
     findings = checked(repo, files).new
-    assert [it for it in findings if it.rule != "never-run"] == []
-    return "".join(letter for letter, path in FILES.items() if path not in {it.path for it in findings})
+    assert [finding for finding in findings if finding.rule != "never-run"] == []
+    never_run = {finding.path for finding in findings}
+    return "".join(letter for letter, path in FILES.items() if path not in never_run)
 
 
 @pytest.mark.parametrize(
@@ -27,37 +30,116 @@ def reached(repo, files):
     [
         ("pytest", "abu"),
         ("pytest -sv tests/e2e/", "ab"),
-        ("pytest tests/ut\n# pytest tests/e2e", "u"),
+        (
+            """
+            pytest tests/ut
+            # pytest tests/e2e
+            """,
+            "u",
+        ),
         ("pytest tests/ut  # tests/e2e/test_a.py", "u"),
         ("pytest tests/ut; echo 'pytest tests/e2e/test_a.py'", "u"),
-        ("pip install pytest\npytest --collect-only tests", ""),
+        (
+            """
+            pip install pytest
+            pytest --collect-only tests
+            """,
+            "",
+        ),
         ("timeout 9 python3 -m pytest -k e2e --a-plugins-switch tests/ut/test_u.py", "u"),
-        ("pytest tests \\\n  --ignore=tests/e2e/deep --ignore tests/ut", "a"),
+        (
+            r"""
+            pytest tests \
+              --ignore=tests/e2e/deep --ignore tests/ut
+            """,
+            "a",
+        ),
         ("pytest tests --ignore-glob='*_b.py' --deselect tests/ut/test_u.py::test_one", "a"),
         ("pytest tests/e2e/test_a.py --ignore tests/e2e", "a"),
         ("pytest tests/e2e/test_*.py", "a"),
         ("cd tests/e2e && pytest deep", "b"),
-        ("(cd tests/ut; pytest)\npushd tests/e2e; popd; pytest tests/e2e/deep", "bu"),
-        ('DIR=tests/e2e\npytest "${DIR}/deep" ${OTHER:-tests/ut}', "bu"),
+        (
+            """
+            (cd tests/ut; pytest)
+            pushd tests/e2e; popd; pytest tests/e2e/deep
+            """,
+            "bu",
+        ),
+        (
+            """
+            DIR=tests/e2e
+            pytest "${DIR}/deep" ${OTHER:-tests/ut}
+            """,
+            "bu",
+        ),
         ("for name in ut e2e/deep; do pytest tests/$name; done", "bu"),
-        ('files=(\n  tests/ut\n  "tests/e2e/test_a.py"\n)\npytest "${files[@]}"', "au"),
+        (
+            """
+            files=(
+              tests/ut
+              "tests/e2e/test_a.py"
+            )
+            pytest "${files[@]}"
+            """,
+            "au",
+        ),
         ("for file in $(find tests/e2e -name 'test_*.py'); do pytest $file; done", "ab"),
         ("out=`pytest tests/ut 2>&1 | tee log`", "u"),
-        ("cat <<EOF > notes\npytest tests/e2e\nEOF\npytest tests/ut", "u"),
+        (
+            """
+            cat <<EOF > notes
+            pytest tests/e2e
+            EOF
+            pytest tests/ut
+            """,
+            "u",
+        ),
         ('docker run image bash -c "cd /workspace/project && pytest tests/ut"', "u"),
         ("pytest $GITHUB_WORKSPACE/tests/ut", "u"),
-        ("inside() { cd tests; }\nfunction run {\n  { pytest $1; }\n}\nrun tests/ut; inside; run e2e/deep", "bu"),
-        ("again()\n{\n  again; again\n}\nagain; last() { pytest tests/ut; }; trap last EXIT", "u"),
+        (
+            """
+            inside() { cd tests; }
+            function run {
+              { pytest $1; }
+            }
+            run tests/ut; inside; run e2e/deep
+            """,
+            "bu",
+        ),
+        (
+            """
+            again()
+            {
+              again; again
+            }
+            again; last() { pytest tests/ut; }; trap last EXIT
+            """,
+            "u",
+        ),
         ("if [ $A ]; then cd tests/ut; pytest; else cd tests/e2e; pytest deep; fi", "bu"),
         ("if [ $A ]; then cd tests; fi; python tools/run.py; pytest tests/ut", "u"),
         ("git clone $URL copy && cd copy && pytest tests/ut tests/ut/test_new.py", "u"),
-        ("echo ${{ format('{0}', inputs.a) }}\npytest tests/ut", "u"),
-        ("case $A in\n  a) cd tests/ut; pytest;;\n  b) pytest tests/e2e/deep;;\nesac", "bu"),
+        (
+            """
+            echo ${{ format('{0}', inputs.a) }}
+            pytest tests/ut
+            """,
+            "u",
+        ),
+        (
+            """
+            case $A in
+              a) cd tests/ut; pytest;;
+              b) pytest tests/e2e/deep;;
+            esac
+            """,
+            "bu",
+        ),
         ("pytest $(./pick-tests)", "abu"),
     ],
 )
 def test_commands(repo, script, letters):
-    assert reached(repo, {WORKFLOW: workflow(script)}) == letters
+    assert reached(repo, {WORKFLOW: workflow(textwrap.dedent(script))}) == letters
 
 
 @pytest.mark.parametrize(
@@ -79,7 +161,7 @@ def test_commands(repo, script, letters):
 def test_a_lane_counts_where_a_workflow_runs_it(repo, script, letters):
     repo.lane("quick", paths=["tests/e2e"])
     repo.lane("slow", paths=["tests/e2e/deep"], default=False)
-    assert reached(repo, {WORKFLOW: workflow(script)}) == letters
+    assert reached(repo, {WORKFLOW: workflow(textwrap.dedent(script))}) == letters
 
 
 def test_without_workflows_lanes_and_unit_tests_count(repo):
@@ -137,26 +219,54 @@ def test_reusable_workflows_matrices_and_actions(repo):
               - <<: *settings
                 run: pytest ${{ inputs.tests }}
     """
-    action = "runs:\n  steps:\n    - run: pytest tests/e2e/${{ inputs.folder || 'none' }}\n"
+    action = """
+        runs:
+          steps:
+            - run: pytest tests/e2e/${{ inputs.folder || 'none' }}
+    """
     files = {WORKFLOW: caller, ".github/workflows/called.yml": called, ".github/actions/test/action.yml": action}
     assert_marked(repo, "missing-target", files)
     assert subjects(repo, "never-run") == ["test_u.py"]
+
+    # A check of only the called workflow still gets the inputs of its callers.
     repo.write(".github/workflows/called.yml", called.replace("tests }}", "tests }} ${{ inputs.tests }}x"))
-    whole = [it for it in found(repo, "missing-target") if it.path.endswith("called.yml")]
-    assert found(repo, "missing-target", paths=[".github/workflows/called.yml"]) == whole != []
+    in_called = [finding for finding in found(repo, "missing-target") if finding.path.endswith("called.yml")]
+    assert in_called
+    assert found(repo, "missing-target", paths=[".github/workflows/called.yml"]) == in_called
 
 
 @pytest.mark.parametrize(
     ("script", "name", "text"),
     [
         ("bash tools/run.sh ut", "tools/run.sh", 'pytest "tests/$1"'),
-        ("make test", "Makefile", "test:\n\tpytest tests/ut\n"),
-        ("python tools/run.py", "tools/run.py", 'pytest.main(["tests/ut/test_u.py"])\n# "tests/e2e/test_a.py"'),
+        (
+            "make test",
+            "Makefile",
+            """
+            test:
+            \tpytest tests/ut
+            """,
+        ),
+        (
+            "python tools/run.py",
+            "tools/run.py",
+            """
+            pytest.main(["tests/ut/test_u.py"])
+            # "tests/e2e/test_a.py"
+            """,
+        ),
         ("python lint.py; pytest tests/ut", "lint.py", 'LANGUAGES = ["go", "pytest", "lua"]'),
         ("pytest @list.txt", "list.txt", "tests/ut/test_u.py"),
         ("xargs pytest < list.txt", "list.txt", "tests/ut -k quick"),
         ("nox -s own", "noxfile.py", 'def own(session): session.run("pytest", "-q", "tests/ut")'),
-        ("pytest $(cat list.txt)", "list.txt", "tests/ut/test_u.py\n# tests/e2e/test_a.py\n"),
+        (
+            "pytest $(cat list.txt)",
+            "list.txt",
+            """
+            tests/ut/test_u.py
+            # tests/e2e/test_a.py
+            """,
+        ),
         ("run --config list.json", "list.json", '{"tests/e2e/test_a.py": 12, "suite": ["tests/ut"]}'),
         (
             "run --config list.yml",
@@ -169,17 +279,27 @@ def test_reusable_workflows_matrices_and_actions(repo):
               is_skipped: true
             """,
         ),
-        ('echo "DIR=tests/ut" >> $GITHUB_ENV\npytest $DIR', "unused", ""),
+        (
+            """
+            echo "DIR=tests/ut" >> $GITHUB_ENV
+            pytest $DIR
+            """,
+            "unused",
+            "",
+        ),
     ],
 )
 def test_scripts_and_lists(repo, script, name, text):
-    assert reached(repo, {WORKFLOW: workflow(script), name: text}) == "u"
+    assert reached(repo, {WORKFLOW: workflow(textwrap.dedent(script)), name: text}) == "u"
 
 
 def test_a_declared_list(repo):
     repo.configure("check", lists=["ci/nightly"])
-    files = {WORKFLOW: workflow("pytest tests/ut"), "ci/nightly": "tests/e2e/test_a.py\ntests/gone.py  # <- gone.py"}
-    assert_marked(repo, "missing-target", files)
+    test_list = """
+        tests/e2e/test_a.py
+        tests/gone.py  # <- gone.py
+    """
+    assert_marked(repo, "missing-target", {WORKFLOW: workflow("pytest tests/ut"), "ci/nightly": test_list})
     assert subjects(repo, "never-run") == ["test_b.py"]
     assert subjects(repo, "missing-target", paths=["ci/nightly"]) == ["tests/gone.py"]
 
@@ -192,62 +312,19 @@ def test_one_test_left_out_of_a_file_that_is_listed_by_node_ids(repo):
         def test_case(size): pass
         def test_case_too(): pass  # <- no workflow, script or test list reaches it
     """
-    script = "pytest tests/ut tests/e2e/deep tests/e2e/test_a.py::{0}\npytest 'tests/e2e/test_a.py::test_case[2]'"
-    assert_marked(repo, "never-run", {WORKFLOW: workflow(script.format("TestIt::test_listed")), FILES["a"]: sample})
+    script = """
+        pytest tests/ut tests/e2e/deep tests/e2e/test_a.py::TestIt::test_listed
+        pytest 'tests/e2e/test_a.py::test_case[2]'
+    """
+    assert_marked(repo, "never-run", {WORKFLOW: workflow(textwrap.dedent(script)), FILES["a"]: sample})
 
 
 def test_a_test_that_another_starts_is_run(repo):
-    starter = 'import subprocess\ndef test_one(): subprocess.run(["pytest", "tests/e2e/deep"])'
-    assert reached(repo, {WORKFLOW: workflow("pytest tests/ut"), FILES["u"]: starter}) == "bu"
-
-
-def test_targets_that_dont_exist(repo):
-    script = "\n".join(
-        [
-            "pytest tests/e2e/test_b.py  # <- perhaps to tests/e2e/deep/test_b.py",
-            "pytest tests/e2e/test_a.py::test_once  # <- perhaps to test_one",
-            "pytest tests/e2e/test_a.py::test_one[1] tests/e2e/test_heir.py::TestHeir::test_inherited",
-            "pytest tests/ut \\",
-            "  --ignore tests/ut/old  # <- tests/ut/old",
-            "python tools/gone.py  # <- tools/gone.py",
-            "curl -o get.sh $URL; bash get.sh",
-            "bash build/generated.sh; source /usr/local/Ascend/set_env.sh",
-            "git clone https://example.invalid/other.git && pytest other/tests/test_x.py",
-            "./tools/run.sh",
-            "cd /image/project; pytest tests/e2e/old/test_c.py  # <- tests/e2e/old/test_c.py",
-            "cd /image/engine; pytest tests/theirs/test_d.py",
-        ]
-    )
-    files = {
-        WORKFLOW: workflow(script),
-        ".gitignore": "build/",
-        "tools/run.sh": "set -e\npytest tests/gone  # <- tests/gone",
-        "tests/e2e/test_heir.py": "from base import Base\nclass TestHeir(Base): pass",
-    }
-    assert_marked(repo, "missing-target", files)
-    assert subjects(repo, "missing-target", paths=[FILES["a"]]) == ["tests/e2e/test_a.py::test_once"]
-
-
-def test_files_among_the_tests_that_any_command_or_input_is_given(repo):
-    text = """
-        env:
-          OUTPUT: tests/e2e/summary.yaml
-          COPY: tests/e2e/copy.yaml
-        jobs:
-          test:
-            strategy:
-              matrix:
-                include:
-                  - config: tests/e2e/configs/big.yaml  # <- big.yaml
-            steps:
-              - run: |
-                  kubectl apply -f tests/e2e/pod.yaml  # <- pod.yaml
-                  install -D tests/e2e/run.sh /opt/run.sh  # <- run.sh
-                  render --outfile tests/e2e/made.yaml && kubectl apply -f tests/e2e/made.yaml
-                  cp /opt/a.yaml $COPY; cat tests/e2e/result.json; rm -f tests/e2e/old.py
-                  if [ -f tests/e2e/extra.sh ]; then cat tests/e2e/extra.sh; fi
+    starter = """
+        import subprocess
+        def test_one(): subprocess.run(["pytest", "tests/e2e/deep"])
     """
-    assert_marked(repo, "missing-target", {WORKFLOW: text})
+    assert reached(repo, {WORKFLOW: workflow("pytest tests/ut"), FILES["u"]: starter}) == "bu"
 
 
 def test_another_repositorys_tests_arent_ours(repo):
@@ -263,9 +340,3 @@ def test_another_repositorys_tests_arent_ours(repo):
               - run: pytest tests/ut; run theirs.yml
     """
     assert reached(repo, {WORKFLOW: text, "theirs.yml": "[tests/x/test_x.py, tests/x/test_y.py]"}) == "u"
-
-
-def test_a_lanes_missing_path_is_a_finding(repo):
-    repo.lane(paths=["tests/e2e", "tests/gone", f"{FILES['u']}::test_two"], exclusive=["**/test_gone.py"])
-    findings = found(repo, "missing-target")
-    assert [(it.path, it.line) for it in findings] == [("pyproject.toml", line) for line in (3, 3, 4)]
