@@ -10,8 +10,8 @@ from cardlane.config import Project
 from cardlane.lanes.pytest_args import EXCLUDING_OPTIONS, read_pytest_args
 
 RUNNERS = ("pytest", "py.test", "unittest", "nox", "cardlane")
-# The options of `cardlane run` that take no value.
-CARDLANE_RUN_FLAGS = ("--any-chip",)
+# The options of `cardlane run` that take no value. This package can't import `cli`, so a test compares the two.
+CARDLANE_RUN_FLAGS = ("--any-chip", "--last-failed", "--coverage", "--store-durations")
 
 # After one of these words, the name of a runner is the name of a package.
 _PACKAGE_COMMANDS = ("install", "uninstall", "show", "add")
