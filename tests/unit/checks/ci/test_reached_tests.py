@@ -340,3 +340,8 @@ def test_another_repositorys_tests_arent_ours(repo):
               - run: pytest tests/ut; run theirs.yml
     """
     assert reached(repo, {WORKFLOW: text, "theirs.yml": "[tests/x/test_x.py, tests/x/test_y.py]"}) == "u"
+
+
+def test_an_export_to_an_empty_file_name(repo):
+    script = "GITHUB_ENV=; echo A=1 >> $GITHUB_ENV; pytest tests/ut"
+    assert reached(repo, {WORKFLOW: workflow(script)}) == "u"

@@ -117,7 +117,7 @@ class _Runner:
         shell = self._shell
         for file in files:
             shell.record_created(file)
-        if not any("GITHUB_ENV" in word.text for word in command):
+        if not files or not any("GITHUB_ENV" in word.text for word in command):
             return
         for word in command:
             assignment = _ASSIGNMENT.fullmatch(word.text)
