@@ -4,6 +4,7 @@ import functools
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from cardlane.report import wording
@@ -11,6 +12,9 @@ from cardlane.results.job import AttemptResult, JobResult
 from cardlane.results.run import RunResult
 from cardlane.results.verdict import Verdict
 from cardlane.text import clock, plain
+
+if TYPE_CHECKING:
+    import jinja2
 
 TEMPLATE_FILE = "report.html"
 # The time axis takes the smallest of these steps that gives no more than `MAX_TICKS` steps.
@@ -51,21 +55,9 @@ class TimelineRow:
 
 def write_html(verdict: Verdict, file: Path) -> None:
     """Write the page. Its links to the logs are relative to the file."""
-    # Imported late, because it is slow to load.
-    import jinja2
-
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        finalize=_clean_value,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["clock"] = clock
     rows = _build_timeline(verdict)
     axis_seconds = max(MIN_AXIS_SECONDS, *(run.seconds for run in verdict.runs))
-    pieces = environment.get_template(TEMPLATE_FILE).stream(
+    pieces = _load_template().stream(
         verdict=verdict,
         rows=rows,
         axis_seconds=axis_seconds,
@@ -78,6 +70,23 @@ def write_html(verdict: Verdict, file: Path) -> None:
     )
     with open(file, "w", encoding="utf-8") as page:
         page.writelines(pieces)
+
+
+@functools.cache
+def _load_template() -> "jinja2.Template":
+    # Imported late, because it is slow to load.
+    import jinja2
+
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=_clean_value,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["clock"] = clock
+    return environment.get_template(TEMPLATE_FILE)
 
 
 def _clean_value(value: object) -> object:
