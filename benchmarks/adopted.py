@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from cardlane.backends.virtual.environment import virtual_python
+from cardlane.backends.virtual.environment import build_virtual_python
 from cardlane.backends.virtual.packages import python_for_tests
 from cardlane.config import load_project
 from clones import CARDLANE, Copy
@@ -22,5 +22,5 @@ def adopt(clone: str, commit: str, folder: Path) -> Copy:
         copy.start_at(commit)
         copy.run(*CARDLANE, "init")
     project = load_project(folder)
-    python_for_tests(project, virtual_python(project), print)
+    python_for_tests(project, build_virtual_python(project), print)
     return copy

@@ -10,7 +10,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from cardlane.batches.syntax_diff import statements
+from cardlane.batches.syntax_diff import parse_statements
 from cardlane.config import load_project
 from cardlane.quality.ruff.fixer import SafeFixer
 from clones import CARDLANE, Copy, copy_of
@@ -33,7 +33,9 @@ def holds_both_sides(copy: Copy, case: dict[str, Any], branch: str) -> bool:
             copy.attempt("git", "show", f"{commit}:{file}").stdout
             for commit in (f"{branch}^", branch, case["batch"], "HEAD")
         ]
-        trees = [statements(tidier.converted(file, tidier.formatted(file, source.encode()))) for source in sources]
+        trees = [
+            parse_statements(tidier.converted(file, tidier.formatted(file, source.encode()))) for source in sources
+        ]
         by_statement = [Counter[object](it.tokens for it in tree) for tree in trees]
         # Where both sides changed one long statement, on different lines.
         by_node = [Counter[object](token for it in tree for token in it.tokens) for tree in trees]

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from cardlane.backends.virtual.environment import virtual_python
+from cardlane.backends.virtual.environment import build_virtual_python
 from cardlane.config import Project
 from cardlane.paths import cache_folder
 from support.workspace import REPOSITORY
@@ -36,7 +36,7 @@ def run_suite(space, tmp_path):
         with open(copy / "cardlane/virtual/__init__.py", "a") as stand_in:
             stand_in.write("\n" + sabotage)
         # Built here, because the run itself has no network.
-        python = virtual_python(Project(space.root, virtual_versions=versions or {}))
+        python = build_virtual_python(Project(space.root, virtual_versions=versions or {}))
         space.env |= {"CARDLANE_CACHE_DIR": str(cache_folder()), "PATH": os.environ["PATH"], "PYTHONPATH": str(copy)}
         options = ["--suite", suite, "--backend", "virtual", "--python", python, "--out", "out"]
         command = [LOOPBACK_ONLY, sys.executable, "-m", "cardlane"]

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from cardlane.backends.virtual.environment import virtual_python
+from cardlane.backends.virtual.environment import build_virtual_python
 from cardlane.config import Project
 
 pytestmark = pytest.mark.opt_in
@@ -25,6 +25,6 @@ def test_real_weights_give_transformers_tokens(space, run_suite):
         f"hub.snapshot_download({REAL_MODEL!r}, allow_patterns=['*.json', '*.safetensors', '*.txt']);"
         "print(hub.constants.HF_HUB_CACHE)"
     )
-    cache = subprocess.check_output([virtual_python(Project(space.root)), "-c", fetch], text=True).strip()
+    cache = subprocess.check_output([build_virtual_python(Project(space.root)), "-c", fetch], text=True).strip()
     run_suite("lora", CARDLANE_DENSE_MODEL=REAL_MODEL, HF_HUB_CACHE=cache).expect(0, "SmolLM2")
     assert list(space.outcomes().values()) == ["passed", "passed"]

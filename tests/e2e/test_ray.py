@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from cardlane.config import load_project
-from cardlane.pythons.cached_env import environment_with
+from cardlane.pythons.cached_env import ensure_environment
 from support.workspace import REPOSITORY
 
 LOOPBACK_ONLY = REPOSITORY / ".ci/loopback-only"
@@ -16,7 +16,7 @@ def test_a_cluster_of_two_hosts():
     if subprocess.run([LOOPBACK_ONLY, "true"], capture_output=True, check=True).stderr:
         pytest.skip("no network namespace can be made here")
     project = load_project(REPOSITORY).pyproject["project"]
-    python = environment_with("ray", [*project["dependencies"], *project["optional-dependencies"]["ray"], "pytest"])
+    python = ensure_environment("ray", [*project["dependencies"], *project["optional-dependencies"]["ray"], "pytest"])
     env = {name: value for name, value in os.environ.items() if not name.startswith(("COVERAGE_", "PYTEST_"))}
     command = [LOOPBACK_ONLY, python, "-m", "pytest", "-p", "no:cacheprovider", "tests/cluster"]
     done = subprocess.run(command, cwd=REPOSITORY, env=env, capture_output=True, text=True, check=False)

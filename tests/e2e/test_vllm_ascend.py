@@ -9,11 +9,11 @@ from xml.etree import ElementTree
 
 import pytest
 
-from cardlane.backends.virtual.environment import virtual_python
+from cardlane.backends.virtual.environment import build_virtual_python
 from cardlane.config import load_project
 from cardlane.paths import module_command
 from cardlane.pythons.dist_info import write_dist_info
-from cardlane.vllm_ascend_project.checkout import checkout_of
+from cardlane.vllm_ascend_project.checkout import find_checkout
 from support.workspace import REPOSITORY
 
 pytestmark = [
@@ -85,7 +85,7 @@ def test_its_lanes_checks_and_plan(repo):
 
 
 def test_typecheck_reports_what_its_own_script_does(repo, venv_with):
-    python = virtual_python(adopt(repo, COMMIT))
+    python = build_virtual_python(adopt(repo, COMMIT))
     activate(repo, venv_with("--requirement", repo.root / "requirements-lint.txt"), python, without="vllm.*")
     (repo.root / "vllm-empty").mkdir()
     (repo.root / "vllm-empty/vllm").symlink_to(site_packages(python.parent) / "vllm")
@@ -104,10 +104,10 @@ def test_typecheck_reports_what_its_own_script_does(repo, venv_with):
 def test_unit_counts_what_plain_pytest_does(repo, venv_with):
     project = adopt(repo, "v0.23.0")
     repo.configure("virtual", torch="2.10.0", torchvision="0.25.0")
-    python = virtual_python(load_project(project.root))
+    python = build_virtual_python(load_project(project.root))
     activate(repo, scripts := venv_with(*UNIT_NEEDS), python, without="triton.*|_?pytest.*")
     # What `pip install -e .` would leave, which needs CANN. vLLM finds its platform through the entry points.
-    write_dist_info(site_packages(scripts), "vllm_ascend", "0.23.0", checkout_of(project).entry_points())
+    write_dist_info(site_packages(scripts), "vllm_ascend", "0.23.0", find_checkout(project).entry_points())
     repo.write("vllm_ascend/_build_info.py", "__device_type__ = 'A2'")
     del repo.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"]
 
@@ -130,7 +130,7 @@ def test_unit_counts_what_plain_pytest_does(repo, venv_with):
 @pytest.mark.parametrize("is_broken", [False, True])
 def test_aclgraph_tries_the_checkouts_own_code(repo, is_broken):
     # Built here, because the run itself has no network.
-    virtual_python(adopt(repo, COMMIT))
+    build_virtual_python(adopt(repo, COMMIT))
     source = "vllm_ascend/compilation/acl_graph.py"
     if is_broken:
         repo.write(source, repo.read(source).replace("entry.aclgraph.replay()", "pass"))

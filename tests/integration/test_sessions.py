@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from support.quality import block, without_coverage
+from support.in_process import without_coverage
+from support.quality import block
 from support.workspace import REPOSITORY, WITNESS, eventually, finish, is_alive, read_until
 
 NOXFILE = f"""

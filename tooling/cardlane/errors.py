@@ -52,7 +52,7 @@ def tell(text: str) -> None:
     print(f"cardlane: {text}", file=sys.stderr, flush=True)
 
 
-def suggestion(wrong: str, known: Iterable[str]) -> str:
+def suggest_name(wrong: str, known: Iterable[str]) -> str:
     """Return the cure for a name that doesn't exist: the closest known name, or else all of them."""
     names = sorted(known)
     if not names:

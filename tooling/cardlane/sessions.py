@@ -88,10 +88,10 @@ def _find_python_for_cardlane() -> Path:
     An installed cardlane has them already. A checkout that a noxfile put on `sys.path` may not.
     """
     from cardlane.paths import source_checkout
-    from cardlane.pythons.cached_env import python_with
+    from cardlane.pythons.cached_env import ensure_python
 
     checkout = source_checkout()
     if checkout is None:
         return Path(sys.executable)
     dependencies = load_project(checkout).pyproject["project"]["dependencies"]
-    return python_with("cardlane", dependencies)
+    return ensure_python("cardlane", dependencies)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from support.adopting import FITTING_VERSIONS, REQUIREMENTS, write
-from support.quality import InProcessCardlane
+from support.in_process import InProcessCardlane
 from support.tables import Chip, info_table
 from support.workspace import REPOSITORY
 

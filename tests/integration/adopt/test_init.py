@@ -12,7 +12,8 @@ import yaml
 
 from cardlane.config import load_project
 from cardlane.quality.ruff.client import find_ruff
-from support.quality import InProcessCardlane, block
+from support.in_process import InProcessCardlane
+from support.quality import block
 from support.workspace import REPOSITORY
 
 SOURCE = "git+https://git.example/cardlane@v1"

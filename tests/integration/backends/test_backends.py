@@ -19,7 +19,7 @@ from cardlane.devices.npu_smi import has_ascend_hardware
 from cardlane.errors import HostError, UsageError
 from cardlane.pythons import discovery
 from cardlane.runner.job_environment import build_pythonpath_folder, make_job_environment
-from support.quality import without_coverage
+from support.in_process import without_coverage
 from support.workspace import WITNESS
 
 LANE = Lane("main", 1)
@@ -76,7 +76,7 @@ class TestChoice:
     def test_a_user_who_asks_may_download(self, space):
         backend = virtual.Virtual(Project(space.root), {"HF_HUB_OFFLINE": "0"}, print)
         prepare_env = backend.environment(LANE)
-        job_env = backend.for_jobs(prepare_env, Path(sys.executable))
+        job_env = backend.add_job_variables(prepare_env, Path(sys.executable))
         for env in (prepare_env, job_env):
             assert env["HF_HUB_OFFLINE"] == "0"
             assert "RES_OPTIONS" not in env
@@ -212,7 +212,7 @@ class TestCann:
         emitted = []
         backend = make_ascend(space, emitted.append)
         assert "Loading CANN's environment" in emitted[0].text
-        env = backend.for_jobs(backend.environment(LANE), Path(sys.executable))
+        env = backend.add_job_variables(backend.environment(LANE), Path(sys.executable))
         assert env["ATB_HOME_PATH"] == "/cann/atb"
         assert env["LINES_OF"] == "a\nb"
         assert env["ARGUMENTS"] == "0"

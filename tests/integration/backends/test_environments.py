@@ -14,11 +14,11 @@ import pytest
 
 from cardlane.adopt.doctor.targets import target_python
 from cardlane.backends.virtual import backend, environment
-from cardlane.backends.virtual.environment import EXTRAS, virtual_python
+from cardlane.backends.virtual.environment import EXTRAS, build_virtual_python
 from cardlane.backends.virtual.packages import python_for_tests
 from cardlane.config import Lane, Project, VirtualSettings
 from cardlane.errors import HostError
-from cardlane.pythons.cached_env import CachedEnvironment, pip_install, python_with
+from cardlane.pythons.cached_env import CachedEnvironment, ensure_python, pip_install
 
 PROGRAM = """
     import sys
@@ -78,17 +78,17 @@ def versions_on(python):
 
 
 def test_an_installed_tool_comes_first():
-    assert python_with("tool", ["pytest>=8", "absent; python_version < '3'"]) == Path(sys.executable)
+    assert ensure_python("tool", ["pytest>=8", "absent; python_version < '3'"]) == Path(sys.executable)
 
 
 def test_an_environment_counts_only_once_it_is_whole_and_is_then_reused(publish, capsys):
     with pytest.raises(HostError, match="mirror settings"):
-        python_with("tool", ["tool==1"])
+        ensure_python("tool", ["tool==1"])
     publish("tool", "1", files=["tool.py"])
-    python = python_with("tool", ["tool==1"])
+    python = ensure_python("tool", ["tool==1"])
     assert subprocess.check_output([python, "-c", "import tool; print(tool.VERSION)"]) == b"1\n"
     capsys.readouterr()
-    assert python_with("tool", ["tool==1"]) == python
+    assert ensure_python("tool", ["tool==1"]) == python
     assert capsys.readouterr().err == ""
     assert not CachedEnvironment("tool", ["tool==2"], Path(sys.executable)).is_complete()
 
@@ -117,7 +117,7 @@ def test_the_virtual_environment_leaves_out_what_needs_a_gpu(publish, tmp_path, 
     publish("xgrammar", "9", requires=["triton==1"])
     needs = ["plain", "xgrammar", "torch==10", "flashinfer-python", "nvidia-cudnn", "optional; extra == 'audio'"]
     publish("vllm", "9", needs, files=["vllm/__init__.py", "vllm/_C.abi3.so"])
-    python = virtual_python(Project(tmp_path, virtual_versions=versions))
+    python = build_virtual_python(Project(tmp_path, virtual_versions=versions))
     assert set(versions_on(python)) == {*versions, *EXTRAS, "apache-tvm-ffi", "plain", "xgrammar"}
     site = next(python.parents[1].glob("lib/*/site-packages"))
     assert sorted(path.name for path in (site / "vllm").iterdir()) == ["__init__.py", "__pycache__"]
@@ -127,7 +127,7 @@ def test_the_virtual_environment_leaves_out_what_needs_a_gpu(publish, tmp_path, 
 def test_the_virtual_backend_says_which_python_it_needs(tmp_path, monkeypatch):
     monkeypatch.setattr(environment, "PYTHONS", [(3, 99)])
     with pytest.raises(HostError, match=r"needs python3\.99"):
-        virtual_python(Project(tmp_path))
+        build_virtual_python(Project(tmp_path))
 
 
 def project_with(root, *packages):
@@ -191,7 +191,7 @@ class TestLayer:
         assert "aren't installed yet: good, later" in problems[0].cause
 
         publish("later", "1")
-        monkeypatch.setattr(backend, "virtual_python", lambda *_: base.python)
+        monkeypatch.setattr(backend, "build_virtual_python", lambda *_: base.python)
         python = backend.Virtual(project, {}, warnings.append).target_python(Lane("main", 1), None, {})
         assert "later" in versions_on(python.path)
         assert warnings == []

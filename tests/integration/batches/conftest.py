@@ -1,6 +1,6 @@
 import pytest
 
-from support.quality import InProcessCardlane
+from support.in_process import InProcessCardlane
 
 
 @pytest.fixture

@@ -5,7 +5,8 @@ import sys
 import pytest
 
 from cardlane.cli import COMMANDS
-from support.quality import block, without_coverage
+from support.in_process import without_coverage
+from support.quality import block
 from support.workspace import REPOSITORY
 
 AS_ON_A_MAC = block(f"""

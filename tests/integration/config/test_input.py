@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support.quality import InProcessCardlane
+from support.in_process import InProcessCardlane
 
 CLEAN = """\
 [tool.cardlane.lanes.main]

@@ -10,7 +10,7 @@ from cardlane.devices import npu_smi
 from cardlane.errors import HostError
 from cardlane.leases.card_pool import CardPool
 from cardlane.scheduling.needs import Need
-from support.quality import InProcessCardlane
+from support.in_process import InProcessCardlane
 from support.tables import Chip, chips, id_map, info_table
 from support.workspace import WITNESS, eventually, is_alive
 
@@ -31,7 +31,7 @@ def lease(space, count, **more_env):
     env = space.env | more_env
     project = load_project(space.root)
     pool = CardPool(Ascend(project, env, print), project.ascend, env, space.root, print)
-    pool.survey()
+    pool.refresh()
     leased = pool.leases.try_lease(Need(count), "a test")
     with leased.release:
         return pool.leases.variables(leased, env, space.root)["ASCEND_RT_VISIBLE_DEVICES"]

@@ -10,7 +10,7 @@ import pytest
 
 from cardlane.devices.locks import LockFolder
 from cardlane.paths import module_command
-from support.quality import InProcessCardlane
+from support.in_process import InProcessCardlane
 from support.tables import Chip, chips, info_table
 from support.workspace import HOLDING, REPOSITORY, WITNESS, eventually, finish, read_until
 
@@ -36,7 +36,7 @@ LEASE_AS_USER = """
     cards = [Card(number, number, 0, "910B3", "a2", "OK", 0, 1) for number in range(4)]
     manager = LeaseManager(AscendSettings(), CardLocks(os.environ), {}, Path())
     while True:
-        manager.look_at(Host(cards, cards))
+        manager.begin_round(Host(cards, cards))
         lease = manager.try_lease(Need(count), "a test")
         if lease:
             break

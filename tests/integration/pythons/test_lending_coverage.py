@@ -22,7 +22,7 @@ def test_a_python_without_coverage_borrows_a_copy_that_runs(bare_python, tmp_pat
         requests.append((name, requirements, base))
         return Path(sys.executable)
 
-    monkeypatch.setattr(coverage, "environment_with", use_our_environment)
+    monkeypatch.setattr(coverage, "ensure_environment", use_our_environment)
     assert not coverage.has_coverage(bare_python, {})
 
     folder = tmp_path / "new/folder"

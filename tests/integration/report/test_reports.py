@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from support.quality import InProcessCardlane
+from support.in_process import InProcessCardlane
 from support.terminal import exit_status, on_terminal
 from support.workspace import HOLDING
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support.quality import InProcessCardlane
+from support.in_process import InProcessCardlane
 from support.tables import chips, info_table
 from support.workspace import WITNESS
 

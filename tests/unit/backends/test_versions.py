@@ -8,7 +8,7 @@ from cardlane.backends.virtual.versions import find_lock_file, known_releases, s
 from cardlane.config import Project, load_project
 from cardlane.errors import UsageError
 from cardlane.paths import PACKAGE_FOLDER
-from cardlane.vllm_ascend_project.checkout import checkout_of
+from cardlane.vllm_ascend_project.checkout import find_checkout
 
 
 @pytest.fixture
@@ -81,11 +81,11 @@ def test_a_vllm_that_is_not_named_well(checkout, file, text, complaint):
 def test_entry_points_that_cannot_be_read_are_an_error_of_usage(checkout, script):
     checkout.write("setup.py", script)
     with pytest.raises(UsageError, match="entry point"):
-        checkout_of(load_project(checkout.root)).entry_points()
+        find_checkout(load_project(checkout.root)).entry_points()
 
 
 def test_entry_points_in_pyproject_come_first(checkout):
     checkout.write("setup.py", "setup(")
     checkout.write("pyproject.toml", "project.entry-points.'vllm.platform_plugins'.ascend = 'vllm_ascend:register'")
-    entry_points = checkout_of(load_project(checkout.root)).entry_points()
+    entry_points = find_checkout(load_project(checkout.root)).entry_points()
     assert entry_points == {"vllm.platform_plugins": ["ascend = vllm_ascend:register"]}

@@ -3,7 +3,7 @@ from unittest import mock
 
 import pytest
 
-from support.quality import InProcessCardlane
+from support.in_process import InProcessCardlane
 
 GIT_CONFIG = """\
     [user]

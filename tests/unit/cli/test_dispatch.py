@@ -3,7 +3,7 @@
 import pytest
 
 from cardlane.cli.from_nox import split_session_args
-from support.quality import InProcessCardlane
+from support.in_process import InProcessCardlane
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ from xml.etree import ElementTree
 import pytest
 
 from cardlane import events
+from support.in_process import InProcessCardlane
 from support.made_up_runs import MadeUpRun, make_run, plan_job
-from support.quality import InProcessCardlane
 from support.workspace import REPOSITORY
 
 FIRST_RELEASE = (REPOSITORY / "tests/support/events-of-the-first-release.jsonl").read_text()

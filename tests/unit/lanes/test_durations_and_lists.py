@@ -10,7 +10,7 @@ from cardlane.config import Lane
 from cardlane.errors import UsageError
 from cardlane.lanes import Job
 from cardlane.lanes.durations import estimates, read_durations
-from cardlane.lanes.shards import cut
+from cardlane.lanes.shards import split_into_shards
 from cardlane.lanes.tests_from import read_list
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
@@ -25,9 +25,9 @@ def test_shards_are_even_and_do_not_depend_on_the_order_of_files(durations, coun
     lanes = [Lane("one", 1), Lane("two", 2)]
     jobs = [Job(lanes[number % 2], f"test_{number}.py") for number in range(count)]
     durations = {f"test_{number}.py": seconds for number, seconds in durations.items()}
-    shards, split = cut(jobs, durations, parts)
+    shards, split = split_into_shards(jobs, durations, parts)
     shuffled = generator.sample(jobs, len(jobs))
-    assert cut(shuffled, durations, parts) == ([shards[jobs.index(job)] for job in shuffled], split)
+    assert split_into_shards(shuffled, durations, parts) == ([shards[jobs.index(job)] for job in shuffled], split)
     weights = [seconds * job.lane.cards for job, seconds in zip(jobs, estimates(jobs, durations, {}), strict=True)]
     loads = dict.fromkeys(range(1, parts + 1), 0)
     for weight, shard in zip(weights, shards, strict=True):

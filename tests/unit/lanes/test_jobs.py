@@ -4,13 +4,13 @@ import pytest
 
 from cardlane.config import load_project
 from cardlane.errors import UsageError
-from cardlane.lanes import choose_lanes, jobs_of
+from cardlane.lanes import choose_lanes, make_jobs
 
 FILES = ("t/test_a.py", "t/b_test.py", "t/conftest.py", "t/big/test_c.py", "t/big/test_d.py", "t/.hidden/test_e.py")
 
 
 @pytest.fixture
-def make_jobs(space):
+def jobs_for(space):
     """Return a function that adds lanes with these paths, and makes the jobs of the named lanes and suites."""
     for name in FILES:
         space.write(name, "")
@@ -19,7 +19,7 @@ def make_jobs(space):
         for name, entries in paths.items():
             space.lane(name, paths=entries)
         project = load_project(space.root)
-        return jobs_of(project, choose_lanes(project, names, suites))
+        return make_jobs(project, choose_lanes(project, names, suites))
 
     return make
 
@@ -29,8 +29,8 @@ def owners(jobs):
 
 
 @pytest.mark.parametrize("specific", ["t/big", "t/b?g/*.py", "**/test_[cd].py", "t/*ig"])
-def test_the_most_specific_lane_wins(make_jobs, specific):
-    assert owners(make_jobs(wide=["t"], big=[specific])) == [
+def test_the_most_specific_lane_wins(jobs_for, specific):
+    assert owners(jobs_for(wide=["t"], big=[specific])) == [
         ("wide", "b_test.py"),
         ("wide", "test_a.py"),
         ("big", "test_c.py"),
@@ -38,24 +38,24 @@ def test_the_most_specific_lane_wins(make_jobs, specific):
     ]
 
 
-def test_a_lane_keeps_its_files_when_it_does_not_run(make_jobs):
-    assert owners(make_jobs("wide", wide=["t/**/test_*.py"], big=["t/big", "gone"])) == [("wide", "test_a.py")]
+def test_a_lane_keeps_its_files_when_it_does_not_run(jobs_for):
+    assert owners(jobs_for("wide", wide=["t/**/test_*.py"], big=["t/big", "gone"])) == [("wide", "test_a.py")]
 
 
-def test_the_deeper_folder_wins_where_both_have_the_same_files(make_jobs, space):
+def test_the_deeper_folder_wins_where_both_have_the_same_files(jobs_for, space):
     space.write("u/v/test_f.py", "")
-    assert owners(make_jobs(outer=["u"], inner=["u/v"])) == [("inner", "test_f.py")]
+    assert owners(jobs_for(outer=["u"], inner=["u/v"])) == [("inner", "test_f.py")]
 
 
-def test_lanes_that_name_a_file_equally_both_run_it_once(make_jobs):
-    assert owners(make_jobs(one=["t/test_a.py", "t/test_a.py::x"], two=["t/test_a.py"])) == [
+def test_lanes_that_name_a_file_equally_both_run_it_once(jobs_for):
+    assert owners(jobs_for(one=["t/test_a.py", "t/test_a.py::x"], two=["t/test_a.py"])) == [
         ("one", "test_a.py"),
         ("two", "test_a.py"),
     ]
 
 
-def test_a_node_id_takes_one_test_out_of_its_file(make_jobs):
-    whole, part, case = make_jobs(whole=["t/test_a.py"], part=["t/test_a.py::K"], case=["t/test_a.py::K::m[1]"])
+def test_a_node_id_takes_one_test_out_of_its_file(jobs_for):
+    whole, part, case = jobs_for(whole=["t/test_a.py"], part=["t/test_a.py::K"], case=["t/test_a.py::K::m[1]"])
     assert (whole.only, whole.without) == ((), ("t/test_a.py::K", "t/test_a.py::K::m[1]"))
     assert (part.only, part.without) == (("t/test_a.py::K",), ("t/test_a.py::K::m[1]",))
     assert (case.only, case.without) == (("t/test_a.py::K::m[1]",), ())
@@ -71,19 +71,19 @@ def test_a_node_id_takes_one_test_out_of_its_file(make_jobs):
         ("pyproject.toml", '[tool.pytest.ini_options]\npython_files = ["conf*.py"]\n'),
     ],
 )
-def test_pytests_own_file_names_apply(make_jobs, space, name, text):
+def test_pytests_own_file_names_apply(jobs_for, space, name, text):
     space.write(name, text)
-    assert owners(make_jobs(all=["t"])) == [("all", "conftest.py")]
+    assert owners(jobs_for(all=["t"])) == [("all", "conftest.py")]
 
 
-def test_pytests_own_folders_to_skip_apply(make_jobs, space):
+def test_pytests_own_folders_to_skip_apply(jobs_for, space):
     space.write("tox.ini", "[pytest]\nnorecursedirs = big")
-    assert [name for _, name in owners(make_jobs(all=["t"]))] == ["test_e.py", "b_test.py", "test_a.py"]
+    assert [name for _, name in owners(jobs_for(all=["t"]))] == ["test_e.py", "b_test.py", "test_a.py"]
 
 
-def test_a_link_that_loops_is_walked_once(make_jobs, space):
+def test_a_link_that_loops_is_walked_once(jobs_for, space):
     (space.root / "t/big/loop").symlink_to(space.root / "t/big")
-    assert len(make_jobs(big=["t/big"])) == 2
+    assert len(jobs_for(big=["t/big"])) == 2
 
 
 @pytest.mark.parametrize(
@@ -95,15 +95,15 @@ def test_a_link_that_loops_is_walked_once(make_jobs, space):
         ((), {}, "defines no lane"),
     ],
 )
-def test_mistakes(make_jobs, names, options, complaint):
+def test_mistakes(jobs_for, names, options, complaint):
     with pytest.raises(UsageError, match=complaint):
-        make_jobs(*names, **options)
+        jobs_for(*names, **options)
 
 
-def test_a_suite_runs_alone_on_its_own_cards_or_on_a_named_lanes(make_jobs, space):
-    assert [(job.lane.cards, job.file) for job in make_jobs(suites=["lora"])] == [(1, "cardlane/suites/test_lora.py")]
+def test_a_suite_runs_alone_on_its_own_cards_or_on_a_named_lanes(jobs_for, space):
+    assert [(job.lane.cards, job.file) for job in jobs_for(suites=["lora"])] == [(1, "cardlane/suites/test_lora.py")]
     space.lane("four", cards=4, paths=["t"])
     space.lane("one", cards=1, paths=["t"])
-    assert [(job.lane.cards, job.is_suite) for job in make_jobs("four", suites=["hccl"])] == [(4, True)]
+    assert [(job.lane.cards, job.is_suite) for job in jobs_for("four", suites=["hccl"])] == [(4, True)]
     with pytest.raises(UsageError, match="needs 2 cards, and lane one has 1"):
-        make_jobs("one", suites=["hccl"])
+        jobs_for("one", suites=["hccl"])

@@ -4,7 +4,7 @@ import pytest
 
 from cardlane.config import load_project
 from cardlane.errors import UsageError
-from cardlane.lanes import choose_lanes, jobs_of, narrow, split_pytest_args
+from cardlane.lanes import choose_lanes, make_jobs, narrow_jobs, split_pytest_args
 
 FILES = ("t/test_a.py", "t/b_test.py", "t/conftest.py", "t/big/test_c.py", "t/big/test_d.py", "t/.hidden/test_e.py")
 
@@ -20,9 +20,9 @@ def _work_in_the_tests_folder(space, monkeypatch):
 def select(space, *words):
     """Return the jobs that the words choose, and the words that are left for pytest."""
     project = load_project(space.root)
-    all_jobs = jobs_of(project, choose_lanes(project, (), ()))
+    all_jobs = make_jobs(project, choose_lanes(project, (), ()))
     selection, pytest_words = split_pytest_args(words, space.root)
-    return narrow(all_jobs, selection), pytest_words
+    return narrow_jobs(all_jobs, selection), pytest_words
 
 
 def test_paths_are_relative_to_the_current_folder(space):

@@ -34,7 +34,7 @@ def make_pool(tmp_path, emitted):
     def make(**settings):
         backend = FakeBackend({"CARDLANE_LOCK_DIR": str(tmp_path / "locks")})
         pool = CardPool(backend, AscendSettings(**settings), {}, tmp_path, emitted.append)
-        pool.survey()
+        pool.refresh()
         return pool
 
     return make
@@ -44,10 +44,10 @@ def test_a_card_drains_until_its_memory_is_free(make_pool):
     pool = make_pool()
     pool.drain(pool.host.cards)
     pool.backend.chips[0] = Chip(0, used=30000)
-    pool.survey()
+    pool.refresh()
     assert pool.is_draining
     pool.backend.chips[0] = Chip(0)
-    pool.survey()
+    pool.refresh()
     assert not pool.is_draining
     assert pool.can_serve(Need(2))
 
@@ -56,7 +56,7 @@ def test_a_card_that_never_drains_is_set_aside_until_it_is_given_back(make_pool,
     pool = make_pool(drain_timeout=0)
     pool.drain(pool.host.cards)
     pool.backend.chips[0] = Chip(0, pids=[7])
-    pool.survey()
+    pool.refresh()
     reason = "not idle 0 s after its job: in use by pid 7"
     assert emitted[-1] == events.CardsSetAside((0,), reason, time=mock.ANY)
     assert not pool.is_draining

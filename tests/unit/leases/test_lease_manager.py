@@ -40,7 +40,7 @@ class Run:
 
     def ask(self, need, host=None):
         """Return the ids of the cards that were leased. If there are none, wait in the queue and return None."""
-        self.manager.look_at(host or make_host())
+        self.manager.begin_round(host or make_host())
         lease = self.manager.try_lease(need, self.name)
         if lease is None:
             self.manager.queue_for(need, self.name)
@@ -82,7 +82,7 @@ class TestCards:
 
     def test_a_card_that_was_taken_after_the_look_is_passed_over(self, new_run):
         slow = new_run()
-        slow.manager.look_at(make_host())
+        slow.manager.begin_round(make_host())
         assert new_run().ask(Need(1)) == [0]
         lease = slow.manager.try_lease(Need(2), "a job")
         with lease.release:

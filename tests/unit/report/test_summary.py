@@ -4,7 +4,7 @@ import pytest
 
 from cardlane import events
 from cardlane.report.console import Console
-from cardlane.report.summary import conclude
+from cardlane.report.summary import report_verdict
 from support.made_up_runs import MadeUpRun, make_retried_run, make_run, plan_job
 from support.workspace import Outcome
 
@@ -15,7 +15,7 @@ def summarize(tmp_path, capsys, monkeypatch):
     monkeypatch.delenv("GITHUB_STEP_SUMMARY", raising=False)
 
     def conclude_run(run, **ending):
-        status = conclude(run.judge(**ending), tmp_path, Console())
+        status = report_verdict(run.judge(**ending), tmp_path, Console())
         return Outcome(status, *capsys.readouterr())
 
     return conclude_run

@@ -8,7 +8,7 @@ import pytest
 from cardlane import events
 from cardlane.config import Lane
 from cardlane.lanes import Job
-from cardlane.store.history import History, learn, read_history, store_durations
+from cardlane.store.history import History, read_history, store_durations, update_history
 from support.made_up_runs import FILE, RUN_SECONDS, MadeUpRun, make_retried_run, make_run, plan_job
 
 JOB = Job(Lane("main", 2), FILE)
@@ -21,7 +21,7 @@ def root(tmp_path, monkeypatch):
 
 
 def learn_from(root, run):
-    learn(root, run.finish(), [JOB])
+    update_history(root, run.finish(), [JOB])
     return read_history(root, "ascend")
 
 

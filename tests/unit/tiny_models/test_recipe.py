@@ -6,7 +6,7 @@ import textwrap
 
 import pytest
 
-from cardlane.tiny_models.recipe import LARGEST_FILE_BYTES, SHIPPED_RECIPES, RecipeError, read_recipes
+from cardlane.tiny_models.recipe import MAX_FILE_BYTES, SHIPPED_RECIPES, RecipeError, read_recipes
 from cardlane.tiny_models.shrinking import shrink_config
 from support.workspace import REPOSITORY
 
@@ -92,7 +92,7 @@ def test_files_that_windows_saved_are_read(tmp_path):
         (START + '[models."../name"]', "is not a name of a model"),
         (START + '[models."org/a--b"]', "is not a name of a model"),
         (START + '[models]\n"org/name" = 1', "must be a table, not 1"),
-        pytest.param("#" * (LARGEST_FILE_BYTES + 1), "is larger than the limit", id="large"),
+        pytest.param("#" * (MAX_FILE_BYTES + 1), "is larger than the limit", id="large"),
     ],
 )
 def test_a_wrong_recipe_is_refused_with_its_cause(tmp_path, text, cause):

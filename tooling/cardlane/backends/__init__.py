@@ -15,7 +15,7 @@ from cardlane.devices.locks import CardLocks
 from cardlane.devices.npu_smi import has_ascend_hardware
 from cardlane.errors import HostError
 from cardlane.events import Emit
-from cardlane.pythons.discovery import PythonInfo, likely_interpreters, named_interpreter
+from cardlane.pythons.discovery import PythonInfo, find_named_python, find_pythons
 from cardlane.scheduling.needs import Host
 
 
@@ -34,7 +34,7 @@ class Backend(Protocol):
     def environment(self, lane: Lane) -> dict[str, str]:
         """Return the variables that the lane's processes start from, before any lease."""
 
-    def for_jobs(self, env: Mapping[str, str], python: Path) -> dict[str, str]:
+    def add_job_variables(self, env: Mapping[str, str], python: Path) -> dict[str, str]:
         """Add the variables that only tests get. A `prepare` command doesn't get them, because it downloads things."""
 
     def target_python(self, lane: Lane, named: str | None, env: Mapping[str, str]) -> PythonInfo:
@@ -66,6 +66,6 @@ def default_backend(project: Project, env: Mapping[str, str], named_pythons: Ite
 def _possible_targets(project: Project, env: Mapping[str, str], names: Iterable[str | None]) -> Iterator[PythonInfo]:
     for name in set(names):
         if name:
-            yield named_interpreter(name, project.root, env)
+            yield find_named_python(name, project.root, env)
         else:
-            yield from likely_interpreters(project.root, env)
+            yield from find_pythons(project.root, env)

@@ -10,7 +10,7 @@ from cardlane.devices.npu_smi import detect_cards, has_ascend_hardware
 from cardlane.devices.visibility import visible_cards
 from cardlane.errors import HostError
 from cardlane.events import Emit, Notice
-from cardlane.pythons.discovery import PythonInfo, likeliest_target, named_interpreter
+from cardlane.pythons.discovery import PythonInfo, choose_target_python, find_named_python
 from cardlane.scheduling.needs import Host
 
 NO_CARD = "No Ascend card was found: npu-smi is not on PATH, and there is no /dev/davinci* node"
@@ -26,7 +26,7 @@ class Ascend:
         scripts = cann.scripts_to_load(project, env)
         if scripts:
             emit(Notice(f"Loading CANN's environment from {' and '.join(map(str, scripts))}."))
-        self.env = cann.sourced(scripts, env)
+        self.env = cann.source_scripts(scripts, env)
         self._pythons_warned_of: set[str] = set()
 
     def list_cards(self) -> Host:
@@ -44,15 +44,15 @@ class Ascend:
     def environment(self, lane: Lane) -> dict[str, str]:
         return {**self.env, **lane.env}
 
-    def for_jobs(self, env: Mapping[str, str], python: Path) -> dict[str, str]:
+    def add_job_variables(self, env: Mapping[str, str], python: Path) -> dict[str, str]:
         return dict(env)
 
     def target_python(self, lane: Lane, named: str | None, env: Mapping[str, str]) -> PythonInfo:
         if named:
-            python = named_interpreter(named, self.project.root, env)
+            python = find_named_python(named, self.project.root, env)
         else:
-            python = likeliest_target(self.project.root, env)
-        python.fit_for_tests()
+            python = choose_target_python(self.project.root, env)
+        python.require_usable()
         if not python.has_torch_npu and python.path not in self._pythons_warned_of:
             self._pythons_warned_of.add(python.path)
             cure = "Name another Python with --python."

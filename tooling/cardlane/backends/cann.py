@@ -50,7 +50,7 @@ def _scripts_in(install: Path) -> list[Path]:
     return [toolkits[0]]
 
 
-def sourced(scripts: list[Path], env: Mapping[str, str]) -> dict[str, str]:
+def source_scripts(scripts: list[Path], env: Mapping[str, str]) -> dict[str, str]:
     """Return the variables as they are after bash has sourced the scripts."""
     loaded = dict(env)
     if not scripts:

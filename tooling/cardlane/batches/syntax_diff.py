@@ -42,7 +42,7 @@ class Difference:
     message: str
 
 
-def statements(source: bytes) -> list[Statement]:
+def parse_statements(source: bytes) -> list[Statement]:
     """Return all statements of a source, or raise `SyntaxError`. Equal tokens mean equal syntax trees."""
     try:
         return list(_flatten(parse_python(source), depth=0))
@@ -52,8 +52,8 @@ def statements(source: bytes) -> list[Statement]:
 
 def find_differences(expected: bytes, actual: bytes) -> list[Difference]:
     """Describe how the actual source differs from the expected one, which is ruff's output."""
-    old = statements(expected)
-    new = statements(actual)
+    old = parse_statements(expected)
+    new = parse_statements(actual)
     matcher = difflib.SequenceMatcher(
         None,
         [statement.tokens for statement in old],

@@ -1,7 +1,7 @@
 """Find the line of an entry in the project's config, so that a finding can point there."""
 
 from cardlane.checks.documents import Documents
-from cardlane.checks.files import LARGEST_FILE_BYTES
+from cardlane.checks.files import MAX_FILE_BYTES
 from cardlane.checks.values import Location
 
 CONFIG_FILE = "pyproject.toml"
@@ -14,5 +14,5 @@ def locate_in_config(documents: Documents, *words: str) -> Location:
     """
     location = Location(CONFIG_FILE, 1)
     for word in ("tool.cardlane", *words):
-        location = documents.place_of(word, location, most_lines=LARGEST_FILE_BYTES)
+        location = documents.locate_word(word, location, most_lines=MAX_FILE_BYTES)
     return location

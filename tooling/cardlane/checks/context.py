@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from cardlane.checks.documents import Documents
-from cardlane.checks.files import ProjectFiles, folders_above, joined
+from cardlane.checks.files import ProjectFiles, folders_above, join_path
 from cardlane.checks.layout import Layout
 from cardlane.checks.python.collection import Collector, Test
 from cardlane.checks.python.modules import Module, Modules
@@ -17,7 +17,7 @@ from cardlane.lanes.patterns import covers_file
 
 if TYPE_CHECKING:
     from cardlane.checks.analysis.launches import Launch
-    from cardlane.checks.ci.walker import Reader
+    from cardlane.checks.ci.walker import CiReader
     from cardlane.checks.interpreter.module_cache import ModuleCache
     from cardlane.checks.interpreter.trace import Trace
 
@@ -33,7 +33,7 @@ class CheckContext:
         self.chosen_files = sorted(filter(self.covers, self.project_files.files))
         self.layout = Layout(project, self.project_files)
         self.documents = Documents(self.project_files)
-        import_roots = [joined(".", path) for path in self.layout.pytest_setting("pythonpath")]
+        import_roots = [join_path(".", path) for path in self.layout.pytest_setting("pythonpath")]
         self.modules = Modules(self.project_files, import_roots)
         self.collector = Collector(
             function_patterns=self.layout.pytest_setting("python_functions", "test"),
@@ -99,8 +99,8 @@ class CheckContext:
         return self._launches[trace]
 
     @functools.cached_property
-    def ci(self) -> "Reader":
+    def ci(self) -> "CiReader":
         """The reader of the project's workflows, scripts and test lists."""
-        from cardlane.checks.ci.walker import Reader
+        from cardlane.checks.ci.walker import CiReader
 
-        return Reader(self.layout, self.documents)
+        return CiReader(self.layout, self.documents)

@@ -32,7 +32,7 @@ class Documents:
             self._loaded[path] = self._parse(path)
         return self._loaded[path]
 
-    def place_of(self, word: str, start: Location, most_lines: int = 200) -> Location:
+    def locate_word(self, word: str, start: Location, most_lines: int = 200) -> Location:
         """Find the first line from `start` on that contains the word, or else return `start`.
 
         YAML folds lines, so it isn't enough to count the lines of the text that the word is a part of.

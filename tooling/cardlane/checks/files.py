@@ -15,7 +15,7 @@ from cardlane.checks.values import Location
 from cardlane.findings import Finding
 from cardlane.git import Repository
 
-LARGEST_FILE_BYTES = 1 << 20
+MAX_FILE_BYTES = 1 << 20
 # Without git, nothing else says that these aren't the project's.
 GENERATED_FOLDERS = (".git", ".nox", "__pycache__")
 
@@ -114,12 +114,12 @@ class ProjectFiles:
             return None
         try:
             with open(os.path.join(self.root, path), "rb") as file:
-                if os.fstat(file.fileno()).st_size <= LARGEST_FILE_BYTES:
+                if os.fstat(file.fileno()).st_size <= MAX_FILE_BYTES:
                     return file.read()
         except OSError as error:
             self.refuse(Location(path, 1), f"can't be read: {error.strerror}", "Check the file's permissions")
             return None
-        cause = f"is larger than the limit of {LARGEST_FILE_BYTES >> 20} MiB"
+        cause = f"is larger than the limit of {MAX_FILE_BYTES >> 20} MiB"
         self.refuse(Location(path, 1), cause, "Split the file, or turn off this rule for its path")
         return None
 
@@ -150,7 +150,7 @@ def folders_above(path: str) -> Iterator[str]:
 
 
 @functools.lru_cache(maxsize=1 << 14)
-def joined(folder: str, path: str) -> str:
+def join_path(folder: str, path: str) -> str:
     """Join two paths, and remove `.` and `..` from the result."""
     return posixpath.normpath(posixpath.join(folder, path))
 

@@ -7,8 +7,8 @@ import posixpath
 
 from cardlane.checks.files import ProjectFiles, folders_above
 from cardlane.config import Project
-from cardlane.lanes import Job, jobs_of
-from cardlane.lanes.discovery import DEFAULT_FILE_NAMES, DEFAULT_PASSED_OVER, TestFiles, pytest_settings
+from cardlane.lanes import Job, make_jobs
+from cardlane.lanes.discovery import DEFAULT_FILE_NAMES, DEFAULT_SKIPPED_FOLDERS, TestFiles, find_pytest_settings
 from cardlane.lanes.patterns import covers_node, fits_name_patterns
 from cardlane.node_id import NodeId
 
@@ -23,7 +23,7 @@ class Layout:
         self.tree = project_files
         self.serves_tests = functools.cache(self._serves_tests)
         self._finder = TestFiles(project.root)
-        _, self._pytest_settings = pytest_settings(project.root)
+        _, self._pytest_settings = find_pytest_settings(project.root)
 
     def pytest_setting(self, name: str, *default: str) -> list[str]:
         """Return one of pytest's settings as a list of words."""
@@ -57,7 +57,7 @@ class Layout:
             lanes[name] = dataclasses.replace(lane, suites=(), paths=paths)
         project = dataclasses.replace(self.project, lanes=lanes)
         jobs: dict[str, list[Job]] = {}
-        for job in jobs_of(project, list(lanes.values())):
+        for job in make_jobs(project, list(lanes.values())):
             jobs.setdefault(job.file, []).append(job)
         return jobs
 
@@ -82,7 +82,7 @@ class Layout:
             return False
         if not fits_name_patterns(path, self.pytest_setting("python_files", *DEFAULT_FILE_NAMES)):
             return False
-        skipped_folders = self.pytest_setting("norecursedirs", *DEFAULT_PASSED_OVER)
+        skipped_folders = self.pytest_setting("norecursedirs", *DEFAULT_SKIPPED_FOLDERS)
         inner_folders = itertools.takewhile(lambda folder: folder not in self.areas, folders_above(path))
         return not any(fits_name_patterns(folder, skipped_folders) for folder in inner_folders)
 

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, Protocol, cast
 
 from cardlane.config import Project, load_project
-from cardlane.errors import CardlaneError, Status, UsageError, suggestion, tell
+from cardlane.errors import CardlaneError, Status, UsageError, suggest_name, tell
 
 COMMANDS = {
     "init": "set a project up: config, noxfile, hooks and a baseline",
@@ -55,7 +55,7 @@ class Command(Protocol):
 def load_command(name: str) -> Command:
     """Import the module of a subcommand."""
     if name not in COMMANDS:
-        raise UsageError(f"There is no command {name!r}.", suggestion(name, COMMANDS))
+        raise UsageError(f"There is no command {name!r}.", suggest_name(name, COMMANDS))
     module_name = name.replace(" ", "_")
     return cast(Command, importlib.import_module(f"cardlane.cli.{module_name}"))
 

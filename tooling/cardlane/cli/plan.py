@@ -8,7 +8,7 @@ from typing import Any
 
 from cardlane.cli.options import MOST_SHARDS, TESTS, card_count
 from cardlane.config import CHIPS, AscendSettings, Lane, Project
-from cardlane.config.sections import MOST_CARDS
+from cardlane.config.sections import MAX_CARDS
 from cardlane.devices.cards import Card
 from cardlane.errors import Status, UsageError, tell
 from cardlane.lanes import Job
@@ -88,8 +88,8 @@ def _check_options(options: argparse.Namespace, output_format: str) -> None:
     is_matrix = output_format == "github"
     if options.cards is None and not is_matrix:
         raise UsageError("`cardlane plan` needs --cards N, the number of cards to plan for.")
-    if options.cards and options.cards > MOST_CARDS:
-        raise UsageError(f"--cards is over the limit of {MOST_CARDS}.")
+    if options.cards and options.cards > MAX_CARDS:
+        raise UsageError(f"--cards is over the limit of {MAX_CARDS}.")
     if not 1 <= options.shards <= MOST_SHARDS or (options.shards > 1 and not is_matrix):
         raise UsageError(
             f"--shards takes 1 to {MOST_SHARDS}, and is for --format github.", "To plan one shard, use --shard I/N."

@@ -19,8 +19,8 @@ from cardlane.results.run import RunResult
 from cardlane.results.verdict import Verdict
 from cardlane.runner.choose import Choice, choose_jobs, fit_to_backend, keep_last_failed, keep_shard
 from cardlane.runner.request import RunRequest
-from cardlane.store.history import learn, read_history, store_durations
-from cardlane.store.run_folder import claimed_folder
+from cardlane.store.history import read_history, store_durations, update_history
+from cardlane.store.run_folder import claim_folder
 
 if TYPE_CHECKING:
     from cardlane.report.live_table import LiveTable
@@ -61,7 +61,7 @@ def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]
         out = options.out.absolute()
     console = Console()
     # The folder is claimed first, so that an earlier green report doesn't survive a run that fails to start.
-    with claimed_folder(project.root, out) as folder:
+    with claim_folder(project.root, out) as folder:
         request = _build_request(project, options, tool_args, folder.path, console)
         return _run_and_report(request, console, stores_durations=options.store_durations)
 
@@ -124,7 +124,7 @@ def _choose_backend(project: Project, options: argparse.Namespace, choice: Choic
 def _run_and_report(request: RunRequest, console: Console, *, stores_durations: bool) -> int:
     """Show the run as it happens, write its reports, and return the exit status."""
     from cardlane.processes.signals import Interrupts
-    from cardlane.report.summary import conclude
+    from cardlane.report.summary import report_verdict
     from cardlane.runner.run import run_lanes
 
     display = _Display(console)
@@ -135,7 +135,7 @@ def _run_and_report(request: RunRequest, console: Console, *, stores_durations: 
         finally:
             display.close()
         _save_durations(request, result, console, stores_durations=stores_durations)
-        return conclude(Verdict([result]), request.folder, console)
+        return report_verdict(Verdict([result]), request.folder, console)
 
 
 class _Display:
@@ -176,6 +176,6 @@ def _save_durations(request: RunRequest, result: RunResult, console: Console, *,
                 f"Stored the durations of {stored} of {len(request.jobs)} jobs. "
                 "A job that failed, or that ran only some of its tests, has no duration."
             )
-        learn(root, result, request.jobs)
+        update_history(root, result, request.jobs)
     except OSError as error:
         console.say(f"Warning: this run's durations could not be saved: {error}", to_stderr=True)

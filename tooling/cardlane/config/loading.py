@@ -14,7 +14,7 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
-LARGEST_FILE_BYTES = 1 << 20
+MAX_FILE_BYTES = 1 << 20
 
 
 def load_project(start: Path) -> Project:
@@ -39,8 +39,8 @@ def load_project(start: Path) -> Project:
 
 def read_text(file: Path) -> str:
     """Read one of a project's settings files, which must be small and UTF-8. A byte order mark is dropped."""
-    if file.stat().st_size > LARGEST_FILE_BYTES:
-        raise UsageError(f"{file} is larger than the limit of {LARGEST_FILE_BYTES >> 20} MiB.")
+    if file.stat().st_size > MAX_FILE_BYTES:
+        raise UsageError(f"{file} is larger than the limit of {MAX_FILE_BYTES >> 20} MiB.")
     try:
         return file.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:

@@ -20,7 +20,7 @@ from cardlane.config.model import (
 )
 from cardlane.config.table import Table
 
-MOST_CARDS = 1024
+MAX_CARDS = 1024
 MAX_MEMORY_MB = 1 << 30
 MAX_SKIP_DAYS = 3650
 HEALTH_STATES = ("ok", "warning", "alarm", "critical", "unknown")
@@ -66,7 +66,7 @@ def _read_lane(lanes: Table, name: str) -> Lane:
     table.allow_only(LANE_KEYS)
     lane = Lane(
         name=name,
-        cards=table.whole_number("cards", MOST_CARDS),
+        cards=table.whole_number("cards", MAX_CARDS),
         paths=table.paths("paths"),
         suites=table.choices("suites", SUITE_CARDS),
         chip=_read_chip(table),

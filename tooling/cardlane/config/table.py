@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterator
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from cardlane.errors import UsageError, suggestion
+from cardlane.errors import UsageError, suggest_name
 from cardlane.node_id import NodeId
 
-LONGEST_SECONDS = 30 * 24 * 3600
+MAX_SECONDS = 30 * 24 * 3600
 
 
 class Table:
@@ -34,7 +34,7 @@ class Table:
         """Raise if the table has any other key."""
         for key in self.values:
             if key not in known:
-                raise self.error(key, "is not a known key.", suggestion(key, known))
+                raise self.error(key, "is not a known key.", suggest_name(key, known))
 
     def table(self, key: str) -> "Table":
         """Return a table within this one. A missing table counts as empty."""
@@ -54,8 +54,8 @@ class Table:
     def seconds(self, key: str, default: float) -> float:
         """Return a positive number of seconds."""
         value = self.values.get(key, default)
-        if type(value) not in (int, float) or not 0 < value <= LONGEST_SECONDS:
-            raise self._type_error(key, f"a number of seconds above 0 and up to {LONGEST_SECONDS}")
+        if type(value) not in (int, float) or not 0 < value <= MAX_SECONDS:
+            raise self._type_error(key, f"a number of seconds above 0 and up to {MAX_SECONDS}")
         return float(value)
 
     def flag(self, key: str, default: bool) -> bool:
@@ -103,7 +103,7 @@ class Table:
         """Check that a word that was found under the key is one of `known`, and return it in lower case."""
         word = written.strip().lower()
         if word not in known:
-            raise self.error(key, f"can't be {written!r}.", suggestion(word, known))
+            raise self.error(key, f"can't be {written!r}.", suggest_name(word, known))
         return word
 
     def path(self, key: str, written: str) -> str:

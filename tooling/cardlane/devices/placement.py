@@ -29,7 +29,7 @@ def place(count: int, available: Sequence[Card], host: Sequence[Card]) -> tuple[
     return None
 
 
-def rule_in_words(host: Sequence[Card]) -> str:
+def describe_rules(host: Sequence[Card]) -> str:
     """Explain the host's rules, for a job that can't be placed although there are enough cards."""
     sentences = [_RULE_IN_WORDS[_choose_rule(family, host)] for family in _families_of(host)]
     return " ".join(dict.fromkeys(sentences))

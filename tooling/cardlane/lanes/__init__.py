@@ -8,20 +8,20 @@ This package builds on `config`. `cli` hands its jobs to `scheduling` and `runne
 it which files belong to a lane.
 """
 
-from cardlane.lanes.discovery import import_folders, require_settings_that_pytest_reads
-from cardlane.lanes.jobs import Job, choose_lanes, jobs_of, set_aside_what_needs_a_card, unmatched_entries
-from cardlane.lanes.ownership import owned_by_lanes
-from cardlane.lanes.selection import narrow, split_pytest_args
+from cardlane.lanes.discovery import list_import_folders, require_settings_that_pytest_reads
+from cardlane.lanes.jobs import Job, choose_lanes, list_unmatched_entries, make_jobs, set_aside_what_needs_a_card
+from cardlane.lanes.ownership import list_owned_by_lanes
+from cardlane.lanes.selection import narrow_jobs, split_pytest_args
 
 __all__ = [
     "Job",
     "choose_lanes",
-    "import_folders",
-    "jobs_of",
-    "narrow",
-    "owned_by_lanes",
+    "list_import_folders",
+    "list_owned_by_lanes",
+    "list_unmatched_entries",
+    "make_jobs",
+    "narrow_jobs",
     "require_settings_that_pytest_reads",
     "set_aside_what_needs_a_card",
     "split_pytest_args",
-    "unmatched_entries",
 ]

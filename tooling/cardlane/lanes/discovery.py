@@ -14,7 +14,7 @@ from cardlane.node_id import NodeId
 
 # These are pytest's defaults for `python_files` and `norecursedirs`.
 DEFAULT_FILE_NAMES = ("test_*.py", "*_test.py")
-DEFAULT_PASSED_OVER = ("*.egg", ".*", "_darcs", "build", "CVS", "dist", "node_modules", "venv", "{arch}")
+DEFAULT_SKIPPED_FOLDERS = ("*.egg", ".*", "_darcs", "build", "CVS", "dist", "node_modules", "venv", "{arch}")
 
 # pytest looks for its settings in these files, in this order. One of its own files counts even when it is empty.
 OWN_FILES = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini")
@@ -45,9 +45,9 @@ class TestFiles:
 
 
 def _walk_test_files(start: Path) -> Iterator[Path]:
-    _, settings = pytest_settings(start)
+    _, settings = find_pytest_settings(start)
     file_patterns = _get_list(settings, "python_files", DEFAULT_FILE_NAMES)
-    skipped_patterns = _get_list(settings, "norecursedirs", DEFAULT_PASSED_OVER)
+    skipped_patterns = _get_list(settings, "norecursedirs", DEFAULT_SKIPPED_FOLDERS)
     # Links are followed, and a link may lead back to a folder above it.
     visited = set()
     for folder, subfolders, files in os.walk(start, followlinks=True, onerror=_reraise):
@@ -76,14 +76,14 @@ def contains_tests(path: Path) -> bool:
     """Return whether the path is a test file, or a folder with a test file in it."""
     if path.is_dir():
         return bool(TestFiles(path).under("."))
-    _, settings = pytest_settings(path.parent)
+    _, settings = find_pytest_settings(path.parent)
     return fits_name_patterns(path.as_posix(), _get_list(settings, "python_files", DEFAULT_FILE_NAMES))
 
 
-def import_folders(root: Path, lane: Lane) -> list[Path]:
+def list_import_folders(root: Path, lane: Lane) -> list[Path]:
     """List the folders that come first on `sys.path` of the lane's pytest. Its child processes don't inherit them."""
     starts = dict.fromkeys(root / literal_prefix(NodeId.parse(entry).path) for entry in lane.paths)
-    settings_by_folder = dict(pytest_settings(start) for start in starts)
+    settings_by_folder = dict(find_pytest_settings(start) for start in starts)
     folders = []
     for settings_folder, settings in settings_by_folder.items():
         for entry in _get_list(settings, "pythonpath", ()):
@@ -107,7 +107,7 @@ def require_settings_that_pytest_reads(starts: Iterable[Path], pytest_args: Sequ
                 )
 
 
-def pytest_settings(start: Path) -> tuple[Path, Mapping[str, Any]]:
+def find_pytest_settings(start: Path) -> tuple[Path, Mapping[str, Any]]:
     """Find the settings that pytest uses in `start`. Return the folder of their file, and the settings."""
     for file, section in _search_settings(start):
         if section is not None:

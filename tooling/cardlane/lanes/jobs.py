@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from cardlane.config import SUITE_CARDS, Lane, Project
-from cardlane.errors import UsageError, suggestion
+from cardlane.errors import UsageError, suggest_name
 from cardlane.lanes.claims import Claims
 from cardlane.lanes.patterns import covers_file, covers_node
 from cardlane.node_id import NodeId
@@ -76,10 +76,10 @@ def choose_lanes(project: Project, names: Sequence[str], suites: Sequence[str]) 
     """Return the named lanes, or else the default ones. If suites are named, the lanes run only those suites."""
     for name in names:
         if name not in project.lanes:
-            raise UsageError(f"{project.config_file} has no lane {name!r}.", suggestion(name, project.lanes))
+            raise UsageError(f"{project.config_file} has no lane {name!r}.", suggest_name(name, project.lanes))
     for suite in suites:
         if suite not in SUITE_CARDS:
-            raise UsageError(f"There is no suite {suite!r}.", suggestion(suite, SUITE_CARDS))
+            raise UsageError(f"There is no suite {suite!r}.", suggest_name(suite, SUITE_CARDS))
 
     named_lanes = [project.lanes[name] for name in dict.fromkeys(names)]
     unique_suites = tuple(dict.fromkeys(suites))
@@ -111,7 +111,7 @@ def _replace_tests_with_suites(lane: Lane, suites: tuple[str, ...]) -> Lane:
     return dataclasses.replace(lane, suites=suites, paths=())
 
 
-def jobs_of(project: Project, lanes: Sequence[Lane]) -> list[Job]:
+def make_jobs(project: Project, lanes: Sequence[Lane]) -> list[Job]:
     """Make the jobs of these lanes: for each lane its suites, and then its files."""
     # Lanes that don't run still own their files. Otherwise a 4-card test would land in a 2-card lane above it.
     claims = Claims(project, must_exist={lane.name for lane in lanes if lane.paths})
@@ -141,7 +141,7 @@ def _pick_reasons(reason_by_entry: Mapping[str, str], file: str) -> dict[str, st
     return reasons
 
 
-def unmatched_entries(lanes: Sequence[Lane], jobs: Sequence[Job]) -> Iterator[str]:
+def list_unmatched_entries(lanes: Sequence[Lane], jobs: Sequence[Job]) -> Iterator[str]:
     """Yield a warning for each `skip`, `needs-card` and `exclusive` entry that names no file of its lane."""
     for lane in lanes:
         if not lane.paths:

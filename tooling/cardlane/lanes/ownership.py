@@ -7,7 +7,7 @@ from cardlane.lanes.discovery import TestFiles
 from cardlane.node_id import NodeId
 
 
-def owned_by_lanes(project: Project) -> tuple[list[str], list[str]]:
+def list_owned_by_lanes(project: Project) -> tuple[list[str], list[str]]:
     """Return the paths and the node ids that the lanes own.
 
     If lanes own all the tests in a folder, the folder is listed in place of its files: its conftest may need a card.

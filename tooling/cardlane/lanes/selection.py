@@ -73,7 +73,7 @@ def _make_relative(word: str, root: Path) -> str:
     return str(node.with_path(path.as_posix()))
 
 
-def narrow(jobs: Sequence[Job], selection: Selection) -> list[Job]:
+def narrow_jobs(jobs: Sequence[Job], selection: Selection) -> list[Job]:
     """Keep only the selected part of each job. An entry that is wanted, but is in no job, is an error."""
     if selection.wanted:
         jobs = _keep_wanted(jobs, selection.wanted)
@@ -87,14 +87,14 @@ def narrow(jobs: Sequence[Job], selection: Selection) -> list[Job]:
 
 
 def _keep_wanted(jobs: Sequence[Job], wanted: Sequence[str]) -> list[Job]:
-    missing = unclaimed(wanted, jobs)
+    missing = list_unclaimed(wanted, jobs)
     if missing:
         raise UsageError(f"{missing[0]} is in none of the lanes of this run.", "Name the lane that contains it.")
     parts = [_select_part(job, entries) for job, entries in _pair_with_candidates(jobs, wanted)]
     return [part for part in parts if part is not None]
 
 
-def unclaimed(entries: Sequence[str], jobs: Sequence[Job]) -> list[str]:
+def list_unclaimed(entries: Sequence[str], jobs: Sequence[Job]) -> list[str]:
     """List the entries that name no test of any job."""
     claimed = set()
     for job, candidates in _pair_with_candidates(jobs, entries):

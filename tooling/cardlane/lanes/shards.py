@@ -12,7 +12,7 @@ FIRST_SHARD = 1
 DIGEST_LENGTH = 16
 
 
-def cut(jobs: Sequence[Job], durations: Mapping[str, float], count: int) -> tuple[list[int], str]:
+def split_into_shards(jobs: Sequence[Job], durations: Mapping[str, float], count: int) -> tuple[list[int], str]:
     """Return each job's shard, counted from 1, and a digest that tells this split from any other."""
     # The history differs from host to host, so it must not count here.
     seconds = estimates(jobs, durations, {})

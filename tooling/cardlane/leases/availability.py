@@ -23,7 +23,7 @@ class Availability:
     # The idle cards that a run ahead in the queue waits for, each with that run in words.
     kept: Mapping[Card, str] = field(default_factory=dict)
 
-    def within_reach(self) -> Host:
+    def reachable_host(self) -> Host:
         """Return the host with only the cards that are free or this run's own."""
         unavailable = {*self.leased, *self.occupied, *self.kept}
         return Host(self.host.cards, [card for card in self.host.visible if card not in unavailable])

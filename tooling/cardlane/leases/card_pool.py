@@ -43,21 +43,21 @@ class CardPool:
         """Whether the run waits for a card to become idle after its job."""
         return bool(self._drain_deadlines)
 
-    def survey(self) -> None:
+    def refresh(self) -> None:
         """Ask the backend for its cards, and begin a round of leases with those that aren't set aside."""
         host = self.backend.list_cards()
         visible = list(host.visible)
         if self.leases.outer_ids is not None:
             visible = [card for card in visible if str(card.id) in self.leases.outer_ids]
         self.host = Host(host.cards, visible)
-        self.leases.look_at(self._usable_host())
+        self.leases.begin_round(self._usable_host())
 
         overdue = self._update_drains()
         for card in overdue:
             state = why_not_free(card, self.settings)
             self.set_aside([card], f"not idle {self.settings.drain_timeout:g} s after its job: {state}")
         if overdue:
-            self.leases.look_at(self._usable_host())
+            self.leases.begin_round(self._usable_host())
 
     def cards_at_once(self, max_cards: int | None, widest_job: int) -> int | None:
         """Return how many cards the run may use at the same time, or None for no limit."""

@@ -69,7 +69,7 @@ class _LockSet:
 
 
 class LeaseManager:
-    """The leases of one run. Each round is `look_at`, then any number of `try_lease`, then `queue_for`."""
+    """The leases of one run. Each round is `begin_round`, then any number of `try_lease`, then `queue_for`."""
 
     def __init__(
         self, settings: AscendSettings, locks: LockFolder | None, env: Mapping[str, str], scratch: Path
@@ -99,12 +99,12 @@ class LeaseManager:
         # When each card was last seen under any run's lease, by the name of its lock.
         self._last_leased: dict[str, float] = {}
 
-        # What this round knows. `look_at` replaces all three.
+        # What this round knows. `begin_round` replaces all three.
         self._availability = Availability(Host((), ()))
         self._promised: dict[str, str] = {}
         self._obstacles: dict[Need, _Obstacle] = {}
 
-    def look_at(self, host: Host) -> None:
+    def begin_round(self, host: Host) -> None:
         """Begin a round of leases, with the cards as they are now."""
         self._promised = self._queue.promised()
         self._obstacles = {}
@@ -113,12 +113,12 @@ class LeaseManager:
         )
         self._note_leased(_lock_names(self._availability.leased))
 
-    def within_reach(self) -> Host:
+    def reachable_host(self) -> Host:
         """Return the host with only the cards that are free or this run's own."""
-        return self._availability.within_reach()
+        return self._availability.reachable_host()
 
     def free_cards(self) -> list[Card]:
-        return [card for card in self.within_reach().visible if lock_name(card) not in self._own_card_locks]
+        return [card for card in self.reachable_host().visible if lock_name(card) not in self._own_card_locks]
 
     def is_occupied(self, card: Card) -> bool:
         """Tell whether the card is in use without a lease."""

@@ -30,7 +30,7 @@ class WarmTarget(Protocol):
         """The variables of the lane's jobs, before any lease."""
 
     @property
-    def bridge(self) -> Path:
+    def pythonpath_folder(self) -> Path:
         """The folder from which the target Python imports cardlane."""
 
 
@@ -40,18 +40,18 @@ class WarmStart:
 
     client: Client
     target: WarmTarget
-    import_folders: Sequence[str]
+    list_import_folders: Sequence[str]
 
     def start_module(self, module: str, arguments: Sequence[str], descriptors: Mapping[int, int]) -> int | None:
         """Start a module of cardlane's in a new session. Return None if this job has to start in the usual way."""
         request = Request(
             command=[self.target.python, "-m", module, *arguments],
             env=dict(self.target.job_env),
-            cwd=str(self.target.bridge),
+            cwd=str(self.target.pythonpath_folder),
             descriptors=list(descriptors),
             session_and_group=None,
             umask=current_umask(),
-            later_import_folders=self.import_folders,
+            later_import_folders=self.list_import_folders,
         )
         return self.client.start(request, list(descriptors.values()))
 
@@ -76,7 +76,7 @@ class WarmServers:
             server = subprocess.Popen(
                 [target.python, "-m", "cardlane.warm.server", str(theirs.fileno())],
                 env=target.job_env,
-                cwd=target.bridge,
+                cwd=target.pythonpath_folder,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

@@ -26,14 +26,14 @@ KEY_LENGTH = 12
 _IDENTIFY_PYTHON = "import os, sys; answer = os.path.realpath(sys.base_prefix) + ' ' + sys.version.strip()"
 
 
-def python_with(name: str, requirements: Sequence[str]) -> Path:
+def ensure_python(name: str, requirements: Sequence[str]) -> Path:
     """Return this Python if it meets the requirements already, or else the Python of a cached environment."""
     if all(_is_installed(requirement) for requirement in requirements):
         return Path(sys.executable)
-    return environment_with(name, requirements)
+    return ensure_environment(name, requirements)
 
 
-def environment_with(name: str, requirements: Sequence[str], base: Path | None = None) -> Path:
+def ensure_environment(name: str, requirements: Sequence[str], base: Path | None = None) -> Path:
     """Return the Python of a cached environment that has the requirements. It is made from `base`, or from ours."""
     environment = CachedEnvironment(name, sorted(requirements), base or Path(sys.executable))
     return environment.build(

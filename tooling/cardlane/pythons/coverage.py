@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from cardlane.pythons.cached_env import environment_with
+from cardlane.pythons.cached_env import ensure_environment
 from cardlane.pythons.probe import ProbeError, ask_python
 
 # From this release on, coverage follows subprocesses by itself.
@@ -22,7 +22,7 @@ def has_coverage(python: Path | str, env: Mapping[str, str]) -> bool:
 
 def lend_coverage(python: Path | str, folder: Path) -> None:
     """Put a coverage that was built for this Python into a folder, which the caller adds to `PYTHONPATH`."""
-    lender = environment_with("coverage", [COVERAGE_REQUIREMENT], base=Path(python))
+    lender = ensure_environment("coverage", [COVERAGE_REQUIREMENT], base=Path(python))
     package = ask_python(lender, "import coverage; answer = coverage.__path__[0]", isolated=True)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "coverage").symlink_to(package)

@@ -49,7 +49,7 @@ class PythonInfo:
             return f"has pytest {self.pytest}, and tests need {OLDEST_PYTEST} or later"
         return None
 
-    def fit_for_tests(self) -> "PythonInfo":
+    def require_usable(self) -> "PythonInfo":
         """Return this Python if tests can run on it, and raise if they can't."""
         if not self.defect:
             return self
@@ -60,7 +60,7 @@ class PythonInfo:
         raise HostError(f"The target Python, {self.path}, {self.defect}.", cure)
 
 
-def named_interpreter(name: str, root: Path, env: Mapping[str, str]) -> PythonInfo:
+def find_named_python(name: str, root: Path, env: Mapping[str, str]) -> PythonInfo:
     """Return the Python that the user has named."""
     program = locate_python(name, root, env)
     if program is not None:
@@ -70,7 +70,7 @@ def named_interpreter(name: str, root: Path, env: Mapping[str, str]) -> PythonIn
     raise HostError(f"The target Python, {name}, doesn't exist or doesn't run.", "Name another Python with --python.")
 
 
-def likely_interpreters(root: Path, env: Mapping[str, str]) -> Iterator[PythonInfo]:
+def find_pythons(root: Path, env: Mapping[str, str]) -> Iterator[PythonInfo]:
     """Yield each Python that may be the target, the likeliest first."""
     seen = set()
     for program in _candidate_programs(root, env):
@@ -84,10 +84,10 @@ def likely_interpreters(root: Path, env: Mapping[str, str]) -> Iterator[PythonIn
             yield python
 
 
-def likeliest_target(root: Path, env: Mapping[str, str]) -> PythonInfo:
+def choose_target_python(root: Path, env: Mapping[str, str]) -> PythonInfo:
     """Return the first Python that has torch_npu, or else the first that can run tests."""
     first_usable = None
-    for python in likely_interpreters(root, env):
+    for python in find_pythons(root, env):
         if python.has_torch_npu:
             return python
         if first_usable is None and not python.defect:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from cardlane.config import Project
 from cardlane.git import Repository
-from cardlane.pythons.cached_env import python_with
+from cardlane.pythons.cached_env import ensure_python
 from cardlane.pythons.pins import requirements_named
 from cardlane.pythons.requirements import hook_repositories
 from cardlane.quality.paths import is_under_any
@@ -76,7 +76,7 @@ def _list_hooks(project: Project) -> list[str]:
 def _find_pre_commit_python(project: Project) -> Path:
     """Return a Python that has pre-commit, in the version that the project asks for."""
     requirements = [line for line, _ in requirements_named(project, "pre[-_]commit")]
-    return python_with("pre-commit", requirements[:1] or ["pre-commit"])
+    return ensure_python("pre-commit", requirements[:1] or ["pre-commit"])
 
 
 def _list_work_tree_files(repository: Repository) -> list[str]:

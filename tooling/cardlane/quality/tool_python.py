@@ -12,7 +12,7 @@ from packaging.requirements import Requirement
 from cardlane.config import Project, ToolSettings
 from cardlane.errors import HostError, UsageError
 from cardlane.pythons.activation import locate_python
-from cardlane.pythons.cached_env import python_with
+from cardlane.pythons.cached_env import ensure_python
 
 # The versions of these tools are chosen from all of the project's pins, and not from its dependencies alone.
 SEPARATELY_PINNED_TOOLS = ("ruff", "mypy")
@@ -30,7 +30,7 @@ def python_with_dependencies(project: Project, name: str, tools: Sequence[str]) 
     except (ValueError, LookupError, TypeError) as error:
         raise UsageError(f"{project.config_file}: cardlane can't read the dependencies: {error}") from None
     requirements = dict.fromkeys([*dependencies, *tools])
-    return python_with(name, list(requirements))
+    return ensure_python(name, list(requirements))
 
 
 def _list_dependencies(project: Project) -> list[str]:

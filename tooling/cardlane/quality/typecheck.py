@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from cardlane.config import Project
 from cardlane.errors import Status, UsageError, tell
-from cardlane.pythons.cached_env import python_with
+from cardlane.pythons.cached_env import ensure_python
 from cardlane.pythons.pins import requirements_named, wanted_requirement
 from cardlane.quality.tool_python import (
     build_tool_environment,
@@ -84,7 +84,7 @@ def _build_mypy_command(project: Project) -> list[str]:
     mypy = wanted_requirement(project, "mypy")
     configured_python = find_configured_python(project, project.typecheck.tool, "typecheck")
     if configured_python is not None:
-        python = python_with("mypy", [mypy])
+        python = ensure_python("mypy", [mypy])
         return [str(python), "-m", "mypy", f"--python-executable={configured_python}"]
     stubs = [line for line, _ in requirements_named(project, STUB_PACKAGE_PATTERN)]
     python = python_with_dependencies(project, "mypy", [mypy, *stubs])

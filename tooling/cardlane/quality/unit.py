@@ -11,7 +11,7 @@ from pathlib import Path
 from cardlane.config import Project
 from cardlane.errors import HostError, Status, UsageError
 from cardlane.git import Repository
-from cardlane.lanes import owned_by_lanes
+from cardlane.lanes import list_owned_by_lanes
 from cardlane.lanes.pytest_args import read_pytest_args
 from cardlane.node_id import NodeId
 from cardlane.paths import PACKAGE_FOLDER
@@ -104,7 +104,7 @@ def _run_pytest(
     pytest_options: Sequence[str],
     scratch: Path,
 ) -> Status:
-    lane_paths, lane_node_ids = owned_by_lanes(project)
+    lane_paths, lane_node_ids = list_owned_by_lanes(project)
     targets = _choose_targets(project, named_paths, lane_paths)
     if project.unit.paths and not targets:
         return Status.NOTHING_RAN

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cardlane.config import Project
-from cardlane.pythons.cached_env import python_with
+from cardlane.pythons.cached_env import ensure_python
 from cardlane.pythons.coverage import lend_coverage
 from cardlane.quality.tool_python import run_tool
 
@@ -85,7 +85,7 @@ class Coverage:
         """Print the coverage of the lines that have changed since a commit. Return False if diff-cover fails."""
         if not (self.project.root / XML_REPORT).exists():
             return True
-        python = python_with("diff-cover", [DIFF_COVER_REQUIREMENT])
+        python = ensure_python("diff-cover", [DIFF_COVER_REQUIREMENT])
         command = [str(python), "-m", "diff_cover.diff_cover_tool", XML_REPORT]
         command += [f"--compare-branch={base_commit}", "--include-untracked"]
         return run_tool(self.project, command, os.environ) == 0

@@ -25,7 +25,7 @@ MAX_LINE_LENGTH = 300
 USAGE_ERROR_LINES = 3
 
 
-def conclude(verdict: Verdict, folder: Path, console: Console) -> int:
+def report_verdict(verdict: Verdict, folder: Path, console: Console) -> int:
     """Write every report into the folder, print the summary, and return the exit status."""
     write_errors = _write_files(verdict, folder)
     console.end_line()

@@ -6,7 +6,7 @@ from cardlane import events
 from cardlane.report import wording
 from cardlane.report.console import GUTTER, Console
 from cardlane.results.job import JobResult
-from cardlane.results.run import RunResult, cards_at
+from cardlane.results.run import RunResult, describe_cards
 
 if TYPE_CHECKING:
     # It imports rich, which is slow to load and is needed only on a terminal.
@@ -63,7 +63,7 @@ class Terminal:
         return None
 
     def _describe_start(self, event: events.JobStarted) -> str:
-        cards = cards_at(event.cards, event.host)
+        cards = describe_cards(event.cards, event.host)
         if event.exclusive:
             cards += ", alone on the host"
         return f"{self._format_title(event.job)} starts on {cards}."

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from cardlane import events
 
-RAN = ("passed", "failed", "xfailed")
-BAD = ("failed", "error")
+RAN_OUTCOMES = ("passed", "failed", "xfailed")
+BAD_OUTCOMES = ("failed", "error")
 STOPPED = "the run stopped at --maxfail"
 
 
@@ -29,7 +29,7 @@ class TestResult:
 
     @property
     def is_failure(self) -> bool:
-        return self.outcome in BAD and self.counts
+        return self.outcome in BAD_OUTCOMES and self.counts
 
     @property
     def is_flaky(self) -> bool:
@@ -271,7 +271,7 @@ class JobResult:
         collected: set[str] = set()
         for attempt in self.tries:
             collected |= attempt.collected
-        if any(case.outcome in BAD and case.test not in collected for case in self.tries[-1].cases):
+        if any(case.outcome in BAD_OUTCOMES and case.test not in collected for case in self.tries[-1].cases):
             return []
         return [case.test for case in earlier if case.is_failure and case.test not in collected]
 

@@ -58,11 +58,13 @@ class RunResult:
             case events.CardsSetAside():
                 for card in event.cards:
                     self.set_aside[event.host, card] = event.reason
-                self.card_notes.append(f"Set aside {cards_at(event.cards, event.host)} for this run: {event.reason}.")
+                self.card_notes.append(
+                    f"Set aside {describe_cards(event.cards, event.host)} for this run: {event.reason}."
+                )
             case events.CardsReturned():
                 for card in event.cards:
                     self.set_aside.pop((event.host, card), None)
-                self.card_notes.append(f"Took back {cards_at(event.cards, event.host)}: {event.reason}.")
+                self.card_notes.append(f"Took back {describe_cards(event.cards, event.host)}: {event.reason}.")
             case events.RunFinished():
                 self.end = event
                 self._close_jobs(event.error or event.stopped or "the run was interrupted")
@@ -113,7 +115,7 @@ class RunResult:
         job.cases.append(TestResult(job.plan.target, outcome, 0, message, was_tried=False, counts=self.end is None))
 
 
-def cards_at(ids: tuple[int, ...], host: str) -> str:
+def describe_cards(ids: tuple[int, ...], host: str) -> str:
     """Name some cards, as in `cards 0,1 of host-a`."""
     noun = "card"
     if len(ids) > 1:

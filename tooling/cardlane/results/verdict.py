@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from cardlane.errors import Status
 from cardlane.events import Shard
-from cardlane.results.job import BAD, RAN, JobResult, TestResult
+from cardlane.results.job import BAD_OUTCOMES, RAN_OUTCOMES, JobResult, TestResult
 from cardlane.results.run import RunResult
 
 
@@ -104,7 +104,7 @@ class Verdict:
         for run in self.runs:
             for job in run.jobs:
                 for case in job.cases:
-                    if case.outcome in BAD:
+                    if case.outcome in BAD_OUTCOMES:
                         yield Failure(run, job, case)
 
     def _lanes_emptied_by_filter(self) -> set[str]:
@@ -117,4 +117,4 @@ class Verdict:
 
 
 def _ran_a_test(job: JobResult) -> bool:
-    return any(case.outcome in RAN for case in job.cases)
+    return any(case.outcome in RAN_OUTCOMES for case in job.cases)

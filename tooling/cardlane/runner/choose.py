@@ -9,10 +9,17 @@ from pathlib import Path
 from cardlane.config import Lane, Project
 from cardlane.errors import UsageError, tell
 from cardlane.events import Shard
-from cardlane.lanes import Job, choose_lanes, jobs_of, narrow, set_aside_what_needs_a_card, unmatched_entries
+from cardlane.lanes import (
+    Job,
+    choose_lanes,
+    list_unmatched_entries,
+    make_jobs,
+    narrow_jobs,
+    set_aside_what_needs_a_card,
+)
 from cardlane.lanes.durations import read_durations
-from cardlane.lanes.selection import Selection, unclaimed
-from cardlane.lanes.shards import cut
+from cardlane.lanes.selection import Selection, list_unclaimed
+from cardlane.lanes.shards import split_into_shards
 from cardlane.lanes.tests_from import read_list
 
 
@@ -52,15 +59,15 @@ def choose_jobs(
         lane_names = _find_lanes_for(listed, project)
 
     lanes = choose_lanes(project, lane_names, suites)
-    all_jobs = jobs_of(project, lanes)
-    for warning in unmatched_entries(lanes, all_jobs):
+    all_jobs = make_jobs(project, lanes)
+    for warning in list_unmatched_entries(lanes, all_jobs):
         tell(warning)
     if selection.wanted or tests_from is not None:
         lanes = [lane for lane in lanes if any(job.lane is lane for job in all_jobs)]
 
-    jobs = narrow(all_jobs, selection)
+    jobs = narrow_jobs(all_jobs, selection)
     if tests_from is not None:
-        _require_lanes_for(unclaimed(listed, all_jobs), project, tests_from)
+        _require_lanes_for(list_unclaimed(listed, all_jobs), project, tests_from)
         jobs = _keep_listed(jobs, listed)
     lanes_are_named = bool(lane_names or suites or selection.wanted)
     return Choice(lanes, all_jobs, lanes_are_named).with_only(jobs)
@@ -78,7 +85,7 @@ def keep_shard(choice: Choice, shard: tuple[int, int] | None, root: Path) -> Cho
     if shard is None:
         return choice
     index, count = shard
-    shard_of_each_job, split = cut(choice.jobs, read_durations(root), count)
+    shard_of_each_job, split = split_into_shards(choice.jobs, read_durations(root), count)
     ours = []
     others = []
     for job, number in zip(choice.jobs, shard_of_each_job, strict=True):
@@ -107,24 +114,24 @@ def _lane_names(jobs: Sequence[Job]) -> set[str]:
 
 
 def _keep_listed(jobs: Sequence[Job], listed: Sequence[str]) -> list[Job]:
-    wanted = set(listed) - set(unclaimed(listed, jobs))
+    wanted = set(listed) - set(list_unclaimed(listed, jobs))
     if not wanted:
         return []
-    return narrow(jobs, Selection(tuple(sorted(wanted))))
+    return narrow_jobs(jobs, Selection(tuple(sorted(wanted))))
 
 
 def _find_lanes_for(listed: Sequence[str], project: Project) -> list[str]:
     """Name the default lanes, and another lane only if it has a listed test that none of those has."""
     default_lanes = [lane for lane in project.lanes.values() if lane.default]
     names = [lane.name for lane in default_lanes]
-    missing = unclaimed(listed, jobs_of(project, default_lanes))
+    missing = list_unclaimed(listed, make_jobs(project, default_lanes))
     other_lanes = []
     if missing:
         other_lanes = [lane for lane in project.lanes.values() if not lane.default]
-    other_jobs = jobs_of(project, other_lanes)
+    other_jobs = make_jobs(project, other_lanes)
     for lane in other_lanes:
         lane_jobs = [job for job in other_jobs if job.lane is lane]
-        if len(unclaimed(missing, lane_jobs)) < len(missing):
+        if len(list_unclaimed(missing, lane_jobs)) < len(missing):
             names.append(lane.name)
     return names
 
@@ -133,7 +140,7 @@ def _require_lanes_for(entries: Sequence[str], project: Project, file: Path) -> 
     """Refuse an entry of no lane, which would never run. One of a lane that wasn't named is left to that lane's run."""
     if not entries:
         return
-    for entry in unclaimed(entries, jobs_of(project, list(project.lanes.values()))):
+    for entry in list_unclaimed(entries, make_jobs(project, list(project.lanes.values()))):
         raise UsageError(
             f"{file} lists {entry}, which is in no lane.", "Add it to a lane's paths, or take it off the list."
         )

@@ -180,7 +180,7 @@ class Dispatcher:
         """
         try:
             with self._run.interrupts.allowed():
-                self._pool.survey()
+                self._pool.refresh()
         except HostError as error:
             self._failed_surveys += 1
             if self._failed_surveys >= SURVEY_TRIES and not self._running:
@@ -193,7 +193,7 @@ class Dispatcher:
 
     def _reorder_queue(self) -> None:
         running = [_to_slot(attempt) for attempt in self._running]
-        seconds_left = self._queue.reorder(self._leases.within_reach(), self._card_limit, running)
+        seconds_left = self._queue.reorder(self._leases.reachable_host(), self._card_limit, running)
         if seconds_left:
             self._run.emit(events.Forecast(seconds_left))
 

@@ -89,20 +89,20 @@ def _print_notice(event: events.Event) -> None:
 
 def _make_environment(backend: Backend, lane: Lane, root: Path, scratch: Path) -> dict[str, str]:
     """Make the command's environment. A pytest in it has the harness and its plugin, as in a job."""
-    folder = build_pythonpath_folder(scratch / "bridge", backend)
+    folder = build_pythonpath_folder(scratch / "pythonpath", backend)
     entry_points = {"pytest11": ["cardlane.testing.plugin = cardlane.testing.plugin"]}
     write_dist_info(folder, "cardlane_harness", "0", entry_points)
     if backend.is_simulated:
         return dict(make_job_environment(lane, None, backend, root, folder).job_env)
     env = backend.environment(lane)
-    import_folders = [str(folder)]
+    list_import_folders = [str(folder)]
     if env.get("PYTHONPATH"):
-        import_folders.append(env["PYTHONPATH"])
-    return {**env, "PYTHONPATH": os.pathsep.join(import_folders)}
+        list_import_folders.append(env["PYTHONPATH"])
+    return {**env, "PYTHONPATH": os.pathsep.join(list_import_folders)}
 
 
 def _require_fit(pool: CardPool, need: Need) -> None:
-    pool.survey()
+    pool.refresh()
     reason = pool.why_it_cannot_fit(need, None)
     if reason:
         raise HostError(f"The command {reason}")
@@ -119,7 +119,7 @@ def _require_program(program: str, env: dict[str, str], container: Container | N
 def _wait_for_lease(pool: CardPool, need: Need, purpose: str, wait_timer: WaitTimer) -> Lease:
     try:
         while True:
-            pool.survey()
+            pool.refresh()
             lease = pool.leases.try_lease(need, purpose)
             if lease:
                 return lease

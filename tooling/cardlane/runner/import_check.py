@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cardlane.config import Lane, Project
 from cardlane.errors import HostError
-from cardlane.lanes import import_folders
+from cardlane.lanes import list_import_folders
 from cardlane.pythons.probe import ProbeError, ask_python
 from cardlane.runner.job_environment import JobEnvironment
 
@@ -46,7 +46,7 @@ class ImportOriginCheck:
     def check_ahead(self, lane: Lane, environment: JobEnvironment) -> None:
         """Check the modules that pytest's settings show, before any card is leased."""
         modules: dict[str, str] = {}
-        for folder in import_folders(self._root, lane):
+        for folder in list_import_folders(self._root, lane):
             # The first folder that has a name wins, as on `sys.path`.
             modules = dict(self._list_modules(folder)) | modules
         self._compare(lane, environment, modules)

@@ -25,7 +25,7 @@ class JobEnvironment:
     # For tests. The backend may add to `env`, as by turning downloads off.
     job_env: Mapping[str, str]
     # The first folder on `PYTHONPATH`, from `build_pythonpath_folder`.
-    bridge: Path
+    pythonpath_folder: Path
 
 
 def build_pythonpath_folder(folder: Path, backend: Backend) -> Path:
@@ -54,7 +54,7 @@ def make_job_environment(
     programs = pythonpath_folder / VIRTUAL_PROGRAMS
     if programs.is_dir():
         env["PATH"] = os.pathsep.join([str(programs), env["PATH"]])
-    return JobEnvironment(python.path, env, backend.for_jobs(env, Path(python.path)), pythonpath_folder)
+    return JobEnvironment(python.path, env, backend.add_job_variables(env, Path(python.path)), pythonpath_folder)
 
 
 def private_folder_variables(env: Mapping[str, str], scratch: Path, cann_logs: Path | None = None) -> dict[str, str]:

@@ -8,7 +8,7 @@ from typing import Any
 from cardlane import events
 from cardlane.agent import protocol
 from cardlane.results.diagnosis import diagnose, diagnose_gap
-from cardlane.results.job import BAD
+from cardlane.results.job import BAD_OUTCOMES
 from cardlane.runner import log_reader
 from cardlane.store.run_folder import require_space
 
@@ -85,7 +85,7 @@ class MessageReader:
         start = self._test_starts.pop(test, self._try_start)
         self._last_test_end = message["offset"]
         fault = None
-        if message["outcome"] in BAD:
+        if message["outcome"] in BAD_OUTCOMES:
             require_space(self._log.parent)
             error = _extract_error(message["details"]) or message["message"]
             fault = self._diagnose(test, error, start, self._last_test_end, in_teardown=message["in_teardown"])

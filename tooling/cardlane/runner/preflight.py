@@ -54,7 +54,7 @@ def _find_lanes_that_fit(jobs: list[QueuedJob], context: RunContext) -> list[Lan
     """Look at the cards, and leave out the lanes that they could never serve."""
     run = context.run
     pool = context.pool
-    pool.survey()
+    pool.refresh()
     needs = [(queued.job.lane.name, queued.need) for queued in jobs]
     misfits = find_misfits(needs, lambda need: pool.why_it_cannot_fit(need, run.request.max_cards))
     for event in leave_out_misfits(misfits, run.request.lanes, run.request.lanes_are_named):
@@ -67,7 +67,7 @@ def _find_lanes_that_fit(jobs: list[QueuedJob], context: RunContext) -> list[Lan
 def _make_environments(lanes: list[Lane], context: RunContext) -> dict[str, JobEnvironment]:
     request = context.run.request
     backend = context.pool.backend
-    folder = build_pythonpath_folder(context.scratch / "bridge", backend)
+    folder = build_pythonpath_folder(context.scratch / "pythonpath", backend)
     environments = {}
     for lane in lanes:
         environments[lane.name] = make_job_environment(lane, request.python, backend, request.project.root, folder)

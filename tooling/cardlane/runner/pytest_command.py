@@ -46,9 +46,9 @@ def build_pytest_command(
     nodes = job.only or (job.folder or job.file,)
     if job.is_suite:
         # The project's own pytest settings and conftest files are meant for its own tests.
-        command += ["-c", str(environment.bridge / "cardlane/suites/pytest.ini"), "-p", "no:cacheprovider"]
-        command.append(f"--rootdir={environment.bridge}")
-        command += [f"{environment.bridge}/{node}" for node in nodes]
+        command += ["-c", str(environment.pythonpath_folder / "cardlane/suites/pytest.ini"), "-p", "no:cacheprovider"]
+        command.append(f"--rootdir={environment.pythonpath_folder}")
+        command += [f"{environment.pythonpath_folder}/{node}" for node in nodes]
     else:
         command.append(f"--rootdir={request.project.root}")
         # Relative, because pytest refuses a path with a bracket, which the root's may have.

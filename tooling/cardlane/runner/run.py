@@ -11,7 +11,7 @@ from cardlane.runner.dispatcher import run_on_this_host
 from cardlane.runner.first_event import describe_run
 from cardlane.runner.ray.dispatcher import run_on_cluster
 from cardlane.runner.request import RunRequest
-from cardlane.store.run_folder import RunFolder, cannot_write
+from cardlane.store.run_folder import RunFolder, make_write_error
 
 
 def run_lanes(
@@ -38,7 +38,7 @@ def run_lanes(
     except HostError as error:
         failure = str(error)
     except OSError as error:
-        failure = str(cannot_write(error.filename or folder.path, error))
+        failure = str(make_write_error(error.filename or folder.path, error))
     except Interrupted:
         pass
     run.emit(events.RunFinished(failure, run.interrupts.received, stopped))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from cardlane.config import AscendSettings, Lane
 from cardlane.devices.cards import Card, is_healthy
-from cardlane.devices.placement import place, rule_in_words
+from cardlane.devices.placement import describe_rules, place
 from cardlane.devices.visibility import VISIBLE_DEVICES
 from cardlane.errors import HostError
 from cardlane.events import LaneLeftOut
@@ -85,7 +85,7 @@ def why_it_cannot_fit(need: Need, host: Host, settings: AscendSettings, max_card
         cure = "To accept that state, add it to tool.cardlane.ascend.health."
         return f"{needs}, and has {len(healthy)} healthy: {states}. {cure}"
     if place(need.cards, healthy, host.cards) is None:
-        return f"{needs}, which cards {format_ids(healthy)} can't give. {rule_in_words(host.cards)}"
+        return f"{needs}, which cards {format_ids(healthy)} can't give. {describe_rules(host.cards)}"
     if choose_cards(need, healthy, host) is None:
         return f"needs {_describe_first_ids(need)} for an exclusive file, and may use only {format_ids(healthy)}."
     return None

@@ -13,7 +13,7 @@ from cardlane.lanes.durations import FILE_NAME as DURATIONS_FILE
 from cardlane.lanes.durations import read_durations
 from cardlane.lanes.patterns import covers_node
 from cardlane.paths import cache_folder
-from cardlane.results.job import BAD, RAN, JobResult
+from cardlane.results.job import BAD_OUTCOMES, RAN_OUTCOMES, JobResult
 from cardlane.results.run import RunResult
 
 FORMAT_VERSION = 1
@@ -54,7 +54,7 @@ def read_history(root: Path, backend: str) -> History:
     return history
 
 
-def learn(root: Path, run: RunResult, jobs: Sequence[Job]) -> None:
+def update_history(root: Path, run: RunResult, jobs: Sequence[Job]) -> None:
     """Add the durations and the failures of a run to the history."""
     history = read_history(root, run.run.backend)
     for job, result in _list_measurable_jobs(run, jobs):
@@ -81,7 +81,7 @@ def store_durations(root: Path, run: RunResult, jobs: Sequence[Job]) -> int:
     measurable = _list_measurable_jobs(run, jobs)
     for job, result in measurable:
         for case in result.cases:
-            if case.outcome in RAN:
+            if case.outcome in RAN_OUTCOMES:
                 durations[case.test] = round(case.seconds, 3)
         if not job.only:
             durations[job.file] = round(result.seconds, 3)
@@ -102,15 +102,15 @@ def _ran_cleanly(result: JobResult) -> bool:
     if result.end is None:
         return False
     for case in result.cases:
-        if case.outcome in BAD or case.is_flaky or not case.was_tried:
+        if case.outcome in BAD_OUTCOMES or case.is_flaky or not case.was_tried:
             return False
-    return any(case.outcome in RAN for case in result.cases)
+    return any(case.outcome in RAN_OUTCOMES for case in result.cases)
 
 
 def _list_failures(job: Job, result: JobResult) -> list[str]:
     failures = []
     for case in result.cases:
-        if case.outcome not in BAD:
+        if case.outcome not in BAD_OUTCOMES:
             continue
         if case.fault and case.fault.in_teardown:
             # A shared fixture may have failed, and this test alone may not show that again.

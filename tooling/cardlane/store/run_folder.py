@@ -49,7 +49,7 @@ class RunFolder:
             with open(self.path / EVENTS_FILE, "a", encoding="utf-8") as stream:
                 stream.write(to_line(event))
         except OSError as error:
-            self._write_error = cannot_write(self.path, error)
+            self._write_error = make_write_error(self.path, error)
 
     def check(self) -> None:
         """Raise the error that kept an event from being recorded, if there was one."""
@@ -96,7 +96,7 @@ def _replace_unsafe_characters(name: str) -> str:
     return re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)
 
 
-def cannot_write(folder: Path, error: OSError) -> HostError:
+def make_write_error(folder: Path, error: OSError) -> HostError:
     """Turn a failed write into an error that tells the user what to do."""
     if error.errno in DISK_FULL_ERRORS:
         return HostError(
@@ -113,11 +113,11 @@ def require_space(folder: Path) -> None:
             os.posix_fallocate(file.fileno(), 0, SPARE_BYTES)
     except OSError as error:
         if error.errno in DISK_FULL_ERRORS:
-            raise cannot_write(folder, error) from None
+            raise make_write_error(folder, error) from None
 
 
 @contextlib.contextmanager
-def claimed_folder(root: Path, out: Path | None) -> Iterator[RunFolder]:
+def claim_folder(root: Path, out: Path | None) -> Iterator[RunFolder]:
     """Lock `out` and remove an earlier run from it. Without `out`, use a new folder, and delete it if unused."""
     path = out or create_folder(root)
     try:

@@ -16,7 +16,7 @@ else:
 
 FORMAT_VERSION = 1
 SHIPPED_RECIPES = Path(__file__).resolve().parent / "recipes"
-LARGEST_FILE_BYTES = 1024 * 1024
+MAX_FILE_BYTES = 1024 * 1024
 LONGEST_NAME = 200
 # Where a built model keeps the pictures of `images`.
 IMAGE_FOLDER = "made-up-images"
@@ -111,8 +111,8 @@ def _recipe_files(path: Path) -> list[Path]:
 
 def _read_text(file: Path) -> str:
     try:
-        if file.stat().st_size > LARGEST_FILE_BYTES:
-            raise RecipeError(f"{file} is larger than the limit of {LARGEST_FILE_BYTES} bytes.")
+        if file.stat().st_size > MAX_FILE_BYTES:
+            raise RecipeError(f"{file} is larger than the limit of {MAX_FILE_BYTES} bytes.")
         return file.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise RecipeError(f"{file} can't be read: {error.strerror}.") from None

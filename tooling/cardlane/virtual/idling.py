@@ -9,7 +9,7 @@ import threading
 import time
 
 SHORTEST_SECONDS = 0.0002
-LONGEST_SECONDS = 0.005
+MAX_SECONDS = 0.005
 # The share of the time waited so far, so that waking late never adds much to a wait.
 SHARE_OF_WAIT = 0.05
 # A loop that only waits needs far less CPU time than this between two calls.
@@ -32,7 +32,7 @@ def sleep_briefly() -> None:
     """Sleep, and for longer the longer this thread has been waiting."""
     if time.thread_time() - _wait.cpu_time > WORK_SECONDS:
         _wait.seconds = 0.0
-    pause = min(max(_wait.seconds * SHARE_OF_WAIT, SHORTEST_SECONDS), LONGEST_SECONDS)
+    pause = min(max(_wait.seconds * SHARE_OF_WAIT, SHORTEST_SECONDS), MAX_SECONDS)
     time.sleep(pause)
     _wait.seconds += pause
     _wait.cpu_time = time.thread_time()

@@ -78,7 +78,7 @@ class Checkout:
         return {}
 
 
-def checkout_of(project: Project) -> Checkout | None:
+def find_checkout(project: Project) -> Checkout | None:
     """Return the project as a checkout of vllm-ascend, or None if it is another project."""
     if (project.root / PACKAGE / "__init__.py").is_file():
         return Checkout(project)

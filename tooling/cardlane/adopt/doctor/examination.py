@@ -14,7 +14,7 @@ from cardlane.config import Project
 from cardlane.devices.cards import Card
 from cardlane.devices.npu_smi import detect_cards
 from cardlane.errors import CardlaneError
-from cardlane.vllm_ascend_project.checkout import checkout_of
+from cardlane.vllm_ascend_project.checkout import find_checkout
 
 
 def examine(project: Project, env: Mapping[str, str], backend: str | None, python: str | None) -> Report:
@@ -130,10 +130,10 @@ class _Examination:
             if python is None:
                 return
             with self._record_errors("target Python"):
-                python.fit_for_tests()
+                python.require_usable()
 
             contents = inspect_python(python.path, self._env)
-            checkout = checkout_of(self._project)
+            checkout = find_checkout(self._project)
             versions = {name: contents.get_version(name) for name in PACKAGES}
             if checkout and backend == "virtual":
                 versions["vllm-ascend"] = checkout.version()

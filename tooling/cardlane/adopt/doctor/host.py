@@ -61,7 +61,7 @@ def load_cann(project: Project, env: Mapping[str, str]) -> Mapping[str, str]:
         return env
     from cardlane.backends import cann
 
-    return cann.sourced(cann.scripts_to_load(project, env), env)
+    return cann.source_scripts(cann.scripts_to_load(project, env), env)
 
 
 def read_cann_version(home: str) -> str | None:

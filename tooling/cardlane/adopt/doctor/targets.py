@@ -6,8 +6,8 @@ from pathlib import Path
 from cardlane.adopt.doctor.packages import PythonContents, count_cards
 from cardlane.adopt.doctor.report import Problem
 from cardlane.config import Project
-from cardlane.pythons.discovery import PythonInfo, likeliest_target, named_interpreter
-from cardlane.vllm_ascend_project.checkout import checkout_of
+from cardlane.pythons.discovery import PythonInfo, choose_target_python, find_named_python
+from cardlane.vllm_ascend_project.checkout import find_checkout
 
 
 def target_python(
@@ -15,12 +15,13 @@ def target_python(
 ) -> PythonInfo | None:
     """Return the Python that a run would use, if it exists yet, and add what it lacks to `problems`."""
     if named:
-        return named_interpreter(named, project.root, env)
+        return find_named_python(named, project.root, env)
     if backend != "virtual":
-        return likeliest_target(project.root, env)
+        return choose_target_python(project.root, env)
     # Late, because the backends need Linux.
-    from cardlane.backends.virtual.environment import in_words, virtual_environment, virtual_pins
+    from cardlane.backends.virtual.environment import virtual_environment
     from cardlane.backends.virtual.packages import requested_packages
+    from cardlane.backends.virtual.versions import describe_pins, virtual_pins
 
     # This raises the error that a run would raise for a wrong list of packages.
     requested_packages(project)
@@ -28,8 +29,8 @@ def target_python(
     environment = virtual_environment(project, pins)
     if environment.is_complete():
         python = _with_test_packages(project, environment.python, problems)
-        return named_interpreter(str(python), project.root, env)
-    cause = f"The virtual backend's environment, with {in_words(pins)}, isn't built yet."
+        return find_named_python(str(python), project.root, env)
+    cause = f"The virtual backend's environment, with {describe_pins(pins)}, isn't built yet."
     problems.append(Problem("warning", "target Python", cause, "The first run builds it, which needs a package index."))
     return None
 
@@ -55,7 +56,7 @@ def _with_test_packages(project: Project, base_python: Path, problems: list[Prob
 
 def check_imported_checkout(project: Project, python: PythonInfo, contents: PythonContents) -> Iterator[Problem]:
     """In a checkout of vllm-ascend, check that a new process would import this checkout."""
-    if not checkout_of(project):
+    if not find_checkout(project):
         return
     file = contents.vllm_ascend_file
     if file and Path(file).resolve().is_relative_to(project.root.resolve()):

@@ -15,11 +15,11 @@ from cardlane.adopt.init.virtual_tables import names_a_tiny_model, read_known_ne
 from cardlane.checks import files_needing_the_host
 from cardlane.checks.layout import Layout
 from cardlane.config import Lane
-from cardlane.config.table import LONGEST_SECONDS
+from cardlane.config.table import MAX_SECONDS
 from cardlane.errors import tell
 from cardlane.lanes import Job
 from cardlane.node_id import NodeId
-from cardlane.vllm_ascend_project.checkout import checkout_of
+from cardlane.vllm_ascend_project.checkout import find_checkout
 
 TIMEOUT_FACTOR = 2
 TIMEOUT_STEP_SECONDS = 600
@@ -31,7 +31,7 @@ Tables = dict[tuple[str, ...], dict[str, Any]]
 def find_missing_tables(inventory: Inventory, durations: Mapping[str, float]) -> Tables:
     project = inventory.project
     existing = project.pyproject.get("tool", {}).get("cardlane", {})
-    wants_tiny_models = checkout_of(project) is not None
+    wants_tiny_models = find_checkout(project) is not None
     if "lanes" in existing:
         jobs_by_file = Layout(project, inventory.files).jobs
         lane_files = set(jobs_by_file)
@@ -114,7 +114,7 @@ def _choose_timeout(lane: FoundLane, durations: Mapping[str, float]) -> int | No
     rounded = TIMEOUT_STEP_SECONDS * math.ceil(needed / TIMEOUT_STEP_SECONDS)
     if rounded <= Lane.timeout:
         return None
-    return min(rounded, LONGEST_SECONDS)
+    return min(rounded, MAX_SECONDS)
 
 
 def _warn_about_gaps(inventory: Inventory, lanes: Sequence[FoundLane], lane_files: Collection[str]) -> None:

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from cardlane.adopt.init.ci_data import Routes
 from cardlane.adopt.init.folder_names import UNIT_FOLDERS, PathHints, read_path_hints
 from cardlane.adopt.init.inventory import Inventory
-from cardlane.checks.analysis.card_demand import Demand
+from cardlane.checks.analysis.card_demand import CardCounter
 from cardlane.checks.context import CheckContext
-from cardlane.config.sections import MOST_CARDS
+from cardlane.config.sections import MAX_CARDS
 from cardlane.lanes.discovery import TestFiles
 
 SCHEDULED_FOLDERS = ("nightly", "weekly", "daily")
@@ -113,10 +113,10 @@ def _estimate_cards(inventory: Inventory, entry_by_file: Mapping[str, str]) -> C
     for trace in CheckContext(inventory.project, list(entry_by_file)).traces:
         if not trace.test:
             continue
-        demand = Demand(trace, inventory.project.check.launchers).peak()
+        demand = CardCounter(trace, inventory.project.check.launchers).peak()
         if demand:
             entry = entry_by_file[trace.file]
-            estimates[entry] = max(estimates[entry], min(demand.cards, MOST_CARDS))
+            estimates[entry] = max(estimates[entry], min(demand.cards, MAX_CARDS))
     return estimates
 
 

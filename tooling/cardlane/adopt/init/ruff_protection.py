@@ -12,7 +12,7 @@ from cardlane.config import Project, read_toml
 from cardlane.errors import UsageError, tell
 from cardlane.pythons.pins import wanted_requirement
 from cardlane.pythons.requirements import RuffConfig
-from cardlane.quality.ruff.protected_imports import Protection
+from cardlane.quality.ruff.protected_imports import ProtectedModules
 
 TABLE = ("lint", "pyflakes")
 KEY = "allowed-unused-imports"
@@ -33,7 +33,7 @@ def add_protected_imports(project: Project, config: RuffConfig, text: str) -> st
         inherited = _read_inherited(config.file, config.values, {config.file})
         allowed = inherited
 
-    modules = Protection(project.lint.protected_imports).modules
+    modules = ProtectedModules(project.lint.protected_imports).modules
     missing = [module for module in modules if "*" not in module and module not in allowed]
     if not missing:
         return text

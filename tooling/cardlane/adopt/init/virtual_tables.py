@@ -3,14 +3,14 @@
 from collections.abc import Collection
 
 from cardlane.adopt.init.inventory import Inventory
-from cardlane.checks.python.collection import lacks
+from cardlane.checks.python.collection import lacks_test
 from cardlane.checks.python.modules import Modules
 from cardlane.config import read_toml
 from cardlane.lanes.patterns import covers_file
 from cardlane.node_id import NodeId
 from cardlane.paths import PACKAGE_FOLDER
 from cardlane.tiny_models.recipe import SHIPPED_RECIPES, read_recipes
-from cardlane.vllm_ascend_project.checkout import checkout_of
+from cardlane.vllm_ascend_project.checkout import find_checkout
 
 VLLM_ASCEND_NEEDS_CARD = PACKAGE_FOLDER / "vllm_ascend_project/needs_card.toml"
 
@@ -20,7 +20,7 @@ def read_known_needs_card(inventory: Inventory) -> dict[str, str]:
 
     The list is for many commits, so an entry that this checkout lacks is dropped.
     """
-    if not checkout_of(inventory.project):
+    if not find_checkout(inventory.project):
         return {}
     modules = Modules(inventory.files, [])
     reasons = {}
@@ -48,4 +48,4 @@ def _may_have_test(modules: Modules, file: str, name: str | None) -> bool:
     if not name:
         return True
     module = modules.get(file)
-    return module is None or not lacks(module, name)
+    return module is None or not lacks_test(module, name)

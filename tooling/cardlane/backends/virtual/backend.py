@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from cardlane.backends.virtual.environment import virtual_python
+from cardlane.backends.virtual.environment import build_virtual_python
 from cardlane.backends.virtual.models import tiny_model_variables
 from cardlane.backends.virtual.packages import python_for_tests, requested_packages
 from cardlane.backends.virtual.versions import stand_in_version
@@ -16,10 +16,10 @@ from cardlane.devices.locks import CardLocks
 from cardlane.devices.npu_smi import VIRTUAL_PROGRAMS
 from cardlane.events import Emit, Notice
 from cardlane.paths import PACKAGE_FOLDER, cache_folder
-from cardlane.pythons.discovery import PythonInfo, named_interpreter
+from cardlane.pythons.discovery import PythonInfo, find_named_python
 from cardlane.pythons.dist_info import write_dist_info
 from cardlane.scheduling.needs import Host
-from cardlane.vllm_ascend_project.checkout import checkout_of
+from cardlane.vllm_ascend_project.checkout import find_checkout
 
 CARDS = 16
 # The chips that the stand-in can pose as. The first is for a lane that names neither.
@@ -61,7 +61,7 @@ class Virtual:
         self.project = project
         self.env = env
         self.emit = emit
-        self.checkout = checkout_of(project)
+        self.checkout = find_checkout(project)
         self._python_by_base: dict[Path, Path] = {}
 
     def list_cards(self) -> Host:
@@ -91,7 +91,7 @@ class Virtual:
             env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(self.project.root), env.get("PYTHONPATH")]))
         return env
 
-    def for_jobs(self, env: Mapping[str, str], python: Path) -> dict[str, str]:
+    def add_job_variables(self, env: Mapping[str, str], python: Path) -> dict[str, str]:
         job_env = dict(env)
         wants_downloads = env.get("HF_HUB_OFFLINE", "").lower() in ("0", "false", "no", "off")
         if not wants_downloads:
@@ -102,13 +102,13 @@ class Virtual:
 
     def target_python(self, lane: Lane, named: str | None, env: Mapping[str, str]) -> PythonInfo:
         python = named or str(self._own_python(lane, env))
-        return named_interpreter(python, self.project.root, env).fit_for_tests()
+        return find_named_python(python, self.project.root, env).require_usable()
 
     def _own_python(self, lane: Lane, env: Mapping[str, str]) -> Path:
         """Build the environment that the lane needs, unless an earlier run has, and return its Python."""
         # First, so that a mistake in `packages` is told before minutes of building.
         requested = requested_packages(self.project)
-        base = virtual_python(self.project, env)
+        base = build_virtual_python(self.project, env)
         if lane.suites and not lane.paths and not requested:
             # The shipped suites import nothing of the project's tests.
             return base

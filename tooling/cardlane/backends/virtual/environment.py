@@ -12,13 +12,11 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from cardlane.backends.virtual.versions import Pins, find_lock_file, in_words, virtual_pins
+from cardlane.backends.virtual.versions import Pins, describe_pins, find_lock_file, virtual_pins
 from cardlane.config import Project
 from cardlane.errors import HostError, tell
 from cardlane.pythons.cached_env import CachedEnvironment, pip_install, site_of
 from cardlane.pythons.discovery import inspect_python
-
-__all__ = ["in_words", "virtual_environment", "virtual_pins", "virtual_python"]
 
 # Both vLLM and vllm-ascend have wheels for these.
 PYTHONS = ((3, 11), (3, 12))
@@ -33,11 +31,11 @@ GPU_ONLY = re.compile(
 EXTRAS = ("scipy", "pandas", "msgpack", "loguru", "pytest")
 
 
-def virtual_python(project: Project, env: Mapping[str, str] = os.environ) -> Path:
+def build_virtual_python(project: Project, env: Mapping[str, str] = os.environ) -> Path:
     """Build the environment for a project, unless an earlier run has done so, and return its Python."""
     pins = virtual_pins(project, env)
     announcement = (
-        f"Building the virtual backend's environment: {in_words(pins)}.\n"
+        f"Building the virtual backend's environment: {describe_pins(pins)}.\n"
         "This happens once, and takes some minutes. "
         "It needs about 3 GB with a CPU build of torch, and 7 GB with PyPI's CUDA build."
     )

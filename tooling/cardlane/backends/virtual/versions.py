@@ -9,7 +9,7 @@ from packaging.version import InvalidVersion, Version
 
 from cardlane.config import Project, read_toml
 from cardlane.errors import UsageError
-from cardlane.vllm_ascend_project.checkout import VLLM_PIN_FILE, Checkout, checkout_of
+from cardlane.vllm_ascend_project.checkout import VLLM_PIN_FILE, Checkout, find_checkout
 
 VLLM_VARIABLE = "CARDLANE_VLLM"
 RELEASES_FILE = Path(__file__).with_name("releases.toml")
@@ -46,13 +46,13 @@ def virtual_pins(project: Project, env: Mapping[str, str]) -> dict[str, str]:
     named_vllm = env.get(VLLM_VARIABLE, "").strip()
     if named_vllm:
         overrides["vllm"] = _parse_vllm_release(named_vllm, VLLM_VARIABLE)
-    checkout = checkout_of(project)
+    checkout = find_checkout(project)
     if checkout:
         return _pins_for_checkout(checkout, overrides)
     return _pins_for_release(project, overrides)
 
 
-def in_words(pins: Pins) -> str:
+def describe_pins(pins: Pins) -> str:
     """Name the main versions, for a message."""
     words = f"vLLM {pins['vllm']} and torch {pins['torch']}"
     if "vllm-ascend" in pins:

@@ -103,7 +103,7 @@ def engine_factors(settings: Mapping[Any, Any]) -> dict[str, Any]:
     return factors
 
 
-class Demand:
+class CardCounter:
     """Counts the cards of one trace. `declared` is the config's `launchers`."""
 
     def __init__(self, trace: Trace, declared: Mapping[str, tuple[str | int, ...]]) -> None:

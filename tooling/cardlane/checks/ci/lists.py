@@ -8,7 +8,7 @@ from typing import Any
 
 from cardlane.checks.ci.reached_tests import ReachedTests
 from cardlane.checks.documents import SUFFIXES, Documents, is_true, sequence
-from cardlane.checks.files import folders_above, joined
+from cardlane.checks.files import folders_above, join_path
 from cardlane.checks.layout import Layout
 from cardlane.checks.values import Location, Text, located
 from cardlane.lanes.patterns import is_glob
@@ -88,10 +88,10 @@ class ListReader:
 
     def _resolve(self, written: str, list_path: str) -> str:
         """Count a path from the root, or from the list's folder if it exists only there."""
-        from_root = joined(".", written)
+        from_root = join_path(".", written)
         if self._files.exists(from_root):
             return from_root
-        beside_list = joined(next(folders_above(list_path)), from_root)
+        beside_list = join_path(next(folders_above(list_path)), from_root)
         if self._files.exists(beside_list):
             return beside_list
         return from_root
@@ -111,7 +111,7 @@ class ListReader:
             # A path that is only watched may be the start of several names.
             return
         if not is_glob(target.path):
-            self._reach.require(self._documents.place_of(entry.word, entry.word.place), str(target))
+            self._reach.require(self._documents.locate_word(entry.word, entry.word.place), str(target))
 
     def _is_only_a_prefix(self, path: str) -> bool:
         return not self._files.exists(path) and any(file.startswith(path) for file in self._files.files)
@@ -142,7 +142,7 @@ def _find_entries_in_table(table: dict[str, Any], runs: bool, excluded: tuple[st
     # Each is a flag that turns the whole table off, or a list of tests to leave out.
     skips = [value for key, value in table.items() if _EXCLUDES.search(key) and not _PATH.fullmatch(key)]
     is_turned_off = any(map(is_true, skips)) or str(table.get("enabled")).lower() == "false"
-    excluded += tuple(joined(".", entry.word) for entry in _find_entries(skips, runs=False, excluded=()))
+    excluded += tuple(join_path(".", entry.word) for entry in _find_entries(skips, runs=False, excluded=()))
 
     for key, value in table.items():
         if ".py" in key:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from cardlane.checks.ci.shell_parser import Command, Program, Word
 from cardlane.checks.ci.shell_state import Shell
 from cardlane.checks.documents import LETTERS_IN_A_VALUE
-from cardlane.checks.files import joined
+from cardlane.checks.files import join_path
 from cardlane.checks.values import HOLE, Location, Text, located, with_location_of
 
 # The limit on nested scripts and functions.
@@ -174,6 +174,6 @@ class _FolderTracker:
 
         if program in ("cd", "pushd"):
             if len(words) > 1 and words[-1] != "-":
-                shell.folder = joined(shell.folder, words[-1])
+                shell.folder = join_path(shell.folder, words[-1])
             else:
                 shell.folder = HOLE

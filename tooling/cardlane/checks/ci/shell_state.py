@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from cardlane.checks.ci.shell_parser import Word
 from cardlane.checks.ci.workspace import WORKSPACE, ResolvedPath, Workspace
-from cardlane.checks.files import ProjectFiles, joined
+from cardlane.checks.files import ProjectFiles, join_path
 from cardlane.checks.values import HOLE, LONGEST_VALUE, Location, Text, located, with_location_of
 
 MOST_ALTERNATIVES = 256
@@ -59,10 +59,10 @@ class Shell:
 
     def resolve(self, path: str, files: ProjectFiles) -> ResolvedPath | None:
         """Find the project's path for a path in a command. Return None for a path in another repository."""
-        return self.workspace.resolve(joined(self.folder, path), files)
+        return self.workspace.resolve(join_path(self.folder, path), files)
 
     def record_created(self, path: str) -> None:
-        self.workspace.record_created(joined(self.folder, path))
+        self.workspace.record_created(join_path(self.folder, path))
 
     def expand(self, word: Word, location: Location) -> list[Text]:
         """Return all the words that a word may become. A part that can't be known is a `HOLE`."""

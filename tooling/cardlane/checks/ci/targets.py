@@ -6,7 +6,7 @@ from cardlane.checks.ci.expressions import BLANK
 from cardlane.checks.ci.reached_tests import ReachedTests
 from cardlane.checks.ci.shell_state import Shell
 from cardlane.checks.documents import Documents
-from cardlane.checks.files import joined
+from cardlane.checks.files import join_path
 from cardlane.checks.layout import Layout
 from cardlane.checks.values import HOLE, Location, Text
 from cardlane.lanes.patterns import is_glob
@@ -86,15 +86,15 @@ class TargetRecorder:
         """Tell whether a word is a file among the tests, of a kind that people write and commit, unlike a result."""
         if not _SOURCE_FILE.fullmatch(word):
             return False
-        top_folder = joined(".", word).partition("/")[0]
+        top_folder = join_path(".", word).partition("/")[0]
         return top_folder in self._layout.areas
 
     def _find_origin(self, word: Text, shell: Shell) -> Location:
         """Find where a word was written, which may be in a matrix, an input or a variable of the workflow."""
         for origin in shell.origins:
             if word in origin.split() or f"={word}" in origin:
-                return self._documents.place_of(word, origin.place)
-        return self._documents.place_of(word, word.place)
+                return self._documents.locate_word(word, origin.place)
+        return self._documents.locate_word(word, word.place)
 
     def _find_file(self, written: str, folder: str) -> str | None:
         """Find the longest end of a path that is a file of the project, counted from the root or from the folder."""
@@ -102,7 +102,7 @@ class TargetRecorder:
         for index in range(len(parts)):
             end = "/".join(parts[index:]) or "."
             for start in (".", folder):
-                path = joined(start, end)
+                path = join_path(start, end)
                 if path in self._files.files:
                     return path
         return None

@@ -15,7 +15,7 @@ from cardlane.checks.ci.targets import TargetRecorder
 from cardlane.checks.ci.workflows import Workflows
 from cardlane.checks.ci.workspace import Workspace
 from cardlane.checks.documents import SUFFIXES, Documents
-from cardlane.checks.files import folders_above, joined, names_an_output
+from cardlane.checks.files import folders_above, join_path, names_an_output
 from cardlane.checks.layout import Layout
 from cardlane.checks.values import Location, Text, located
 
@@ -31,7 +31,7 @@ _QUOTED_PATH = re.compile(r"""["']([\w./-]+)["']""")
 _LINE_FROM_FIRST_QUOTE = re.compile(r"""^[^#\n"']*(["'].*)""", re.MULTILINE)
 
 
-class Reader:
+class CiReader:
     """Reads a project's CI, only as far as the caller needs."""
 
     def __init__(self, layout: Layout, documents: Documents) -> None:
@@ -61,7 +61,7 @@ class Reader:
             pass
         return self.reach
 
-    def narrowed_to(self, workflows: set[str]) -> "Reader":
+    def narrowed_to(self, workflows: set[str]) -> "CiReader":
         """Return a reader that starts only from these workflows and from those that call them."""
         wanted = list(workflows)
         # The list grows during the loop, so the callers of callers are found too.
@@ -69,7 +69,7 @@ class Reader:
             for path in self.workflows.paths:
                 if path not in wanted and called in self._project_files.text(path):
                     wanted.append(path)
-        reader = Reader(self._layout, self._documents)
+        reader = CiReader(self._layout, self._documents)
         reader.workflows.paths = sorted(wanted)
         return reader
 
@@ -111,7 +111,7 @@ class Reader:
         """Record the files that a matrix, an input or a variable passes on, whatever reads them later."""
         for key, value in self.workflows.find_settings(workflow):
             if self._targets.is_test_source(value) and key != "path" and not names_an_output(key):
-                path = joined(".", value)
+                path = join_path(".", value)
                 if self._is_surely_ours(path) and path not in self._created:
                     self.reach.require(value.place, path)
             self._targets.record_mentions(value, ".")

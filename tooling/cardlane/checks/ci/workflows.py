@@ -10,7 +10,7 @@ from cardlane.checks.ci.matrix import expand_matrix
 from cardlane.checks.ci.shell_state import Shell
 from cardlane.checks.ci.workspace import WORKSPACE, Workspace
 from cardlane.checks.documents import Documents, mapping, sequence
-from cardlane.checks.files import ProjectFiles, joined
+from cardlane.checks.files import ProjectFiles, join_path
 from cardlane.checks.values import Location, Text, walk, with_location_of
 
 WORKFLOW_FOLDER = ".github/workflows"
@@ -43,7 +43,7 @@ class Step:
     def start_shell(self) -> Shell:
         """Return the state in which the script starts."""
         variables = {name: [value] for name, value in self.env.items()}
-        return Shell(self.workspace, joined(WORKSPACE, self.folder), variables, self.origins)
+        return Shell(self.workspace, join_path(WORKSPACE, self.folder), variables, self.origins)
 
 
 class Workflows:
@@ -146,7 +146,7 @@ class Workflows:
                 _record_checkout(workspace, inputs, steps)
             elif "path" in inputs:
                 # As in the actions that restore a cache or download an artifact.
-                workspace.created.update(joined(".", path) for path in inputs["path"].split())
+                workspace.created.update(join_path(".", path) for path in inputs["path"].split())
             # Beside another repository, a local action may be that repository's.
             if False not in workspace.checkouts.values():
                 action = self._find_used_file(step.get("uses"), callers)
@@ -170,7 +170,7 @@ class Workflows:
         """Return the file of the local workflow or action that a `uses` names, unless it calls itself."""
         if not isinstance(uses, Text) or not uses.startswith("./"):
             return None
-        path = joined(".", uses)
+        path = join_path(".", uses)
         if path.startswith(".github/"):
             self.local_uses.append((uses.place, path))
         candidates = [path, *(f"{path}/{name}" for name in ACTION_FILES)]
@@ -223,7 +223,7 @@ def _make_step(script: Text, folder: Any, contexts: Contexts, workspace: Workspa
 
 def _record_checkout(workspace: Workspace, inputs: Table, steps: list[Any]) -> None:
     """Record whose checkout a step makes. A named repository is another one if the job also checks out its own."""
-    folder = joined(".", inputs.get("path", ".").replace(WORKSPACE, "."))
+    folder = join_path(".", inputs.get("path", ".").replace(WORKSPACE, "."))
     if "/" not in inputs.get("repository", ""):
         workspace.checkouts[folder] = True
     elif any(_is_checkout(step) and "repository" not in mapping(step.get("with")) for step in map(mapping, steps)):

@@ -4,7 +4,7 @@ import posixpath
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from cardlane.checks.files import ProjectFiles, folders_above, joined
+from cardlane.checks.files import ProjectFiles, folders_above, join_path
 from cardlane.checks.values import HOLE
 
 # Stands for `$GITHUB_WORKSPACE`. It is an absolute path that no script can contain by chance.
@@ -40,7 +40,7 @@ class Workspace:
         if absolute_path != WORKSPACE and not absolute_path.startswith(f"{WORKSPACE}/"):
             return self._guess(absolute_path, files, is_created=False)
 
-        path = joined(".", f".{absolute_path.removeprefix(WORKSPACE)}")
+        path = join_path(".", f".{absolute_path.removeprefix(WORKSPACE)}")
         path_and_parents = (path, *folders_above(path))
         checkout, is_ours = self._find_checkout(path_and_parents)
         if is_ours is False:

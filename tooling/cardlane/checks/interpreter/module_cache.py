@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from cardlane.checks.documents import SUFFIXES, Documents
-from cardlane.checks.files import folders_above, joined
+from cardlane.checks.files import folders_above, join_path
 from cardlane.checks.interpreter.base import MOST_STEPS
 from cardlane.checks.interpreter.calls import Interpreter
 from cardlane.checks.interpreter.objects import FAKE_ROOT, HaltError, Imported, LimitError, Scope
@@ -82,7 +82,7 @@ class ModuleCache:
         file = source.call.argument(0, "file")
         if not is_known_text(file):
             return UNKNOWN
-        path = joined(".", file.removeprefix(f"{FAKE_ROOT}/"))
+        path = join_path(".", file.removeprefix(f"{FAKE_ROOT}/"))
         if not path.endswith(SUFFIXES) or not self._project_files.has_file(path):
             return UNKNOWN
         documents = self._documents.load(path)
@@ -97,7 +97,7 @@ class ModuleCache:
         """Tell whether calls into a file are followed. Those into the product's packages aren't: tests mock them."""
         if self.layout.serves_tests(path):
             return True
-        package_files = (joined(folder, "__init__.py") for folder in folders_above(path))
+        package_files = (join_path(folder, "__init__.py") for folder in folders_above(path))
         return self._project_files.files.isdisjoint(package_files)
 
     def _find_import_target(self, imported: Imported) -> tuple[Scope, list[str]] | None:

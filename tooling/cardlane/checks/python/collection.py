@@ -63,7 +63,7 @@ def is_fixture(module: Module, function: FunctionNode) -> bool:
     return any(last_name(module.dotted_name(decorator)) == "fixture" for decorator in function.decorator_list)
 
 
-def lacks(module: Module, test_name: str) -> bool:
+def lacks_test(module: Module, test_name: str) -> bool:
     """Tell whether it is certain that the module has no test with a name such as `Class::test[case]`."""
     body = module.syntax.body
     may_inherit = False

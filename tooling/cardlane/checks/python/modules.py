@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from cardlane.checks.files import ProjectFiles, folders_above, joined
+from cardlane.checks.files import ProjectFiles, folders_above, join_path
 from cardlane.checks.values import Location
 from cardlane.python_source import parse_python
 
@@ -108,7 +108,7 @@ class Modules:
         """Return the conftests that apply to a file, from the nearest one."""
         conftests = []
         for folder in folders_above(path):
-            conftest_path = joined(folder, "conftest.py")
+            conftest_path = join_path(folder, "conftest.py")
             if conftest_path == path or conftest_path not in self._project_files.files:
                 continue
             conftest = self.get(conftest_path)
@@ -134,7 +134,7 @@ class Modules:
         # pytest puts the folder above a test's or a conftest's package on the path.
         roots = [folder for folder in folders_above(importer) if f"{folder}/__init__.py" not in files]
         for root in dict.fromkeys([*roots, ".", *self._import_roots]):
-            if joined(root, parts[0]) in self._project_files.folders or joined(root, f"{parts[0]}.py") in files:
+            if join_path(root, parts[0]) in self._project_files.folders or join_path(root, f"{parts[0]}.py") in files:
                 target = self._locate_in(root, parts, fewest_parts=1)
                 if target:
                     return target
@@ -143,7 +143,7 @@ class Modules:
     def _locate_in(self, root: str, parts: list[str], fewest_parts: int) -> ImportTarget | None:
         """Find the longest start of a dotted name that is a module below `root`."""
         for length in reversed(range(fewest_parts, len(parts) + 1)):
-            stem = joined(root, "/".join(parts[:length]))
+            stem = join_path(root, "/".join(parts[:length]))
             for path in (f"{stem}.py", f"{stem}/__init__.py"):
                 if path in self._project_files.files:
                     return ImportTarget(path, parts[length:])

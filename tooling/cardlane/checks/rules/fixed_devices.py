@@ -24,7 +24,7 @@ def check(context: CheckContext) -> Iterator[Finding]:
     for documents in load_server_files(context, _SETTING):
         for value in _values_in_yaml(documents):
             if isinstance(value, Text) and device_ids(value):
-                location = context.documents.place_of(value, value.place)
+                location = context.documents.locate_word(value, value.place)
                 yield make_finding(RULE, location, value, CAUSE, "Don't set this variable")
 
 

@@ -35,5 +35,5 @@ def _check_yaml(context: CheckContext) -> Iterator[Finding]:
         for value in named_ports([documents, *command_lines(documents)]):
             port = as_port(value)
             if port:
-                location = context.documents.place_of(value, value.place)
+                location = context.documents.locate_word(value, value.place)
                 yield make_finding(RULE, location, str(port), CAUSE, "Let the test fill in a free port")

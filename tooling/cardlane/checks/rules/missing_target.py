@@ -11,7 +11,7 @@ from cardlane.checks.config_lines import locate_in_config
 from cardlane.checks.context import CheckContext
 from cardlane.checks.documents import SUFFIXES
 from cardlane.checks.files import folders_above
-from cardlane.checks.python.collection import lacks
+from cardlane.checks.python.collection import lacks_test
 from cardlane.checks.rule import make_finding
 from cardlane.checks.values import Location
 from cardlane.findings import Finding
@@ -66,7 +66,7 @@ def _check_test_name(context: CheckContext, location: Location, target: NodeId) 
     if not target.name or not target.path.endswith(".py"):
         return
     module = context.modules.get(target.path)
-    if module and lacks(module, target.name):
+    if module and lacks_test(module, target.name):
         names = [test.name for test in context.collector.collect(module)]
         similar = difflib.get_close_matches(target.name, names, n=1)
         yield _report(location, target, "names no test of that file", similar)

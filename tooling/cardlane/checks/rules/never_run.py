@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from cardlane.checks.context import CheckContext
-from cardlane.checks.files import joined
+from cardlane.checks.files import join_path
 from cardlane.checks.python.collection import Test
 from cardlane.checks.python.modules import Module
 from cardlane.checks.rule import make_finding
@@ -90,7 +90,7 @@ def _targets_started_by_tests(context: CheckContext) -> Iterator[str]:
         if module is None:
             continue
         for word in _words_of_pytest_commands(module):
-            target = joined(".", word)
+            target = join_path(".", word)
             # A top folder alone, such as `tests`, is mostly a folder of a scratch project.
             if "/" in target:
                 yield target

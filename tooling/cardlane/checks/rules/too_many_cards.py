@@ -4,12 +4,12 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from cardlane.checks.analysis.card_demand import CardDemand, Demand, engine_factors, multiply
+from cardlane.checks.analysis.card_demand import CardCounter, CardDemand, engine_factors, multiply
 from cardlane.checks.analysis.launches import options_in
 from cardlane.checks.analysis.server_yaml import command_lines
 from cardlane.checks.context import CheckContext
 from cardlane.checks.documents import SUFFIXES
-from cardlane.checks.files import joined
+from cardlane.checks.files import join_path
 from cardlane.checks.interpreter.trace import Trace
 from cardlane.checks.layout import overlap
 from cardlane.checks.rule import make_finding
@@ -53,7 +53,7 @@ def _find_shortages(context: CheckContext, test: str, cases: Iterable[Trace]) ->
         marker = _demand_of_marker(trace)
         if not lanes and not marker:
             continue
-        demand = Demand(trace, context.project.check.launchers).peak()
+        demand = CardCounter(trace, context.project.check.launchers).peak()
         _note_unknown_sizes(context, trace)
 
         if marker and demand and demand.cards > marker.cards:
@@ -126,7 +126,7 @@ def _yaml_files_named_by(context: CheckContext, lane: Lane) -> Iterator[str]:
     for value in lane.env.values():
         if not value.endswith(SUFFIXES):
             continue
-        name = joined(".", value)
+        name = join_path(".", value)
         paths = [path for path in context.project_files.files if path == name or path.endswith(f"/{name}")]
         if len(paths) == 1 and context.covers(paths[0]):
             yield paths[0]

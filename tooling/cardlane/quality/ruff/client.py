@@ -15,7 +15,7 @@ from cardlane.config import Project
 from cardlane.errors import UsageError
 from cardlane.findings import Finding
 from cardlane.git import error_text
-from cardlane.pythons.cached_env import environment_with
+from cardlane.pythons.cached_env import ensure_environment
 from cardlane.pythons.pins import allows, wanted_requirement
 
 # ruff exits with 1 if it has findings, and with this if it can't run.
@@ -252,7 +252,7 @@ def find_ruff(project: Project) -> str:
     on_path = shutil.which("ruff")
     if on_path and _meets_requirement(on_path, requirement):
         return on_path
-    python = environment_with("ruff", [requirement])
+    python = ensure_environment("ruff", [requirement])
     return str(python.with_stem("ruff"))
 
 

@@ -18,7 +18,7 @@ from cardlane.quality.ruff.client import (
     find_ruff,
 )
 from cardlane.quality.ruff.noqa import SORTING_RULE, SUPPRESSED_RULES, TemporaryNoqa, add_permanent_noqa
-from cardlane.quality.ruff.protected_imports import ProtectedImport, Protection
+from cardlane.quality.ruff.protected_imports import ProtectedImport, ProtectedModules
 
 MOST_PASSES = 10
 ENDLESS_CHANGES_MESSAGE = "ruff's fixes and its formatter keep undoing each other; check the selected rules"
@@ -36,7 +36,7 @@ class SafeFixer:
 
     def __init__(self, project: Project, check_options: Sequence[str] = ()) -> None:
         self.ruff = Ruff(find_ruff(project), project.root, check_options)
-        self.protection = Protection(project.lint.protected_imports)
+        self.protection = ProtectedModules(project.lint.protected_imports)
 
     def ignoring_excludes(self) -> "SafeFixer":
         """Return a copy that also works on the files that ruff's config excludes."""

@@ -26,7 +26,7 @@ class ProtectedImport:
     last_line: int
 
 
-class Protection:
+class ProtectedModules:
     """The patterns of a project's protected modules. Each pattern also covers the submodules."""
 
     def __init__(self, more_modules: Sequence[str]) -> None:

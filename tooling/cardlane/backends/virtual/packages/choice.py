@@ -14,7 +14,7 @@ from cardlane.backends.virtual.packages.imports import Imports, find_imports, fo
 from cardlane.backends.virtual.packages.names import is_listed, known_names, likely_packages
 from cardlane.config import Lane, Project
 from cardlane.errors import UsageError
-from cardlane.lanes.discovery import pytest_settings
+from cardlane.lanes.discovery import find_pytest_settings
 from cardlane.lanes.patterns import literal_prefix
 from cardlane.node_id import NodeId
 from cardlane.pythons.discovery import OLDEST_PYTEST
@@ -99,7 +99,7 @@ def _pytest_settings_as_text(project: Project, lanes: Sequence[Lane]) -> str:
     starts = {literal_prefix(NodeId.parse(entry).path) for lane in lanes for entry in lane.paths}
     texts = []
     for start in starts:
-        _, settings = pytest_settings(project.root / start)
+        _, settings = find_pytest_settings(project.root / start)
         # The descriptions of markers are prose, in which any word may occur.
         texts.append(repr({key: value for key, value in settings.items() if key != "markers"}))
     return "\n".join(texts)

@@ -9,7 +9,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from cardlane.config import Project
-from cardlane.config.loading import LARGEST_FILE_BYTES
+from cardlane.config.loading import MAX_FILE_BYTES
 from cardlane.pythons.requirements import REQUIREMENTS_FILES
 
 # A list with one of these words in its name comes before the others, in this order.
@@ -112,9 +112,9 @@ def _lines_of(file: Path, seen: set[Path], warn: Warn, declares: bool = True) ->
 
 def _read(file: Path) -> str:
     with open(file, "rb") as stream:
-        data = stream.read(LARGEST_FILE_BYTES + 1)
-    if len(data) > LARGEST_FILE_BYTES:
-        raise ValueError(f"it is larger than the limit of {LARGEST_FILE_BYTES >> 20} MiB.")
+        data = stream.read(MAX_FILE_BYTES + 1)
+    if len(data) > MAX_FILE_BYTES:
+        raise ValueError(f"it is larger than the limit of {MAX_FILE_BYTES >> 20} MiB.")
     # PowerShell's `pip freeze >` writes UTF-16, and pip reads that.
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return data.decode("utf-16")

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cardlane.config import Lane
-from cardlane.lanes import import_folders
+from cardlane.lanes import list_import_folders
 from cardlane.lanes.discovery import TestFiles
 from cardlane.node_id import NodeId
 
@@ -48,7 +48,7 @@ def find_imports(root: Path, lanes: Sequence[Lane]) -> Imports:
     conftests = {folder / "conftest.py" for folder in folders_above(tests, root)}
     starts = {*tests, *filter(Path.is_file, conftests)}
     test_folders = {root / file.relative_to(root).parts[0] for file in starts}
-    folders = [folder for lane in lanes for folder in import_folders(root, lane)]
+    folders = [folder for lane in lanes for folder in list_import_folders(root, lane)]
     finder = _Finder(list(dict.fromkeys([*folders, root / "src", *sorted(map(_import_root, conftests))])))
     found = Imports()
     seen = set(starts)
