@@ -47,6 +47,25 @@ def test_a_run_imports_torch_once_for_lanes_of_both_chips(project):
     assert len(importers_of_torch(project)) == 1
 
 
+@pytest.mark.parametrize("is_warm", [True, False])
+def test_a_test_can_lead_a_process_group_and_signal_it(project, is_warm):
+    project.configure("virtual", warm_start=is_warm)
+    project.write(
+        "tests/test_a.py",
+        f"""
+        import os, signal, sys
+
+        def test_signals_its_group():
+            assert ("torch" in sys.modules) == {is_warm}
+            assert os.getpgrp() == os.getpid()
+            os.setpgrp()
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
+            os.killpg(0, signal.SIGTERM)
+        """,
+    )
+    run_virtual(project).expect(0, "1 passed")
+
+
 def test_the_setting_turns_it_off(project):
     project.configure("virtual", warm_start=False)
     project.write("tests/test_a.py", STARTS_COLD)

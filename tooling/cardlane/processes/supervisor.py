@@ -23,7 +23,7 @@ import sys
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import psutil
 
@@ -39,6 +39,8 @@ TEARDOWN_SECONDS = 10
 CLEANUP_SECONDS = 120
 MOST_LEFTOVERS = 20
 CHUNK_BYTES = 1 << 16
+# For `setpgid`: a new process group, which the process itself leads.
+NEW_GROUP = 0
 # What Docker and Podman say where `--rm` was first.
 ALREADY_GONE = re.compile(r"no such container|no container with|already in progress", re.IGNORECASE)
 
@@ -125,9 +127,15 @@ def run_cleanup_command(spec: CommandSpec) -> None:
 
 
 def _start_command(spec: CommandSpec) -> subprocess.Popen[bytes]:
-    join_group = None
-    if spec.group is not None:
-        join_group = functools.partial(os.setpgid, 0, spec.group)
+    # Never in our group, so that a test which signals its whole group doesn't reach us. Not in a new session either:
+    # a session's leader may not call `os.setpgrp()`, which vLLM's decorator for forked tests does.
+    group = spec.group or NEW_GROUP
+    group_option: dict[str, Any]
+    if sys.version_info >= (3, 11):
+        # With `preexec_fn`, the command couldn't start warm.
+        group_option = {"process_group": group}
+    else:
+        group_option = {"preexec_fn": functools.partial(os.setpgid, 0, group)}
     with contextlib.ExitStack() as stack:
         stdin = None
         log = None
@@ -142,9 +150,7 @@ def _start_command(spec: CommandSpec) -> subprocess.Popen[bytes]:
             stdout=log,
             stderr=log,
             pass_fds=(*spec.descriptors, *spec.inherited),
-            # Never in our group, so that a test which signals its whole group doesn't reach us.
-            start_new_session=spec.group is None,
-            preexec_fn=join_group,
+            **group_option,
         )
 
 

@@ -19,6 +19,7 @@ from cardlane.warm.request import Request
 # The function is private to CPython, and these versions give it the same arguments.
 KNOWN_PYTHONS = ((3, 11), (3, 12), (3, 13))
 NOT_GIVEN = -1
+NEW_GROUP = 0
 LONGEST_SHEBANG = 256
 
 _fork_exec = _posixsubprocess.fork_exec
@@ -109,6 +110,7 @@ def _start_warm(call: Call) -> int | None:
         descriptors=list(descriptors),
         session_and_group=session_and_group,
         umask=umask,
+        leads_group=call.process_group == NEW_GROUP,
         blocked_signals=frozenset(signal.pthread_sigmask(signal.SIG_BLOCK, ())),
         ignored_signals=_ignored_signals(),
     )
@@ -121,7 +123,7 @@ def _ignored_signals() -> frozenset[int]:
 
 def _asks_for_more(call: Call) -> bool:
     """Say whether the call wants something that only a real `fork` and `exec` can do."""
-    if not call.close_fds or call.process_group != NOT_GIVEN:
+    if not call.close_fds or call.process_group not in (NOT_GIVEN, NEW_GROUP):
         return True
     return any(value is not None for value in (call.gid, call.extra_groups, call.uid, call.preexec_fn))
 

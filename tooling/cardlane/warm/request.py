@@ -29,6 +29,8 @@ class Request:
     # The session and the process group to be in, or None for a new session.
     session_and_group: tuple[int, int] | None
     umask: int
+    # Whether it then leaves that group for a new one of its own.
+    leads_group: bool = False
     blocked_signals: frozenset[int] = frozenset()
     ignored_signals: frozenset[int] = frozenset()
     # Folders that the program may put on `sys.path` later, as pytest does.

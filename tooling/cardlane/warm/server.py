@@ -137,6 +137,8 @@ def _fork_an_orphan(request: Request) -> int:
     os.close(read_end)
     if request.session_and_group is None:
         os.setsid()
+    elif request.leads_group:
+        os.setpgrp()
     # Only now, because the client may signal the new process group as soon as it has the id.
     with open(write_end, "wb") as pipe:
         pipe.write(b"%d" % os.getpid())
