@@ -1,6 +1,7 @@
 """The virtual device as torch sees it. These run on its target Python: `nox -s e2e-stand-in -- --backend virtual`."""
 
 import gc
+import importlib.metadata
 
 import pytest
 import torch
@@ -235,3 +236,7 @@ def test_many_zeros_take_no_host_memory_until_they_are_written():
     assert cache[5, :3].tolist() == [0, 7, 0]
     assert torch.npu.memory_allocated() - allocated >= 2**28
     assert count_resident_pages() - before < 2**14
+
+
+def test_the_stand_in_has_the_version_of_its_metadata():
+    assert torch_npu.__version__ == importlib.metadata.version("torch-npu")

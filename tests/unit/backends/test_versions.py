@@ -1,13 +1,10 @@
 """The versions that the virtual backend takes, and what it reads from a checkout of vllm-ascend."""
 
-import re
-
 import pytest
 
-from cardlane.backends.virtual.versions import find_lock_file, known_releases, stand_in_version, virtual_pins
+from cardlane.backends.virtual.versions import find_lock_file, known_releases, virtual_pins
 from cardlane.config import Project, load_project
 from cardlane.errors import UsageError
-from cardlane.paths import PACKAGE_FOLDER
 from cardlane.vllm_ascend_project.checkout import find_checkout
 
 
@@ -27,12 +24,6 @@ def test_a_release_has_a_lock_unless_a_version_is_overridden(tmp_path, release):
     project = Project(tmp_path, virtual_versions={"vllm-ascend": release})
     assert find_lock_file(virtual_pins(project, {})).name == f"{release}.txt"
     assert find_lock_file(virtual_pins(project, {"CARDLANE_VLLM": "0.1"})) is None
-
-
-def test_the_stand_in_has_the_version_of_its_metadata():
-    # The stand-in can't be imported without torch, and can't import the runner's code.
-    source = (PACKAGE_FOLDER / "virtual/__init__.py").read_text(encoding="utf-8")
-    assert re.findall(r'^__version__ = "(.*)"', source, re.MULTILINE) == [stand_in_version()]
 
 
 def test_a_checkouts_pins_choose_the_environment(checkout):
