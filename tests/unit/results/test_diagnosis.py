@@ -41,3 +41,20 @@ def test_a_hardware_fault_that_other_cards_have_shown_is_the_tests():
     assert (found.cause, found.seen_on_other_cards) == ("test", True)
     found = diagnose("HCCS LINK ERROR", ruled_out="memory fault")
     assert (found.cause, found.seen_on_other_cards) == ("hardware", False)
+
+
+def test_a_hardware_fault_names_the_device_of_its_rank():
+    lines = [
+        "[rank1]: UCE ERROR",
+        "[rank0]: [ERROR] (PID:6, Device:0, RankID:0)",
+        "[rank1]: (PID:7, Device:1, RankID:1)",
+    ]
+    assert diagnose("\n".join(lines)).devices == (1,)
+
+
+def test_lingering_hccl_asks_for_a_wait():
+    assert diagnose("EJ0001: Failed to initialize the HCCP process.").retry_after == 10
+
+
+def test_a_fork_after_the_npu_was_used_has_a_cure():
+    assert "VLLM_WORKER_MULTIPROC_METHOD=spawn" in diagnose("Cannot re-initialize NPU in forked subprocess").cure

@@ -24,6 +24,8 @@ class Signature:
     codes: tuple[int, ...] = ()
     # Often the echo of a peer's failure, so it counts only where nothing else explains one.
     is_echo: bool = False
+    retry_after: float | None = None
+    cure: str | None = None
 
     def find_in(self, text: str) -> int | None:
         """Return the first position at which the text has this signature."""
@@ -59,6 +61,7 @@ SIGNATURES = (
         "ports", "HCCL's port is in use", ("EJ0003", "Failed to bind the IP port", "EI0019", "already been bound")
     ),
     Signature("ports", "a port is in use", ("ddress already in use", "EADDRINUSE")),
+    Signature("environment", "an earlier job's HCCL was still running", ("EJ0001",), retry_after=10),
     Signature("environment", "the device didn't start", ("Failed to start the device",), (507033,)),
     Signature("environment", "another container is using the card", ("ret is -8020", "ret is -8005")),
     Signature("environment", "the card's memory wasn't free", ("is less than desired",)),
@@ -72,13 +75,19 @@ SIGNATURES = (
         "test", "graph capture ran out of streams", ("EL0009", "Stream resources are insuff", "EE1023"), (207008,)
     ),
     Signature("test", "a call that graph capture forbids", (), (107025, 107027, 107030)),
-    Signature("test", "the NPU was used before a fork", ("Cannot re-initialize NPU in forked subprocess",)),
+    Signature(
+        "test",
+        "the NPU was used before a fork",
+        ("Cannot re-initialize NPU in forked subprocess",),
+        cure="Start processes with spawn; for vLLM, set VLLM_WORKER_MULTIPROC_METHOD=spawn.",
+    ),
     Signature("test", "out of device memory", ("NPU out of memory",), (207001, 207018)),
     Signature("test", "a rank waited in vain for its peers", ("EI0006", "EI0002", "EI0015"), (507048,), is_echo=True),
 )
 
 # torch's `[rank1]:`, and vLLM's `(Worker_TP1 pid=7)`.
 _RANK = re.compile(r"\s*(\[rank\d+\]|\([\w:-]+ pid=\d+\))")
+_DEVICE = re.compile(r"\(PID:\d+, Device:(\d{1,4}),")
 _TRACEBACK = re.compile(r"Traceback \(most recent call last\)|Fatal Python error")
 
 
@@ -90,6 +99,12 @@ class Diagnosis:
     meaning: str
     evidence: str
     seen_on_other_cards: bool = False
+    # The devices that the output gives evidence against, as the job's processes number them.
+    devices: tuple[int, ...] = ()
+    # How many seconds to wait before one more try, if the fault passes by itself.
+    retry_after: float | None = None
+    # What the user can do, in one sentence.
+    cure: str | None = None
 
 
 def diagnose(output: str, ruled_out: str | None = None) -> Diagnosis:
@@ -111,7 +126,17 @@ def diagnose(output: str, ruled_out: str | None = None) -> Diagnosis:
     evidence = _lines_of_rank(text, positions[signature])
     if signature.meaning == ruled_out:
         return Diagnosis("test", f"{ruled_out} on other cards as well", evidence, seen_on_other_cards=True)
-    return Diagnosis(signature.cause, signature.meaning, evidence)
+    devices: tuple[int, ...] = ()
+    if signature.cause == "hardware" and not signature.is_echo:
+        devices = tuple(int(number) for number in _DEVICE.findall(evidence)[:1])
+    return Diagnosis(
+        signature.cause,
+        signature.meaning,
+        evidence,
+        devices=devices,
+        retry_after=signature.retry_after,
+        cure=signature.cure,
+    )
 
 
 def diagnose_gap(error: str, output: str) -> Diagnosis | None:
