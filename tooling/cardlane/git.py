@@ -15,6 +15,33 @@ PLAIN_FILE_MODES = ("100644", "100755")
 UNFINISHED_OPERATION_PATHS = ("rebase-merge", "rebase-apply", "MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD")
 MOST_DIRTY_FILES_NAMED = 5
 SHALLOW_CLONE_CURE = "In a shallow clone, fetch more history."
+# These tie git to one repository, and git sets some of them for its hooks. They are those of
+# `git rev-parse --local-env-vars`, without the two that carry settings such as `safe.directory`.
+REPOSITORY_VARIABLES = (
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_COMMON_DIR",
+    "GIT_CONFIG",
+    "GIT_DIR",
+    "GIT_GRAFT_FILE",
+    "GIT_IMPLICIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_INTERNAL_SUPER_PREFIX",
+    "GIT_NO_REPLACE_OBJECTS",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+    "GIT_REPLACE_REF_BASE",
+    "GIT_SHALLOW_FILE",
+    "GIT_WORK_TREE",
+)
+
+
+def environment_without_repository() -> dict[str, str]:
+    """Return this process's environment, without the variables that tie git to one repository.
+
+    Give it to each program that may run git in another repository or in a copy, as pip and pre-commit do. Inside a git
+    hook, that program would otherwise work on the user's repository and index.
+    """
+    return {name: value for name, value in os.environ.items() if name not in REPOSITORY_VARIABLES}
 
 
 @dataclass(frozen=True)
@@ -42,7 +69,7 @@ class Change:
 
 @dataclass(frozen=True)
 class Repository:
-    """A git repository, seen from one of its folders."""
+    """A git repository, seen from one of its folders. The folder decides which one, also inside a git hook."""
 
     folder: Path
 
@@ -55,7 +82,7 @@ class Repository:
                 ["git", *args],
                 cwd=self.folder,
                 input=data,
-                env={**os.environ, **(env or {})},
+                env={**environment_without_repository(), **self._find_separate_git_folder(), **(env or {})},
                 capture_output=True,
                 check=False,
             )
@@ -191,6 +218,18 @@ class Repository:
             # This marks the top, so that the search for a config doesn't leave the folder.
             (root / ".git").mkdir()
             yield root
+
+    def _find_separate_git_folder(self) -> dict[str, str]:
+        """Return the variables for a project that has no `.git`, and whose repository the user names in `GIT_DIR`."""
+        # A temporary copy has no `.git` at first either, but the user is never in it.
+        if "GIT_DIR" not in os.environ or not Path.cwd().is_relative_to(self.folder):
+            return {}
+        if any((folder / ".git").exists() for folder in (self.folder, *self.folder.parents)):
+            return {}
+        return {
+            "GIT_DIR": os.path.abspath(os.environ["GIT_DIR"]),
+            "GIT_WORK_TREE": os.path.abspath(os.environ.get("GIT_WORK_TREE", ".")),
+        }
 
     @contextlib.contextmanager
     def _temporary_index(self, commit: str) -> Iterator[dict[str, str]]:
