@@ -73,6 +73,15 @@ class TestChoice:
         assert "HF_HUB_OFFLINE" not in prepare
         assert "RES_OPTIONS" not in prepare
 
+    def test_each_virtual_job_has_its_own_vllm_cache_unless_the_user_names_one(self, space):
+        space.write("tests/test_b.py", WITNESS)
+        space.lane()
+        space.run("--python", sys.executable).expect(0)
+        space.run("--python", sys.executable, VLLM_CACHE_ROOT="/mine").expect(0)
+        first, second, *named = [job["VLLM_CACHE_ROOT"] for job in space.seen()]
+        assert first != second
+        assert named == ["/mine", "/mine"]
+
     def test_a_user_who_asks_may_download(self, space):
         backend = virtual.Virtual(Project(space.root), {"HF_HUB_OFFLINE": "0"}, print)
         prepare_env = backend.environment(LANE)

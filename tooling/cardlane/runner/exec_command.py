@@ -95,10 +95,10 @@ def _make_environment(backend: Backend, lane: Lane, root: Path, scratch: Path) -
     if backend.is_simulated:
         return dict(make_job_environment(lane, None, backend, root, folder).job_env)
     env = backend.environment(lane)
-    list_import_folders = [str(folder)]
+    import_folders = [str(folder)]
     if env.get("PYTHONPATH"):
-        list_import_folders.append(env["PYTHONPATH"])
-    return {**env, "PYTHONPATH": os.pathsep.join(list_import_folders)}
+        import_folders.append(env["PYTHONPATH"])
+    return {**env, "PYTHONPATH": os.pathsep.join(import_folders)}
 
 
 def _require_fit(pool: CardPool, need: Need) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from cardlane.backends.virtual.environment import build_virtual_python
+from cardlane.backends.virtual.model_infos import MODEL_INFOS_VARIABLE
 from cardlane.backends.virtual.models import tiny_model_variables
 from cardlane.backends.virtual.packages import python_for_tests, requested_packages
 from cardlane.backends.virtual.versions import stand_in_version
@@ -77,7 +78,7 @@ class Virtual:
         env = {
             **DEFAULTS,
             **self.env,
-            "VLLM_CACHE_ROOT": str(cache_folder() / "virtual-vllm"),
+            MODEL_INFOS_VARIABLE: str(cache_folder() / "virtual-vllm/modelinfos"),
             "CARDLANE_ENGINE_SETTINGS": json.dumps(ENGINE_SETTINGS),
             "TORCH_DEVICE_BACKEND_AUTOLOAD": "1",
             "CUDA_VISIBLE_DEVICES": "",
