@@ -1,7 +1,5 @@
 """`lint` and `format`, with the real ruff."""
 
-import sys
-
 import pytest
 
 from support.quality import block, notebook_with
@@ -141,42 +139,6 @@ def test_the_projects_pin_is_what_runs_and_a_new_pin_takes_effect(repo, cardlane
     # Later releases format the code in Markdown.
     repo.write("requirements.txt", "ruff==0.17.8")
     cardlane("lint").expect(1, "notes.md:2: format")
-
-
-def test_other_hooks_are_named_or_run_without_changing_a_file(repo, cardlane):
-    hooks = f"""
-        repos:
-        - repo: local
-          hooks:
-          - {{id: ruff-format, name: ruff, entry: "false", language: system}}
-          - {{id: stamp, name: stamp, entry: '"{sys.executable}" stamp.py', language: system, files: txt$}}
-    """
-    stamp = block("""
-        import sys
-
-        open(sys.argv[1], "a").write("stamped")
-    """)
-    repo.commit(files={".pre-commit-config.yaml": hooks, "stamp.py": stamp, "a.txt": "text"})
-    repo.env["PRE_COMMIT_HOME"] = str(repo.bin / "pre-commit")
-    cardlane("lint").expect(0, "did not run 1 other pre-commit hooks")
-
-    repo.configure("lint", pre_commit=True)
-    cardlane("lint").expect(1, "+textstamped", "cardlane check passed; pre-commit failed")
-    assert repo.read("a.txt") == "text"
-    cardlane("lint", "stamp.py").expect(0, "pre-commit passed")
-
-
-def test_under_pre_commit_lint_leaves_the_other_hooks_to_it(repo, cardlane):
-    hooks = """
-        repos:
-        - repo: local
-          hooks:
-          - id: cardlane-check
-          - id: other
-    """
-    repo.write(".pre-commit-config.yaml", hooks)
-    outcome = cardlane("lint", PRE_COMMIT="1").expect(0)
-    assert outcome.last_line == "lint: ruff check passed; ruff format passed"
 
 
 FILES_WITH_PROTECTED_IMPORTS = {

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cardlane.adopt.init.tool_tables import make_typecheck_table, make_unit_table
+from cardlane.adopt.init.tool_tables import make_lint_table, make_typecheck_table, make_unit_table
 from support.adopting import make_inventory
 
 WITH_DEV_GROUP = """
@@ -47,3 +47,18 @@ def test_unit_tests_leave_out_end_to_end_ones(tmp_path):
 def test_unit_tests_get_a_python_that_can_import_the_project(tmp_path, files, python, env):
     table = make_unit_table(make_inventory(tmp_path, "tests", files={"src/pkg/__init__.py": "", **files}), ())
     assert (table.get("python"), table["env"]) == (python, env)
+
+
+@pytest.mark.parametrize(
+    ("steps", "stages"),
+    [
+        ("- run: pre-commit run --all-files", None),
+        ("# - run: pre-commit run --hook-stage manual", None),
+        ("- run: |\n    pre-commit run --all-files \\\n      --hook-stage manual", ["manual"]),
+        ("- uses: pre-commit/action@v3.0.1\n  with:\n    extra_args: -a --hook-stage=manual", ["manual"]),
+        ("- run: uvx pre-commit run -a\n- run: pre-commit run -a --hook-stage push", ["pre-commit", "pre-push"]),
+    ],
+)
+def test_the_stages_of_the_hooks_are_those_that_ci_runs(tmp_path, steps, stages):
+    inventory = make_inventory(tmp_path, files={".github/workflows/lint.yml": steps})
+    assert make_lint_table(inventory).get("hook-stages") == stages

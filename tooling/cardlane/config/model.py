@@ -10,6 +10,9 @@ CHIPS = ("310", "310b", "310p", "910a", "a2", "a3", "950")
 # The shipped suites, and the fewest cards that each runs on.
 SUITE_CARDS = {"hccl": 2, "aclgraph": 2, "lora": 1}
 
+# The stages of pre-commit whose hooks take files.
+HOOK_STAGES = ("pre-commit", "pre-merge-commit", "pre-push", "manual")
+
 CHECK_RULES = (
     "too-many-cards",
     "fixed-port",
@@ -78,6 +81,7 @@ class LintSettings:
 
     protected_imports: tuple[str, ...] = ()
     pre_commit: bool = False
+    hook_stages: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import shlex
 from cardlane.config.model import (
     CHECK_RULES,
     CHIPS,
+    HOOK_STAGES,
     SUITE_CARDS,
     AscendSettings,
     CheckSettings,
@@ -194,13 +195,17 @@ def _normalize_requirement(table: Table, written: str) -> str:
 
 
 def _read_lint(table: Table) -> LintSettings:
-    table.allow_only(("protected-imports", "pre-commit"))
+    table.allow_only(("protected-imports", "pre-commit", "hook-stages"))
     names = tuple(name.strip() for name in table.texts("protected-imports"))
     for name in names:
         if not re.fullmatch(MODULE_PATTERN, name):
             problem = f"has {name!r}, which is not a module name such as 'package.patches'."
             raise table.error("protected-imports", problem)
-    return LintSettings(protected_imports=names, pre_commit=table.flag("pre-commit", LintSettings.pre_commit))
+    return LintSettings(
+        protected_imports=names,
+        pre_commit=table.flag("pre-commit", LintSettings.pre_commit),
+        hook_stages=table.choices("hook-stages", HOOK_STAGES),
+    )
 
 
 def _read_check(table: Table) -> CheckSettings:

@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from cardlane.errors import HostError, tell
+from cardlane.git import environment_without_repository
 from cardlane.paths import cache_folder
 from cardlane.pythons.activation import VENV_PYTHON
 
@@ -113,7 +114,7 @@ def pip_install(python: Path, *arguments: str) -> None:
 
 def pip_environment() -> dict[str, str]:
     """Return the variables for pip and virtualenv."""
-    env = dict(os.environ)
+    env = environment_without_repository()
     # pip would count a package on the user's PYTHONPATH as installed, and leave it out of the environment.
     env.pop("PYTHONPATH", None)
     uv_mirror = env.get("UV_DEFAULT_INDEX") or env.get("UV_INDEX_URL")

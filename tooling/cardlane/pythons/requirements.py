@@ -6,20 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import yaml
-
 from cardlane.config import Project, read_text, read_toml
-from cardlane.errors import UsageError
+from cardlane.pythons.hook_config import HOOKS_FILE as HOOKS_FILE
+from cardlane.pythons.hook_config import read_hook_config
 
-HOOKS_FILE = ".pre-commit-config.yaml"
 REQUIREMENTS_FILES = ("*requirements*.txt", "requirements/*.txt")
-TOOL_BY_HOOK_REPOSITORY = {"ruff-pre-commit": "ruff", "mirrors-mypy": "mypy"}
 
-# `pre-commit autoupdate --freeze` pins a commit, and leaves the version in a comment.
-_FROZEN_REVISION = r"(\brev:[ \t]*)\S+[ \t]+# frozen: (\S+)"
 # A comment, an option such as `--hash`, or the backslash that continues the line.
 _END_OF_REQUIREMENT = r"(?:^|\s)(?:#|--|\\$)"
-_VERSION_TAG = r"v?(?P<version>[0-9]+(?:\.[0-9]+)+)"
 
 
 class DeclaredRequirement(NamedTuple):
@@ -44,26 +38,6 @@ def ruff_config(project: Project) -> RuffConfig:
             return RuffConfig(file, (), read_toml(file))
     values = project.pyproject.get("tool", {}).get("ruff", {})
     return RuffConfig(project.config_file, ("tool", "ruff"), values)
-
-
-def hook_repositories(project: Project) -> list[dict[str, Any]]:
-    """Return the `repos` of the project's pre-commit config. Each has a list of `hooks`, which may be empty."""
-    file = project.root / HOOKS_FILE
-    if not file.is_file():
-        return []
-    text = re.sub(_FROZEN_REVISION, r"\1\2", read_text(file))
-    # The base loader keeps `rev: 1.10` a string. An alias stays one object, so nothing expands.
-    loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-    repositories = []
-    try:
-        document = yaml.load(text, loader) or {}
-        for entry in document.get("repos", ()):
-            repository = {**entry}
-            repository["hooks"] = [dict(hook) for hook in entry.get("hooks", ())]
-            repositories.append(repository)
-    except (yaml.YAMLError, AttributeError, TypeError, ValueError, RecursionError) as error:
-        raise UsageError(f"{file} is not a pre-commit config: {error}") from None
-    return repositories
 
 
 def declared_requirements(project: Project) -> Iterator[DeclaredRequirement]:
@@ -106,13 +80,9 @@ def _read_requirements_files(project: Project) -> Iterator[DeclaredRequirement]:
 
 
 def _read_hooks(project: Project) -> Iterator[DeclaredRequirement]:
-    for repository in hook_repositories(project):
-        url = str(repository.get("repo")).rstrip("/").removesuffix(".git")
-        tool = TOOL_BY_HOOK_REPOSITORY.get(url.rpartition("/")[2])
-        tag = re.fullmatch(_VERSION_TAG, str(repository.get("rev")))
-        if tool and tag:
-            yield DeclaredRequirement(f"{tool}=={tag['version']}", HOOKS_FILE)
-        for hook in repository["hooks"]:
-            for line in hook.get("additional_dependencies", ()):
-                if isinstance(line, str):
-                    yield DeclaredRequirement(line, HOOKS_FILE)
+    config = read_hook_config(project)
+    for tool, version in config.versions:
+        yield DeclaredRequirement(f"{tool}=={version}", HOOKS_FILE)
+    for hook in config.hooks:
+        for line in hook.words("additional_dependencies"):
+            yield DeclaredRequirement(line, HOOKS_FILE)

@@ -42,8 +42,8 @@ def lint(project: Project, named_paths: Sequence[str], since: str | None, ruff_o
         if not project.lint.pre_commit:
             hint = "tool.cardlane.lint.pre-commit = true runs them"
             summary.append(f"did not run {len(hooks)} other pre-commit hooks ({hint})")
-        elif run_other_hooks(project, named_paths, since):
-            summary.append("pre-commit passed")
+        elif (result := run_other_hooks(project, named_paths, since)).passed:
+            summary += ["pre-commit passed", *result.omissions]
         else:
             summary.append("pre-commit failed")
             status = Status.FAILED

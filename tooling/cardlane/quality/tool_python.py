@@ -11,6 +11,7 @@ from packaging.requirements import Requirement
 
 from cardlane.config import Project, ToolSettings
 from cardlane.errors import HostError, UsageError
+from cardlane.git import environment_without_repository
 from cardlane.pythons.activation import locate_python
 from cardlane.pythons.cached_env import ensure_python
 
@@ -71,7 +72,8 @@ def _is_environment_only_for_nox(folder: str) -> bool:
 
 def build_tool_environment(project: Project, settings: ToolSettings) -> dict[str, str]:
     """Return this process's environment variables, with those of the tool's settings added."""
-    env = {**os.environ, **settings.env}
+    # In a git hook, a test's own calls of git would otherwise commit to the user's repository.
+    env = {**environment_without_repository(), **settings.env}
     if env.get("PYTHONPATH"):
         # The entries are made absolute, so that a child which starts in another folder imports the same code.
         entries = env["PYTHONPATH"].split(os.pathsep)

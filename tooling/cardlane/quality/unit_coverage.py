@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cardlane.config import Project
+from cardlane.git import environment_without_repository
 from cardlane.pythons.cached_env import ensure_python
 from cardlane.pythons.coverage import lend_coverage
 from cardlane.quality.tool_python import run_tool
@@ -88,7 +89,7 @@ class Coverage:
         python = ensure_python("diff-cover", [DIFF_COVER_REQUIREMENT])
         command = [str(python), "-m", "diff_cover.diff_cover_tool", XML_REPORT]
         command += [f"--compare-branch={base_commit}", "--include-untracked"]
-        return run_tool(self.project, command, os.environ) == 0
+        return run_tool(self.project, command, environment_without_repository()) == 0
 
     def _report(self, *args: str) -> int:
         # torch compiles generated code under names that seem to be the project's files, and have no source.

@@ -13,31 +13,23 @@ import yaml
 from cardlane.adopt.init.edits import append_paragraph, read_template
 from cardlane.config import Project
 from cardlane.errors import UsageError, tell
-from cardlane.pythons.requirements import hook_repositories
+from cardlane.pythons.hook_config import read_hook_config
 
 _INDENT = "  "
 
 
 def find_missing_hooks(project: Project) -> list[str]:
     """Return the commands that need a hook. There are none if the project has already chosen among our hooks."""
-    hooks = [hook for repository in hook_repositories(project) for hook in repository["hooks"]]
-    if any(str(hook.get("id")).startswith("cardlane-") for hook in hooks):
+    config = read_hook_config(project)
+    if any(hook.id.startswith("cardlane-") for hook in config.hooks):
         return []
-    top_folder = _find_repository_top(project.root)
-    if top_folder != project.root:
-        tell(f"Warning: no hooks are added, because pre-commit runs hooks in {top_folder}, above this project.")
+    if config.top != project.root:
+        tell(f"Warning: no hooks are added, because pre-commit runs hooks in {config.top}, above this project.")
         return []
-    if any(re.search(r"\bruff\b", f"{hook.get('id')} {hook.get('entry')}") for hook in hooks):
+    if any(re.search(r"\bruff\b", f"{hook.id} {hook.settings.get('entry')}") for hook in config.hooks):
         # `format` and `lint` would run ruff a second time.
         return ["check"]
     return ["format", "lint", "check"]
-
-
-def _find_repository_top(root: Path) -> Path:
-    for folder in (root, *root.parents):
-        if (folder / ".git").exists():
-            return folder
-    return root
 
 
 def add_hooks(file: Path, text: str, commands: Sequence[str], requirement: str) -> str:

@@ -1,5 +1,6 @@
-"""Work out the `typecheck` and `unit` tables that fit a project."""
+"""Work out the `lint`, `typecheck` and `unit` tables that fit a project."""
 
+import re
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
@@ -8,14 +9,40 @@ from cardlane.adopt.init.inventory import Inventory
 from cardlane.adopt.init.mypy_calls import MODULE_OPTIONS, MypyCall, find_mypy_calls
 from cardlane.checks.layout import TEST_FOLDERS
 from cardlane.config import Project
+from cardlane.config.model import HOOK_STAGES
 from cardlane.errors import tell
 from cardlane.pythons.pins import requirements_named
+from cardlane.quality.other_hooks import DEFAULT_STAGE, OLD_STAGE_NAMES
 
 AUTOLOAD_VARIABLE = "TORCH_DEVICE_BACKEND_AUTOLOAD"
 # cardlane doesn't install the packages that these files list.
 OTHER_PACKAGE_LISTS = ("setup.py", "setup.cfg", "requirements.txt", "poetry.lock", "environment.yml")
 VENDOR_PACKAGES = ("torch-npu", "vllm-ascend")
 MYPY_CONFIG_FILES = ("mypy.ini", ".mypy.ini", "setup.cfg")
+
+# A call of pre-commit, or GitHub's action for it with the lines that may follow it in its step.
+_PRE_COMMIT_CALL = re.compile(
+    r"^[^#\n]*(?:\b(?:pre[-_]commit|prek) run\b.*|uses: *pre-commit/action.*(?:\n +(?:with|extra_args):.*)*)",
+    re.MULTILINE,
+)
+_STAGE_OPTION = re.compile(r"--hook-stage[= ]+['\"]?([\w-]+)")
+
+
+def make_lint_table(inventory: Inventory) -> dict[str, Any]:
+    """Name the stages in which the project's CI runs its hooks, unless that is only the default one."""
+    new_names = {old: new for new, old in OLD_STAGE_NAMES.items()}
+    stages = set()
+    for path in inventory.ci_files:
+        if not path.endswith((".yml", ".yaml", ".sh", ".ini", ".toml", "Makefile")):
+            continue
+        text = inventory.files.text(path).replace("\\\n", " ")
+        for call in _PRE_COMMIT_CALL.findall(text):
+            for stage in _STAGE_OPTION.findall(call) or [DEFAULT_STAGE]:
+                stages.add(new_names.get(stage, stage))
+    known_stages = [stage for stage in HOOK_STAGES if stage in stages]
+    if known_stages in ([], [DEFAULT_STAGE]):
+        return {}
+    return {"hook-stages": known_stages}
 
 
 def make_typecheck_table(inventory: Inventory) -> dict[str, Any]:
