@@ -40,7 +40,7 @@ class WarmStart:
 
     client: Client
     target: WarmTarget
-    list_import_folders: Sequence[str]
+    later_import_folders: Sequence[str]
 
     def start_module(self, module: str, arguments: Sequence[str], descriptors: Mapping[int, int]) -> int | None:
         """Start a module of cardlane's in a new session. Return None if this job has to start in the usual way."""
@@ -51,7 +51,7 @@ class WarmStart:
             descriptors=list(descriptors),
             session_and_group=None,
             umask=current_umask(),
-            later_import_folders=self.list_import_folders,
+            later_import_folders=self.later_import_folders,
         )
         return self.client.start(request, list(descriptors.values()))
 
