@@ -50,10 +50,13 @@ class Documents:
         # Imported late: a hook must start fast, and often reads no YAML.
         import yaml
 
+        from cardlane.checks.json_events import parse_json
+
         content = self._project_files.content(path) or b""
         loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
         try:
-            return _Composer(path).compose(yaml.parse(content, loader))
+            events = parse_json(content) or yaml.parse(content, loader)
+            return _Composer(path).compose(events)
         except _UnusableError as error:
             self._project_files.refuse(Location(path, error.line), error.cause, error.cure)
         except yaml.YAMLError as error:
