@@ -153,6 +153,16 @@ def test_commands(repo, script, letters):
         ("cardlane run --out out", "a"),
         ("cardlane run slow --backend virtual -- -x", "b"),
         ("cardlane run --suite hccl", ""),
+        ("cardlane run slow --suite=hccl", ""),
+        ("cardlane run --help", ""),
+        ("cardlane run --coverage slow", "b"),
+        ("cardlane run --out slow", "a"),
+        ("cardlane run --tests-from changed", "ab"),
+        ("cardlane plan slow --cards 2", ""),
+        ("nox -s e2e-slow -- --coverage quick", "b"),
+        ("nox -s e2e-slow unit -- --suite hccl", "u"),
+        ("nox -s e2e -- --tests-from changed", "ab"),
+        ("nox -s e2e -- -- --suite hccl", "a"),
         ("cardlane unit tests/ut", "u"),
         ("cardlane exec --cards 2 -- pytest tests/e2e/deep", "b"),
         ("pytest tests/ut", "u"),
@@ -162,6 +172,62 @@ def test_a_lane_counts_where_a_workflow_runs_it(repo, script, letters):
     repo.lane("quick", paths=["tests/e2e"])
     repo.lane("slow", paths=["tests/e2e/deep"], default=False)
     assert reached(repo, {WORKFLOW: workflow(textwrap.dedent(script))}) == letters
+
+
+PLANNED_MATRIX = """
+    on: pull_request
+    jobs:
+      e2e:
+        needs: plan
+        strategy:
+          matrix: MATRIX
+        env:
+          LANE: ${{ matrix.lane }}
+        steps:
+          - run: cardlane run "$LANE" --shard "${{ matrix.shard }}"
+      plan:
+        outputs:
+          rows: ${{ steps.planning.outputs.rows }}
+          other: ${{ steps.other.outputs.rows }}
+        steps:
+          - id: planning
+            run: |
+              echo "rows=$(PLAN)" >> "$GITHUB_OUTPUT"
+          - id: other
+            run: ./choose
+"""
+ROWS = "${{ fromJSON(needs.plan.outputs.rows) }}"
+
+
+@pytest.mark.parametrize(
+    ("plan", "matrix", "letters"),
+    [
+        ("cardlane plan --format github --shards 2", ROWS, "a"),
+        ("cardlane plan --format github slow", ROWS, "b"),
+        ("cardlane plan quick slow --format=github", ROWS, "ab"),
+        ("cardlane plan --format github $LANES", ROWS, "ab"),
+        ("cardlane plan --format github --tests-from changed", ROWS, "ab"),
+        ("cardlane plan --format github | jq -c .include", f'{{include: "{ROWS}"}}', "a"),
+        ("cardlane plan --format github | jq -c '[.include[].lane]'", f'{{lane: "{ROWS}"}}', "a"),
+        ("cardlane plan --format github | add-row --lane slow", ROWS, "ab"),
+        ("sh plan.sh", ROWS, "a"),
+        ("cardlane plan --format github", "${{ fromJSON(needs.plan.outputs.other) }}", "ab"),
+        ("./choose", ROWS, "ab"),
+    ],
+)
+def test_a_matrix_from_plan_has_only_the_planned_lanes(repo, plan, matrix, letters):
+    repo.lane("quick", paths=["tests/e2e"])
+    repo.lane("slow", paths=[FILES["b"]], default=False)
+    text = PLANNED_MATRIX.replace("PLAN", plan).replace("MATRIX", matrix)
+    assert reached(repo, {WORKFLOW: text, "plan.sh": "cardlane plan --format github"}) == letters
+
+
+def test_the_example_workflow_runs_only_default_lanes(repo):
+    repo.lane("quick", paths=["tests/e2e", "tests/ut"])
+    repo.lane("slow", paths=[FILES["b"]], default=False)
+    [finding] = found(repo, "never-run", {WORKFLOW: (REPOSITORY / "docs/examples/npu.yml").read_text()})
+    assert finding.path == FILES["b"]
+    assert "runs its lane slow" in finding.message
 
 
 def test_without_workflows_lanes_and_unit_tests_count(repo):

@@ -1,14 +1,25 @@
-"""How the arguments of `cardlane run` in a workflow are read."""
+"""The reader of `cardlane run` and `cardlane plan` in a workflow, held against the commands' own options."""
+
+import argparse
 
 import pytest
 
-from cardlane.checks.ci.test_commands import find_sessions
+from cardlane.checks.ci.cardlane_calls import FLAGS
 from cardlane.cli import load_command
 
-RUN_ARGUMENTS = load_command("run").ARGUMENTS
-RUN_FLAGS = [name for name, settings in RUN_ARGUMENTS.items() if settings.get("action") == "store_true"]
+
+def takes_a_value(command):
+    """Return for each long option of a command whether argparse reads the next word as its value."""
+    parser = argparse.ArgumentParser()
+    actions = [parser.add_argument(name, **settings) for name, settings in load_command(command).ARGUMENTS.items()]
+    return {option: action.nargs != 0 for action in actions for option in action.option_strings}
 
 
-@pytest.mark.parametrize("flag", RUN_FLAGS)
-def test_the_word_after_a_flag_is_a_lane(flag):
-    assert find_sessions("cardlane", ["run", flag, "slow"]) == ["e2e-slow"]
+@pytest.mark.parametrize("command", ["run", "plan"])
+def test_the_flags_are_the_options_that_take_no_value(command):
+    options = takes_a_value(command)
+    assert {option: option not in FLAGS for option in options} == options
+
+
+def test_every_flag_exists():
+    assert FLAGS - {*takes_a_value("run"), *takes_a_value("plan")} == {"--help"}

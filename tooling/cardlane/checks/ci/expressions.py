@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from cardlane.checks.documents import mapping
@@ -18,6 +19,17 @@ Contexts = dict[str, Any]
 _EXPRESSION = re.compile(r"\$\{\{((?:(?!\$\{\{|\}\}).)*)\}\}", re.DOTALL)
 _FROM_JSON = re.compile(r"fromJSON\((.*)\)", re.IGNORECASE)
 _STRING = re.compile(r"'[^']*'")
+
+
+class PlannedMatrix(str):
+    """The output of a step that runs `cardlane plan`. Its lanes are known, and its text is not."""
+
+    lanes: list[str]
+
+    def __new__(cls, lanes: Iterable[str]) -> "PlannedMatrix":
+        matrix = super().__new__(cls, HOLE)
+        matrix.lanes = sorted(lanes)
+        return matrix
 
 
 def fill_text(text: Any, contexts: Contexts, origins: list[Text] | None = None) -> str:
@@ -48,14 +60,20 @@ def fill_table(table: Any, contexts: Contexts) -> dict[str, Any]:
 
 
 def expand_from_json(value: Any, contexts: Contexts) -> Any:
-    """Replace a call of `fromJSON` with its data, or with None if that is unknown. Return any other value as it is."""
+    """Replace a call of `fromJSON` with its data, or with None if that is unknown. Return any other value as it is.
+
+    A `PlannedMatrix` stays one, because the place where it is used says which shape it has.
+    """
     if not isinstance(value, Text):
         return value
     call = _FROM_JSON.search(value)
     if not call:
         return value
+    argument = _evaluate(call[1], contexts)
+    if isinstance(argument, PlannedMatrix):
+        return argument
     try:
-        return json.loads(_evaluate(call[1], contexts), parse_int=str)
+        return json.loads(argument, parse_int=str)
     except (ValueError, RecursionError):
         return None
 

@@ -3,7 +3,7 @@
 import itertools
 from typing import Any
 
-from cardlane.checks.ci.expressions import Contexts, expand_from_json
+from cardlane.checks.ci.expressions import Contexts, PlannedMatrix, expand_from_json
 from cardlane.checks.documents import mapping, sequence
 from cardlane.checks.values import HOLE
 
@@ -14,8 +14,10 @@ Row = dict[str, Any]
 
 def expand_matrix(matrix: Any, contexts: Contexts) -> list[Row | None]:
     """Return the rows after `exclude` and `include`. A job with no known row gets one row of None."""
-    written = mapping(expand_from_json(matrix, contexts))
-    axes = {key: expand_from_json(value, contexts) for key, value in written.items()}
+    written = expand_from_json(matrix, contexts)
+    if isinstance(written, PlannedMatrix):
+        written = {"include": written}
+    axes = {key: _expand_axis(key, value, contexts) for key, value in mapping(written).items()}
     included = _read_rows(axes.pop("include", None))
     excluded = _read_rows(axes.pop("exclude", None))
     combinations = [row for row in _combine(axes) if not _is_excluded(row, excluded)]
@@ -25,6 +27,16 @@ def expand_matrix(matrix: Any, contexts: Contexts) -> list[Row | None]:
         if not any(_agrees(addition, row) for row in combinations):
             rows.append(addition)
     return rows[:MOST_ROWS] or [None]
+
+
+def _expand_axis(key: str, value: Any, contexts: Contexts) -> Any:
+    values = expand_from_json(value, contexts)
+    if not isinstance(values, PlannedMatrix):
+        return values
+    if key == "include":
+        return [{"lane": lane} for lane in values.lanes]
+    # A script has taken the lanes' names out of the plan.
+    return values.lanes
 
 
 def _read_rows(value: Any) -> list[Row]:

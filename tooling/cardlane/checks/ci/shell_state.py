@@ -33,6 +33,8 @@ class Shell:
     origins: list[Text] = field(default_factory=list)
     # The number of scripts and functions that lead to this point.
     depth: int = 0
+    # The lanes that calls of `cardlane plan` have printed. The shells of one step share this set.
+    planned_lanes: set[str] = field(default_factory=set)
 
     def start_child(self) -> "Shell":
         """Return the shell of a script that this one starts."""

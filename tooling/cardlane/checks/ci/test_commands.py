@@ -1,17 +1,15 @@
 """Find out what a command line asks of pytest, nox or cardlane."""
 
-import itertools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from cardlane.checks.ci import cardlane_calls
 from cardlane.checks.values import HOLE, with_location_of
 from cardlane.config import Project
 from cardlane.lanes.pytest_args import EXCLUDING_OPTIONS, read_pytest_args
 
 RUNNERS = ("pytest", "py.test", "unittest", "nox", "cardlane")
-# The options of `cardlane run` that take no value. This package can't import `cli`, so a test compares the two.
-CARDLANE_RUN_FLAGS = ("--any-chip", "--last-failed", "--coverage", "--store-durations")
 
 # After one of these words, the name of a runner is the name of a package.
 _PACKAGE_COMMANDS = ("install", "uninstall", "show", "add")
@@ -96,11 +94,19 @@ def _add_operand(call: PytestCall, word: str, may_be_a_value: bool) -> None:
 
 def find_sessions(runner: str, words: Sequence[str]) -> list[str]:
     """Return the sessions that a call of nox or cardlane runs, as nox names them. An unknown part is a `HOLE`."""
-    if "--" in words:
-        words = words[: words.index("--")]
+    own_words, later_words = _split_at_dashes(words)
     if runner == "cardlane":
-        return _find_cardlane_sessions(words)
-    return _find_nox_sessions(words)
+        return _find_cardlane_sessions(own_words)
+    # A session gives cardlane the options between the first `--` and the second.
+    options, _ = _split_at_dashes(later_words)
+    return _apply_run_options(_find_nox_sessions(own_words), options)
+
+
+def _split_at_dashes(words: Sequence[str]) -> tuple[Sequence[str], Sequence[str]]:
+    if "--" not in words:
+        return words, ()
+    position = words.index("--")
+    return words[:position], words[position + 1 :]
 
 
 def _find_cardlane_sessions(words: Sequence[str]) -> list[str]:
@@ -109,17 +115,18 @@ def _find_cardlane_sessions(words: Sequence[str]) -> list[str]:
     command = words[0]
     if command == "unit" or HOLE in command:
         return [command]
-    if command != "run":
-        return []
+    if command == "run":
+        return cardlane_calls.find_chosen_sessions(words[1:])
+    return []
 
-    sessions = []
-    for previous, word in itertools.pairwise(words):
-        is_value = previous.startswith("--") and "=" not in previous and previous not in CARDLANE_RUN_FLAGS
-        if not word.startswith("-") and not is_value:
-            sessions.append(f"e2e-{word}")
-    if sessions or any(word.startswith("--suite") for word in words):
-        return sessions
-    return ["e2e"]
+
+def _apply_run_options(sessions: list[str], options: Sequence[str]) -> list[str]:
+    """Return the sessions that nox's sessions amount to, with these options of `cardlane run`."""
+    if cardlane_calls.runs_no_file(options):
+        return [session for session in sessions if not session.startswith("e2e")]
+    if "e2e" in sessions:
+        return [*sessions, cardlane_calls.find_default_session(options)]
+    return sessions
 
 
 def _find_nox_sessions(words: Sequence[str]) -> list[str]:

@@ -25,6 +25,7 @@ OTHER_CI = (".ci/", ".buildkite/", ".circleci/", ".gitcode/workflows/", ".gitlab
 _WORTH_READING = re.compile(
     r"pytest|py\.test|unittest|nox|cardlane|\.(sh|py|ya?ml|json|txt)\b|\./|GITHUB_ENV|(make|tox|just|clone)\b|tests?/"
 )
+_WORD = re.compile(r"[\w.-]+")
 # These three search Python code.
 _PYTEST_CALL = re.compile(r"""(?:pytest\.main\(|(?:[\[(]|-m["'],)\s*["']pytest["'],)(?P<arguments>[^)\]]*)""")
 _QUOTED_PATH = re.compile(r"""["']([\w./-]+)["']""")
@@ -95,6 +96,9 @@ class CiReader:
         for entry_point in self.workflows.find_entry_points():
             for step in self.workflows.expand(entry_point):
                 self._read_script(step.script, step.start_shell())
+                if step.planned_lanes:
+                    # The script may add rows of its own to the plan's matrix.
+                    step.planned_lanes.update(project.lanes.keys() & _WORD.findall(step.script))
                 self._created |= step.workspace.created
                 yield entry_point
                 yield from self._read_mentioned_files()

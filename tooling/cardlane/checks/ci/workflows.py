@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from cardlane.checks.ci.expressions import Contexts, fill_table, fill_text
+from cardlane.checks.ci.expressions import Contexts, PlannedMatrix, fill_table, fill_text
 from cardlane.checks.ci.matrix import expand_matrix
 from cardlane.checks.ci.shell_state import Shell
 from cardlane.checks.ci.workspace import WORKSPACE, Workspace
@@ -23,6 +23,9 @@ _CHECKOUT_ACTION = "actions/checkout"
 _FALSE = re.compile(r"(\$\{\{)?\s*false\s*(\}\})?", re.IGNORECASE)
 # The values of these keys are scripts, prose, or paths that only trigger a run.
 _KEYS_THAT_NAME_NO_FILE = ("run", "filters", "name", "description")
+_STEP_OUTPUT = re.compile(r"\$\{\{\s*steps\.(?P<step>[\w-]+)\.outputs\.[\w-]+\s*\}\}")
+# Under this key, the contexts have the matrix of each step that has run `cardlane plan`, by the step's id.
+_PLANNED_STEPS = "planned steps"
 
 # A YAML mapping, such as a workflow, a job or a step.
 Table = dict[str, Any]
@@ -39,11 +42,14 @@ class Step:
     matrix_row: Mapping[str, Any] = field(default_factory=dict)
     # The texts that went into the script. A wrong path may have been written in one of them.
     origins: list[Text] = field(default_factory=list)
+    # The lanes that the script prints with `cardlane plan`. Whoever reads the script fills it.
+    planned_lanes: set[str] = field(default_factory=set)
 
     def start_shell(self) -> Shell:
         """Return the state in which the script starts."""
         variables = {name: [value] for name, value in self.env.items()}
-        return Shell(self.workspace, join_path(WORKSPACE, self.folder), variables, self.origins)
+        folder = join_path(WORKSPACE, self.folder)
+        return Shell(self.workspace, folder, variables, self.origins, planned_lanes=self.planned_lanes)
 
 
 class Workflows:
@@ -107,19 +113,23 @@ class Workflows:
         default_inputs: Table = {}
         for trigger in mapping(workflow.get("on")).values():
             default_inputs |= _default_inputs(mapping(trigger))
-        contexts = {
+        contexts: Contexts = {
             "inputs": default_inputs | given_inputs,
+            "needs": {},
             "github": {"workspace": WORKSPACE, "event": {"inputs": default_inputs}},
         }
 
-        for job in map(mapping, mapping(workflow.get("jobs")).values()):
+        for name, job in _order_jobs(mapping(workflow.get("jobs"))):
             if _is_turned_off(job):
                 continue
+            planned_steps: dict[str, PlannedMatrix] = {}
             for row in expand_matrix(mapping(job.get("strategy")).get("matrix"), contexts):
                 self._steps_left -= 1
                 if self._steps_left < 0:
                     return
-                yield from self._expand_job(workflow, job, {**contexts, "matrix": row}, callers)
+                job_contexts = {**contexts, "matrix": row, _PLANNED_STEPS: planned_steps}
+                yield from self._expand_job(workflow, job, job_contexts, callers)
+            contexts["needs"][name] = {"outputs": _find_planned_outputs(job, planned_steps)}
 
     def _expand_job(self, workflow: Table, job: Table, contexts: Contexts, callers: tuple[str, ...]) -> Iterator[Step]:
         called = self._find_used_file(job.get("uses"), callers)
@@ -155,14 +165,17 @@ class Workflows:
 
             script = _find_script(step)
             if isinstance(script, Text):
-                yield _make_step(script, step.get("working-directory", default_folder), contexts, workspace)
+                expanded = _make_step(script, step.get("working-directory", default_folder), contexts, workspace)
+                yield expanded
+                if expanded.planned_lanes:
+                    _record_plan(str(step.get("id")), expanded, outer[_PLANNED_STEPS])
 
     def _expand_action(
         self, path: str, inputs: Table, outer: Contexts, workspace: Workspace, callers: tuple[str, ...]
     ) -> Iterator[Step]:
         self.opened_actions.add(path)
         action = self._load(path)
-        contexts = {**outer, "inputs": _default_inputs(action) | inputs}
+        contexts = {**outer, "inputs": _default_inputs(action) | inputs, _PLANNED_STEPS: {}}
         steps = sequence(mapping(action.get("runs")).get("steps"))
         yield from self._expand_steps(steps, contexts, workspace, ".", (*callers, path))
 
@@ -182,6 +195,30 @@ class Workflows:
 
 def _is_workflow(path: str) -> bool:
     return path.endswith((".yml", ".yaml")) and path.rpartition("/")[0] == WORKFLOW_FOLDER
+
+
+def _order_jobs(jobs: Table) -> list[tuple[str, Table]]:
+    """Return the jobs with their names. Those with outputs come first, because the others may use the outputs."""
+    named_jobs = [(name, mapping(job)) for name, job in jobs.items()]
+    return sorted(named_jobs, key=lambda named: "outputs" not in named[1])
+
+
+def _record_plan(step_id: str, step: Step, planned_steps: dict[str, PlannedMatrix]) -> None:
+    """Record the lanes that a step may put in a matrix."""
+    lanes = set(step.planned_lanes)
+    if step_id in planned_steps:
+        lanes.update(planned_steps[step_id].lanes)
+    planned_steps[step_id] = PlannedMatrix(lanes)
+
+
+def _find_planned_outputs(job: Table, planned_steps: Mapping[str, PlannedMatrix]) -> dict[str, PlannedMatrix]:
+    """Return those outputs of a job that come from a step which runs `cardlane plan`."""
+    outputs = {}
+    for name, value in mapping(job.get("outputs")).items():
+        reference = _STEP_OUTPUT.fullmatch(str(value).strip())
+        if reference and reference["step"] in planned_steps:
+            outputs[name] = planned_steps[reference["step"]]
+    return outputs
 
 
 def _is_turned_off(job_or_step: Table) -> bool:
