@@ -1,9 +1,12 @@
 """How the `cardlane` command finds a subcommand, and how it shares the arguments with a tool."""
 
+import re
+
 import pytest
 
 from cardlane.cli.from_nox import split_session_args
 from support.in_process import InProcessCardlane
+from support.workspace import REPOSITORY
 
 
 @pytest.fixture
@@ -37,3 +40,9 @@ def test_a_command_without_a_tool_takes_nothing_after_the_dashes(cardlane):
 def test_a_session_gives_cardlane_only_its_exact_options(args, own_args, tool_args):
     arguments = {"lanes": {"nargs": "*"}, "--out": {}, "--any-chip": {"action": "store_true"}}
     assert split_session_args(args, arguments) == (own_args, tool_args)
+
+
+def test_the_version_is_shown_even_where_the_config_is_broken(space, cardlane):
+    space.write("pyproject.toml", "[broken")
+    [version] = re.findall(r'^version = "(.+)"', (REPOSITORY / "pyproject.toml").read_text(), re.MULTILINE)
+    assert cardlane("--version").expect(0).stdout == f"cardlane {version}\n"

@@ -7,8 +7,6 @@ docstring is its description in `--help`. The work itself is done in the package
 
 import argparse
 import importlib
-import io
-import os
 import signal
 import sys
 import traceback
@@ -16,6 +14,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol, cast
 
+from cardlane.cli.streams import prepare_streams, relaying_piped_output
 from cardlane.config import Project, load_project
 from cardlane.errors import CardlaneError, Status, UsageError, suggest_name, tell
 
@@ -40,6 +39,8 @@ COMMANDS = {
 
 # These commands pass the arguments after `--` on to a tool.
 COMMANDS_WITH_TOOL_ARGS = ("run", "exec", "lint", "format", "typecheck", "unit")
+# These commands start tools that write to cardlane's own stdout.
+COMMANDS_WITH_TOOL_OUTPUT = ("lint", "typecheck", "unit")
 
 
 class Command(Protocol):
@@ -62,7 +63,7 @@ def load_command(name: str) -> Command:
 
 def main(argv: Sequence[str] | None = None, start: Path | None = None) -> int:
     """Run a command line, and return its exit status. The search for the project begins in the folder `start`."""
-    _prepare_streams()
+    prepare_streams()
     if argv is None:
         argv = sys.argv[1:]
     try:
@@ -90,17 +91,6 @@ def split_at_dashes(args: Sequence[str]) -> tuple[list[str], list[str]]:
     return list(args[:position]), list(args[position + 1 :])
 
 
-def _prepare_streams() -> None:
-    # If a stream is closed, as by `>&-`, its number would go to the next file that is opened, such as a lock.
-    if sys.stdout is None:
-        sys.stdout = open(os.devnull, "w")  # noqa: SIM115
-    if sys.stderr is None:
-        sys.stderr = open(os.devnull, "w")  # noqa: SIM115
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # A test's name or output may have characters that the terminal's encoding lacks.
-        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
-
-
 def _dispatch(argv: Sequence[str], start: Path) -> int:
     name, args = _split_command_name(argv)
     if name is None:
@@ -109,13 +99,20 @@ def _dispatch(argv: Sequence[str], start: Path) -> int:
     if name in ("-h", "--help"):
         _print_usage()
         return Status.PASSED
+    if name in ("-V", "--version"):
+        print(f"cardlane {_find_version()}")
+        return Status.PASSED
 
     command = load_command(name)
     own_args, tool_args = split_at_dashes(args)
     options = _parse_options(name, command, own_args)
     if tool_args and name not in COMMANDS_WITH_TOOL_ARGS:
         raise UsageError(f"`cardlane {name}` takes nothing after `--`.")
-    return command.main(load_project(start), options, tool_args)
+    project = load_project(start)
+    if name in COMMANDS_WITH_TOOL_OUTPUT:
+        with relaying_piped_output():
+            return command.main(project, options, tool_args)
+    return command.main(project, options, tool_args)
 
 
 def _split_command_name(argv: Sequence[str]) -> tuple[str | None, Sequence[str]]:
@@ -135,9 +132,29 @@ def _split_command_name(argv: Sequence[str]) -> tuple[str | None, Sequence[str]]
 
 
 def _print_usage() -> None:
-    print("usage: cardlane COMMAND [OPTION...] [-- TOOL-ARGUMENT...]\n")
+    print("usage: cardlane COMMAND [OPTION...] [-- TOOL-ARGUMENT...]")
+    print("       cardlane --version\n")
     for name, description in COMMANDS.items():
         print(f"  {name:<13} {description}")
+
+
+def _find_version() -> str:
+    """Return the version of the cardlane that is running. A checkout may run beside an installed copy of another."""
+    # Imported late: a hook must start fast.
+    import importlib.metadata
+
+    from cardlane.paths import source_checkout
+
+    checkout = source_checkout()
+    if checkout:
+        metadata = load_project(checkout).pyproject.get("project", {})
+        # Another project may keep a copy of cardlane in its own `tooling` folder.
+        if metadata.get("name") == "cardlane":
+            return str(metadata["version"])
+    try:
+        return importlib.metadata.version("cardlane")
+    except importlib.metadata.PackageNotFoundError:
+        return "(a copy that is not installed, and has no version)"
 
 
 def _parse_options(name: str, command: Command, args: Sequence[str]) -> argparse.Namespace:
