@@ -23,6 +23,13 @@ TORCH_NPU = """
     os.environ["ASCEND_HOME_PATH"]
     print("[INFO] noise")
 """
+ATB_OPS = """
+    import os
+
+    def _register_atb_extensions():
+        if "ATB_HOME_PATH" not in os.environ:
+            raise OSError(None, "Please check nnal.") from OSError("libatb.so: cannot open shared object file")
+"""
 CANN_INSTALL_INFO = """
     innerversion=V1
     version=9.1.0
@@ -142,6 +149,19 @@ def test_a_torch_npu_that_crashes_or_sees_no_card(doctor, space, site, file, cod
     space.write(site / file, code)
     (problem,) = doctor(3)["problems"]
     assert cause in problem["cause"]
+
+
+def test_atb_is_shown_and_its_lack_is_an_error(doctor, cardlane, space, site):
+    (site / "torch_npu.py").unlink()
+    write(site / "torch_npu/__init__.py", TORCH_NPU)
+    write(site / "torch_npu/op_plugin/atb/_atb_ops.py", ATB_OPS)
+    report = doctor(3)
+    assert report["atb_home"] is None
+    assert list_problems(report) == [("error", "ATB")]
+    assert "libatb.so" in report["problems"][0]["cause"]
+
+    write(Path(space.env["HOME"], "Ascend/nnal/atb/set_env.sh"), "export ATB_HOME_PATH=/atb/cxx_abi_1")
+    cardlane("doctor").expect(0, "ATB              /atb/cxx_abi_1", "errors 0, warnings 0")
 
 
 def test_warnings_alone_pass(doctor, space, site):

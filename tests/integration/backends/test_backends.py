@@ -23,6 +23,13 @@ from support.in_process import without_coverage
 from support.workspace import WITNESS
 
 LANE = Lane("main", 1)
+# Like the real one, it asks the torch of `python3` for its ABI, and resets a switch.
+ATB_SCRIPT = """
+    abi=$(python3 -c "import torch" 2>/dev/null || echo 1)
+    export ATB_HOME_PATH=/atb/cxx_abi_$abi
+    export LD_LIBRARY_PATH=$ATB_HOME_PATH/lib:$LD_LIBRARY_PATH
+    export LCCL_DETERMINISTIC=0
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -174,6 +181,8 @@ class TestTargetPython:
         # Real cards keep the engine's defaults.
         assert "CARDLANE_ENGINE_SETTINGS" not in job
         assert "VLLM_HOST_IP" not in job
+        assert "VLLM_WORKER_MULTIPROC_METHOD" not in job
+        assert job["CARDLANE_CHIP"] == "a2"
 
     def test_the_option_outranks_the_lanes_key(self, space, make_python, tmp_path):
         of_lane = make_python("of lane")
@@ -228,6 +237,37 @@ class TestCann:
 
     def test_is_left_alone_when_it_is_loaded(self, space):
         assert make_ascend(space, ASCEND_HOME_PATH="/mine").environment(LANE)["ASCEND_HOME_PATH"] == "/mine"
+
+    @pytest.mark.parametrize("home", ["cann-9.1.0", "ascend-toolkit/latest"])
+    def test_a_job_gets_the_atb_beside_a_cann_that_is_loaded(self, space, tmp_path, home):
+        space.write(tmp_path / "opt/nnal/atb/set_env.sh", ATB_SCRIPT)
+        space.host()
+        space.lane()
+        users = {"ASCEND_HOME_PATH": f"{tmp_path}/opt/{home}", "LD_LIBRARY_PATH": "/mine", "LCCL_DETERMINISTIC": "1"}
+        space.run(**users).expect(0, "opt/nnal/atb/set_env.sh")
+        [job] = space.seen()
+        assert job["ATB_HOME_PATH"] == "/atb/cxx_abi_1"
+        assert job["LD_LIBRARY_PATH"] == "/atb/cxx_abi_1/lib:/mine"
+        assert job["LCCL_DETERMINISTIC"] == "1"
+
+    def test_an_atb_that_is_loaded_is_left_alone(self, space):
+        assert make_ascend(space, ATB_HOME_PATH="/mine").environment(LANE)["ATB_HOME_PATH"] == "/mine"
+
+    def test_atb_follows_a_named_script_that_does_not_load_it(self, space):
+        space.configure("ascend", set_env="env.sh")
+        space.write("env.sh", "export ASCEND_HOME_PATH=/named")
+        assert make_ascend(space).environment(LANE)["ATB_HOME_PATH"] == "/named/atb"
+
+    def test_a_job_gets_the_build_of_atb_that_fits_its_torch(self, space, install, make_python):
+        space.write(install / "nnal/atb/set_env.sh", ATB_SCRIPT)
+        vendor = Path(make_python("vendor", has_torch_npu=True))
+        space.write(next(vendor.parents[1].glob("lib/*/site-packages")) / "torch.py", "print(0)")
+        space.host()
+        space.lane(python=str(vendor))
+        space.run(LD_LIBRARY_PATH="/mine").expect(0)
+        [job] = space.seen()
+        assert job["ATB_HOME_PATH"] == "/atb/cxx_abi_0"
+        assert job["LD_LIBRARY_PATH"] == "/atb/cxx_abi_0/lib:/mine"
 
     def test_the_config_may_name_the_script(self, space):
         space.configure("ascend", set_env="env.sh")

@@ -1,5 +1,6 @@
 """The backend for real cards."""
 
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from cardlane.pythons.discovery import PythonInfo, choose_target_python, find_na
 from cardlane.scheduling.needs import Host
 
 NO_CARD = "No Ascend card was found: npu-smi is not on PATH, and there is no /dev/davinci* node"
+# The family of the cards. The suites read it, because asking torch_npu would start the device.
+CHIP_VARIABLE = "CARDLANE_CHIP"
 
 
 class Ascend:
@@ -23,10 +26,15 @@ class Ascend:
         self.project = project
         self.emit = emit
         self.locks: CardLocks | None = CardLocks(env)
-        scripts = cann.scripts_to_load(project, env)
+        loaded = cann.load_cann(project, env)
+        scripts = [str(script) for script in (*loaded.scripts, loaded.atb_script) if script]
         if scripts:
-            emit(Notice(f"Loading CANN's environment from {' and '.join(map(str, scripts))}."))
-        self.env = cann.source_scripts(scripts, env)
+            emit(Notice(f"Loading CANN's environment from {' and '.join(scripts)}."))
+        self.env = loaded.env
+        self._atb_script = loaded.atb_script
+        # ATB's script imports torch, so it is asked only once about each `python3`.
+        self._atb_home_by_python = {_find_python3(self.env): self.env.get(cann.ATB_HOME, "")}
+        self._chip = ""
         self._pythons_warned_of: set[str] = set()
 
     def list_cards(self) -> Host:
@@ -36,6 +44,8 @@ class Ascend:
                 "Run on an Ascend host, mount the cards and npu-smi into the container, or pass --backend virtual.",
             )
         cards = detect_cards(self.project.ascend, self.env)
+        if cards:
+            self._chip = cards[0].family
         return Host(cards, visible_cards(cards, self.env))
 
     def posed_chip(self, lane: Lane) -> str | None:
@@ -45,7 +55,22 @@ class Ascend:
         return {**self.env, **lane.env}
 
     def add_job_variables(self, env: Mapping[str, str], python: Path) -> dict[str, str]:
-        return dict(env)
+        return {**self._fit_atb_to_python(env), CHIP_VARIABLE: self._chip}
+
+    def _fit_atb_to_python(self, env: Mapping[str, str]) -> Mapping[str, str]:
+        """Switch to the build of ATB that fits the job's torch.
+
+        ATB has a build for each C++ ABI. When it was loaded, `python3` may have been that of nox, which has no torch.
+        """
+        old_home = self.env.get(cann.ATB_HOME)
+        if not self._atb_script or not old_home:
+            return env
+        python3 = _find_python3(env)
+        if python3 not in self._atb_home_by_python:
+            loaded = cann.source_atb(self._atb_script, {**self.env, "PATH": env["PATH"]})
+            self._atb_home_by_python[python3] = loaded[cann.ATB_HOME]
+        new_home = self._atb_home_by_python[python3]
+        return {name: value.replace(old_home, new_home) for name, value in env.items()}
 
     def target_python(self, lane: Lane, named: str | None, env: Mapping[str, str]) -> PythonInfo:
         if named:
@@ -61,3 +86,7 @@ class Ascend:
 
     def populate_pythonpath(self, folder: Path) -> None:
         """Add nothing, because the target Python has its own torch_npu."""
+
+
+def _find_python3(env: Mapping[str, str]) -> str | None:
+    return shutil.which("python3", path=env.get("PATH"))

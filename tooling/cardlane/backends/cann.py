@@ -1,13 +1,21 @@
-"""Load CANN's environment. Without it, a Python that has torch_npu can't even import torch."""
+"""Load the environment of CANN, and of its library of transformer ops, ATB.
+
+Without CANN, a Python that has torch_npu can't even import torch. Without ATB, vllm-ascend's workers don't start.
+"""
 
 import os
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from cardlane.config import Project
 from cardlane.errors import HostError, UsageError
 
+CANN_HOME = "ASCEND_HOME_PATH"
+ATB_HOME = "ATB_HOME_PATH"
+# CANN's home is `INSTALL/cann-VERSION` or `INSTALL/ascend-toolkit/latest`.
+CANN_HOME_DEPTH = 2
 SYSTEM_FOLDER = Path("/usr/local/Ascend")
 TOOLKIT_SCRIPTS = ("cann/set_env.sh", "ascend-toolkit/set_env.sh")
 ATB_SCRIPT = "nnal/atb/set_env.sh"
@@ -17,40 +25,76 @@ LONGEST_MESSAGE = 1000
 # `set --`, because a sourced script sees the caller's arguments, and ATB's takes options.
 _SOURCE_AND_PRINT = 'scripts=("$@"); set --; for script in "${scripts[@]}"; do . "$script" >&2 || exit; done; env -0'
 _SHELL_VARIABLES = ("_", "SHLVL", "PWD", "OLDPWD")
-_CURE = "Source CANN's set_env.sh yourself before the run, or name the right script in tool.cardlane.ascend.set-env."
+_CURE = "Source that set_env.sh yourself before the run, or name the right script in tool.cardlane.ascend.set-env."
 
 
-def scripts_to_load(project: Project, env: Mapping[str, str]) -> list[Path]:
-    """Return the scripts that the config names, or else those of the first install, unless CANN is loaded already."""
-    configured = [project.root / os.path.expanduser(script) for script in project.ascend.set_env]
-    for script in configured:
+@dataclass(frozen=True)
+class CannEnvironment:
+    """The variables with CANN and ATB loaded, and the scripts that were sourced for that."""
+
+    env: dict[str, str]
+    # The toolkit's script, or those that the config names.
+    scripts: list[Path]
+    # None if ATB was loaded already, or isn't installed.
+    atb_script: Path | None
+
+
+def load_cann(project: Project, env: Mapping[str, str]) -> CannEnvironment:
+    """Load CANN and then ATB, each unless its variable shows that it is loaded. Many shells load only CANN."""
+    scripts = _list_configured_scripts(project)
+    if not scripts and not env.get(CANN_HOME):
+        toolkit_script = _find_script(_list_usual_installs(env), TOOLKIT_SCRIPTS)
+        if toolkit_script:
+            scripts = [toolkit_script]
+    loaded = _source_scripts(scripts, env)
+
+    atb_script = None
+    if loaded.get(CANN_HOME) and not loaded.get(ATB_HOME):
+        # The ATB beside this CANN comes first, because their versions must match.
+        installs = [*Path(loaded[CANN_HOME]).parents[:CANN_HOME_DEPTH]]
+        installs += [script.parent.parent for script in scripts]
+        installs += _list_usual_installs(env)
+        atb_script = _find_script(installs, [ATB_SCRIPT])
+    if atb_script:
+        loaded = source_atb(atb_script, loaded)
+    return CannEnvironment(loaded, scripts, atb_script)
+
+
+def source_atb(script: Path, env: Mapping[str, str]) -> dict[str, str]:
+    """Return the variables with ATB loaded.
+
+    The script picks the build of ATB that fits the torch of `python3` on PATH. It also resets switches such as
+    `LCCL_DETERMINISTIC`, so here it may only add variables and change search paths.
+    """
+    settings = {name: value for name, value in env.items() if not name.endswith("PATH")}
+    return _source_scripts([script], env) | settings
+
+
+def _list_configured_scripts(project: Project) -> list[Path]:
+    scripts = [project.root / os.path.expanduser(script) for script in project.ascend.set_env]
+    for script in scripts:
         if not script.is_file():
             raise UsageError(
                 f"{project.config_file}: tool.cardlane.ascend.set-env names {script}, which doesn't exist."
             )
-    if configured:
-        return configured
-    if env.get("ASCEND_HOME_PATH"):
-        return []
+    return scripts
+
+
+def _list_usual_installs(env: Mapping[str, str]) -> list[Path]:
     users_installs = [Path(env[name], "Ascend") for name in ("CONDA_PREFIX", "HOME") if env.get(name)]
-    for install in (*users_installs, SYSTEM_FOLDER):
-        scripts = _scripts_in(install)
-        if scripts:
-            return scripts
-    return []
+    return [*users_installs, SYSTEM_FOLDER]
 
 
-def _scripts_in(install: Path) -> list[Path]:
-    # `os.path.isfile`, because `Path.is_file` raises for a folder that this user may not read.
-    toolkits = [install / script for script in TOOLKIT_SCRIPTS if os.path.isfile(install / script)]
-    if not toolkits:
-        return []
-    if os.path.isfile(install / ATB_SCRIPT):
-        return [toolkits[0], install / ATB_SCRIPT]
-    return [toolkits[0]]
+def _find_script(installs: Sequence[Path], names: Sequence[str]) -> Path | None:
+    for install in installs:
+        for name in names:
+            # `os.path.isfile`, because `Path.is_file` raises for a folder that this user may not read.
+            if os.path.isfile(install / name):
+                return install / name
+    return None
 
 
-def source_scripts(scripts: list[Path], env: Mapping[str, str]) -> dict[str, str]:
+def _source_scripts(scripts: list[Path], env: Mapping[str, str]) -> dict[str, str]:
     """Return the variables as they are after bash has sourced the scripts."""
     loaded = dict(env)
     if not scripts:

@@ -43,6 +43,7 @@ def _print_report(report: Report) -> None:
         _print_row("CANN", f"{report.cann or 'unknown'} in {report.cann_home}")
     else:
         _print_row("CANN", None)
+    _print_row("ATB", report.atb_home)
 
     _print_row("cards", str(len(report.cards)))
     for card in report.cards:

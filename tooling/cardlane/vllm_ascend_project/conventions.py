@@ -26,5 +26,8 @@ VERSION_GUARD_SUFFIX = "_version_is"
 # The end of the name of a test file for the 310P chip.
 CHIP_310P_FILE_SUFFIX = "_310p.py"
 
+# vllm_ascend/device/hardware_profile.py: the chips on which each worker loads ATB as it starts.
+CHIPS_THAT_NEED_ATB = ("a2", "a3")
+
 # Importing this package patches vLLM, so an import of it is never unused.
 PATCH_PACKAGE = "vllm_ascend.patch"

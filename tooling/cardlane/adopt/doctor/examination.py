@@ -4,7 +4,7 @@ import contextlib
 import importlib.metadata
 import platform
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from cardlane.adopt.doctor import fit, host, targets
@@ -25,6 +25,8 @@ def examine(project: Project, env: Mapping[str, str], backend: str | None, pytho
 class _Examination:
     def __init__(self, project: Project, env: Mapping[str, str]) -> None:
         self._project = project
+        self._users_env = env
+        # CANN's variables are added to this one.
         self._env = env
         self._problems: list[Problem] = []
 
@@ -40,7 +42,7 @@ class _Examination:
             self._problems += host.check_cann(cann_home, cann_version)
             self._check_lease_folder(lease_folder)
 
-        visible_cards = sum(card.visible for card in card_states)
+        visible_cards = [card for card in card_states if card.visible]
         found_targets: list[Target] = []
         for python in pythons:
             # Without a backend, only a named Python can be examined.
@@ -55,6 +57,7 @@ class _Examination:
             driver=host.read_driver_version(self._project.ascend, self._env, npu_smi_answers=bool(cards)),
             cann=cann_version,
             cann_home=cann_home,
+            atb_home=self._env.get("ATB_HOME_PATH") or None,
             cards=card_states,
             lease_folder=str(lease_folder) if lease_folder else None,
             targets=found_targets,
@@ -122,7 +125,7 @@ class _Examination:
                 self._problems += host.check_lease_folder(folder)
 
     def _examine_target(
-        self, backend: str | None, named: str | None, cann_version: str | None, visible_cards: int
+        self, backend: str | None, named: str | None, cann_version: str | None, visible_cards: Sequence[CardState]
     ) -> Iterator[Target]:
         """Yield the target Python if it exists and answers, and record its problems."""
         with self._record_errors("target Python"):
@@ -144,7 +147,8 @@ class _Examination:
                 self._problems += fit.check_requirements(contents.packages)
                 self._problems += fit.check_cann_version(contents.packages, cann_version)
                 self._problems += targets.check_imported_checkout(self._project, python, contents)
-                self._problems += targets.check_torch_npu(python, visible_cards, self._env)
+                self._problems += targets.check_torch_npu(python, len(visible_cards), self._env)
+                self._problems += targets.check_atb(self._project, python, contents, visible_cards, self._users_env)
 
 
 def _find_own_version() -> str | None:

@@ -56,12 +56,12 @@ def _run_npu_smi_info(settings: AscendSettings, env: Mapping[str, str]) -> str:
 
 
 def load_cann(project: Project, env: Mapping[str, str]) -> Mapping[str, str]:
-    """Return the environment after CANN's scripts have run."""
+    """Return the environment after CANN's and ATB's scripts have run."""
     if sys.platform != "linux":
         return env
     from cardlane.backends import cann
 
-    return cann.source_scripts(cann.scripts_to_load(project, env), env)
+    return cann.load_cann(project, env).env
 
 
 def read_cann_version(home: str) -> str | None:

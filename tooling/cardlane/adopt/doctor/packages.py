@@ -33,6 +33,20 @@ import torch, torch_npu
 
 answer = int(torch.npu.device_count())
 """
+# What each worker of vllm-ascend does as it starts. It loads a library, and starts no device.
+_LOAD_ATB = """\
+import torch, torch_npu
+
+answer = None
+try:
+    from torch_npu.op_plugin.atb._atb_ops import _register_atb_extensions
+
+    _register_atb_extensions()
+except ImportError:
+    pass  # This torch_npu has no ops from ATB.
+except OSError as error:
+    answer = str(error.__cause__ or error)
+"""
 
 
 @dataclass(frozen=True)
@@ -78,6 +92,15 @@ def count_cards(python: str, env: Mapping[str, str]) -> int:
             "and install the torch that has the same version as torch_npu."
         )
         raise HostError(f"{python} can't import torch_npu: {error.reason}", cure) from None
+
+
+def why_atb_fails(python: str, env: Mapping[str, str]) -> str | None:
+    """Have torch_npu load ATB, and return the error if it can't."""
+    try:
+        reason: str | None = _ask_in_empty_folder(python, _LOAD_ATB, (), env)
+    except ProbeError as error:
+        return error.reason
+    return reason
 
 
 def _ask_in_empty_folder(python: str, code: str, arguments: Sequence[str], env: Mapping[str, str]) -> Any:

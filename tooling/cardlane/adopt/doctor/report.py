@@ -45,6 +45,7 @@ class Report:
     driver: str | None
     cann: str | None
     cann_home: str | None
+    atb_home: str | None
     cards: Sequence[CardState]
     lease_folder: str | None
     targets: Sequence[Target]

@@ -1,13 +1,16 @@
 """Find the Pythons that a run would choose, and check each of them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from cardlane.adopt.doctor.packages import PythonContents, count_cards
-from cardlane.adopt.doctor.report import Problem
+from cardlane.adopt.doctor.host import load_cann
+from cardlane.adopt.doctor.packages import PythonContents, count_cards, why_atb_fails
+from cardlane.adopt.doctor.report import CardState, Problem
 from cardlane.config import Project
+from cardlane.pythons.activation import activate
 from cardlane.pythons.discovery import PythonInfo, choose_target_python, find_named_python
 from cardlane.vllm_ascend_project.checkout import find_checkout
+from cardlane.vllm_ascend_project.conventions import CHIPS_THAT_NEED_ATB
 
 
 def target_python(
@@ -80,3 +83,23 @@ def check_torch_npu(python: PythonInfo, visible_cards: int, env: Mapping[str, st
             "and that you can open /dev/davinci*."
         )
         yield Problem("error", "target Python", cause, cure)
+
+
+def check_atb(
+    project: Project, python: PythonInfo, contents: PythonContents, cards: Sequence[CardState], env: Mapping[str, str]
+) -> Iterator[Problem]:
+    """Check that torch_npu can load ATB, if vllm-ascend needs that on these cards. `env` is the user's own."""
+    if not python.has_torch_npu or "vllm-ascend" not in contents.packages:
+        return
+    if not any(card.family in CHIPS_THAT_NEED_ATB for card in cards):
+        return
+    # With the target on PATH, ATB's script picks the build that a job gets.
+    target_env = activate(Path(python.path), Path(python.prefix), dict(env))
+    reason = why_atb_fails(python.path, load_cann(project, target_env))
+    if reason:
+        cause = f"torch_npu can't load ATB, so vllm-ascend's workers won't start: {reason}"
+        cure = (
+            "Install the NNAL package that has the same version as CANN. If it isn't beside CANN, "
+            "source its nnal/atb/set_env.sh, or add that script to tool.cardlane.ascend.set-env."
+        )
+        yield Problem("error", "ATB", cause, cure)

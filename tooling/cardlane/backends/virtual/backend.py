@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
+from cardlane.backends.ascend import CHIP_VARIABLE
 from cardlane.backends.virtual.environment import build_virtual_python
 from cardlane.backends.virtual.model_infos import MODEL_INFOS_VARIABLE
 from cardlane.backends.virtual.models import tiny_model_variables
@@ -85,6 +86,7 @@ class Virtual:
             "TRITON_INTERPRET": "1",
             **lane.env,
             "CARDLANE_VIRTUAL_CHIP": self.posed_chip(lane),
+            CHIP_VARIABLE: self.posed_chip(lane),
             **LOOPBACK_ONLY,
         }
         if self.checkout:
