@@ -199,3 +199,16 @@ class TestReportsFromAscendUsers:
     def test_errors(self, recorded, name, status, cure, cardlane):
         recorded(name, status=status)
         cardlane("devices").expect(3, cure)
+
+
+def test_an_id_map_that_lacks_a_card_once_is_asked_for_again(space, listed):
+    space.host(info_table("a2", [Chip(3), Chip(4)]), id_map([(3, 0, 1, "x"), (4, 0, 0, "x")]))
+    short_map = space.write("short-map", id_map([(3, 0, 1, "x")]))
+    (space.bin / "npu-smi").rename(space.bin / "usual")
+    script = f"""\
+        #!/bin/sh
+        [ "$*" = "info -m" ] && [ -f "{short_map}" ] && cat "{short_map}" && exec rm "{short_map}"
+        exec usual "$@"
+        """
+    space.program("npu-smi", script)
+    assert [card["id"] for card in listed()] == [1, 0]

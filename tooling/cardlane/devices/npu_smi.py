@@ -59,12 +59,24 @@ def detect_cards(settings: AscendSettings, env: Mapping[str, str]) -> list[Card]
         # A 950 prints -1 as the id of a card that can't be used, and the runtime doesn't count it.
         usable = [card for card in read_info_table(table) if card.npu_id >= 0]
         cards = [dataclasses.replace(card, id=position) for position, card in enumerate(usable)]
-        status, id_map = _run_npu_smi([program, "info", "-m"], env, settings.npu_smi_timeout)
-        if status != 0:
-            return cards
-        return with_logic_ids(cards, id_map)
+        return _add_logic_ids(cards, program, env, settings.npu_smi_timeout)
     except TableError as error:
         raise HostError(f"npu-smi's output can't be read: {error}.\n{_quote(table)}", _find_cure(table)) from None
+
+
+def _add_logic_ids(cards: list[Card], program: str, env: Mapping[str, str], timeout: float) -> list[Card]:
+    """Give the cards the ids from `npu-smi info -m`, if it has any. A map that doesn't fit is asked for again."""
+    command = [program, "info", "-m"]
+    status, id_map = _run_npu_smi(command, env, timeout)
+    if status != 0:
+        return cards
+    try:
+        return with_logic_ids(cards, id_map)
+    except TableError:
+        status, id_map = _run_npu_smi(command, env, timeout)
+        if status != 0:
+            raise
+        return with_logic_ids(cards, id_map)
 
 
 def _find_npu_smi(env: Mapping[str, str]) -> str | None:
