@@ -57,6 +57,29 @@ def test_an_import_that_an_upgrade_removed_is_found(space, cardlane, tmp_path):
     cardlane("typecheck").expect(1, 'module named "vllm.worker"')
 
 
+def test_a_plugin_is_imported_from_the_projects_python(space, cardlane, tmp_path):
+    plugin = """
+        from mypy.plugin import Plugin
+
+        def plugin(version):
+            return Plugin
+    """
+    space.write(make_empty_venv(tmp_path / "own") / "their_plugin.py", plugin)
+    space.write("a.py", "")
+    space.write("pyproject.toml", '[tool.mypy]\nplugins = ["their_plugin"]\n')
+    space.configure("typecheck", targets="a.py", python="../own")
+    cardlane("typecheck").expect(0)
+
+
+def test_the_users_package_and_version_replace_the_configured_ones(space, cardlane):
+    space.write("pkg/__init__.py", "def untyped(): pass")
+    space.write("wrong.py", "x: int = ''")
+    space.configure("typecheck", targets=["wrong.py"], python_versions=["3.10", "3.12"])
+    words = ["-p", "pkg", "--disallow-untyped-defs", "--python-version", "3.11"]
+    outcome = cardlane("typecheck", "--", *words).expect(1, "no-untyped-def", "0 of 1 runs passed")
+    assert "wrong.py" not in outcome.text
+
+
 def test_each_python_version_is_a_run(space, cardlane):
     space.write("a.py", "import tomllib")
     space.configure("typecheck", targets=["a.py"], python_versions=["3.10", "3.11"])

@@ -3,6 +3,7 @@
 import pytest
 
 from cardlane.errors import UsageError
+from cardlane.quality.arguments import MYPY_SYNTAX, RUFF_SYNTAX
 from cardlane.quality.paths import split_paths, split_pytest_paths
 
 
@@ -16,9 +17,29 @@ def here(tmp_path, monkeypatch):
 
 
 def test_paths_and_the_values_of_path_options_become_absolute(here):
-    paths, options = split_paths(["--select", "F401", "--config", "config.toml", "--quiet", "src"], ["--config"])
+    paths, options = split_paths(["--select", "F401", "--config", "config.toml", "--quiet", "src"], RUFF_SYNTAX)
     assert paths == [f"{here}/src"]
     assert options == ["--select", "F401", "--config", f"{here}/config.toml", "--quiet"]
+
+
+@pytest.mark.parametrize(
+    ("syntax", "words"),
+    [
+        (MYPY_SYNTAX, "-p src --strict"),
+        (MYPY_SYNTAX, "-psrc -m src --module=src -c src"),
+        (MYPY_SYNTAX, "--modu src --exclude src --always-true src --package-root src"),
+        (MYPY_SYNTAX, "--shadow-file one.py other.py --txt-report new"),
+        (RUFF_SYNTAX, "--select src --per-file-ignores src --config line-length=9"),
+    ],
+)
+def test_an_options_value_is_no_path_even_if_a_folder_has_its_name(syntax, words):
+    assert split_paths(words.split(), syntax) == ([], words.split())
+
+
+def test_short_options_in_one_word_a_joined_path_and_a_file_of_arguments(here):
+    paths, options = split_paths(["-vp", "src", "--config-file=config.toml", "@more", "--", "src"], MYPY_SYNTAX)
+    assert paths == [f"{here}/src"]
+    assert options == ["-v", "-p", "src", "--config-file", f"{here}/config.toml", f"@{here}/more"]
 
 
 def test_a_node_id_is_a_path_for_pytest(here):

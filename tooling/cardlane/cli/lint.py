@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from cardlane.config import Project
+from cardlane.quality.arguments import RUFF_SYNTAX
 from cardlane.quality.lint import lint
-from cardlane.quality.paths import RUFF_PATH_OPTIONS, split_paths
+from cardlane.quality.paths import split_paths
 
 ARGUMENTS: dict[str, dict[str, Any]] = {
     "paths": {"nargs": "*", "metavar": "PATH", "help": "files or folders; by default the whole project"},
@@ -15,5 +16,5 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
 
 
 def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]) -> int:
-    paths, ruff_options = split_paths([*options.paths, *tool_args], RUFF_PATH_OPTIONS)
+    paths, ruff_options = split_paths([*options.paths, *tool_args], RUFF_SYNTAX)
     return lint(project, paths, options.since, ruff_options)

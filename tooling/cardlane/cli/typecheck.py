@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from cardlane.config import Project
+from cardlane.quality.arguments import MYPY_SYNTAX
 from cardlane.quality.paths import split_paths
-from cardlane.quality.typecheck import MYPY_PATH_OPTIONS, typecheck
+from cardlane.quality.typecheck import typecheck
 
 ARGUMENTS: dict[str, dict[str, Any]] = {
     "paths": {"nargs": "*", "metavar": "PATH", "help": "targets, in place of the configured ones"},
@@ -14,5 +15,5 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
 
 
 def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]) -> int:
-    paths, mypy_options = split_paths([*options.paths, *tool_args], MYPY_PATH_OPTIONS)
+    paths, mypy_options = split_paths([*options.paths, *tool_args], MYPY_SYNTAX)
     return typecheck(project, paths, mypy_options)

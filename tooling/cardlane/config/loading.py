@@ -37,10 +37,10 @@ def load_project(start: Path) -> Project:
     return nearest or Project(start)
 
 
-def read_text(file: Path) -> str:
+def read_text(file: Path, most_bytes: int = MAX_FILE_BYTES) -> str:
     """Read one of a project's settings files, which must be small and UTF-8. A byte order mark is dropped."""
-    if file.stat().st_size > MAX_FILE_BYTES:
-        raise UsageError(f"{file} is larger than the limit of {MAX_FILE_BYTES >> 20} MiB.")
+    if file.stat().st_size > most_bytes:
+        raise UsageError(f"{file} is larger than the limit of {most_bytes >> 20} MiB.")
     try:
         return file.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:

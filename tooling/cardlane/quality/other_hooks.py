@@ -12,7 +12,7 @@ from cardlane.config import Project
 from cardlane.git import Repository, environment_without_repository
 from cardlane.pythons.cached_env import ensure_python
 from cardlane.pythons.hook_config import HookConfig, read_hook_config
-from cardlane.pythons.pins import requirements_named
+from cardlane.pythons.pins import wanted_requirement
 from cardlane.pythons.probe import ask_python
 from cardlane.quality.checkout_copy import copy_checkout
 from cardlane.quality.paths import is_under_any
@@ -106,8 +106,7 @@ def _list_skipped_by_user() -> list[str]:
 
 def _find_pre_commit_python(project: Project) -> Path:
     """Return a Python that has pre-commit, in the version that the project asks for."""
-    requirements = [line for line, _ in requirements_named(project, "pre[-_]commit")]
-    return ensure_python("pre-commit", requirements[:1] or ["pre-commit"])
+    return ensure_python("pre-commit", [wanted_requirement(project, "pre-commit")])
 
 
 def _choose_files(

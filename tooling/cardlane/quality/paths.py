@@ -1,37 +1,45 @@
 """Find the paths among a tool's arguments, and choose the files that a command works on."""
 
 import os
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from cardlane.config import Project
 from cardlane.errors import UsageError
 from cardlane.git import Repository
 from cardlane.node_id import NodeId
+from cardlane.quality.arguments import RUFF_SYNTAX, Syntax, read_arguments
 from cardlane.quality.ruff.client import Ruff
 
-RUFF_PATH_OPTIONS = ("--config", "--exclude", "--extend-exclude")
+RUFF_PATH_OPTIONS = RUFF_SYNTAX
 
 
-def split_paths(args: Sequence[str], path_options: Collection[str]) -> tuple[list[str], list[str]]:
+def split_paths(args: Sequence[str], syntax: Syntax) -> tuple[list[str], list[str]]:
     """Split the arguments for ruff or mypy into the paths and the options.
 
     The paths are made absolute, because the user counts them from the current folder and the tool runs in the root.
-    The value of one of `path_options` is made absolute too, and stays with its option.
+    So are the values of options that name an existing file or folder.
     """
     paths = []
-    options = []
-    previous = ""
-    for arg in args:
-        follows_flag = previous.startswith("-") and "=" not in previous
-        path = _resolve_path(arg, may_be_value=follows_flag)
-        if path is None:
-            options.append(arg)
-        elif previous in path_options:
-            options.append(path)
+    options: list[str] = []
+    follows_flag = False
+    for argument in read_arguments(args, syntax):
+        if argument.option is None:
+            (word,) = argument.words
+            if word.startswith("@") and not os.path.exists(word):
+                # Both tools read more arguments from such a file.
+                options.append("@" + os.path.abspath(word[1:]))
+            elif path := _resolve_path(word, may_be_value=follows_flag):
+                paths.append(path)
+            else:
+                options.append(word)
+        elif argument.option in (*syntax.path_options, *syntax.pair_options):
+            options.append(argument.option)
+            options += [_resolve_path(value, may_be_value=True) or value for value in argument.values]
         else:
-            paths.append(path)
-        previous = arg
+            options += argument.words
+        # A later release of the tool may have more options that take a value.
+        follows_flag = argument.option is not None and not argument.values and "=" not in argument.words[0]
     return paths, options
 
 

@@ -6,11 +6,16 @@ One merged run would be another check: with `--follow-imports skip`, what mypy s
 import codecs
 import os
 from collections.abc import Sequence
+from pathlib import Path
 
-from cardlane.config import Project
+from cardlane.config import Project, read_text
 from cardlane.errors import Status, UsageError, tell
-from cardlane.pythons.cached_env import ensure_python
-from cardlane.pythons.pins import requirements_named, wanted_requirement
+from cardlane.pythons.cached_env import ensure_environment, ensure_python
+from cardlane.pythons.discovery import OLDEST_PYTHON
+from cardlane.pythons.hook_config import read_hook_config
+from cardlane.pythons.pins import accepts_version, requirements_named, wanted_requirement
+from cardlane.pythons.probe import ask_python
+from cardlane.quality.arguments import MYPY_SYNTAX, MYPY_TARGET_OPTIONS, Argument, read_arguments
 from cardlane.quality.tool_python import (
     build_tool_environment,
     find_configured_python,
@@ -19,26 +24,37 @@ from cardlane.quality.tool_python import (
 )
 from cardlane.text import one_line
 
-MYPY_PATH_OPTIONS = (
-    "--config-file",
-    "--cache-dir",
-    "--exclude",
-    "--python-executable",
-    "--junit-xml",
-    "--custom-typeshed-dir",
-)
+VERSION_OPTION = "--python-version"
 STUB_PACKAGE_PATTERN = r"types-[\w.-]+|[\w.-]+-stubs"
+
+_DESCRIBE_PYTHON = """\
+import importlib.metadata, sys
+try:
+    mypy = importlib.metadata.version("mypy")
+except importlib.metadata.PackageNotFoundError:
+    mypy = None
+answer = [sys.version_info[:2], mypy]
+"""
 
 
 def typecheck(project: Project, named_paths: Sequence[str], mypy_options: Sequence[str]) -> Status:
     """Run mypy on the named paths, or else on the configured targets. One failed run fails the whole check."""
     settings = project.typecheck
-    targets = _choose_targets(project, named_paths)
+    configured_options = list(settings.tool.args)
+    if named_paths or names_targets(mypy_options):
+        # mypy refuses a mix of files and modules, and the user's targets replace the configured ones.
+        configured_options = _drop_targets(configured_options)
+        targets = [os.path.relpath(path, project.root) for path in named_paths]
+    else:
+        targets = _list_configured_targets(project)
+    versions = settings.python_versions
+    if any(argument.option == VERSION_OPTION for argument in read_arguments(mypy_options, MYPY_SYNTAX)):
+        versions = ()
     _require_config_that_mypy_reads(project)
-    command = [*_build_mypy_command(project), *settings.tool.args, *mypy_options]
-    env = build_tool_environment(project, settings.tool)
+    command, env = _prepare_mypy(project)
+    command += [*configured_options, *mypy_options]
 
-    runs = _list_runs(targets, settings.python_versions)
+    runs = _list_runs(targets, versions)
     failed_runs = []
     for args in runs:
         label = " ".join(["mypy", *args])
@@ -53,14 +69,39 @@ def typecheck(project: Project, named_paths: Sequence[str], mypy_options: Sequen
     print(one_line(summary))
     if not failed_runs:
         return Status.PASSED
-    if not targets:
+    if not targets and not names_targets([*configured_options, *mypy_options]):
         tell("No targets are set, so mypy took the `files` of its own config. See tool.cardlane.typecheck.targets.")
     return Status.FAILED
 
 
-def _choose_targets(project: Project, named_paths: Sequence[str]) -> list[str]:
-    if named_paths:
-        return [os.path.relpath(path, project.root) for path in named_paths]
+def names_targets(mypy_options: Sequence[str]) -> bool:
+    """Tell whether the options say what to check, as `-p package` does, also from inside an `@file`."""
+    return any(_is_target(argument) for argument in read_arguments(_expand_files(mypy_options), MYPY_SYNTAX))
+
+
+def _is_target(argument: Argument) -> bool:
+    if argument.option is None:
+        return argument.words[0].endswith((".py", ".pyi")) or os.path.isdir(argument.words[0])
+    return argument.option in MYPY_TARGET_OPTIONS
+
+
+def _expand_files(words: Sequence[str]) -> list[str]:
+    """Replace each `@file` with its lines, as mypy does."""
+    expanded = []
+    for word in words:
+        if word.startswith("@") and os.path.isfile(word[1:]):
+            expanded += read_text(Path(word[1:])).splitlines()
+        else:
+            expanded.append(word)
+    return expanded
+
+
+def _drop_targets(mypy_options: Sequence[str]) -> list[str]:
+    arguments = read_arguments(mypy_options, MYPY_SYNTAX)
+    return [word for argument in arguments if argument.option not in MYPY_TARGET_OPTIONS for word in argument.words]
+
+
+def _list_configured_targets(project: Project) -> list[str]:
     for target in project.typecheck.targets:
         if not (project.root / target).exists():
             raise UsageError(
@@ -79,16 +120,36 @@ def _require_config_that_mypy_reads(project: Project) -> None:
         )
 
 
-def _build_mypy_command(project: Project) -> list[str]:
-    """Return the command for the project's version of mypy, which sees the project's packages."""
-    mypy = wanted_requirement(project, "mypy")
-    configured_python = find_configured_python(project, project.typecheck.tool, "typecheck")
-    if configured_python is not None:
-        python = ensure_python("mypy", [mypy])
-        return [str(python), "-m", "mypy", f"--python-executable={configured_python}"]
-    stubs = [line for line, _ in requirements_named(project, STUB_PACKAGE_PATTERN)]
-    python = python_with_dependencies(project, "mypy", [mypy, *stubs])
-    return [str(python), "-m", "mypy"]
+def _prepare_mypy(project: Project) -> tuple[list[str], dict[str, str]]:
+    """Return the command and the variables for the project's version of mypy, which sees the project's packages."""
+    env = build_tool_environment(project, project.typecheck.tool)
+    python = find_configured_python(project, project.typecheck.tool, "typecheck")
+    if python is None:
+        extras = [requirement.line for requirement in requirements_named(project, STUB_PACKAGE_PATTERN)]
+        extras += _list_hook_packages(project)
+        python = python_with_dependencies(project, "mypy", [wanted_requirement(project, "mypy")], extras)
+        return [str(python), "-m", "mypy"], env
+
+    # mypy imports its plugins, so it must run on the Python that has them.
+    version, own_mypy = ask_python(python, _DESCRIBE_PYTHON, env=env)
+    if own_mypy and accepts_version(project, "mypy", own_mypy):
+        return [str(python), "-m", "mypy"], env
+    requirement = wanted_requirement(project, "mypy")
+    if tuple(version) < OLDEST_PYTHON:
+        return [str(ensure_python("mypy", [requirement])), "-m", "mypy", f"--python-executable={python}"], env
+    lender = ensure_environment("mypy", [requirement], base=python)
+    site_packages = ask_python(lender, "import sysconfig; answer = sysconfig.get_path('purelib')", isolated=True)
+    env["PYTHONPATH"] = os.pathsep.join(filter(None, [env.get("PYTHONPATH"), site_packages]))
+    return [str(python), "-m", "mypy"], env
+
+
+def _list_hook_packages(project: Project) -> list[str]:
+    """Return the packages that the project's hook for mypy installs, such as a plugin's."""
+    lines = []
+    for hook in read_hook_config(project).hooks:
+        if hook.tool == "mypy" or hook.id == "mypy":
+            lines += hook.words("additional_dependencies")
+    return lines
 
 
 def _list_runs(targets: Sequence[str], python_versions: Sequence[str]) -> list[list[str]]:

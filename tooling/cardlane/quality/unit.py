@@ -78,8 +78,8 @@ def _prepare_python(project: Project, scratch: Path) -> tuple[Path, dict[str, st
     env = build_tool_environment(project, project.unit.tool)
     python = find_configured_python(project, project.unit.tool, "unit")
     if python is None:
-        pytest_requirements = [line for line, _ in requirements_named(project, "pytest")] or ["pytest"]
-        python = python_with_dependencies(project, "unit", [pytest_requirements[0], COVERAGE_REQUIREMENT])
+        pytest = next((requirement.line for requirement in requirements_named(project, "pytest")), "pytest")
+        python = python_with_dependencies(project, "unit", [pytest, COVERAGE_REQUIREMENT])
     else:
         _require_pytest(python, env)
         env = add_borrowed_coverage(python, scratch / "path", env)

@@ -17,12 +17,11 @@ from cardlane.checks.ci.workflows import ACTION_FILES, Step, Workflows
 from cardlane.checks.ci.workspace import WORKSPACE
 from cardlane.checks.documents import SUFFIXES, sequence
 from cardlane.checks.values import HOLE, Location, Text, located, with_location_of
-from cardlane.quality.typecheck import MYPY_PATH_OPTIONS
+from cardlane.quality.arguments import MYPY_SYNTAX
 
 SEARCH_PATHS = ("PYTHONPATH", "MYPYPATH")
 VERSION_OPTION = "--python-version"
-MODULE_OPTIONS = ("-p", "--package", "-m", "--module")
-VALUE_OPTIONS = (*MYPY_PATH_OPTIONS, *MODULE_OPTIONS, "--follow-imports", "--platform", "--disable-error-code")
+VALUE_OPTIONS = MYPY_SYNTAX.value_options
 
 # Matches the words before `mypy`, each with a space after it. An unknown word may be `$PYTHON`.
 _LAUNCHER = re.compile(rf"(((\S*/)?python[0-9.]*|{HOLE}|-m|exec|uvx|(uv|poetry|pdm|pipenv) run( --[\w=-]+)*) )*")

@@ -6,13 +6,14 @@ from typing import Any
 
 from cardlane.adopt.init.folder_names import E2E_FOLDER, UNIT_FOLDERS
 from cardlane.adopt.init.inventory import Inventory
-from cardlane.adopt.init.mypy_calls import MODULE_OPTIONS, MypyCall, find_mypy_calls
+from cardlane.adopt.init.mypy_calls import MypyCall, find_mypy_calls
 from cardlane.checks.layout import TEST_FOLDERS
 from cardlane.config import Project
 from cardlane.config.model import HOOK_STAGES
 from cardlane.errors import tell
 from cardlane.pythons.pins import requirements_named
 from cardlane.quality.other_hooks import DEFAULT_STAGE, OLD_STAGE_NAMES
+from cardlane.quality.typecheck import names_targets
 
 AUTOLOAD_VARIABLE = "TORCH_DEVICE_BACKEND_AUTOLOAD"
 # cardlane doesn't install the packages that these files list.
@@ -74,7 +75,7 @@ def _merge_mypy_calls(calls: Sequence[MypyCall], default_targets: list[str]) -> 
             words = " ".join([*call.options, *call.targets])
             tell(f"Warning: `typecheck` has only one set of options, so it leaves out `mypy {words}` of {call.file}.")
 
-    if not targets and set(MODULE_OPTIONS).isdisjoint(first.options):
+    if not targets and not names_targets(first.options):
         targets = default_targets
     return {
         "targets": list(dict.fromkeys(targets)),

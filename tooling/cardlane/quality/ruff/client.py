@@ -1,12 +1,13 @@
 """Run the project's ruff, on files or on one file's content, and read its output."""
 
+import dataclasses
 import json
 import os
 import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,33 +15,18 @@ from typing import Any
 from cardlane.config import Project
 from cardlane.errors import UsageError
 from cardlane.findings import Finding
-from cardlane.git import error_text
+from cardlane.git import Repository, error_text
 from cardlane.pythons.cached_env import ensure_environment
 from cardlane.pythons.pins import allows, wanted_requirement
+from cardlane.quality.ruff.hooks import RuffHook, read_ruff_hooks
+from cardlane.quality.ruff.options import combine_options, read_user_options
 
 # ruff exits with 1 if it has findings, and with this if it can't run.
 ERROR_EXIT_CODE = 2
 PYTHON_SUFFIXES = (".py", ".pyi")
 CHECKED_SUFFIXES = (*PYTHON_SUFFIXES, ".ipynb")
-# These options of `ruff check` hide its findings or write to files.
-REFUSED_OPTIONS = (
-    "--add-ignore",
-    "--add-noqa",
-    "--diff",
-    "--exit-zero",
-    "--fix",
-    "--fix-only",
-    "--output-file",
-    "--show-files",
-    "--show-settings",
-    "--silent",
-    "--statistics",
-    "--watch",
-    "-e",
-    "-o",
-    "-s",
-    "-w",
-)
+# A longer list of files is split, so that a command line stays within the system's limit.
+MOST_FILES_PER_CALL = 2000
 # These variables would change the output that this module reads.
 OUTPUT_VARIABLES = ("RUFF_OUTPUT_FORMAT", "RUFF_OUTPUT_FILE", "FORCE_COLOR", "CLICOLOR_FORCE")
 
@@ -85,57 +71,75 @@ class Ruff:
     check_options: Sequence[str] = ()
     # If this is false, ruff works on a file that is named even if the config excludes it.
     honours_excludes: bool = True
+    # If there are any, they decide which files ruff gets, and with which options.
+    hooks: Sequence[RuffHook] = ()
 
     def __post_init__(self) -> None:
-        for arg in self.check_options:
-            option = arg.partition("=")[0]
-            if option in REFUSED_OPTIONS:
-                raise UsageError(f"{arg} would hide ruff's findings or write to files.", "Run ruff itself for that.")
+        read_user_options("check", self.check_options)
+
+    @classmethod
+    def for_project(cls, project: Project, check_options: Sequence[str] = ()) -> "Ruff":
+        """Return ruff as the project calls it: in its version, and with the settings of its hooks."""
+        return cls(find_ruff(project), project.root, check_options, hooks=read_ruff_hooks(project))
+
+    def without_hooks(self) -> "Ruff":
+        return dataclasses.replace(self, hooks=())
 
     def check(self, paths: Sequence[str]) -> list[Diagnostic]:
         """Run `ruff check` on files and folders, without fixing anything."""
-        return self._run_check(self._path_args(paths))
+        diagnostics = []
+        for hook, path_args in self._plan_calls("check", paths):
+            diagnostics += self._run_check(hook, path_args)
+        return self._drop_repeats(diagnostics)
 
     def check_source(self, path: str, source: bytes) -> list[Diagnostic]:
         """Run `ruff check` on a source, with the settings that apply to `path`."""
-        return self._run_check(self._stdin_args(path), source)
+        diagnostics = []
+        for hook in self._find_hooks("check", path):
+            diagnostics += self._run_check(hook, self._stdin_args(path), source)
+        return self._drop_repeats(diagnostics)
 
     def fix_source(self, path: str, source: bytes, unfixable: Sequence[str] = (), only: str | None = None) -> bytes:
         """Return a source with the safe fixes applied: those of one rule `only`, or all but the `unfixable` ones."""
-        options = [*self.check_options, "--fix-only", "--no-unsafe-fixes"]
+        options = ["--fix-only", "--no-unsafe-fixes"]
         if only:
             options.append(f"--fixable={only}")
         elif unfixable:
             options += ["--config", f"lint.extend-unfixable={json.dumps(list(unfixable))}"]
-        return self._transform("check", options, path, source)
+        for hook in self._find_hooks("check", path):
+            source = self._transform("check", self._options("check", hook, options), path, source)
+        return source
 
     def format_source(self, path: str, source: bytes) -> bytes:
         """Return a source as ruff formats it."""
-        return self._transform("format", [], path, source)
+        for hook in self._find_hooks("format", path):
+            source = self._transform("format", self._options("format", hook), path, source)
+        return source
 
     def check_format(self, paths: Sequence[str]) -> list[Finding]:
         """Return a finding for each file that isn't formatted, or that ruff can't parse."""
-        # The diff is the one form of the answer that all releases share.
-        process = self._run("format", ["--diff", *self._path_args(paths)])
-        findings = {}
-        for match in _DIFF_START.finditer(os.fsdecode(process.stdout)):
-            path = self._relative(match["path"])
-            line = int(match["line"]) + match["unchanged_lines"].count("\n")
-            # A notebook has a diff for each cell. The first one is enough.
-            if path not in findings:
-                findings[path] = Finding("format", "error", path, line, "is not formatted; `nox -s format` fixes that")
-        all_findings = [*findings.values(), *self._read_failed_files(process)]
-        if process.returncode != 0 and not all_findings:
-            raise _cannot_run_error(process)
-        return all_findings
+        findings = []
+        for hook, path_args in self._plan_calls("format", paths):
+            # The diff is the one form of the answer that all releases share.
+            process = self._run("format", [*self._options("format", hook), "--diff", *path_args])
+            new_findings = self._read_diffs(process) + self._read_failed_files(process)
+            if process.returncode != 0 and not new_findings:
+                raise _cannot_run_error(process)
+            findings += new_findings
+        return list(dict.fromkeys(findings))
 
     def format_in_place(self, paths: Sequence[str]) -> tuple[bool, list[Finding]]:
         """Format files. Return whether one changed, and a finding for each file that ruff can't parse."""
-        process = self._run("format", self._path_args(paths))
-        failures = self._read_failed_files(process)
-        if process.returncode != 0 and not failures:
-            raise _cannot_run_error(process)
-        return b"reformatted" in process.stdout, failures
+        has_changed = False
+        failures = []
+        for hook, path_args in self._plan_calls("format", paths):
+            process = self._run("format", [*self._options("format", hook), *path_args])
+            new_failures = self._read_failed_files(process)
+            if process.returncode != 0 and not new_failures:
+                raise _cannot_run_error(process)
+            failures += new_failures
+            has_changed = has_changed or b"reformatted" in process.stdout
+        return has_changed, list(dict.fromkeys(failures))
 
     def list_files(self, exclude_lists: Mapping[str, Sequence[str]]) -> set[str]:
         """Return the files that ruff would check if these exclude lists were its only settings."""
@@ -154,8 +158,50 @@ class Ruff:
             return (*CHECKED_SUFFIXES, ".md")
         return CHECKED_SUFFIXES
 
-    def _run_check(self, args: Sequence[str], source: bytes = b"") -> list[Diagnostic]:
-        options = [*self.check_options, "--no-fix", "--no-fix-only", "--output-format=json"]
+    def _find_hooks(self, command: str, path: str) -> Sequence[RuffHook | None]:
+        """Return the hooks that run a command on a file. None stands for the one call in a project without hooks."""
+        if not self.hooks:
+            return [None]
+        return [hook for hook in self.hooks if hook.command == command and hook.takes(self.root / path)]
+
+    def _plan_calls(self, command: str, paths: Sequence[str]) -> Iterator[tuple[RuffHook | None, list[str]]]:
+        """Yield the hook and the path arguments of each call that a command needs for these files and folders."""
+        # They are absolute, or ruff would take `-x.py` for an option and `@x.py` for a file of arguments.
+        targets = [Path(os.path.normpath(self.root / path)) for path in paths]
+        if not self.hooks:
+            yield None, [str(target) for target in targets]
+            return
+        files = [file for target in targets for file in self._expand(target)]
+        for hook in self.hooks:
+            if hook.command == command:
+                path_args = [str(path) for path in hook.select(targets, files)]
+                for start in range(0, len(path_args), MOST_FILES_PER_CALL):
+                    yield hook, path_args[start : start + MOST_FILES_PER_CALL]
+
+    def _expand(self, target: Path) -> list[Path]:
+        """List a folder's files as git does, because a hook also gets those that ruff's own search doesn't find."""
+        if not target.is_dir():
+            return [target]
+        listing = Repository(target).attempt("ls-files", "-z", "--cached", "--others", "--exclude-standard").stdout
+        names = os.fsdecode(listing).split("\0")[:-1]
+        if not names:
+            names = os.fsdecode(self._run("check", ["--show-files", str(target)]).stdout).splitlines()
+        return [target / name for name in names if (target / name).is_file()]
+
+    def _options(self, command: str, hook: RuffHook | None, own_options: Sequence[str] = ()) -> list[str]:
+        arguments = read_user_options(command, self.check_options)
+        if hook is None:
+            return combine_options([], arguments, own_options)
+        return combine_options(hook.options, arguments, own_options)
+
+    def _drop_repeats(self, diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
+        """Report once what several hooks have found."""
+        if len([hook for hook in self.hooks if hook.command == "check"]) < 2:
+            return list(diagnostics)
+        return list(dict.fromkeys(diagnostics))
+
+    def _run_check(self, hook: RuffHook | None, args: Sequence[str], source: bytes = b"") -> list[Diagnostic]:
+        options = self._options("check", hook, ["--no-fix", "--no-fix-only", "--output-format=json"])
         process = self._run("check", [*options, *args], source)
         if process.returncode >= ERROR_EXIT_CODE:
             raise _cannot_run_error(process)
@@ -165,9 +211,11 @@ class Ruff:
             records = json.loads(process.stdout)
         except ValueError:
             raise UsageError(f"With {' '.join(self.check_options)}, ruff doesn't list its findings.") from None
-        return [self._read_diagnostic(record) for record in records]
+        return [self._read_diagnostic(record, hook) for record in records]
 
-    def _read_diagnostic(self, record: dict[str, Any]) -> Diagnostic:
+    def _read_diagnostic(self, record: dict[str, Any], hook: RuffHook | None) -> Diagnostic:
+        fix = record["fix"] or {}
+        has_safe_fix = fix.get("applicability") == "safe"
         finding = Finding(
             rule=record["code"] or "invalid-syntax",
             severity="error",
@@ -175,7 +223,8 @@ class Ruff:
             line=record["location"]["row"],
             message=record["message"],
         )
-        fix = record["fix"] or {}
+        if hook is not None and not hook.fails_on(has_safe_fix=has_safe_fix):
+            finding = dataclasses.replace(finding, severity="warning")
         rows = []
         for span in (record, *fix.get("edits", ())):
             rows += [span["location"]["row"], span["end_location"]["row"]]
@@ -185,8 +234,18 @@ class Ruff:
             finding,
             last_line=record["end_location"]["row"],
             affected_lines=range(first_row, max(rows) + 1),
-            has_safe_fix=fix.get("applicability") == "safe",
+            has_safe_fix=has_safe_fix,
         )
+
+    def _read_diffs(self, process: subprocess.CompletedProcess[bytes]) -> list[Finding]:
+        findings = {}
+        for match in _DIFF_START.finditer(os.fsdecode(process.stdout)):
+            path = self._relative(match["path"])
+            line = int(match["line"]) + match["unchanged_lines"].count("\n")
+            # A notebook has a diff for each cell. The first one is enough.
+            if path not in findings:
+                findings[path] = Finding("format", "error", path, line, "is not formatted; `nox -s format` fixes that")
+        return list(findings.values())
 
     def _read_failed_files(self, process: subprocess.CompletedProcess[bytes]) -> list[Finding]:
         findings = []
@@ -223,10 +282,6 @@ class Ruff:
             capture_output=True,
             check=False,
         )
-
-    def _path_args(self, paths: Sequence[str]) -> list[str]:
-        # They are absolute, or ruff would take `-x.py` for an option and `@x.py` for a file of arguments.
-        return [str(self.root / path) for path in paths]
 
     def _stdin_args(self, path: str) -> list[str]:
         return [f"--stdin-filename={self.root / path}", "-"]

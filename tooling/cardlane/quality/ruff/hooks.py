@@ -1,0 +1,196 @@
+"""Read the project's own pre-commit hooks for ruff: which files each one takes, and with which options."""
+
+import dataclasses
+import os
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from cardlane.config import Project
+from cardlane.errors import UsageError
+from cardlane.pythons.hook_config import Hook, HookConfig, read_hook_config
+from cardlane.quality.arguments import RUFF_SYNTAX, Argument, read_arguments
+from cardlane.quality.ruff.options import IGNORED_IN_HOOKS, name_setting, select_shared
+
+COMMANDS = ("check", "format")
+COMMAND_BY_HOOK_ID = {"ruff": "check", "ruff-check": "check", "ruff-format": "format"}
+# The `types_or` in the manifest of ruff's hooks.
+DEFAULT_TYPES = ("python", "pyi", "jupyter")
+FIRST_RELEASE_WITH_NOTEBOOKS = (0, 6)
+# ruff can read no file without one of these types.
+READABLE_TYPES = (*DEFAULT_TYPES, "markdown", "pyproject")
+# With one of these, a finding without a fix doesn't fail the hook.
+LENIENT_OPTIONS = ("--exit-zero", "-e", "--fix-only", "--diff")
+FIXING_OPTIONS = ("--fix", "--fix-only", "--diff")
+
+# The start of a local hook's `entry`, as in `uv run --frozen ruff check`.
+_RUFF_CALL = re.compile(r"(?:[^\s'\"]+\s+)*?(?:\S*/)?ruff(?:@\S+)?(?=\s+(?:check|format|-)|\s*$)")
+
+
+@dataclass(frozen=True)
+class FileFilter:
+    """pre-commit's rules for the files that it passes to a hook."""
+
+    # A file must match each of the first patterns, and none of the second.
+    files: Sequence[re.Pattern[str]]
+    exclude: Sequence[re.Pattern[str]]
+    types: Sequence[str]
+    types_or: Sequence[str]
+    exclude_types: Sequence[str]
+
+    def accepts(self, top: Path, file: Path) -> bool:
+        name = Path(os.path.relpath(file, top)).as_posix()
+        if not all(pattern.search(name) for pattern in self.files):
+            return False
+        if any(pattern.search(name) for pattern in self.exclude):
+            return False
+        types = _identify(file)
+        if not types.issuperset(self.types) or not types.isdisjoint(self.exclude_types):
+            return False
+        if self.types_or and types.isdisjoint(self.types_or):
+            return False
+        return not types.isdisjoint(READABLE_TYPES)
+
+
+@dataclass(frozen=True)
+class RuffHook:
+    """One call of `ruff check` or `ruff format` among the project's hooks."""
+
+    command: str
+    # The folder that pre-commit runs it in.
+    top: Path
+    options: Sequence[Argument]
+    # None if pre-commit passes no files.
+    file_filter: FileFilter | None
+    # The files and folders that its arguments name.
+    paths: Sequence[Path]
+    is_lenient: bool = False
+    fixes: bool = False
+
+    def takes(self, file: Path) -> bool:
+        """Tell whether the hook gives ruff a file, or a folder above it. ruff's own exclude lists apply after that."""
+        if any(file.is_relative_to(path) for path in self.paths):
+            return True
+        return self.file_filter is not None and self.file_filter.accepts(self.top, file)
+
+    def select(self, targets: Sequence[Path], files: Sequence[Path]) -> list[Path]:
+        """Return what the hook gives ruff of some files and folders. `files` are all the files in those `targets`."""
+        selected = []
+        for path in self.paths:
+            selected += [target for target in targets if target.is_relative_to(path)]
+            selected += [path for target in targets if path.is_relative_to(target)]
+        if self.file_filter is not None:
+            selected += [file for file in files if self.file_filter.accepts(self.top, file)]
+        return list(dict.fromkeys(selected))
+
+    def fails_on(self, *, has_safe_fix: bool) -> bool:
+        """Tell whether a finding fails the hook. pre-commit fails each hook that changes a file."""
+        return not self.is_lenient or (self.fixes and has_safe_fix)
+
+
+def read_ruff_hooks(project: Project) -> list[RuffHook]:
+    """Return the project's hooks for ruff. If there are any, there is at least one for each command."""
+    config = read_hook_config(project)
+    hooks = []
+    for hook in config.hooks:
+        try:
+            words = _find_ruff_words(hook)
+            if words is not None:
+                hooks.append(_read_hook(config, hook, words))
+        except (re.error, ValueError) as error:
+            raise UsageError(f"{config.file}: cardlane can't read the hook {hook.id!r}: {error}") from None
+
+    # A command without a hook of its own leaves alone the files that the other command's hooks leave alone.
+    for command in COMMANDS:
+        if not any(hook.command == command for hook in hooks):
+            hooks += [_borrow_files(hook, command) for hook in hooks]
+    return hooks
+
+
+def _find_ruff_words(hook: Hook) -> list[str] | None:
+    """Return the words after `ruff` in a hook's call, or None if it doesn't call ruff directly."""
+    if "entry" in hook.settings:
+        entry = str(hook.settings["entry"]).strip()
+        call = _RUFF_CALL.match(entry)
+        if call is None:
+            return None
+        return [*shlex.split(entry[call.end() :]), *hook.words("args")]
+    if hook.id in COMMAND_BY_HOOK_ID:
+        return [COMMAND_BY_HOOK_ID[hook.id], *hook.words("args")]
+    return None
+
+
+def _read_hook(config: HookConfig, hook: Hook, words: Sequence[str]) -> RuffHook:
+    command = None
+    options = []
+    paths = []
+    names = set()
+    for argument in read_arguments(words, RUFF_SYNTAX):
+        names.add(argument.option)
+        if argument.option is None:
+            (word,) = argument.words
+            if command is None and word in COMMANDS:
+                command = word
+            else:
+                paths.append(Path(os.path.normpath(config.top / word)))
+        elif argument.option not in IGNORED_IN_HOOKS:
+            options.append(_count_from(config.top, argument))
+
+    file_filter = None
+    if str(hook.settings.get("pass_filenames")).lower() not in ("false", "no", "off"):
+        file_filter = _read_filter(config, hook)
+    elif not paths:
+        paths = [config.top]
+    return RuffHook(
+        command or "check",
+        config.top,
+        options,
+        file_filter,
+        paths,
+        is_lenient=not names.isdisjoint(LENIENT_OPTIONS),
+        fixes=not names.isdisjoint(FIXING_OPTIONS),
+    )
+
+
+def _count_from(top: Path, argument: Argument) -> Argument:
+    """Make the path of a config file absolute, because cardlane runs ruff in the root."""
+    if name_setting(argument) != "--config":
+        return argument
+    files = tuple(str(top / value) for value in argument.values)
+    return Argument(("--config", *files), "--config", files)
+
+
+def _read_filter(config: HookConfig, hook: Hook) -> FileFilter:
+    def compile_patterns(key: str) -> list[re.Pattern[str]]:
+        return [re.compile(str(settings[key])) for settings in (config.settings, hook.settings) if key in settings]
+
+    types_or = hook.words("types_or")
+    is_from_manifest = hook.tool == "ruff" or "entry" not in hook.settings
+    if is_from_manifest and "types_or" not in hook.settings:
+        types_or = list(DEFAULT_TYPES)
+        if hook.version and tuple(map(int, hook.version.split("."))) < FIRST_RELEASE_WITH_NOTEBOOKS:
+            types_or.remove("jupyter")
+    return FileFilter(
+        files=compile_patterns("files"),
+        exclude=compile_patterns("exclude"),
+        types=hook.words("types") or ["file"],
+        types_or=types_or,
+        exclude_types=hook.words("exclude_types"),
+    )
+
+
+def _borrow_files(hook: RuffHook, command: str) -> RuffHook:
+    """Return a hook for another command, with the same files and the same config."""
+    return dataclasses.replace(hook, command=command, options=select_shared(hook.options), is_lenient=False)
+
+
+def _identify(file: Path) -> set[str]:
+    """Return a file's types. A batch also asks about files that exist only in a commit."""
+    # Imported late, because only projects with a hook for ruff need it.
+    from identify import identify
+
+    if os.path.lexists(file):
+        return identify.tags_from_path(str(file))
+    return {"file", "non-executable", *identify.tags_from_filename(file.name)}
