@@ -42,11 +42,16 @@ def stamp(pid, device, rank):
         ("ImportError: libgomp.so.1: cannot open shared object file: No such file or directory", "environment"),
         ("ImportError: /opt/ops.so: undefined symbol: _ZN3c105ErrorE", "environment"),
         ("Package_Error_Incorrect_Driver_Version(EE1015): ...", "environment"),
+        ("RuntimeError: AclSetCompileopt(option), error code is 500001", "environment"),
+        ("EZ9999: Inner Error!\nEZ9999: Op Add does not has any binary.", "environment"),
+        ("ModuleNotFoundError: No module named 'triton'", "environment"),
+        ("ModuleNotFoundError: No module named 'my_helpers'", "test"),
         ("Free memory on device (59/60 GiB) on startup.", "test"),
         ("EZ9999: Inner Error, error code is 507035", "test"),
         ("error code is 507035\nSUSPECT REMOTE ERROR", "test"),
         ("SUSPECT REMOTE ERROR, error code is 507057", "test"),
         ("Execution_Error_ROCE_CQE(EI0013): ...", "test"),
+        ("HCCL OP RETRY FAILED, error code is 507904", "test"),
     ],
 )
 def test_the_cause_of_a_failure(output, cause):
@@ -69,6 +74,9 @@ def test_the_cause_of_a_failure(output, cause):
         "        Solution: search for the keyword EI0019 in the manual.",
         "WARNING 01-01 00:00:00 [ops.py:1] Failed to import: libx.so: cannot open shared object file",
         "[W101 00:00:00.1 socket.cpp:1] [c10d] The server socket has failed to bind (Address already in use).",
+        "01/01/2026 00:00:00 - WARNING - trainer - Address already in use",
+        "2026-01-01 00:00:00,000 - trainer.io - INFO - retrying after: Stale file handle",
+        "[WARNING|2026-01-01 00:00:00] loader:9 >> libx.so: cannot open shared object file",
         "/lib/image.py:13: UserWarning: Failed to load the extension: undefined symbol: _ZN3c10",
         'Traceback (most recent call last):\n  File "w.py", line 1, in f\n    check("UCE ERROR")\nValueError: shape',
     ],
@@ -76,6 +84,16 @@ def test_the_cause_of_a_failure(output, cause):
 def test_what_only_looks_like_a_signature_is_none(output):
     found = diagnose(output)
     assert (found.cause, found.meaning) == ("test", "")
+
+
+@pytest.mark.parametrize(
+    "error", ["ImportError: cannot import name 'a'", "AttributeError: module 'b' has no attribute"]
+)
+def test_a_failed_import_is_the_environments_only_inside_an_installed_package(error):
+    installed, own = '  File "/env/site-packages/lib/a.py", line 1\n    use()', '  File "/project/b.py", line 1'
+    assert diagnose(f"{own}\n{installed}\n{error}").cause == "environment"
+    assert diagnose(f"{installed}\n{own}\n{error}").cause == "test"
+    assert diagnose(f"{installed}\nValueError: other\n{error}").cause == "test"
 
 
 def test_a_code_of_its_own_outranks_its_family():
@@ -189,7 +207,7 @@ class TestTheSignatures:
         for signature in load_signatures():
             codes = [code for code in signature.codes if not code.endswith("*")]
             for text in (*signature.phrases, *(f"error code is {code}" for code in codes)):
-                found = diagnose(f"[rank0]: RuntimeError: {text}")
+                found = diagnose(f'  File "/env/site-packages/a.py", line 1\nRuntimeError: {text}')
                 assert (found.cause, found.meaning) == (signature.cause, signature.meaning), text
 
     def test_they_are_well_formed(self):

@@ -17,6 +17,7 @@ _SIGN_OF_ERROR = 'Error|Exception|Traceback|Fatal Python error|File "'
 _LINE = re.compile(r".+")
 _TRACEBACK = re.compile(r"Traceback \(most recent call last\)|Fatal Python error|^Exception ignored in")
 _FRAME = re.compile(r'\s*File "')
+_INSTALLED_FRAME = re.compile(r'\s*File "[^"]{0,1000}/(?:site|dist)-packages/')
 _CHAIN = ("During handling of the above exception", "The above exception was the direct cause")
 _RAISED = re.compile(r"\s{0,8}(?:[\w.]{0,200}\w(?:Error|Exception)|Exception)(?:\([\w.]{1,80}\))?(?::|$)")
 # Right after the frames of a traceback, any name is that of an exception.
@@ -62,6 +63,8 @@ class Report:
     key_entry: Entry | None = None
     has_traceback: bool = False
     has_raised: bool = False
+    # Whether the last lines are the frame of an installed package.
+    ends_in_installed_package: bool = False
     # How many lines at the end are neither a traceback's nor an error's.
     gap: int = 0
 
@@ -94,6 +97,8 @@ class Report:
         self.entries.append(entry)
         self.has_traceback |= entry.role in (Role.HEADING, Role.FRAME)
         self.has_raised |= entry.role is Role.RAISED
+        if entry.role is not Role.FRAME or _FRAME.match(entry.line.message):
+            self.ends_in_installed_package = bool(_INSTALLED_FRAME.match(entry.line.message))
         self.gap = self.gap + 1 if entry.role is Role.OTHER and entry.match is None else 0
 
     def _is_explained_better_by(self, signature: Signature) -> bool:
@@ -110,7 +115,7 @@ def read_reports(text: str) -> list[Report]:
     latest_by_writer: dict[tuple[str, ...], Report] = {}
     for line in split_lines(_lines_near_errors(text, finder)):
         report = latest_by_writer.get(line.writer)
-        entry = _read_entry(line, report.entries[-1].role if report else Role.OTHER, finder)
+        entry = _read_entry(line, report, finder)
         if entry is None:
             continue
         if report and report.is_continued_by(entry.role):
@@ -135,16 +140,18 @@ def _lines_near_errors(text: str, finder: SignatureFinder) -> Iterator[str]:
             remaining = LINES_AFTER_SIGN if sign.search(line[0]) else remaining - 1
 
 
-def _read_entry(line: Line, previous: Role, finder: SignatureFinder) -> Entry | None:
-    """Find a line's role and signature. Return nothing for a line that says nothing about an error."""
+def _read_entry(line: Line, report: Report | None, finder: SignatureFinder) -> Entry | None:
+    """Find a line's role and signature, given its process's latest report. Return nothing for a line to leave out."""
     if _NOISE.match(line.message):
         return None
-    role = _find_role(line.message, previous)
+    role = _find_role(line.message, report.entries[-1].role if report else Role.OTHER)
     match = None
     # The source lines of a traceback may spell a signature that never occurred.
     if role is not Role.FRAME:
         expected = _EXPECTED_TEXT.match(line.message)
-        match = finder.find_best(line.message, expected.end() if expected else 0)
+        start = expected.end() if expected else 0
+        is_installed = report is not None and report.ends_in_installed_package
+        match = finder.find_best(line.message, start, in_installed_package=is_installed)
     # torch_npu reports a card's fault as a warning if it meets the fault during shutdown.
     if line.is_harmless and not (match and match.signature.weight is Weight.CARD):
         return None

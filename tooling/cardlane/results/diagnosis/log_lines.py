@@ -23,10 +23,11 @@ _PREFIX = re.compile(
         )
       | (?P<cann_process>[A-Z_]{2,12}\(\d{1,10},[^()]{0,40}\)):      # CANN's own log: RUNTIME(7,python):
       | \[(?:[\d:., -]{8,30}[ ])?(?P<record_writer>(?:[A-Z_]{0,6}[DTEPC]P\d{1,4}[ ]?){1,6})\]   # SGLang: [12:00:00 TP1]
-      | \[?(?P<level>DEBUG|INFO|WARNING|WARN|ERROR|CRITICAL|FATAL)\b[ ]{0,4}\]?:?
-      | \[(?P<bracketed_level>[IWEF])(?:\d{3,4})?[ ][^\[\]]{1,160}\] # torch: [W101 12:00:00.1 socket.cpp:9]
+      | (?:[\w.]{1,80}[ ]-[ ](?=[A-Z]))?                          # a logger's name, then the level
+        \[?(?P<level>DEBUG|INFO|WARNING|WARN|ERROR|CRITICAL|FATAL)\b[ ]{0,4}(?:\|[^\]]{1,80}(?=\]))?\]?:?
+      | \[(?P<bracketed_level>[IWEF])(?:\d{3,4})?[ ][^\[\]]{1,160}\]     # torch: [W101 12:00:00.1 socket.cpp:9]
       | (?P<glog_level>[IWEF])\d{4}[ ][\d:.]{8,20}[ ]{1,8}\d{1,20}[ ][^\s\]]{1,200}\]
-      | \[?(?:\d{4}[-/])?\d\d[-/]\d\d(?:[ T-]\d\d:\d\d:\d\d[\d.,]{0,12}(?:Z|[+-]\d\d:?\d\d)?)\]?:?
+      | \[?(?:\d{4}[-/])?\d\d[-/]\d\d(?:/\d{4})?(?:[ T-]\d\d:\d\d:\d\d[\d.,]{0,12}(?:Z|[+-]\d\d:?\d\d)?)\]?:?
       | \[?\d\d:\d\d:\d\d[\d.,]{0,12}\]?:?
       | \[?[\w./-]{1,200}\.(?:py|cc|cpp):\d{1,6}(?:\]|[ ]--)         # the place of a logging call
       | \[(?!Error\]|Errno|PID)[^\[\]]{1,80}\]:?(?=[ \[]|$)          # any other tag

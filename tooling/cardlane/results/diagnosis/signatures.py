@@ -56,6 +56,8 @@ class Signature:
     phrases: tuple[str, ...]
     retry_after: float | None
     cure: str | None
+    # Whether it counts only in an error that an installed package has raised.
+    in_installed_package: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +81,7 @@ def load_signatures() -> tuple[Signature, ...]:
             phrases=tuple(entry.get("phrases", ())),
             retry_after=entry.get("retry-after"),
             cure=entry.get("cure"),
+            in_installed_package=entry.get("in-installed-package", False),
         )
         for entry in entries
     )
@@ -100,10 +103,11 @@ class SignatureFinder:
         """A quick pattern that matches wherever the log has a signature, and in some other places."""
         return "|".join([r"E[A-Z0-9]\d{4}", r"[ :=\[(][1-5]\d{5}\b", *map(re.escape, self._by_phrase)])
 
-    def find_best(self, message: str, start: int = 0) -> Match | None:
+    def find_best(self, message: str, start: int, *, in_installed_package: bool) -> Match | None:
         """Return the weightiest signature in a message, from a column on. Of several, return the first."""
         matches = itertools.chain(self._find_codes(message, start), self._find_phrases(message, start))
-        return min(matches, key=lambda match: (match.signature.weight, match.column), default=None)
+        valid = (match for match in matches if in_installed_package or not match.signature.in_installed_package)
+        return min(valid, key=lambda match: (match.signature.weight, match.column), default=None)
 
     def _find_codes(self, message: str, start: int) -> Iterator[Match]:
         for found in _CODE.finditer(message, start):
