@@ -1,13 +1,15 @@
 """The suites' choice of model, and their judge of tokens."""
 
+import shutil
 import sys
 import types
 
 import huggingface_hub
 import pytest
 import torch
+import transformers
 
-from cardlane.suites import models
+from cardlane.suites import chips, models
 from cardlane.suites.reference import Reference
 
 
@@ -65,3 +67,23 @@ def test_a_model_that_is_not_there_offline_is_named_with_the_cure(monkeypatch, t
     monkeypatch.setenv("CARDLANE_DENSE_MODEL", "nobody/nothing")
     with pytest.raises(LookupError, match=r"CARDLANE_DENSE_MODEL is 'nobody/nothing'.*HF_HUB_OFFLINE=0"):
         models.prepare_dense_model(tmp_path)
+
+
+def test_engines_start_on_the_fullest_card_that_counts_as_idle(generated, monkeypatch, tmp_path):
+    monkeypatch.setenv("CARDLANE_MOE_MODEL", generated.folder)
+    free_share = 1 - 6000 / 32768
+    for model in (generated, models.prepare_moe_model(tmp_path)):
+        assert model.make_settings()["gpu_memory_utilization"] < free_share
+
+
+def test_the_generated_router_asks_for_no_renormalisation(generated):
+    assert transformers.AutoConfig.from_pretrained(generated.folder).norm_topk_prob is False
+
+
+def test_a_bfloat16_model_runs_in_float16_on_a_chip_without_bfloat16(generated, monkeypatch, tmp_path):
+    folder = shutil.copytree(generated.folder, tmp_path / "model")
+    transformers.AutoConfig.from_pretrained(folder, dtype="bfloat16").save_pretrained(folder)
+    monkeypatch.setenv("CARDLANE_MOE_MODEL", str(folder))
+    assert models.prepare_moe_model(tmp_path).dtype == "bfloat16"
+    monkeypatch.setattr(chips, "HAS_BFLOAT16", False)
+    assert models.prepare_moe_model(tmp_path).dtype == "float16"

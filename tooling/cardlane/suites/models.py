@@ -9,6 +9,7 @@ import torch
 import transformers
 from tokenizers import Tokenizer, models, pre_tokenizers
 
+from cardlane.suites import chips
 from cardlane.testing import engine_settings
 
 MOE_VARIABLE = "CARDLANE_MOE_MODEL"
@@ -30,10 +31,16 @@ SHAPE = {
     "eos_token_id": 0,
 }
 EXPERTS = 8
-MOE_SHAPE = {"num_experts": EXPERTS, "num_experts_per_tok": 2, "moe_intermediate_size": 128, "norm_topk_prob": True}
+# `norm_topk_prob` would ask the gating op for `renorm=1`, which some releases of CANN refuse.
+MOE_SHAPE = {"num_experts": EXPERTS, "num_experts_per_tok": 2, "moe_intermediate_size": 128, "norm_topk_prob": False}
 # A generated model's prompts are random tokens. The ids below this one are the end token and the unknown token.
 FIRST_ORDINARY_TOKEN = 2
 PROMPT_LENGTHS = (3, 5, 2, 4)
+
+# An engine starts only if this share of a card's memory is free. vLLM's default is 0.92, but a 32 GB card that counts
+# as idle may have only 0.81 free. The KV cache has a fixed size, so an engine doesn't fill its share.
+GENERATED_MODEL_MEMORY_SHARE = 0.4
+REAL_MODEL_MEMORY_SHARE = 0.8
 
 # The prompts of a real model.
 SENTENCES = (
@@ -55,6 +62,7 @@ class Model:
     folder: str
     dtype: str
     prompts: list[list[int]]
+    memory_share: float = REAL_MODEL_MEMORY_SHARE
 
     def make_settings(self, **extra: Any) -> dict[str, Any]:
         """Return the keyword arguments for a small `LLM` of this model."""
@@ -63,6 +71,7 @@ class Model:
             max_model_len=128,
             max_num_seqs=4,
             max_num_batched_tokens=128,
+            gpu_memory_utilization=self.memory_share,
             num_gpu_blocks_override=32,
             **extra,
         )
@@ -95,7 +104,7 @@ def _generate_model(folder: Path, config: Any) -> Model:
     for length in PROMPT_LENGTHS:
         prompt = torch.randint(FIRST_ORDINARY_TOKEN, VOCABULARY_SIZE, (length,))
         prompts.append(prompt.tolist())
-    return Model(str(folder), "float16", prompts)
+    return Model(str(folder), "float16", prompts, GENERATED_MODEL_MEMORY_SHARE)
 
 
 def _make_tokenizer() -> Any:
@@ -133,7 +142,7 @@ def _find_real_model(variable: str) -> Model:
 
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     prompts = [tokenizer.encode(text) for text in SENTENCES]
-    if transformers.AutoConfig.from_pretrained(folder).dtype == torch.float16:
+    if transformers.AutoConfig.from_pretrained(folder).dtype == torch.float16 or not chips.HAS_BFLOAT16:
         return Model(folder, "float16", prompts)
     return Model(folder, "bfloat16", prompts)
 

@@ -10,13 +10,14 @@ from pathlib import Path
 
 import pytest
 
+from cardlane.suites import chips
 from cardlane.suites.graph_engines import RANKS, RankRecord, Round, run_offline, run_server
 from cardlane.suites.graph_plan import GraphPlan
 from cardlane.suites.models import Model, prepare_moe_model
 from cardlane.suites.reference import Reference
 from cardlane.testing import wait_for_free_memory
 
-pytestmark = pytest.mark.cards(RANKS)
+pytestmark = [pytest.mark.cards(RANKS), chips.needs_data_and_expert_parallelism]
 
 # One round ends before the ranks first ask each other whether they are done, and one runs past that.
 LENGTHS = (4, 36)
@@ -54,7 +55,7 @@ def test_ranks_replay_in_step_and_give_the_right_tokens(
 
 
 def test_server_answers_one_request_while_its_idle_rank_replays_in_step(model: Model, reference: Reference) -> None:
-    wait_for_free_memory()
+    wait_for_free_memory(model.memory_share)
     records = run_server(model, SERVER_TOKENS)
     check_captures(records)
     check_round(records, reference, SERVER_TOKENS)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from cardlane.suites import chips
 from cardlane.testing import Rank, leased_cards, run_ranks
 
 pytestmark = pytest.mark.cards(2)
@@ -47,6 +48,8 @@ def communicate(rank: Rank) -> Received:
         total = communicator.all_reduce(values.to(rank.device))
         torch.npu.synchronize()
         received.sums[dtype] = total.tolist()
+        if not chips.HAS_BROADCAST:
+            continue
         for root in range(rank.count):
             buffer = values.to(rank.device)
             communicator.broadcast(buffer, root)
@@ -83,6 +86,7 @@ def test_all_reduce_gives_every_rank_the_sum(received: list[Received]) -> None:
             assert_same(actual, expected, f"all_reduce of {dtype} gave rank {rank} a wrong sum")
 
 
+@chips.needs_broadcast
 def test_broadcast_from_each_root_reaches_every_rank(received: list[Received]) -> None:
     for rank, result in enumerate(received):
         for (dtype, root), actual in result.broadcasts.items():

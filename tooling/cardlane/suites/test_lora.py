@@ -16,6 +16,8 @@ from cardlane.testing import Rank, run_ranks
 pytestmark = pytest.mark.cards(1)
 
 ADAPTER_RANK = 8
+# With room for only one adapter, vllm-ascend takes a shortcut past its sgmv and bgmv kernels.
+ADAPTER_SLOTS = 2
 ADAPTED_LAYERS = ("q_proj", "v_proj", "o_proj")
 # The size of the adapter's change, as a share of each weight's own: enough to change a real model's tokens too.
 STRENGTH = 0.5
@@ -61,7 +63,9 @@ def generate(rank: Rank, model: Model, adapter_folder: Path) -> tuple[list[list[
     from vllm import LLM, SamplingParams
     from vllm.lora.request import LoRARequest
 
-    settings = model.make_settings(enforce_eager=True, enable_lora=True, max_lora_rank=ADAPTER_RANK)
+    settings = model.make_settings(
+        enforce_eager=True, enable_lora=True, max_loras=ADAPTER_SLOTS, max_lora_rank=ADAPTER_RANK
+    )
     llm = LLM(model.folder, **settings)
     inputs = [{"prompt_token_ids": prompt} for prompt in model.prompts]
     sampling = SamplingParams(temperature=0, max_tokens=MAX_TOKENS, ignore_eos=True)
