@@ -6,9 +6,13 @@ import os
 from collections.abc import Sequence
 from typing import Literal
 
-from cardlane.text import one_line, plain
+from cardlane.text import counted, one_line, plain
 
 FORMATS = ("text", "json", "github")
+# GitHub shows this many errors for a step, and as many warnings. It drops the others without a word.
+MAX_ANNOTATIONS = 10
+# GitHub cuts a message at 4096 characters, and the last message of a kind must have room for the count.
+MAX_MESSAGE_BEFORE_COUNT = 3000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,11 +40,34 @@ def print_findings(findings: Sequence[Finding], output_format: str | None = None
     if output_format == "json":
         print(json.dumps([dataclasses.asdict(finding) for finding in ordered], indent=2))
     elif output_format == "github":
-        for finding in ordered:
+        annotated, others = limit_annotations(ordered, others_are_in="this step's log")
+        for finding in annotated:
             print(_format_annotation(finding))
+        for finding in others:
+            print(_format_line(finding))
     else:
         for finding in ordered:
             print(_format_line(finding))
+
+
+def limit_annotations(findings: Sequence[Finding], others_are_in: str) -> tuple[list[Finding], list[Finding]]:
+    """Split the findings into those that GitHub shows as annotations, and the others.
+
+    If there are more errors or more warnings, the last annotation of that kind says how many, and where they are.
+    """
+    annotated = []
+    others = []
+    for severity in ("error", "warning"):
+        of_severity = [finding for finding in findings if finding.severity == severity]
+        annotated += of_severity[:MAX_ANNOTATIONS]
+        left_out = of_severity[MAX_ANNOTATIONS:]
+        if left_out:
+            last = annotated.pop()
+            count = counted(len(left_out), f"more {severity}")
+            note = f"GitHub shows only {MAX_ANNOTATIONS}; see {others_are_in} for {count}."
+            annotated.append(dataclasses.replace(last, message=f"{last.message[:MAX_MESSAGE_BEFORE_COUNT]} ({note})"))
+            others += left_out
+    return annotated, others
 
 
 def _format_line(finding: Finding) -> str:

@@ -32,7 +32,9 @@ def test_a_flaky_test_is_a_warning():
 
 def test_there_are_no_more_annotations_than_github_shows():
     verdict = make_run({f"test_{number}": "failed" for number in range(60)}).judge()
-    assert len(list_annotations(verdict)) == 50
+    annotations = list_annotations(verdict)
+    assert len(annotations) == 10
+    assert annotations[-1].message.endswith("(GitHub shows only 10; see report.html for 50 more errors.)")
 
 
 def test_the_summary_has_the_verdict_each_failure_and_a_row_for_each_job(summary_of):
@@ -61,8 +63,10 @@ def test_the_summary_names_all_that_was_set_aside_or_replaced(summary_of):
         assert text in summary
 
 
-def test_the_summary_stays_within_githubs_limit(summary_of):
+def test_the_summaries_of_a_steps_runs_stay_within_githubs_limit(summary_of):
     outcomes = {f"test_{number}": "failed" for number in range(100)}
-    summary = summary_of(make_run(outcomes, message="卡" * 5000).judge())
+    verdict = make_run(outcomes, message="卡" * 5000).judge()
+    summary_of(verdict)
+    summary = summary_of(verdict)
     assert len(summary.encode()) < 1 << 20
     assert summary.endswith("<p>The rest is in report.html.</p>\n")

@@ -1,27 +1,25 @@
 """Report to GitHub Actions: a step summary, and an annotation on each test that failed or was flaky."""
 
 import html
-import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from cardlane.events import HTML_FILE
-from cardlane.findings import Finding
+from cardlane.findings import Finding, limit_annotations
 from cardlane.report import wording
 from cardlane.results.job import JobResult, TestResult
 from cardlane.results.verdict import Verdict
 from cardlane.text import plain
 
-# GitHub shows no more annotations than this for a job.
-MAX_ANNOTATIONS = 50
 # GitHub drops the whole of a summary that is larger than 1 MiB.
 MAX_SUMMARY_BYTES = 900_000
 MAX_TEXT_LENGTH = 4000
 
 
 def list_annotations(verdict: Verdict) -> list[Finding]:
-    """List as many annotations as GitHub shows, failures first."""
-    return list(itertools.islice(_make_annotations(verdict), MAX_ANNOTATIONS))
+    """List as many annotations as GitHub shows. If there are more, they are counted."""
+    annotations, _ = limit_annotations(list(_make_annotations(verdict)), others_are_in=HTML_FILE)
+    return annotations
 
 
 def _make_annotations(verdict: Verdict) -> Iterator[Finding]:
@@ -49,6 +47,9 @@ def append_step_summary(verdict: Verdict, file: Path) -> None:
     """Add the verdict, the failures and a table of the jobs to the file, as far as GitHub's limit allows."""
     blocks = []
     size = 0
+    if file.exists():
+        # One step may start several runs, and the limit is for all of them.
+        size = file.stat().st_size
     for block in _render_blocks(verdict):
         size += len(block.encode())
         if size > MAX_SUMMARY_BYTES:
