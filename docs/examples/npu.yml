@@ -41,8 +41,14 @@ jobs:
     runs-on: ${{ matrix.runner }}
     container:
       image: ${{ matrix.image }}
+      # Only privileged containers can take turns on a host's cards. On Kubernetes, delete `options` and `volumes`.
+      options: --privileged --shm-size 16g
       volumes:
         - /run/lock/cardlane:/run/lock/cardlane
+        - /usr/local/Ascend/driver:/usr/local/Ascend/driver:ro
+        - /usr/local/dcmi:/usr/local/dcmi:ro
+        - /usr/local/bin/npu-smi:/usr/local/bin/npu-smi:ro
+        - /etc/ascend_install.info:/etc/ascend_install.info:ro
     env:
       LANE: ${{ matrix.lane }}
       SHARD: ${{ matrix.shard }}

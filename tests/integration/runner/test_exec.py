@@ -144,6 +144,12 @@ class TestInAContainer:
         assert run[-6:] == ["--volume", "/a b:/c", "vendor/x:1", "pytest", "-k", "a b"]
         assert removal == ["rm", "--force", *values(run, "--name")]
 
+    def test_a_privileged_one_gets_the_hosts_ids(self, quick):
+        quick.host(info_table("a2", [Chip(0, pids=[7]), Chip(1, pids=[8]), Chip(2), Chip(3)]))
+        real_exec(quick, "--cards", 2, "--image", "x", "--engine-args=--privileged", "--", "true").expect(7)
+        *_, run, _ = self.calls(quick)
+        assert {"ASCEND_RT_VISIBLE_DEVICES=2,3", "CARDLANE_CARDS=2,3"} <= set(values(run, "--env"))
+
     def test_an_image_that_cannot_be_had_costs_no_wait(self, quick):
         quick.cardlane("exec", "--cards", 4, "--image", "missing", "--", "true").expect(3, "could not be pulled")
 
@@ -190,3 +196,23 @@ def test_a_container_gets_the_driver_files_that_exist_and_the_310s_sparse_nodes(
         "/project:/project",
         "/in:/run/lock/cardlane",
     ]
+
+
+@pytest.mark.parametrize(
+    ("engine_args", "cgroup_folder", "ids"),
+    [
+        ("--privileged=True", "memory", "2,3"),
+        ("--privileged=false", "memory", "0,1"),
+        ("--privileged --privileged=0", "memory", "0,1"),
+        ("--cap-add ALL", "init.scope", "2,3"),
+        ("--cap-add=sys_ptrace,all", "init.scope", "2,3"),
+        ("--cap-add ALL", "memory", "0,1"),
+        ("--cap-add SYS_ADMIN --env MODE=--privileged", "init.scope", "0,1"),
+    ],
+)
+def test_a_containers_ids_follow_the_drivers_rule_for_privilege(tmp_path, engine_args, cgroup_folder, ids):
+    (tmp_path / "sys/fs/cgroup" / cgroup_folder).mkdir(parents=True)
+    cards = [Card(number, number, 0, "910B3", "a2", "OK", 0, 1) for number in range(4)]
+    container = Container("x", sys.executable, engine_args.split(), Path("/project"), system=tmp_path)
+    words = container.build_run_command(["true"], cards[2:], Host(cards, cards), {"CARDLANE_LEASE": "/in"})
+    assert f"ASCEND_RT_VISIBLE_DEVICES={ids}" in values(words, "--env")

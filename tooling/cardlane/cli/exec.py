@@ -17,7 +17,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
         "default": "ascend",
         "help": "real cards, unless `virtual` is named",
     },
-    "--image": {"metavar": "IMAGE", "help": "run it in a container of this image, with the leased cards alone"},
+    "--image": {"metavar": "IMAGE", "help": "run it in a container of this image, on the leased cards"},
     "--engine": {"metavar": "PROGRAM", "help": "the container client; by default docker, else podman"},
     "--engine-args": {
         "metavar": "WORDS",

@@ -25,7 +25,10 @@ LONGEST_PURPOSE = 200
 LONGEST_HOLDER = 400
 UNKNOWN_HOLDER = "another run"
 CONTAINER_FILES = ("/.dockerenv", "/run/.containerenv")
-CONTAINER_VARIABLES = ("KUBERNETES_SERVICE_HOST", "container")
+CONTAINER_VARIABLE = "container"
+POD_VARIABLE = "KUBERNETES_SERVICE_HOST"
+# A login over ssh or with sudo loses that variable, but still has this folder.
+POD_FOLDER = "/var/run/secrets/kubernetes.io"
 # Engines give each container its own of these.
 PRIVATE_MOUNTS = ("/", "/run", "/tmp", "/dev/shm")
 
@@ -112,7 +115,8 @@ class CardLocks(LockFolder):
     def __init__(self, env: Mapping[str, str]) -> None:
         folder = env.get("CARDLANE_LOCK_DIR") or DEFAULT_FOLDER
         super().__init__(Path(folder).absolute())
-        self._in_container = _is_in_container(env)
+        # Kubernetes gives a pod cards of its own, so a pod has no leases to share.
+        self._needs_hosts_folder = _is_in_container(env) and not _is_in_pod(env)
 
     def holder(self, card: Card) -> str | None:
         """Say who has leased the card, or return None if nobody has."""
@@ -123,7 +127,7 @@ class CardLocks(LockFolder):
 
     def sharing_warning(self) -> str | None:
         """Return a warning if this is a container whose lease folder isn't the host's."""
-        if not self._in_container:
+        if not self._needs_hosts_folder:
             return None
         folder = self.folder.resolve()
         mount = next(path for path in (folder, *folder.parents) if os.path.ismount(path))
@@ -131,7 +135,8 @@ class CardLocks(LockFolder):
             return None
         return (
             f"This container hasn't mounted the lease folder {self.folder}, so runs outside the container don't see "
-            f"its leases. Start the container with `--volume {DEFAULT_FOLDER}:{self.folder}`."
+            f"its leases. If they use the same cards, start the container with "
+            f"`--volume {DEFAULT_FOLDER}:{self.folder}`. Containers that take turns on a card must also be privileged."
         )
 
 
@@ -161,7 +166,11 @@ def holder_in_words(note: Mapping[str, Any]) -> str:
 def _is_in_container(env: Mapping[str, str]) -> bool:
     if any(os.path.exists(file) for file in CONTAINER_FILES):
         return True
-    return any(env.get(name) for name in CONTAINER_VARIABLES)
+    return bool(env.get(CONTAINER_VARIABLE))
+
+
+def _is_in_pod(env: Mapping[str, str]) -> bool:
+    return bool(env.get(POD_VARIABLE)) or os.path.isdir(POD_FOLDER)
 
 
 def _user_name() -> str:

@@ -1,5 +1,6 @@
-"""Run a command in Docker or Podman, with the leased cards and no others."""
+"""Run a command in Docker or Podman, on the leased cards."""
 
+import itertools
 import os
 import re
 import shutil
@@ -33,6 +34,9 @@ DRIVER_FILES = (
 )
 # The default of 64 MB is too little for vLLM's workers. It is a limit, and takes no memory by itself.
 SHARED_MEMORY = "16g"
+# What both engines take for true in `--privileged=VALUE`.
+TRUE_VALUES = ("1", "t", "true")
+CGROUP_V1_MEMORY = "sys/fs/cgroup/memory"
 
 
 class Container:
@@ -41,7 +45,7 @@ class Container:
     def __init__(
         self, image: str, engine: str | None, engine_args: Sequence[str], root: Path, system: Path = Path("/")
     ) -> None:
-        """`system` is the folder in which the host's `dev`, `usr` and `etc` are looked for."""
+        """`system` is the folder in which the host's `dev`, `usr`, `etc` and `sys` are looked for."""
         if not re.fullmatch(r"[^\s-]\S*", image):
             raise UsageError(f"--image {image!r} is not the name of an image.")
         if ":" in str(root):
@@ -70,8 +74,11 @@ class Container:
         self, command: Sequence[str], cards: Sequence[Card], host: Host, lease_variables: Mapping[str, str]
     ) -> list[str]:
         """Build the engine's command that runs `command` on the leased cards."""
-        # A container counts the cards that it has from 0.
-        ids = ",".join(map(str, range(len(cards))))
+        if self._sees_all_cards():
+            ids = ",".join(str(card.id) for card in cards)
+        else:
+            # An ordinary container counts the cards that it has from 0.
+            ids = ",".join(map(str, range(len(cards))))
         variables = {**lease_variables, VISIBLE_DEVICES: ids, CARDS_VARIABLE: ids}
         # It becomes the container's lease folder, so that a run in the container divides these cards.
         inner_folder = variables.pop(INNER_FOLDER_VARIABLE)
@@ -96,6 +103,24 @@ class Container:
     def build_remove_command(self) -> list[str]:
         """Build the command that removes the container. Ending the client leaves it running, in spite of `--rm`."""
         return [self._engine, "rm", "--force", self._name]
+
+    def _sees_all_cards(self) -> bool:
+        """Tell whether the driver will show the container every card under the host's ids, whatever `--device` says.
+
+        It does so for a process that has all capabilities, unless cgroup v1's memory folder is read-only to that
+        process. Engines mount the folder read-only, except in a privileged container.
+        """
+        is_privileged = False
+        capabilities = []
+        for word, next_word in itertools.pairwise([*self._engine_args, ""]):
+            option, has_value, value = word.partition("=")
+            if option == "--privileged":
+                is_privileged = not has_value or value.lower() in TRUE_VALUES
+            elif option == "--cap-add":
+                capabilities += (value or next_word).upper().split(",")
+        if is_privileged:
+            return True
+        return "ALL" in capabilities and not (self._system / CGROUP_V1_MEMORY).exists()
 
     def _keep_existing(self, paths: Sequence[str]) -> list[str]:
         return [f"/{path}" for path in paths if (self._system / path).exists()]
