@@ -2,7 +2,8 @@
 
 `plan` puts the edits together. Each part is added only where it is missing, so a second run adds nothing.
 
-- These modules read the project, through `checks`: `inventory`, `folder_names`, `ci_data` and `mypy_calls`.
+- These modules read the project, through `checks`: `inventory`, `folder_names`, `ci_data`, `start_method` and
+  `mypy_calls`.
 - These decide the config: `lanes`, `tool_tables`, `virtual_tables` and `config_tables`.
 - These change the text of one kind of file: `toml_edit`, `ruff_protection`, `nox_file` and `hooks`.
 - `source` finds the URL of cardlane itself, and `edits` writes the files.

@@ -6,7 +6,7 @@ import posixpath
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from cardlane.adopt.init import ci_data
+from cardlane.adopt.init import ci_data, start_method
 from cardlane.adopt.init.folder_names import E2E_FOLDER
 from cardlane.adopt.init.inventory import Inventory
 from cardlane.adopt.init.lanes import FoundLane, find_lanes
@@ -36,6 +36,7 @@ def find_missing_tables(inventory: Inventory, durations: Mapping[str, float]) ->
         jobs_by_file = Layout(project, inventory.files).jobs
         lane_files = set(jobs_by_file)
         tables = _find_missing_needs_card(inventory, jobs_by_file, existing["lanes"])
+        start_method.warn_about_lanes_that_fork(inventory, project.lanes.values())
     else:
         lanes = find_lanes(inventory)
         lane_files = {file for lane in lanes for file in lane.files}
@@ -61,6 +62,7 @@ def _make_lane_tables(inventory: Inventory, lanes: Sequence[FoundLane], duration
     configured = {lane.name: Lane(lane.name, lane.cards, tuple(lane.paths)) for lane in lanes}
     exclusive = files_needing_the_host(dataclasses.replace(inventory.project, lanes=configured))
     reasons_by_key = {"skip": ci_data.read_skips(inventory), "needs-card": read_known_needs_card(inventory)}
+    env = start_method.read_lane_env(inventory)
 
     tables: Tables = {}
     for lane in lanes:
@@ -74,6 +76,7 @@ def _make_lane_tables(inventory: Inventory, lanes: Sequence[FoundLane], duration
             table["default"] = False
         table["timeout"] = _choose_timeout(lane, durations)
         table["exclusive"] = [file for file in lane.files if file in exclusive]
+        table["env"] = env
         tables["lanes", lane.name] = table
 
         # In a table of its own, each skip has a line of its own, from which `stale-skip` gets its age.
