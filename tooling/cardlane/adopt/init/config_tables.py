@@ -10,7 +10,7 @@ from cardlane.adopt.init import ci_data, start_method
 from cardlane.adopt.init.folder_names import E2E_FOLDER
 from cardlane.adopt.init.inventory import Inventory
 from cardlane.adopt.init.lanes import FoundLane, find_lanes
-from cardlane.adopt.init.tool_tables import make_typecheck_table, make_unit_table
+from cardlane.adopt.init.tool_tables import make_lint_table, make_typecheck_table, make_unit_table
 from cardlane.adopt.init.virtual_tables import names_a_tiny_model, read_known_needs_card
 from cardlane.checks import files_needing_the_host
 from cardlane.checks.layout import Layout
@@ -47,6 +47,10 @@ def find_missing_tables(inventory: Inventory, durations: Mapping[str, float]) ->
 
     if wants_tiny_models and "tiny-models" not in existing.get("virtual", {}):
         tables[("virtual",)] = {"tiny-models": True}
+    if "lint" not in existing:
+        lint_table = make_lint_table(inventory)
+        if lint_table:
+            tables[("lint",)] = lint_table
     if "typecheck" not in existing:
         tables[("typecheck",)] = make_typecheck_table(inventory)
     if "unit" not in existing:
