@@ -134,6 +134,83 @@ def test_only_tests_that_ran_and_passed_are_green(repo, cardlane, tests, status)
     assert not list(repo.root.glob(".coverage.*"))
 
 
+ENDS_WITH_THE_SESSION = """
+    import os
+
+    def pytest_sessionfinish(exitstatus):
+        os._exit(0)
+"""
+LEAVES_PATCHES = """
+    from unittest import mock
+
+    def test_zzz():
+        for name in ("builtins.open", "json.dumps", "json.load", "os.mkdir", "os.write"):
+            mock.patch(name, mock.mock_open()).start()
+"""
+
+
+def test_a_conftest_may_end_the_process_after_the_tests_and_patches_may_stay(repo, cardlane):
+    repo.write("tests/conftest.py", ENDS_WITH_THE_SESSION)
+    repo.write("tests/test_patches.py", LEAVES_PATCHES)
+    configure(repo, floor=100)
+    cardlane("unit").expect(0, "100%", "unit: tests passed")
+
+
+def test_a_conftests_status_0_hides_no_failure(repo, cardlane):
+    repo.write("tests/conftest.py", ENDS_WITH_THE_SESSION)
+    repo.write("tests/test_library.py", FAILS)
+    configure(repo)
+    cardlane("unit").expect(1, "unit: tests failed")
+
+
+def test_the_workers_of_a_pool_count_and_damaged_data_is_named(repo, cardlane):
+    tests = """
+        import multiprocessing, pathlib, library
+
+        def test_it():
+            for method, function in [("fork", library.in_a_fork), ("spawn", library.in_a_child)]:
+                with multiprocessing.get_context(method).Pool(1) as pool:
+                    assert pool.apply(function) > library.here()
+            pathlib.Path(".coverage.host.1.a").write_bytes(b"SQLite format 3\\0 cut short")
+    """
+    repo.write("tests/test_library.py", tests)
+    repo.write(".coverage", "damaged too")
+    configure(repo, floor=100)
+    cardlane("unit").expect(0, "100%", ".coverage.host.1.a is damaged")
+    assert not list(repo.root.glob(".coverage.*"))
+
+
+def test_pytest_cov_measures_if_the_project_turns_it_on(repo, cardlane):
+    repo.env["PYTEST_ADDOPTS"] = "-p pytest_cov --cov=library --cov-config=other.ini"
+    repo.write("other.ini", "[run]\nbranch = true\ndata_file = data\n[report]\nexclude_also = def in_a_")
+    repo.write("tests/test_library.py", "import library\ndef test_it(): assert library.here()")
+    repo.write("pyproject.toml", 'dependency-groups.dev = ["pytest-cov"]\n')
+    configure(repo, floor=100)
+    cardlane("unit").expect(0, "100%", "unit: tests passed")
+
+
+def test_the_folder_after_a_conftests_option_is_its_value_and_xdist_leaves_out_a_lanes_test(repo, cardlane):
+    conftest = """
+        def pytest_addoption(parser):
+            parser.addoption("--data")
+    """
+    tests = """
+        import library
+
+        def test_it(pytestconfig):
+            assert pytestconfig.option.data == "src"
+
+        def test_card():
+            assert False
+    """
+    repo.write("tests/conftest.py", conftest)
+    repo.write("tests/test_library.py", tests)
+    repo.lane(paths=["tests/test_library.py::test_card"])
+    configure(repo, paths=["tests"], args="-p xdist.plugin -n 1")
+    outcome = cardlane("unit", "--", "--data", "src", "-q").expect(0, "1 passed")
+    assert outcome.last_line == "unit: tests passed"
+
+
 def test_the_projects_python_needs_pytest(repo, cardlane, tmp_path):
     make_empty_venv(tmp_path / "own")
     configure(repo, python="../own")

@@ -37,9 +37,10 @@ def test_an_options_value_is_no_path_even_if_a_folder_has_its_name(syntax, words
 
 
 def test_short_options_in_one_word_a_joined_path_and_a_file_of_arguments(here):
+    (here / "more").write_text("--strict\r\n")
     paths, options = split_paths(["-vp", "src", "--config-file=config.toml", "@more", "--", "src"], MYPY_SYNTAX)
     assert paths == [f"{here}/src"]
-    assert options == ["-v", "-p", "src", "--config-file", f"{here}/config.toml", f"@{here}/more"]
+    assert options == ["-v", "-p", "src", "--config-file", f"{here}/config.toml", "--strict"]
 
 
 def test_a_node_id_is_a_path_for_pytest(here):
@@ -53,6 +54,11 @@ def test_a_node_id_is_a_path_for_pytest(here):
 )
 def test_the_values_of_pytests_other_options_stay_as_they_are(args):
     assert split_pytest_paths(args) == ([], args)
+
+
+def test_a_module_is_a_target_for_pytest_with_pyargs(here):
+    paths, options = split_pytest_paths(["--pyargs", "demo.tests", "--ignore=src"])
+    assert (paths, options) == (["demo.tests"], ["--pyargs", f"--ignore={here}/src"])
 
 
 @pytest.mark.parametrize("args", [["gone"], ["--tb=short", "gone::test_a"], ["-k", "slow", "gone"]])

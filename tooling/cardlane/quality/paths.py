@@ -1,10 +1,12 @@
 """Find the paths among a tool's arguments, and choose the files that a command works on."""
 
+import itertools
 import os
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 
-from cardlane.config import Project
+from cardlane.config import Project, read_text
 from cardlane.errors import UsageError
 from cardlane.git import Repository
 from cardlane.node_id import NodeId
@@ -12,6 +14,8 @@ from cardlane.quality.arguments import RUFF_SYNTAX, Syntax, read_arguments
 from cardlane.quality.ruff.client import Ruff
 
 RUFF_PATH_OPTIONS = RUFF_SYNTAX
+# The commonest flags. To ask pytest about them would cost a start of pytest.
+_PYTEST_FLAG = re.compile(r"-[xvsql]+|--(lf|ff|sw|pdb|exitfirst|verbose|quiet)")
 
 
 def split_paths(args: Sequence[str], syntax: Syntax) -> tuple[list[str], list[str]]:
@@ -23,13 +27,10 @@ def split_paths(args: Sequence[str], syntax: Syntax) -> tuple[list[str], list[st
     paths = []
     options: list[str] = []
     follows_flag = False
-    for argument in read_arguments(args, syntax):
+    for argument in read_arguments(_expand_argument_files(args), syntax):
         if argument.option is None:
             (word,) = argument.words
-            if word.startswith("@") and not os.path.exists(word):
-                # Both tools read more arguments from such a file.
-                options.append("@" + os.path.abspath(word[1:]))
-            elif path := _resolve_path(word, may_be_value=follows_flag):
+            if path := _resolve_path(word, may_be_value=follows_flag):
                 paths.append(path)
             else:
                 options.append(word)
@@ -43,31 +44,61 @@ def split_paths(args: Sequence[str], syntax: Syntax) -> tuple[list[str], list[st
     return paths, options
 
 
-def split_pytest_paths(args: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Split the arguments for pytest, as `split_paths` does for the other tools. A node id counts as a path."""
+def split_pytest_paths(
+    args: Sequence[str], ask_value_options: Callable[[list[str]], Collection[str]] | None = None
+) -> tuple[list[str], list[str]]:
+    """Split the arguments for pytest, as `split_paths` does for the other tools. A node id counts as a path.
+
+    Plugins and conftests add options. If a path follows one of those, `ask_value_options` gets the paths, and returns
+    the options that take a value.
+    """
     # Imported late, because the hooks load this module and must start fast.
     from cardlane.lanes.pytest_args import PATH_OPTIONS, read_pytest_args
 
+    args = _expand_argument_files(args)
+    value_options: Collection[str] = ()
+    if ask_value_options is not None:
+        arguments = list(read_pytest_args(args))
+        words = [argument for argument in arguments if argument.option is None]
+        existing = {word: path for word in words if (path := _resolve_path(word.words[0], may_be_value=True))}
+        for previous, argument in itertools.pairwise(arguments):
+            if argument in existing and previous.value is None and not _PYTEST_FLAG.fullmatch(previous.words[0]):
+                value_options = ask_value_options(list(existing.values()))
+                break
+
     # `--deselect` isn't among these, because pytest compares its value with node ids, as text.
-    path_options = {*PATH_OPTIONS, "--ignore"}
+    path_options = {*PATH_OPTIONS, "--ignore", "--cov-config"}
     paths = []
     options: list[str] = []
     follows_flag = False
-    for argument in read_pytest_args(args):
+    for argument in read_pytest_args(args, value_options):
         if argument.option is None:
             (word,) = argument.words
-            path = _resolve_path(word, may_be_value=follows_flag)
-            if path is None:
-                options.append(word)
-            else:
+            if "--pyargs" in args and not os.path.exists(NodeId.parse(word).path):
+                paths.append(word)
+            elif path := _resolve_path(word, may_be_value=follows_flag):
                 paths.append(path)
-        elif argument.option in path_options and len(argument.words) == 2:
-            option, value = argument.words
-            options += [option, _resolve_path(value, may_be_value=True) or value]
+            else:
+                options.append(word)
+        elif argument.option in path_options and argument.value:
+            value = _resolve_path(argument.value, may_be_value=True) or argument.value
+            *option, last_word = argument.words
+            options += [*option, last_word.removesuffix(argument.value) + value]
         else:
             options += argument.words
         follows_flag = argument.value is None
     return paths, options
+
+
+def _expand_argument_files(args: Sequence[str]) -> list[str]:
+    """Replace each `@file` with its lines, as ruff, mypy and pytest all do."""
+    expanded: list[str] = []
+    for word in args:
+        if word.startswith("@") and not os.path.exists(word) and os.path.isfile(word[1:]):
+            expanded += filter(None, read_text(Path(word[1:])).splitlines())
+        else:
+            expanded.append(word)
+    return expanded
 
 
 def _resolve_path(arg: str, *, may_be_value: bool) -> str | None:

@@ -6,16 +6,15 @@ One merged run would be another check: with `--follow-imports skip`, what mypy s
 import codecs
 import os
 from collections.abc import Sequence
-from pathlib import Path
 
-from cardlane.config import Project, read_text
+from cardlane.config import Project
 from cardlane.errors import Status, UsageError, tell
 from cardlane.pythons.cached_env import ensure_environment, ensure_python
 from cardlane.pythons.discovery import OLDEST_PYTHON
 from cardlane.pythons.hook_config import read_hook_config
 from cardlane.pythons.pins import accepts_version, requirements_named, wanted_requirement
 from cardlane.pythons.probe import ask_python
-from cardlane.quality.arguments import MYPY_SYNTAX, MYPY_TARGET_OPTIONS, Argument, read_arguments
+from cardlane.quality.arguments import MYPY_SYNTAX, MYPY_TARGET_OPTIONS, read_arguments
 from cardlane.quality.tool_python import (
     build_tool_environment,
     find_configured_python,
@@ -75,25 +74,8 @@ def typecheck(project: Project, named_paths: Sequence[str], mypy_options: Sequen
 
 
 def names_targets(mypy_options: Sequence[str]) -> bool:
-    """Tell whether the options say what to check, as `-p package` does, also from inside an `@file`."""
-    return any(_is_target(argument) for argument in read_arguments(_expand_files(mypy_options), MYPY_SYNTAX))
-
-
-def _is_target(argument: Argument) -> bool:
-    if argument.option is None:
-        return argument.words[0].endswith((".py", ".pyi")) or os.path.isdir(argument.words[0])
-    return argument.option in MYPY_TARGET_OPTIONS
-
-
-def _expand_files(words: Sequence[str]) -> list[str]:
-    """Replace each `@file` with its lines, as mypy does."""
-    expanded = []
-    for word in words:
-        if word.startswith("@") and os.path.isfile(word[1:]):
-            expanded += read_text(Path(word[1:])).splitlines()
-        else:
-            expanded.append(word)
-    return expanded
+    """Tell whether the options say what to check, as `-p package` does."""
+    return any(argument.option in MYPY_TARGET_OPTIONS for argument in read_arguments(mypy_options, MYPY_SYNTAX))
 
 
 def _drop_targets(mypy_options: Sequence[str]) -> list[str]:

@@ -4,17 +4,21 @@
 """
 
 import json
+import os
+import re
+import shutil
+import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from cardlane.agent import unit_pytest
 from cardlane.config import Project
 from cardlane.errors import HostError, Status, UsageError
 from cardlane.git import Repository
 from cardlane.lanes import list_owned_by_lanes
 from cardlane.lanes.pytest_args import read_pytest_args
 from cardlane.node_id import NodeId
-from cardlane.paths import PACKAGE_FOLDER
 from cardlane.pythons.activation import activate
 from cardlane.pythons.coverage import COVERAGE_REQUIREMENT
 from cardlane.pythons.pins import requirements_named
@@ -27,8 +31,19 @@ from cardlane.quality.tool_python import (
     run_tool,
 )
 from cardlane.quality.unit_coverage import Coverage, add_borrowed_coverage
+from cardlane.text import plain
 
-STATUS_BY_PYTEST_EXIT = {0: Status.PASSED, 4: Status.USAGE, 5: Status.NOTHING_RAN}
+STATUS_BY_PYTEST_EXIT = {4: Status.USAGE, 5: Status.NOTHING_RAN}
+STATUS_BY_MARK = {
+    unit_pytest.PASSED_MARK: Status.PASSED,
+    unit_pytest.FAILED_MARK: Status.FAILED,
+    unit_pytest.NOTHING_RAN_MARK: Status.NOTHING_RAN,
+}
+# The tests can import this module, so its name must be unlike any of the project's.
+AGENT_FILE = "_cardlane_unit.py"
+
+# The left column of a line in `pytest --help`, such as `-n, --numprocesses=COUNT`.
+_OPTION_IN_HELP = re.compile(r"^  (-.*?)(?:  |$)", re.MULTILINE)
 
 
 def run_unit_tests(
@@ -48,11 +63,15 @@ def run_unit_tests(
         coverage = Coverage(project, python, env)
         # Data files that an interrupted run left would be counted as this run's.
         coverage.erase()
-        status = _run_pytest(project, python, env, named_paths, pytest_options, scratch)
+        status = _run_pytest(project, python, env, named_paths, pytest_options, scratch / "agent")
         if status in (Status.USAGE, Status.NOTHING_RAN):
             coverage.erase()
             print("unit: no test ran")
             return status
+        pytest_cov_file = scratch / "agent" / unit_pytest.PYTEST_COV_FILE
+        if pytest_cov_file.exists():
+            coverage = coverage.with_config(os.fsdecode(pytest_cov_file.read_bytes()))
+        coverage.combine()
         if runs_all_tests:
             coverage_problem = coverage.write_reports(project.unit.floor)
         else:
@@ -73,15 +92,35 @@ def _filters_tests(pytest_options: Sequence[str]) -> bool:
     return any(argument.filters_tests for argument in read_pytest_args(pytest_options))
 
 
-def _prepare_python(project: Project, scratch: Path) -> tuple[Path, dict[str, str]]:
-    """Return a Python for the tests, and the environment variables with which it has pytest and coverage."""
+def list_value_options(project: Project, paths: Sequence[str]) -> set[str]:
+    """Ask pytest which options take a value, with those of its plugins and of the conftests for these paths."""
     env = build_tool_environment(project, project.unit.tool)
+    python = _choose_python(project, env)
+    command = [str(python), "-m", "pytest", "--help", *project.unit.tool.args, *project.unit.paths, *paths]
+    process = subprocess.run(command, cwd=project.root, env=env, capture_output=True, check=False)
+    options = set()
+    for usage in _OPTION_IN_HELP.findall(plain(os.fsdecode(process.stdout))):
+        words = re.split(r"[ ,=]+", usage)
+        names = [word for word in words if word.startswith("-")]
+        if len(names) < len(words):
+            options.update(names)
+    return options
+
+
+def _choose_python(project: Project, env: Mapping[str, str]) -> Path:
     python = find_configured_python(project, project.unit.tool, "unit")
     if python is None:
         pytest = next((requirement.line for requirement in requirements_named(project, "pytest")), "pytest")
-        python = python_with_dependencies(project, "unit", [pytest, COVERAGE_REQUIREMENT])
-    else:
-        _require_pytest(python, env)
+        return python_with_dependencies(project, "unit", [pytest, COVERAGE_REQUIREMENT])
+    _require_pytest(python, env)
+    return python
+
+
+def _prepare_python(project: Project, scratch: Path) -> tuple[Path, dict[str, str]]:
+    """Return a Python for the tests, and the environment variables with which it has pytest and coverage."""
+    env = build_tool_environment(project, project.unit.tool)
+    python = _choose_python(project, env)
+    if project.unit.tool.python is not None:
         env = add_borrowed_coverage(python, scratch / "path", env)
     prefix = python.parent.parent
     return python, activate(python, prefix, env)
@@ -102,24 +141,27 @@ def _run_pytest(
     env: Mapping[str, str],
     named_paths: Sequence[str],
     pytest_options: Sequence[str],
-    scratch: Path,
+    agent_folder: Path,
 ) -> Status:
     lane_paths, lane_node_ids = list_owned_by_lanes(project)
     targets = _choose_targets(project, named_paths, lane_paths)
     if project.unit.paths and not targets:
         return Status.NOTHING_RAN
 
-    finished_file = scratch / "finished"
-    spec = {"ignored_paths": lane_paths, "ignored_node_ids": lane_node_ids, "finished_file": str(finished_file)}
-    spec_file = scratch / "spec.json"
-    spec_file.write_text(json.dumps(spec))
-    command = [str(python), str(PACKAGE_FOLDER / "agent/unit_pytest.py"), str(spec_file)]
-    exit_code = run_tool(project, [*command, *project.unit.tool.args, *pytest_options, *targets], env)
+    agent_folder.mkdir()
+    shutil.copyfile(unit_pytest.__file__, agent_folder / AGENT_FILE)
+    spec = {"ignored_paths": lane_paths, "ignored_node_ids": lane_node_ids}
+    (agent_folder / unit_pytest.SPEC_FILE).write_text(json.dumps(spec))
+    command = [str(python), str(agent_folder / AGENT_FILE), *project.unit.tool.args, *pytest_options, *targets]
+    exit_code = run_tool(project, command, env)
 
-    if exit_code == 0 and not finished_file.exists():
-        print("\nunit: pytest exited with status 0 before it had run all the tests")
-        return Status.FAILED
-    return STATUS_BY_PYTEST_EXIT.get(exit_code, Status.FAILED)
+    if exit_code != 0:
+        return STATUS_BY_PYTEST_EXIT.get(exit_code, Status.FAILED)
+    for mark, status in STATUS_BY_MARK.items():
+        if (agent_folder / mark).exists():
+            return status
+    print("\nunit: pytest exited with status 0 before it had run all the tests")
+    return Status.FAILED
 
 
 def _choose_targets(project: Project, named_paths: Sequence[str], lane_paths: Sequence[str]) -> list[str]:

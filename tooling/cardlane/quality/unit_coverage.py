@@ -1,20 +1,24 @@
 """The coverage of the unit tests: the table, `coverage.xml`, the HTML pages, the floor and the changed lines."""
 
+import dataclasses
 import os
 import shutil
-import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from cardlane.config import Project
+from cardlane.errors import UsageError, tell
 from cardlane.git import environment_without_repository
 from cardlane.pythons.cached_env import ensure_python
 from cardlane.pythons.coverage import lend_coverage
+from cardlane.pythons.probe import ask_python
 from cardlane.quality.tool_python import run_tool
+from cardlane.text import one_line
 
 XML_REPORT = "coverage.xml"
 BELOW_FLOOR_EXIT_CODE = 2
+COMBINE_SECONDS = 3600
 DIFF_COVER_REQUIREMENT = "diff-cover>=9"
 
 # Python doesn't read coverage's own start-up file from a folder on PYTHONPATH. So this module starts coverage,
@@ -33,6 +37,40 @@ position = sys.path.index(os.path.dirname(__file__))
 hidden = importlib.machinery.PathFinder.find_spec("sitecustomize", sys.path[position + 1 :])
 if hidden is not None:
     hidden.loader.exec_module(importlib.util.module_from_spec(hidden))
+"""
+
+# `coverage combine` stops at some kinds of damage, and leaves the file for every later command to stumble over.
+_COMBINE = """\
+import contextlib, glob, os, sys
+import coverage
+
+def combine(erase):
+    measurement = coverage.Coverage()
+    data_file = measurement.get_option("run:data_file")
+    pattern = glob.escape(data_file) + ".*"
+    measurement.set_option("run:parallel", False)
+    if not erase and glob.glob(pattern):
+        with contextlib.suppress(coverage.CoverageException):
+            measurement.load()
+            measurement.combine()
+        for part in glob.glob(pattern):
+            with contextlib.suppress(coverage.CoverageException):
+                measurement.combine([part])
+    unused = sorted(filter(os.path.isfile, glob.glob(pattern)))
+    for part in unused:
+        with open(part, "rb") as file:
+            start = file.read(6)
+        # Any other file may be the user's, such as `.coverage.ini`.
+        if start in (b"", b"SQLite"):
+            os.remove(part)
+    if erase:
+        measurement.erase()
+    return unused
+
+try:
+    answer = {"damaged": combine(sys.argv[1] == "erase")}
+except coverage.CoverageException as error:
+    answer = {"error": str(error)}
 """
 
 
@@ -56,11 +94,23 @@ class Coverage:
     python: Path
     env: Mapping[str, str]
 
+    def with_config(self, file: str) -> "Coverage":
+        """Return a copy that reads pytest-cov's config. If that file doesn't exist, both search for one."""
+        if not (self.project.root / file).is_file():
+            return self
+        return dataclasses.replace(self, env={**self.env, "COVERAGE_RCFILE": file})
+
     def erase(self) -> None:
         """Delete all coverage data."""
-        # `erase` alone would leave the data files of single processes. `combine` complains if there are none.
-        subprocess.run(self._command("combine"), cwd=self.project.root, env=self.env, capture_output=True, check=False)
-        self._run("erase")
+        self._combine("erase")
+
+    def combine(self) -> None:
+        """Join the data files of the single processes, and warn of each one that can't be used."""
+        for file in self._combine("keep"):
+            tell(
+                f"Warning: the coverage data in {one_line(file)} is damaged, so its lines are not counted. "
+                "This happens if a process is killed while it writes that file, or if the disk is full."
+            )
 
     def write_reports(self, floor: float | None) -> str | None:
         """Print the table, and write the XML and HTML reports. Return what is wrong, if anything is.
@@ -68,7 +118,6 @@ class Coverage:
         If `floor` is None, the `fail_under` of coverage's own config applies.
         """
         (self.project.root / XML_REPORT).unlink(missing_ok=True)
-        self._run("combine", "--quiet")
         if floor is None:
             table_exit_code = self._report("report")
         else:
@@ -90,6 +139,14 @@ class Coverage:
         command = [str(python), "-m", "diff_cover.diff_cover_tool", XML_REPORT]
         command += [f"--compare-branch={base_commit}", "--include-untracked"]
         return run_tool(self.project, command, environment_without_repository()) == 0
+
+    def _combine(self, action: str) -> list[str]:
+        answer = ask_python(
+            self.python, _COMBINE, [action], env=self.env, cwd=self.project.root, timeout=COMBINE_SECONDS
+        )
+        if "error" in answer:
+            raise UsageError(f"coverage can't run: {answer['error']}")
+        return list(answer["damaged"])
 
     def _report(self, *args: str) -> int:
         # torch compiles generated code under names that seem to be the project's files, and have no source.
