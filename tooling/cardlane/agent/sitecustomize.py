@@ -1,6 +1,7 @@
 """What every Python process of a job does as it starts.
 
-It guards the lease, lets the runner ask for its stack, records the tiny models that it uses, and starts coverage.
+It guards the lease, lets the runner ask for its stack, records the tiny models that it uses and the shared memory that
+it makes, and starts coverage. The job's supervisor imports the guard and the records, for processes without this file.
 
 The runner puts this file on the job's `PYTHONPATH` as `sitecustomize`, so it has to load in whichever Python a test
 starts. That is why it imports nothing of cardlane's, and imports other modules only where it needs them.
@@ -10,6 +11,11 @@ from __future__ import annotations
 
 import os
 import sys
+
+# As `typing.TYPE_CHECKING`, which takes too long to import.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
 
 VISIBLE_DEVICES = "ASCEND_RT_VISIBLE_DEVICES"
 # For each audit event that starts a program: the index of the environment among the event's arguments.
@@ -26,6 +32,10 @@ SUBSTITUTIONS_FILE = "substitutions"
 STACKS_FILE = "stacks"
 COVERAGE_FILE = "coverage"
 
+# It names the list of the command's shared memory. `cardlane.processes.segments` describes that list.
+SEGMENT_LIST_VARIABLE = "CARDLANE_SEGMENT_LIST"
+FILE_SEGMENT = "file"
+
 
 class OutsideLeaseError(RuntimeError):
     """A test tried to use a card that is not in its lease."""
@@ -34,11 +44,20 @@ class OutsideLeaseError(RuntimeError):
 class LeaseGuard:
     """Keeps a process from making other jobs' cards visible, to itself or to a child."""
 
-    def __init__(self, job_folder: str, foreign_ids: str) -> None:
+    def __init__(self, job_folder: str, foreign_ids: str, *, has_first_ids: bool) -> None:
         self._job_folder = job_folder
         self._foreign_ids = set(foreign_ids.split(","))
         # Such a job has the host's first cards, which are those that it gets where every card is visible.
-        self._has_first_ids = bool(os.environ.get("CARDLANE_FIRST_IDS"))
+        self._has_first_ids = has_first_ids
+
+    @classmethod
+    def for_job(cls, env: Mapping[str, str]) -> LeaseGuard | None:
+        """Return the guard for a job with these variables, or None if the host has no card outside its lease."""
+        job_folder = env.get("CARDLANE_JOB")
+        foreign_ids = env.get("CARDLANE_FOREIGN_CARDS")
+        if not job_folder or not foreign_ids:
+            return None
+        return cls(job_folder, foreign_ids, has_first_ids=bool(env.get("CARDLANE_FIRST_IDS")))
 
     def check_inherited_value(self) -> None:
         """Exit if this process was started outside the lease. This is how a shell's change of the variable is seen."""
@@ -54,6 +73,8 @@ class LeaseGuard:
 
     def watch(self) -> None:
         """Check each later change of the variable, and the environment of each child."""
+        # A test may put a mock in the place of `os.environ`. Children get the real one.
+        own_env = os.environ
 
         # A plain function, because it is called for every `id()` and `open()` as well.
         def hook(event: str, arguments: tuple[object, ...]) -> None:
@@ -64,21 +85,23 @@ class LeaseGuard:
                 if _as_text(arguments[0]) == VISIBLE_DEVICES and not _is_clearing_environment():
                     self._refuse_missing_variable("removed")
             elif event in ENVIRONMENT_INDEX_BY_EVENT:
-                program = os.path.basename(_as_text(arguments[0]))
                 env = arguments[ENVIRONMENT_INDEX_BY_EVENT[event]]
-                self._check_child(program, env)
+                # A child may inherit an environment that was cleared, and then has no guard of its own.
+                if env is None:
+                    env = own_env
+                self.check_child(_as_text(arguments[0]), env)
 
         sys.addaudithook(hook)
 
-    def _check_child(self, program: str, env: object) -> None:
+    def check_child(self, program: str, env: object) -> None:
+        """Refuse a program that would see other jobs' cards with this environment."""
         if not hasattr(env, "items"):
-            # The child inherits this process's environment, which is checked already.
             return
         # The name may be there twice, as text and as bytes.
         values = [_as_text(value) for name, value in env.items() if _as_text(name) == VISIBLE_DEVICES]
         if values:
             self._check_value(",".join(values))
-        elif program.startswith(PROGRAMS_THAT_USE_CARDS):
+        elif os.path.basename(program).startswith(PROGRAMS_THAT_USE_CARDS):
             self._refuse_missing_variable("started a process without")
 
     def _check_value(self, value: str) -> None:
@@ -138,6 +161,36 @@ def _record_tiny_models(job_folder: str, models_folder: str) -> None:
     sys.addaudithook(hook)
 
 
+def record_segment(segment_list: str, kind: str, number: int, name: str) -> None:
+    """Add a segment to the list. A list that can't be written costs only the clean-up."""
+    try:
+        descriptor = os.open(segment_list, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+        try:
+            os.write(descriptor, os.fsencode(f"{kind} {number} {name}\0"))
+        finally:
+            os.close(descriptor)
+    except OSError:
+        return
+
+
+def _record_shared_memory(segment_list: str) -> None:
+    """List each segment that `SharedMemory` makes. No audit event tells of that, so its C function is wrapped."""
+    try:
+        import _posixshmem  # type: ignore[import-not-found]
+    except ImportError:
+        return
+    shm_open = _posixshmem.shm_open
+
+    def open_and_record(path: str, flags: int, mode: int = 0o777) -> int:
+        descriptor: int = shm_open(path, flags, mode)
+        # Without O_EXCL, the segment may have been there already.
+        if flags & os.O_CREAT and flags & os.O_EXCL:
+            record_segment(segment_list, FILE_SEGMENT, os.fstat(descriptor).st_ino, path)
+        return descriptor
+
+    _posixshmem.shm_open = open_and_record
+
+
 def _dump_stack_on_signal(job_folder: str) -> None:
     """Let the runner ask for this process's stack. faulthandler answers even while C code has the GIL."""
     import faulthandler
@@ -181,6 +234,11 @@ def _run_shadowed_sitecustomize(own_folder: str) -> None:
 
 
 def _set_up_process(own_folder: str) -> None:
+    # The command of `cardlane exec` has this list too, though it is no job.
+    segment_list = os.environ.get(SEGMENT_LIST_VARIABLE)
+    if segment_list:
+        _record_shared_memory(segment_list)
+
     job_folder = os.environ.get("CARDLANE_JOB", "")
     # A run inside a job leaves two copies of this file on the path. Only the one beside the job's folder acts.
     if os.path.dirname(job_folder) != os.path.dirname(own_folder):
@@ -190,9 +248,8 @@ def _set_up_process(own_folder: str) -> None:
 
     _dump_stack_on_signal(job_folder)
 
-    foreign_ids = os.environ.get("CARDLANE_FOREIGN_CARDS")
-    if foreign_ids:
-        guard = LeaseGuard(job_folder, foreign_ids)
+    guard = LeaseGuard.for_job(os.environ)
+    if guard:
         guard.check_inherited_value()
         guard.watch()
 

@@ -4,5 +4,8 @@ The runner and `exec` start each command through `supervisor_client`. The comman
 a process of its own: it ends the command's whole `tree`, and has `stack_dump` collect the stacks after a timeout.
 On the virtual backend, supervisors are forked from `warm_servers`. `signals` catches the signals that end a run.
 
-Nothing here knows of lanes, cards or results. A lease is only a list of descriptors to keep open.
+While the command runs, the supervisor's `watcher` follows its processes. `lease_watch` kills one that was started with
+other jobs' cards. `segment_watch` lists the shared memory that they make, and `segments` removes what is left of it.
+
+Nothing here knows of lanes or results. A lease is a list of descriptors to keep open, and a few variables.
 """

@@ -27,10 +27,15 @@ from typing import Any, Literal
 
 import psutil
 
+from cardlane.agent.sitecustomize import SEGMENT_LIST_VARIABLE, LeaseGuard
 from cardlane.errors import tell
 from cardlane.prctl import adopt_orphans
+from cardlane.processes.lease_watch import LeaseWatch
+from cardlane.processes.segment_watch import SegmentWatch
+from cardlane.processes.segments import SegmentList
 from cardlane.processes.stack_dump import dump_stacks
 from cardlane.processes.tree import end_descendants, wait_for_descendants
+from cardlane.processes.watcher import Watcher
 
 POLL_SECONDS = 0.05
 # Helpers such as multiprocessing's resource tracker leave by themselves, a moment after their parent.
@@ -65,7 +70,8 @@ class CommandSpec:
     group: int | None = None
     # It ends what isn't in the command's tree, such as a container.
     cleanup_command: list[str] = field(default_factory=list)
-    # A folder that is removed here only if the runner has died.
+    # A folder that is removed here only if the runner has died. It has the list of the command's shared memory.
+    # A command without one, such as a lane's `prepare`, has no lease: it isn't watched, and its shared memory stays.
     scratch: str | None = None
 
 
@@ -86,6 +92,11 @@ def supervise(spec: CommandSpec, runner: socket.socket) -> CommandResult:
     received_signals: list[int] = []
     for signal_number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(signal_number, lambda number, frame: received_signals.append(number))
+    watcher = None
+    if spec.scratch:
+        segment_list = SegmentList(spec.scratch)
+        watcher = Watcher(_make_lease_watch(spec), SegmentWatch(segment_list))
+        spec = dataclasses.replace(spec, env={**spec.env, SEGMENT_LIST_VARIABLE: segment_list.path})
     try:
         child = _start_command(spec)
     except OSError as error:
@@ -94,16 +105,27 @@ def supervise(spec: CommandSpec, runner: socket.socket) -> CommandResult:
     if "cardlane.warm.interception" in sys.modules:
         sys.modules["cardlane.warm.interception"].dismiss_spare()
     try:
+        if watcher:
+            watcher.start()
         return _watch_command(child.pid, spec, runner, received_signals)
     finally:
         end_descendants()
-        run_cleanup_command(spec)
+        if watcher:
+            watcher.stop()
+        clean_up(spec)
         # The runner has these descriptors too, and may be suspended, as with Ctrl-Z.
         for descriptor in spec.descriptors:
             fcntl.flock(descriptor, fcntl.LOCK_UN)
 
 
-def run_cleanup_command(spec: CommandSpec) -> None:
+def clean_up(spec: CommandSpec) -> None:
+    """Remove what a command has left, once its processes are gone."""
+    if spec.scratch:
+        SegmentList(spec.scratch).remove_unused()
+    _run_cleanup_command(spec)
+
+
+def _run_cleanup_command(spec: CommandSpec) -> None:
     """Run the spec's `cleanup_command`, if it has one. A failure is only a warning."""
     if not spec.cleanup_command:
         return
@@ -124,6 +146,13 @@ def run_cleanup_command(spec: CommandSpec) -> None:
         # The runner's terminal may be gone.
         with contextlib.suppress(OSError):
             tell(f"Warning: `{shlex.join(spec.cleanup_command)}` failed, so the cards may still be in use: {message}")
+
+
+def _make_lease_watch(spec: CommandSpec) -> LeaseWatch | None:
+    guard = LeaseGuard.for_job(spec.env)
+    if guard is None:
+        return None
+    return LeaseWatch(guard)
 
 
 def _start_command(spec: CommandSpec) -> subprocess.Popen[bytes]:

@@ -14,7 +14,7 @@ import psutil
 
 from cardlane.paths import module_command
 from cardlane.prctl import adopt_orphans
-from cardlane.processes.supervisor import CommandResult, CommandSpec, run_cleanup_command
+from cardlane.processes.supervisor import CommandResult, CommandSpec, clean_up
 from cardlane.processes.tree import end_descendants
 from cardlane.processes.warm_servers import WarmServers, WarmStart
 
@@ -57,7 +57,7 @@ class SupervisedProcess:
             if returncode == 0:
                 return CommandResult(**json.loads(stream.readline()))
         self._supervisors.end_orphans()
-        run_cleanup_command(self.order)
+        clean_up(self.order)
         return CommandResult("lost", error=f"lost its supervisor, which {describe_exit(returncode)}")
 
     def _wait(self) -> int:
