@@ -15,7 +15,8 @@ import sys
 # As `typing.TYPE_CHECKING`, which takes too long to import.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Callable, Mapping
+    from types import FrameType
 
 VISIBLE_DEVICES = "ASCEND_RT_VISIBLE_DEVICES"
 # For each audit event that starts a program: the index of the environment among the event's arguments.
@@ -25,6 +26,8 @@ PROGRAMS_THAT_USE_CARDS = ("python", "vllm", "torchrun")
 QUOTED_CHARACTERS = 200
 # The runner sends the signal SIGRTMIN plus this number to ask for a stack.
 STACK_SIGNAL_OFFSET = 9
+# The longest time that a process may take to save its coverage after SIGTERM.
+SAVE_SECONDS = 5
 
 # The files in the job's folder, which the runner reads.
 OUTSIDE_LEASE_FILE = "outside-lease"
@@ -217,9 +220,27 @@ def _start_coverage(job_folder: str, root: str) -> None:
         source_options = ("run:source", "run:source_pkgs", "run:source_dirs", "run:include")
         if not any(measurement.get_option(option) for option in source_options):
             measurement.set_option("run:include", [os.path.join(root, "*")])
-        measurement.start()
+        _start_with_limit_on_saving(measurement.start)
     finally:
         os.chdir(previous_folder)
+
+
+def _start_with_limit_on_saving(start_coverage: Callable[[], None]) -> None:
+    """Start coverage, and keep SIGTERM deadly. coverage's handler can deadlock, and a `Pool` would wait for ever."""
+    import signal
+
+    was_deadly = signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    start_coverage()
+    save_and_exit = signal.getsignal(signal.SIGTERM)
+    if not was_deadly or not callable(save_and_exit):
+        return
+
+    def save_or_die(number: int, frame: FrameType | None) -> None:
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.alarm(SAVE_SECONDS)
+        save_and_exit(number, frame)
+
+    signal.signal(signal.SIGTERM, save_or_die)
 
 
 def _run_shadowed_sitecustomize(own_folder: str) -> None:
