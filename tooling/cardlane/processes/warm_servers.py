@@ -14,8 +14,8 @@ from cardlane import events
 from cardlane.warm.client import Client, current_umask
 from cardlane.warm.request import Request, receive
 
-# The stand-in reads the chip at each use, so lanes of both chips share a server.
-NOT_READ_AT_IMPORT = ("CARDLANE_VIRTUAL_CHIP",)
+# The stand-in and the suites read the chip at each use, so lanes of both chips share a server.
+NOT_READ_AT_IMPORT = ("CARDLANE_VIRTUAL_CHIP", "CARDLANE_CHIP")
 
 
 class WarmTarget(Protocol):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cardlane.backends import Backend
+from cardlane.backends.virtual.model_infos import link_model_infos
 from cardlane.config import Lane
 from cardlane.devices.npu_smi import VIRTUAL_PROGRAMS
 from cardlane.paths import PACKAGE_FOLDER
@@ -71,5 +72,7 @@ def private_folder_variables(env: Mapping[str, str], scratch: Path, cann_logs: P
     for name, folder in folders.items():
         if not env.get(name) or env[name] in from_outer_lease:
             variables[name] = str(folder)
+    if "VLLM_CACHE_ROOT" in variables:
+        link_model_infos(folders["VLLM_CACHE_ROOT"], env)
     variables[OWN_FOLDERS_VARIABLE] = "\n".join(variables.values())
     return variables
