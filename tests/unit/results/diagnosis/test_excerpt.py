@@ -76,6 +76,16 @@ def test_a_chain_of_errors_shows_the_first_and_ends_with_the_last():
     assert shown[-1] == "ValueError: 2"
 
 
+def test_an_exception_group_ends_with_its_first_member():
+    group = [
+        "  + Exception Group " + HEADING,
+        '  |   File "w.py", line 1',
+        "  | ExceptionGroup: tasks (1 sub-exception)",
+    ]
+    member = ["  +-+---------------- 1 ----------------", "    | " + HEADING, "    | ValueError: shape"]
+    assert excerpt(*group, *member, "    +------------------------------------")[-1] == member[-1]
+
+
 def test_a_message_of_several_lines_is_kept():
     message = ["AssertionError: Tensor-likes are not close!", "Mismatched elements: 1 / 4"]
     assert excerpt(HEADING, *frames(1), *message)[-2:] == message
@@ -90,6 +100,16 @@ def test_the_line_with_the_cause_survives_many_others():
 def test_what_cann_wrote_before_the_traceback_is_shown_with_it():
     shown = excerpt("[rank0]: EZ1001: wrong dtype", *(f"[rank0]: {line}" for line in (HEADING, "RuntimeError: above")))
     assert (shown[0], shown[-1]) == ("[rank0]: EZ1001: wrong dtype", "[rank0]: RuntimeError: above")
+
+
+def test_a_title_of_cann_continues_the_error_before_it():
+    lines = [
+        HEADING,
+        '  File "w.py", line 1, in f',
+        "RuntimeError: call failed",
+        "AclNN_Parameter_Error(EZ1001): dtype",
+    ]
+    assert excerpt(*lines) == lines
 
 
 def test_a_crash_shows_its_innermost_frames():

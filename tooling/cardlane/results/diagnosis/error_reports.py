@@ -18,14 +18,16 @@ _LINE = re.compile(r".+")
 _TRACEBACK = re.compile(r"Traceback \(most recent call last\)|Fatal Python error|^Exception ignored in")
 _FRAME = re.compile(r'\s*File "')
 _INSTALLED_FRAME = re.compile(r'\s*File "[^"]{0,1000}/(?:site|dist)-packages/')
-_CHAIN = ("During handling of the above exception", "The above exception was the direct cause")
-_RAISED = re.compile(r"\s{0,8}(?:[\w.]{0,200}\w(?:Error|Exception)|Exception)(?:\([\w.]{1,80}\))?(?::|$)")
+# These lead from one exception to the next. The last opens the members of an exception group.
+_CHAIN = ("During handling of the above exception", "The above exception was the direct cause", "+-+-")
+# Ray puts a second name in brackets. With a code in the brackets, it is CANN's title for a detail of the same error.
+_RAISED = re.compile(r"\s{0,8}(?:[\w.]{0,200}\w(?:Error|Exception)|Exception)(?:\([A-Za-z_.]{1,80}\))?(?::|$)")
 # Right after the frames of a traceback, any name is that of an exception.
 _RAISED_AFTER_FRAMES = re.compile(r"[A-Za-z_][\w.<>]{0,200}(?::|$)")
-# Advice names faults that didn't occur, and the frames of C++ only take room.
+# Advice names faults that didn't occur. The frames of C++, underlines and rules only take room.
 _NOISE = re.compile(
     r"\s*(?:Possible Cause:|Solution:|Rectify the fault|\d\. ?[A-Z]|frame #\d|Exception raised from "
-    r"|Since the operator is called async|Note: ASCEND_LAUNCH_BLOCKING|TraceBack \(most recent|[~^]+\s*$)"
+    r"|Since the operator is called async|Note: ASCEND_LAUNCH_BLOCKING|TraceBack \(most recent|[~^+-]+\s*$)"
 )
 # pytest quotes the text that a test expected, which is no sign that it occurred.
 _EXPECTED_TEXT = re.compile(r"""\s*(?:AssertionError: )?(?:assert|(?:Expected r|R)egex:) (?:'[^']*'|"[^"]*")""")
