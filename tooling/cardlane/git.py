@@ -2,15 +2,22 @@
 
 import contextlib
 import os
+import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cardlane.errors import HostError, UsageError
 
 PLAIN_FILE_MODES = ("100644", "100755")
+LINK_MODE = "120000"
+SUBMODULE_MODE = "160000"
+# What `git ls-files -v` says of a file that is neither `assume-unchanged` nor `skip-worktree`.
+WATCHED_FILE_TAG = "H"
+# Without these, git may go on writing in the background, or change the files of a submodule.
+SETTINGS = ("gc.auto=0", "maintenance.auto=false", "submodule.recurse=false")
 # git keeps one of these in its own folder while an operation waits for the user.
 UNFINISHED_OPERATION_PATHS = ("rebase-merge", "rebase-apply", "MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD")
 MOST_DIRTY_FILES_NAMED = 5
@@ -72,6 +79,18 @@ class Repository:
     """A git repository, seen from one of its folders. The folder decides which one, also inside a git hook."""
 
     folder: Path
+    # As for `git -c`.
+    settings: tuple[str, ...] = SETTINGS
+    # An index to use in place of the user's.
+    index: Path | None = None
+
+    def with_settings(self, *settings: str) -> "Repository":
+        """Return a copy whose git has more settings, each as `KEY=VALUE`."""
+        return replace(self, settings=(*self.settings, *settings))
+
+    def without_hooks(self) -> "Repository":
+        """Return a copy whose git runs none of the user's hooks."""
+        return self.with_settings(f"core.hooksPath={os.devnull}")
 
     def attempt(
         self, *args: str, data: bytes = b"", env: Mapping[str, str] | None = None
@@ -82,7 +101,7 @@ class Repository:
                 ["git", *args],
                 cwd=self.folder,
                 input=data,
-                env={**environment_without_repository(), **self._find_separate_git_folder(), **(env or {})},
+                env={**self._build_environment(), **(env or {})},
                 capture_output=True,
                 check=False,
             )
@@ -105,6 +124,14 @@ class Repository:
         listing = os.fsdecode(self.output(command, "-z", *args))
         return listing.split("\0")[:-1]
 
+    def git_path(self, name: str) -> Path:
+        """Return the path of a file in git's own folder."""
+        return self.folder / self.text("rev-parse", "--git-path", name)
+
+    def signs_commits(self) -> bool:
+        """Tell whether the user has git sign each commit."""
+        return self.attempt("config", "--type=bool", "commit.gpgSign").stdout.strip() == b"true"
+
     def commit_of(self, revision: str) -> str:
         """Return the hash of the commit that a revision names."""
         process = self.attempt("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
@@ -126,17 +153,31 @@ class Repository:
         The paths are relative to the folder. Deleted files are left out.
         """
         base = self.merge_base(revision, "HEAD")
-        changed = self.names("diff", "--name-only", "--relative", "--diff-filter=d", base, "--")
-        return changed + self.untracked()
+        return self._diff_work_tree(base, "--diff-filter=d") + self.untracked()
 
     def deleted_since(self, revision: str) -> list[str]:
         """List the files that this branch has deleted since it forked from `revision`, and moved files' old paths."""
         base = self.merge_base(revision, "HEAD")
-        return self.names("diff", "--name-only", "--relative", "--no-renames", "--diff-filter=D", base, "--")
+        return self._diff_work_tree(base, "--no-renames", "--diff-filter=D")
 
     def untracked(self) -> list[str]:
         """List the files that git neither tracks nor ignores."""
         return self.names("ls-files", "--others", "--exclude-standard")
+
+    def unwatched(self) -> list[str]:
+        """List the files whose changes git has been told to ignore."""
+        tagged_files = [line.partition(" ") for line in self.names("ls-files", "-v")]
+        return [file for tag, _, file in tagged_files if tag != WATCHED_FILE_TAG]
+
+    def require_watched(self, files: Collection[str]) -> None:
+        """Raise `UsageError` if one of the files may have changes that `require_clean` doesn't see."""
+        for file in self.unwatched():
+            # A sparse checkout marks the files that it leaves out in the same way.
+            if file in files and os.path.lexists(self.folder / file):
+                raise UsageError(
+                    f"The work tree may be dirty: git has been told to ignore changes to {file}.",
+                    "Undo that with `git update-index --no-assume-unchanged`, or `--no-skip-worktree`.",
+                )
 
     def require_top(self) -> None:
         """Raise `UsageError` unless the folder is the top folder of a repository."""
@@ -148,8 +189,7 @@ class Repository:
     def require_clean(self) -> None:
         """Raise `UsageError` if an operation of git is unfinished, or if a tracked file has uncommitted changes."""
         for name in UNFINISHED_OPERATION_PATHS:
-            path = self.folder / self.text("rev-parse", "--git-path", name)
-            if path.exists():
+            if self.git_path(name).exists():
                 raise UsageError("A rebase, merge or cherry-pick is in progress.", "Finish or abort it first.")
         status_lines = self.names("status", "--porcelain", "--untracked-files=no", "--no-renames")
         if status_lines:
@@ -159,13 +199,13 @@ class Repository:
                 f"The work tree is dirty: it has uncommitted changes to {files}.", "Commit or stash them first."
             )
 
-    def files(self, commit: str) -> dict[str, Entry]:
-        """Return a commit's files by path, without symbolic links and submodules."""
+    def files(self, commit: str, modes: Collection[str] = PLAIN_FILE_MODES) -> dict[str, Entry]:
+        """Return a commit's files by path. By default, that is without symbolic links and submodules."""
         entries = {}
         for line in self.names("ls-tree", "-r", commit):
             header, _, path = line.partition("\t")
             mode, _, blob = header.split()
-            if mode in PLAIN_FILE_MODES:
+            if mode in modes:
                 entries[path] = Entry(mode, blob)
         return entries
 
@@ -198,13 +238,24 @@ class Repository:
 
         The user's index isn't touched.
         """
-        index_info = ""
+        entries = {}
         for path, (mode, content) in files.items():
-            blob = self.text("hash-object", "-w", "--stdin", data=content)
-            index_info += f"{mode} {blob}\t{path}\0"
-        with self._temporary_index(commit) as env:
-            self.output("update-index", "-z", "--index-info", data=os.fsencode(index_info), env=env)
-            return self.text("write-tree", env=env)
+            entries[path] = Entry(mode, self.text("hash-object", "-w", "--stdin", data=content))
+        with self._temporary_index(commit) as repository:
+            repository.stage(entries)
+            return repository.text("write-tree")
+
+    def stage(self, entries: Mapping[str, Entry]) -> None:
+        """Put entries into the index, by their paths."""
+        index_info = "".join(f"{entry.mode} {entry.blob}\t{path}\0" for path, entry in entries.items())
+        self.output("update-index", "-z", "--index-info", data=os.fsencode(index_info))
+
+    def read_as_checked_out(self, commit: str, paths: Sequence[str]) -> dict[str, bytes]:
+        """Return files of a commit as git would write them, with the user's line endings and filters."""
+        path_list = os.fsencode("".join(f"{path}\0" for path in paths))
+        with tempfile.TemporaryDirectory(prefix="cardlane-") as folder, self._temporary_index(commit) as repository:
+            repository.output("checkout-index", f"--prefix={folder}/", "-z", "--stdin", data=path_list)
+            return {path: Path(folder, path).read_bytes() for path in paths}
 
     @contextlib.contextmanager
     def export(self, commit: str) -> Iterator[Path]:
@@ -212,12 +263,32 @@ class Repository:
 
         All are needed, because ruff sorts imports by which packages it finds there.
         """
-        with tempfile.TemporaryDirectory(prefix="cardlane-") as folder, self._temporary_index(commit) as env:
+        with tempfile.TemporaryDirectory(prefix="cardlane-") as folder, self._temporary_index(commit) as repository:
             root = Path(folder).resolve()
-            self.output("checkout-index", "--all", f"--prefix={root}/", env={**env, "GIT_LFS_SKIP_SMUDGE": "1"})
+            repository.output("checkout-index", "--all", f"--prefix={root}/", env={"GIT_LFS_SKIP_SMUDGE": "1"})
             # This marks the top, so that the search for a config doesn't leave the folder.
             (root / ".git").mkdir()
             yield root
+
+    def _diff_work_tree(self, commit: str, *options: str) -> list[str]:
+        """List the files that differ from a commit. `git diff` writes to the index, so it gets a copy."""
+        with self._private_index() as repository:
+            index = self.git_path("index")
+            if index.exists():
+                # With its time, by which git decides which entries it can trust.
+                shutil.copy2(index, str(repository.index))
+            return repository.names("diff", "--name-only", "--relative", *options, commit, "--")
+
+    def _build_environment(self) -> dict[str, str]:
+        env = {**environment_without_repository(), **self._find_separate_git_folder()}
+        if self.index is not None:
+            env["GIT_INDEX_FILE"] = str(self.index)
+        # Otherwise `git status` writes to the index.
+        env["GIT_OPTIONAL_LOCKS"] = "0"
+        # This is where `git -c` keeps its settings.
+        parameters = [env.get("GIT_CONFIG_PARAMETERS", ""), *(f"'{setting}'" for setting in self.settings)]
+        env["GIT_CONFIG_PARAMETERS"] = " ".join(parameters).strip()
+        return env
 
     def _find_separate_git_folder(self) -> dict[str, str]:
         """Return the variables for a project that has no `.git`, and whose repository the user names in `GIT_DIR`."""
@@ -232,12 +303,29 @@ class Repository:
         }
 
     @contextlib.contextmanager
-    def _temporary_index(self, commit: str) -> Iterator[dict[str, str]]:
-        """Make an index with a commit's files, and yield the variables that make git use it."""
+    def _temporary_index(self, commit: str) -> Iterator["Repository"]:
+        """Make a private index with a commit's files."""
+        with self._private_index() as repository:
+            repository.output("read-tree", commit)
+            yield repository
+
+    @contextlib.contextmanager
+    def _private_index(self) -> Iterator["Repository"]:
+        """Yield a copy with an empty index of its own, which the user's hooks and `.git` never see."""
+        repository = self.without_hooks().with_settings("core.splitIndex=false")
         with tempfile.TemporaryDirectory(prefix="cardlane-") as folder:
-            env = {"GIT_INDEX_FILE": os.path.join(folder, "index")}
-            self.output("read-tree", commit, env=env)
-            yield env
+            yield replace(repository, index=Path(folder, "index"))
+
+
+def find_inner_repository(root: Path, file: Path) -> Path | None:
+    """Return the submodule or other repository below `root` that a file is in, or that a link to it leads into."""
+    root = root.resolve()
+    for folder in file.resolve().parents:
+        if root not in folder.parents:
+            break
+        if (folder / ".git").exists():
+            return folder.relative_to(root)
+    return None
 
 
 def error_text(process: subprocess.CompletedProcess[bytes]) -> str:

@@ -3,7 +3,6 @@
 import codecs
 import functools
 import json
-import signal
 import sys
 
 import pre_commit.clientlib
@@ -64,10 +63,7 @@ PROJECT = {
 
 @pytest.fixture
 def cardlane(space, capfd):
-    # `init` sets its own handler, which must not stay in pytest's process.
-    handler = signal.getsignal(signal.SIGTERM)
-    yield InProcessCardlane(space, capfd)
-    signal.signal(signal.SIGTERM, handler)
+    return InProcessCardlane(space, capfd)
 
 
 @pytest.fixture

@@ -12,9 +12,6 @@ from cardlane.findings import Finding, print_findings
 from cardlane.lanes.patterns import covers_file
 from cardlane.text import one_line
 
-# What `git ls-files -v` says of a file that is neither `assume-unchanged` nor `skip-worktree`.
-NORMAL_FILE_TAG = "H"
-
 # The replacements in each exclude list that changes, by the list's key.
 ListEdits = dict[tuple[str, ...], Replacements]
 
@@ -68,22 +65,20 @@ def _require_committed(converter: Converter, paths: Sequence[str], files: Sequen
             )
 
     files_to_write = {*files, config_name}
-    for line in converter.repository.names("ls-files", "-v"):
-        tag, _, file = line.partition(" ")
-        if tag != NORMAL_FILE_TAG and file in files_to_write:
-            raise UsageError(
-                f"The work tree may be dirty: git has been told to ignore changes to {file}.",
-                "Undo that with `git update-index --no-assume-unchanged`, or `--no-skip-worktree`.",
-            )
-
+    converter.repository.require_watched(files_to_write)
     if config_name not in converter.head_files:
         raise UsageError(f"The work tree is dirty: {config_name} is not in git.", "Commit that file first.")
+    for file in sorted(files_to_write):
+        if not (converter.repository.folder / file).exists():
+            raise UsageError(f"{file} is in the batch and not in the work tree.", "Check that file out first.")
 
 
 def _plan_edits(converter: Converter, converted_files: Collection[str]) -> ListEdits:
+    files = [*converter.ruff_files, *converter.list_links_to_keep(converted_files)]
+    submodules = converter.list_submodules()
     edits = {}
     for exclude_list in converter.exclude_lists:
-        replacements = exclude_list.find_replacements(converter.ruff_files, converted_files)
+        replacements = exclude_list.find_replacements(files, converted_files, submodules)
         if replacements:
             edits[exclude_list.key] = replacements
     return edits
@@ -131,7 +126,7 @@ def _print_summary(conversions: Sequence[Conversion], unusable: Sequence[Finding
     changed_lines = 0
     for conversion in conversions:
         findings += conversion.findings
-        changed_lines += conversion.count_changed_lines()
+        changed_lines += conversion.changed_lines
     if findings:
         print("Fix these by hand:")
         print_findings(findings)

@@ -6,10 +6,11 @@ import re
 from collections.abc import Sequence
 
 from cardlane.batches.excludes import ExcludeList, is_excluded
-from cardlane.batches.parallel import map_in_parallel
 from cardlane.git import Change, Entry, Repository
+from cardlane.quality.parallel import map_in_parallel
 from cardlane.quality.ruff.client import UnusableFileError
 from cardlane.quality.ruff.fixer import SafeFixer
+from cardlane.quality.ruff.side_effect_imports import find_lost_modules, find_side_effect_imports
 from cardlane.text import one_line
 
 _KEPT_HEADER = re.compile(rb"^(?:author|committer|encoding) .*", re.MULTILINE)
@@ -95,6 +96,7 @@ class CommitConverter:
     def _convert_file(self, path: str, entry: Entry | None) -> bytes | None:
         if entry is None or not entry.is_plain_file:
             return None
+        source = self._repository.read(entry)
         fixer = self._fixer
         upstream_change = self._upstream_changes.get(path)
         if upstream_change is not None:
@@ -102,8 +104,22 @@ class CommitConverter:
             # A batch that was made by other means may have formatted a file and left it on the exclude list.
             if not self._is_formatted(path, upstream_change.before) and self._is_formatted(path, upstream_change.after):
                 fixer = fixer.ignoring_excludes()
-        formatted = fixer.formatted(path, self._repository.read(entry))
+            fixer = fixer.allowing_deletion(self._find_modules_deleted_upstream(upstream_change, source))
+        formatted = fixer.formatted(path, source)
         return fixer.converted(path, formatted)
+
+    def _find_modules_deleted_upstream(self, change: Change, source: bytes) -> set[str]:
+        """Return the modules whose plain imports the other side has deleted, unless the branch adds one of its own.
+
+        If they stayed on this side, git would see a conflict with each edit next to them.
+        """
+        if change.before is None or change.after is None or not change.after.is_plain_file:
+            return set()
+        path = change.path
+        before = self._repository.read(change.before)
+        after = self._repository.read(change.after)
+        own_imports = find_side_effect_imports(path, source) - find_side_effect_imports(path, before)
+        return find_lost_modules(path, before, after) - {own_import.module for own_import in own_imports}
 
     def _is_formatted(self, path: str, entry: Entry | None) -> bool:
         if entry is None or not entry.is_plain_file:

@@ -6,13 +6,17 @@ that step has nothing to undo, and no commit hook sees the half-converted state 
 
 import contextlib
 import os
-import signal
 from collections.abc import Iterator, Mapping, Sequence
 
 from cardlane.batches.conversion import Conversion, Converter
+from cardlane.batches.owners import keeping_git_folder_owner
 from cardlane.errors import HostError, UsageError
-from cardlane.git import Repository, error_text
+from cardlane.files import FileEdit, editing_files
+from cardlane.git import Change, Repository, error_text
+from cardlane.processes.signals import Interrupts
+from cardlane.processes.write_step import run_write_step
 
+NOT_MOVED_MESSAGE = "git could not move to the batch's commits, so nothing was changed"
 FORMAT_MESSAGE = """\
 Format {title} with ruff
 
@@ -46,10 +50,19 @@ def commit_batch(
     trailer = ""
     if signoff:
         trailer = f"\nSigned-off-by: {_read_committer(repository)}\n"
-    tip = _create_commit(converter, converter.head, formatted_files, _fill_message(FORMAT_MESSAGE, paths) + trailer)
-    if fixed_files:
-        tip = _create_commit(converter, tip, fixed_files, _fill_message(FIX_MESSAGE, paths) + trailer)
-    _fast_forward(repository, converter.head, tip)
+    format_message = _fill_message(FORMAT_MESSAGE, paths) + trailer
+    fix_message = _fill_message(FIX_MESSAGE, paths) + trailer
+
+    def write(interrupts: Interrupts) -> str:
+        with keeping_git_folder_owner(repository):
+            with interrupts.allowed():
+                tip = _create_commit(converter, converter.head, formatted_files, format_message)
+                if fixed_files:
+                    tip = _create_commit(converter, tip, fixed_files, fix_message)
+            _fast_forward(repository, converter.head, tip)
+        return tip
+
+    tip = run_write_step(write, needs_terminal=repository.signs_commits())
     print(repository.text("log", "--reverse", "--format=commit %h", f"{converter.head}..{tip}"))
 
 
@@ -74,40 +87,48 @@ def _create_commit(converter: Converter, parent: str, contents: Mapping[str, byt
     tree = repository.write_tree(parent, files)
     args = ["commit-tree"]
     # Unlike `git commit`, `commit-tree` doesn't read this setting itself.
-    signing = repository.attempt("config", "--type=bool", "commit.gpgSign")
-    if signing.stdout.strip() == b"true":
+    if repository.signs_commits():
         args.append("-S")
     return repository.text(*args, "-p", parent, tree, data=os.fsencode(message))
 
 
 def _fast_forward(repository: Repository, head: str, tip: str) -> None:
-    """Move the branch and the work tree from `head` to `tip`. If git fails, put the files back."""
+    """Move the work tree, the index and the branch from `head` to `tip`. If one of them fails, put all back.
+
+    git doesn't write the files. It would lose their owners and modes, and a full disk would leave half of one.
+    """
+    changes = repository.changes(head, tip)
+    paths = [change.path for change in changes]
+    new_contents = repository.read_as_checked_out(tip, paths)
+    edits = []
+    for path in paths:
+        file = repository.folder / path
+        edits.append(FileEdit(file, file.read_bytes(), new_contents[path]))
     # The conversion took a while, and the user may have gone on working.
     repository.require_clean()
     if repository.commit_of("HEAD") != head:
         raise UsageError("HEAD moved while the batch was converted, so nothing was changed.", "Run the command again.")
-    with _ignore_interrupts():
-        merge = repository.attempt("merge", "--quiet", "--ff-only", "--no-verify-signatures", tip)
-        if merge.returncode != 0:
-            # The batch's files were clean, so this undoes only what the merge wrote.
-            _restore_files(repository, head, [change.path for change in repository.changes(head, tip)])
-            raise HostError(f"git could not move to the batch's commits, so nothing was changed: {error_text(merge)}")
 
-
-def _restore_files(repository: Repository, commit: str, paths: Sequence[str]) -> None:
-    path_list = os.fsencode("\0".join(paths))
-    from_stdin = ["--pathspec-from-file=-", "--pathspec-file-nul"]
-    repository.attempt("--literal-pathspecs", "checkout", "--quiet", commit, *from_stdin, data=path_list)
+    # As with git, another hard link keeps the old content. It may be a file that stays excluded.
+    with editing_files(edits, keep_hard_links=False), _staging(repository.without_hooks(), changes):
+        options = ["--quiet", "--ff-only", "--no-squash", "--no-verify-signatures"]
+        merge = repository.with_settings("merge.autoStash=false").attempt("merge", *options, tip)
+        # git's exit status doesn't decide: it may have been killed in a `post-merge` hook, when the branch had moved.
+        if repository.commit_of("HEAD") == head:
+            raise HostError(f"{NOT_MOVED_MESSAGE}: {error_text(merge)}")
 
 
 @contextlib.contextmanager
-def _ignore_interrupts() -> Iterator[None]:
-    """Ignore SIGINT and SIGTERM. git inherits that, so it can't be stopped between two files."""
-    old_handlers = {}
-    for number in (signal.SIGINT, signal.SIGTERM):
-        old_handlers[number] = signal.signal(number, signal.SIG_IGN)
+def _staging(repository: Repository, changes: Sequence[Change]) -> Iterator[None]:
+    """Put changes into the index, and take them out again if the block fails."""
     try:
+        repository.stage({change.path: change.after for change in changes if change.after})
+    except HostError as error:
+        raise HostError(f"{NOT_MOVED_MESSAGE}: {error}") from None
+    try:
+        # Only with the files' times in the index do git's low-level commands see that they are clean.
+        repository.attempt("update-index", "-q", "--refresh")
         yield
-    finally:
-        for number, handler in old_handlers.items():
-            signal.signal(number, handler)
+    except BaseException:
+        repository.stage({change.path: change.before for change in changes if change.before})
+        raise

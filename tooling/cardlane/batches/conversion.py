@@ -1,15 +1,16 @@
 """Convert a project's excluded files in memory, as they are in HEAD."""
 
-import difflib
-from collections.abc import Sequence
+import os
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from cardlane.batches.excludes import is_excluded, read_exclude_lists
-from cardlane.batches.parallel import map_in_parallel
+from cardlane.batches.line_count import count_changed_lines
 from cardlane.config import Project
 from cardlane.findings import Finding
-from cardlane.git import Repository
+from cardlane.git import LINK_MODE, SUBMODULE_MODE, Repository
 from cardlane.pythons.requirements import ruff_config
+from cardlane.quality.parallel import map_in_parallel
 from cardlane.quality.ruff.client import CHECKED_SUFFIXES, UnusableFileError
 from cardlane.quality.ruff.fixer import SafeFixer
 
@@ -25,16 +26,7 @@ class Conversion:
     finished: bytes
     # What ruff still finds in the finished file.
     findings: Sequence[Finding]
-
-    def count_changed_lines(self) -> int:
-        """Count the added and the removed lines, as a diff does."""
-        old_lines = self.original.splitlines(keepends=True)
-        new_lines = self.finished.splitlines(keepends=True)
-        matcher = difflib.SequenceMatcher(None, old_lines, new_lines)
-        unchanged = sum(block.size for block in matcher.get_matching_blocks())
-        removed = len(old_lines) - unchanged
-        added = len(new_lines) - unchanged
-        return removed + added
+    changed_lines: int
 
 
 class Converter:
@@ -57,6 +49,28 @@ class Converter:
         conversions = [result for result in results if isinstance(result, Conversion)]
         unusable = [result for result in results if isinstance(result, Finding)]
         return conversions, unusable
+
+    def list_submodules(self) -> dict[str, list[str]]:
+        """Return each submodule's path, with those of its files that are checked out and that ruff could work on."""
+        root = self.repository.folder
+        suffixes = self.fixer.ruff.find_suffixes()
+        submodules = {}
+        for path in self.repository.files(self.head, [SUBMODULE_MODE]):
+            files = [file for file in (root / path).rglob("*") if file.name.endswith(suffixes)]
+            submodules[path] = sorted(file.relative_to(root).as_posix() for file in files)
+        return submodules
+
+    def list_links_to_keep(self, converted: Collection[str]) -> list[str]:
+        """List the symbolic links through which ruff would reach a file that isn't converted."""
+        root = self.repository.folder.resolve()
+        suffixes = self.fixer.ruff.find_suffixes()
+        tidy_files = set(self.ruff_files).difference(self.excluded_files).union(converted)
+        links = []
+        for link in self.repository.files(self.head, [LINK_MODE]):
+            target = os.path.relpath(os.path.realpath(root / link), root)
+            if link.endswith(suffixes) and target not in tidy_files:
+                links.append(link)
+        return links
 
     def _list_ruff_files(self) -> list[str]:
         """List the files in HEAD that ruff would work on without the project's exclude lists."""
@@ -84,4 +98,5 @@ class Converter:
             self.fixer.require_permanent_protection(path, finished)
         except UnusableFileError as error:
             return error.finding
-        return Conversion(path, original, formatted, finished, self.fixer.check(path, finished))
+        findings = self.fixer.check(path, finished)
+        return Conversion(path, original, formatted, finished, findings, count_changed_lines(original, finished))

@@ -16,6 +16,8 @@ DISCOVERY_KEYS = (("exclude",), ("extend-exclude",))
 # In the other lists, an entry has to match the file itself.
 EXCLUDE_KEYS = (*DISCOVERY_KEYS, ("lint", "exclude"), ("format", "exclude"))
 MOST_ALTERNATIVES = 1000
+# If an entry matches this name in a folder, it is meant for the whole folder.
+ANY_FILE = "any-new-file.py"
 
 # Braces that have no braces inside and aren't escaped as `[{]`, or else `**/`.
 _CHOICE = re.compile(r"(?<!\[)\{(?P<options>[^{}]*)\}|\*\*/")
@@ -43,8 +45,13 @@ class ExcludeList:
         """Tell whether any entry of this list excludes a file."""
         return any(self.matches(entry, file) for entry in self.entries)
 
-    def find_replacements(self, files: Sequence[str], converted: Collection[str]) -> Replacements:
-        """For each entry that matches a converted file, return the entries that exclude only its other files."""
+    def find_replacements(
+        self, files: Sequence[str], converted: Collection[str], submodules: Mapping[str, Sequence[str]] | None = None
+    ) -> Replacements:
+        """For each entry that matches a converted file, return the entries that exclude only its other files.
+
+        `submodules` has the files of each submodule. They are never converted, so they stay excluded.
+        """
         entries_to_split = []
         entries_to_keep = []
         for entry in dict.fromkeys(self.entries):
@@ -57,7 +64,8 @@ class ExcludeList:
         replacements = {}
         already_written: set[str] = set()
         for entry in entries_to_split:
-            new_entries = self._split_entry(entry, files, converted, kept_list)
+            all_files = [*files, *self._list_submodule_files(entry, submodules or {})]
+            new_entries = self._split_entry(entry, all_files, converted, kept_list)
             replacements[entry] = [new_entry for new_entry in new_entries if new_entry not in already_written]
             already_written.update(new_entries)
         return replacements
@@ -68,6 +76,16 @@ class ExcludeList:
         for entry in self.entries:
             entries += replacements.get(entry, [entry])
         return entries
+
+    def _list_submodule_files(self, entry: str, submodules: Mapping[str, Sequence[str]]) -> list[str]:
+        files: list[str] = []
+        for folder, own_files in submodules.items():
+            # One name stands for all files, so the entry is the same whether the submodule is checked out or not.
+            if self.matches(entry, f"{folder}/{ANY_FILE}"):
+                files.append(f"{folder}/{ANY_FILE}")
+            else:
+                files += own_files
+        return files
 
     def _split_entry(
         self, entry: str, files: Sequence[str], converted: Collection[str], kept_list: "ExcludeList"
@@ -88,7 +106,7 @@ class ExcludeList:
         """Return an entry for the outermost folder that can stand for a file, or else for the file itself."""
         for folder in reversed(_list_parents(file)):
             # A folder stands for its files only if the old entry would match a new file there too.
-            if folder in mixed_folders or not self.matches(old_entry, f"{folder}/any-new-file.py"):
+            if folder in mixed_folders or not self.matches(old_entry, f"{folder}/{ANY_FILE}"):
                 continue
             if old_entry.endswith("/") and self.key in DISCOVERY_KEYS:
                 return f"{_escape(folder)}/"

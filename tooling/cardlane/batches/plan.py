@@ -33,7 +33,7 @@ def plan_batches(project: Project, size: int) -> tuple[list[Batch], list[Finding
         batch_by_file[conversion.path] = Batch(
             paths=(conversion.path,),
             files=(conversion.path,),
-            lines=conversion.count_changed_lines(),
+            lines=conversion.changed_lines,
             findings=tuple(conversion.findings),
         )
     return _group_folder(batch_by_file, depth=0, size=size), unusable

@@ -9,15 +9,17 @@ from typing import Any
 import tomlkit
 
 from cardlane.batches.excludes import EXCLUDE_KEYS, read_exclude_lists
-from cardlane.batches.parallel import map_in_parallel
 from cardlane.batches.syntax_diff import find_differences
 from cardlane.config import Project, load_project
-from cardlane.errors import UsageError
+from cardlane.errors import UsageError, tell
 from cardlane.findings import Finding
 from cardlane.git import Change, Repository
 from cardlane.pythons.requirements import ruff_config
-from cardlane.quality.ruff.client import PYTHON_SUFFIXES, UnusableFileError
+from cardlane.quality.parallel import map_in_parallel
+from cardlane.quality.ruff.client import CHECKED_SUFFIXES, PYTHON_SUFFIXES, UnusableFileError
 from cardlane.quality.ruff.fixer import SafeFixer
+from cardlane.quality.ruff.side_effect_imports import count_modules, find_lost_modules
+from cardlane.text import one_line
 
 Table = dict[str, Any]
 
@@ -87,6 +89,7 @@ class _Verifier:
             return [_hand_edit(path, "is changed, but ruff doesn't work on this kind of file")]
 
         findings = self._find_dropped_imports(path, before, after)
+        self._tell_of_deleted_imports(path, before, after)
         try:
             findings += self._find_hand_edits(path, before, after)
         except UnusableFileError as error:
@@ -124,10 +127,16 @@ class _Verifier:
                 findings.append(Finding("dropped-import", "error", path, min(statement.first_line, last_line), message))
         return findings
 
+    def _tell_of_deleted_imports(self, path: str, before: bytes, after: bytes) -> None:
+        """Name the imports that `apply` would have left. A plain ruff deletes them, so that is no finding."""
+        if path.endswith(CHECKED_SUFFIXES):
+            for module in sorted(count_modules(path, before).keys() - count_modules(path, after).keys()):
+                tell(one_line(f"Note: {path} loses `import {module}`. Check that nothing needs its side effect."))
+
     def _find_hand_edits(self, path: str, before: bytes, after: bytes) -> list[Finding]:
         """Compare a file with each thing that ruff can make of its old version, and report against the closest."""
         candidates = []
-        for candidate in self._generate_ruff_outputs(path, before):
+        for candidate in self._generate_candidates(path, before, after):
             if candidate == after:
                 return []
             if candidate not in candidates:
@@ -138,15 +147,12 @@ class _Verifier:
         closest = min(comparisons, key=len)
         return [_hand_edit(path, difference.message, difference.line) for difference in closest]
 
-    def _generate_ruff_outputs(self, path: str, source: bytes) -> Iterator[bytes]:
-        """Yield a source formatted, fixed, or both. Some fixes depend on a line's length, so the order counts."""
-        formatted = self._fixer.formatted(path, source)
-        yield formatted
-        yield self._fixer.converted(path, formatted)
-        fixed = self._fixer.fix(path, source)
-        yield fixed
-        yield self._fixer.formatted(path, fixed)
-        yield self._fixer.fix_and_format(path, source)
+    def _generate_candidates(self, path: str, before: bytes, after: bytes) -> Iterator[bytes]:
+        """Yield what ruff can make of a file. An unused import that may have a side effect can stay or go."""
+        lost_modules = find_lost_modules(path, before, after)
+        yield from _generate_ruff_outputs(self._fixer.allowing_deletion(lost_modules), path, before)
+        if lost_modules:
+            yield from _generate_ruff_outputs(self._fixer, path, before)
 
     def _verify_config(self, path: str, before: bytes, after: bytes) -> list[Finding]:
         """Verify the file with ruff's config. A batch changes only the exclude lists in it."""
@@ -179,6 +185,17 @@ class _Verifier:
                 if new_list.excludes(file) and not old_list.excludes(file):
                     return file
         return None
+
+
+def _generate_ruff_outputs(fixer: SafeFixer, path: str, source: bytes) -> Iterator[bytes]:
+    """Yield a source formatted, fixed, or both. Some fixes depend on a line's length, so the order counts."""
+    formatted = fixer.formatted(path, source)
+    yield formatted
+    yield fixer.converted(path, formatted)
+    fixed = fixer.fix(path, source)
+    yield fixed
+    yield fixer.formatted(path, fixed)
+    yield fixer.fix_and_format(path, source)
 
 
 def _hand_edit(path: str, message: str, line: int = 1) -> Finding:

@@ -14,6 +14,7 @@ from cardlane.config import Project
 from cardlane.errors import UsageError
 from cardlane.files import replace_file
 from cardlane.findings import Finding
+from cardlane.processes.write_step import run_write_step
 
 FORMAT_VERSION = 1
 LARGEST_MIB = 16
@@ -39,7 +40,7 @@ def write_baseline(project: Project, findings: Iterable[Finding]) -> None:
         subjects = rules.setdefault(key.rule, {})
         subjects[key.subject] = count
     text = json.dumps({"version": FORMAT_VERSION, "findings": files}, indent=2)
-    replace_file(baseline_path(project), f"{text}\n".encode())
+    run_write_step(lambda _: replace_file(baseline_path(project), f"{text}\n".encode()))
 
 
 def drop_accepted(project: Project, findings: Sequence[Finding]) -> list[Finding]:

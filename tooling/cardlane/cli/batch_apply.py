@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from cardlane.config import Project
+from cardlane.processes.signals import exiting_on_signal
 
 ARGUMENTS: dict[str, dict[str, Any]] = {
     "paths": {"nargs": "+", "metavar": "PATH", "help": "files, folders or globs"},
@@ -15,6 +16,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
 }
 
 
+@exiting_on_signal()
 def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]) -> int:
     # Imported late, because the format hook loads this module for its options.
     from cardlane.batches.apply import apply_batch

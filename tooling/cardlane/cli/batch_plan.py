@@ -12,6 +12,7 @@ from cardlane.batches.plan import Batch, plan_batches
 from cardlane.config import Project
 from cardlane.errors import Status, UsageError
 from cardlane.findings import Finding, print_findings
+from cardlane.processes.signals import exiting_on_signal
 from cardlane.text import one_line
 
 ARGUMENTS: dict[str, dict[str, Any]] = {
@@ -25,6 +26,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
 }
 
 
+@exiting_on_signal()
 def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]) -> int:
     if options.size < 1:
         raise UsageError(f"--size must be a number of lines, 1 or more. It is {options.size}.")

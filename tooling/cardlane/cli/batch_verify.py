@@ -8,6 +8,7 @@ from cardlane.batches.verify import verify_batch
 from cardlane.config import Project
 from cardlane.errors import Status
 from cardlane.findings import FORMATS, print_findings
+from cardlane.processes.signals import exiting_on_signal
 
 ARGUMENTS: dict[str, dict[str, Any]] = {
     "revision": {"metavar": "REV", "help": "a commit or a range"},
@@ -15,6 +16,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
 }
 
 
+@exiting_on_signal()
 def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]) -> int:
     changed_count, findings = verify_batch(project, options.revision)
     print_findings(findings, options.format)

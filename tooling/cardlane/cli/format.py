@@ -7,6 +7,7 @@ from typing import Any
 from cardlane.cli import batch_apply, lint
 from cardlane.config import Project
 from cardlane.errors import UsageError
+from cardlane.processes.signals import exiting_on_signal
 from cardlane.quality.format import format_files
 from cardlane.quality.paths import RUFF_PATH_OPTIONS, split_paths
 
@@ -17,6 +18,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
 }
 
 
+@exiting_on_signal()
 def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]) -> int:
     if options.batch:
         return _apply_batch(project, options, tool_args)

@@ -1,14 +1,17 @@
 """Set up a project: its lanes and tools, a noxfile, hooks and a baseline. Nothing in the project is overwritten."""
 
 import argparse
-import signal
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 from cardlane import checks
 from cardlane.adopt.init import apply_edits, plan_edits
+from cardlane.adopt.init.edits import Edit
 from cardlane.config import Lane, Project, load_project
 from cardlane.errors import Status
+from cardlane.processes.signals import Interrupts, exiting_on_signal
+from cardlane.processes.write_step import run_write_step
 from cardlane.pythons.pins import OUR_VERSIONS, wanted_requirement
 from cardlane.text import plain
 
@@ -21,6 +24,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
 }
 
 
+@exiting_on_signal()
 def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]) -> int:
     edits = plan_edits(project, options.source)
     file_names = [edit.file.name for edit in edits]
@@ -36,22 +40,24 @@ def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]
             print(plain(edit.format_diff()))
         print(f"init: would write {', '.join(file_names)} in {project.root}")
     else:
-        # With this, SIGTERM restores the files, as Ctrl-C does.
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-        with apply_edits(edits):
-            # Loading the config again proves that it is valid.
-            project = load_project(project.root)
-            _print_settings(project)
-            if needs_baseline:
-                _write_baseline(project)
+        run_write_step(functools.partial(_write, project, edits, needs_baseline))
         print(f"init: wrote {', '.join(file_names)} in {project.root}; `nox --list` shows the sessions")
     return Status.PASSED
 
 
-def _write_baseline(project: Project) -> None:
-    findings = checks.find(project)
-    checks.write_baseline(project, findings)
-    print(f"baseline: {len(findings)} findings, which `cardlane check` now accepts")
+def _write(project: Project, edits: Sequence[Edit], needs_baseline: bool, interrupts: Interrupts) -> None:
+    """Write the files and the baseline. After a failure or a signal, the files are put back."""
+    with apply_edits(edits):
+        with interrupts.allowed():
+            # Loading the config again proves that it is valid.
+            project = load_project(project.root)
+            _print_settings(project)
+            if not needs_baseline:
+                return
+            findings = checks.find(project)
+            print(f"baseline: {len(findings)} findings, which `cardlane check` now accepts")
+        # Last, because nothing takes it back.
+        checks.write_baseline(project, findings)
 
 
 def _print_settings(project: Project) -> None:

@@ -1,13 +1,16 @@
-"""Catch the signals that end a run in good order."""
+"""Catch the signals that end a run or a command in good order."""
 
 import contextlib
 import signal
+import sys
 from collections.abc import Iterator
 from types import FrameType
 
+from cardlane.errors import Status, tell
+
 
 class Interrupted(BaseException):
-    """The run has received a signal that ends it."""
+    """The run has received a signal that ends it. The argument is the signal's number."""
 
 
 class Interrupts:
@@ -21,9 +24,11 @@ class Interrupts:
     def caught(self) -> Iterator["Interrupts"]:
         """Note the signals for the length of a block, in place of their usual effect."""
         numbers = [signal.SIGINT, signal.SIGTERM]
-        # Under `nohup` it is ignored, and must stay so.
-        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
-            numbers.append(signal.SIGHUP)
+        if sys.platform != "win32":
+            # Under `nohup` or a shell's `&` these are ignored, and must stay so.
+            for number in (signal.SIGHUP, signal.SIGQUIT):
+                if signal.getsignal(number) != signal.SIG_IGN:
+                    numbers.append(number)
         old_handlers = {}
         for number in numbers:
             old_handlers[number] = signal.signal(number, self._handle_signal)
@@ -46,10 +51,23 @@ class Interrupts:
     def check(self) -> None:
         """Raise if a signal has come."""
         if self.received:
-            raise Interrupted
+            raise Interrupted(self.received)
 
     def _handle_signal(self, number: int, frame: FrameType | None) -> None:
         if self.received is None:
             self.received = number
             if self._may_raise:
-                raise Interrupted
+                raise Interrupted(number)
+
+
+@contextlib.contextmanager
+def exiting_on_signal() -> Iterator[None]:
+    """Let each of the signals end a block as Ctrl-C does: with its clean-up, a message and the signal's exit status."""
+    try:
+        with Interrupts().caught() as interrupts, interrupts.allowed():
+            yield
+    except Interrupted as interruption:
+        # After SIGHUP, the terminal is gone.
+        with contextlib.suppress(OSError):
+            tell("Interrupted.")
+        raise SystemExit(Status.SIGNAL_BASE + interruption.args[0]) from None

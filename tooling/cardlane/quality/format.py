@@ -1,14 +1,37 @@
-"""Apply ruff's safe fixes and its formatter, until nothing changes."""
+"""Apply ruff's safe fixes and its formatter, until nothing changes.
 
+The new contents are made in memory and then written together. ruff itself writes nothing, because it empties a file
+before it writes it again.
+"""
+
+import functools
+import os
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 
 from cardlane.config import Project
-from cardlane.errors import Status, UsageError
-from cardlane.files import replace_file
+from cardlane.errors import Status, tell
+from cardlane.files import FileEdit, editing_files
 from cardlane.findings import Finding, print_findings
+from cardlane.git import find_inner_repository
+from cardlane.processes.signals import Interrupts
+from cardlane.processes.write_step import run_write_step
 from cardlane.quality.paths import choose_ruff_paths
 from cardlane.quality.ruff.client import UnusableFileError
-from cardlane.quality.ruff.fixer import ENDLESS_CHANGES_MESSAGE, MOST_PASSES, SafeFixer
+from cardlane.quality.ruff.fixer import SafeFixer
+from cardlane.text import counted, one_line
+
+UNFORMATTED_RULE = "format"
+
+
+@dataclass
+class _Result:
+    """What ruff makes of one file."""
+
+    edit: FileEdit | None = None
+    # Errors for what couldn't be done, and warnings for the imports that were left.
+    findings: list[Finding] = field(default_factory=list)
 
 
 def format_files(
@@ -24,42 +47,93 @@ def format_files(
         print(f"format: no file for ruff has changed since {since}")
         return Status.PASSED
 
-    has_changed = False
-    for _ in range(MOST_PASSES):
-        has_fixed, fix_failures = _fix_in_place(fixer, paths)
-        # The formatter moves no import, so protected imports are safe from it.
-        has_formatted, format_failures = fixer.ruff.format_in_place(paths)
-        if not has_fixed and not has_formatted:
-            return _report(fix_failures + format_failures, has_changed)
-        has_changed = True
-    raise UsageError(f"{ENDLESS_CHANGES_MESSAGE}.")
+    format_findings = fixer.ruff.check_format(paths)
+    failures = {finding.path: finding for finding in format_findings if finding.rule != UNFORMATTED_RULE}
+    files = {finding.path for finding in format_findings}
+    files.update(diagnostic.finding.path for diagnostic in fixer.ruff.check(paths) if diagnostic.has_safe_fix)
+    own_files = _drop_other_repositories(project.root, sorted(files))
+
+    findings = [failures[path] for path in own_files if path in failures]
+    edits = []
+    for result in _tidy_files(fixer, [path for path in own_files if path not in failures]):
+        findings += result.findings
+        if result.edit is not None:
+            edits.append(result.edit)
+    if edits:
+        run_write_step(functools.partial(_write, edits))
+    return _report(findings, has_changed=bool(edits))
 
 
-def _fix_in_place(fixer: SafeFixer, paths: Sequence[str]) -> tuple[bool, list[Finding]]:
-    """Apply the safe fixes once. Return whether a file changed, and a finding for each file that can't be fixed."""
-    fixable_paths = [diagnostic.finding.path for diagnostic in fixer.ruff.check(paths) if diagnostic.has_safe_fix]
-    has_changed = False
-    failures = []
-    for path in dict.fromkeys(fixable_paths):
-        file = fixer.ruff.root / path
-        source = file.read_bytes()
-        try:
-            fixed = fixer.fix(path, source)
-        except UnusableFileError as error:
-            failures.append(error.finding)
-            continue
-        if fixed != source:
-            replace_file(file, fixed)
-            has_changed = True
-    return has_changed, failures
+def _drop_other_repositories(root: Path, paths: Sequence[str]) -> list[str]:
+    """Leave out the files of submodules and of other repositories inside the project, and say so."""
+    own_paths = []
+    repositories = set()
+    for path in paths:
+        repository = find_inner_repository(root, root / path)
+        if repository is None:
+            own_paths.append(path)
+        else:
+            repositories.add(repository)
+    for repository in sorted(repositories):
+        tell(one_line(f"{repository} is another repository, so `format` leaves its files alone. Run `format` there."))
+    return own_paths
 
 
-def _report(failures: Sequence[Finding], has_changed: bool) -> Status:
-    print_findings(failures)
+def _tidy_files(fixer: SafeFixer, paths: Sequence[str]) -> list[_Result]:
+    if not paths:
+        return []
+    # Imported late, because the hook must start fast and mostly finds nothing to do.
+    from cardlane.quality.parallel import map_in_parallel
+
+    # A file that has several names is written once, with the settings for a name that is no symbolic link.
+    path_by_file: dict[tuple[int, int], str] = {}
+    for path in sorted(paths, key=lambda path: (fixer.ruff.root / path).is_symlink()):
+        status = (fixer.ruff.root / path).stat()
+        path_by_file.setdefault((status.st_dev, status.st_ino), path)
+    return map_in_parallel(functools.partial(_tidy_file, fixer), list(path_by_file.values()))
+
+
+def _tidy_file(fixer: SafeFixer, path: str) -> _Result:
+    file = fixer.ruff.root / path
+    source = file.read_bytes()
+    result = _Result()
+    try:
+        content = _fix_and_format(fixer, path, source, result.findings)
+    except UnusableFileError as error:
+        return _Result(findings=[error.finding])
+    if content != source:
+        if not os.access(file, os.W_OK):
+            return _Result(findings=[UnusableFileError(path, 1, "is read-only").finding])
+        result.edit = FileEdit(file, source, content)
+    result.findings += fixer.find_left_imports(path, content)
+    return result
+
+
+def _fix_and_format(fixer: SafeFixer, path: str, source: bytes, failures: list[Finding]) -> bytes:
+    """Return a source fixed and formatted. If it can't be fixed, add that to `failures` and only format it."""
+    try:
+        return fixer.fix_and_format(path, source)
+    except UnusableFileError as error:
+        failures.append(error.finding)
+    # The formatter moves no import, so protected imports are safe from it.
+    return fixer.formatted(path, source)
+
+
+def _write(edits: Sequence[FileEdit], interrupts: Interrupts) -> None:
+    interrupts.check()
+    with editing_files(edits):
+        pass
+
+
+def _report(findings: Sequence[Finding], has_changed: bool) -> Status:
+    print_findings(findings)
     if has_changed:
         summary = "format: files were changed"
     else:
         summary = "format: nothing to change"
+    failures = [finding for finding in findings if finding.severity == "error"]
+    if len(findings) > len(failures):
+        summary += f"; {counted(len(findings) - len(failures), 'import')} left for you to decide"
     if failures:
         print(f"{summary}; {len(failures)} files must be fixed by hand")
         return Status.FAILED

@@ -5,12 +5,11 @@ import contextlib
 import difflib
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from cardlane.config import read_text
 from cardlane.errors import HostError, UsageError
-from cardlane.files import replace_file
+from cardlane.files import FileEdit, editing_files
 
 TEMPLATES = Path(__file__).parent / "templates"
 
@@ -18,18 +17,8 @@ TEMPLATES = Path(__file__).parent / "templates"
 Change = Callable[[str], str]
 
 
-@dataclass(frozen=True)
-class Edit:
-    file: Path
-    # None for a new file.
-    before: bytes | None
-    after: bytes
-
-    def undo(self) -> None:
-        if self.before is None:
-            self.file.unlink()
-        else:
-            replace_file(self.file, self.before)
+class Edit(FileEdit):
+    """An edit to a text file."""
 
     def format_diff(self) -> str:
         old_name = self.file.name
@@ -95,9 +84,5 @@ def apply_edits(edits: Sequence[Edit]) -> Iterator[None]:
     for edit in edits:
         if edit.before is not None and not os.access(edit.file, os.W_OK):
             raise HostError(f"{edit.file} is read-only, so nothing was changed.", "Make the file writable.")
-    with contextlib.ExitStack() as undo_stack:
-        for edit in edits:
-            replace_file(edit.file, edit.after)
-            undo_stack.callback(edit.undo)
+    with editing_files(edits):
         yield
-        undo_stack.pop_all()

@@ -16,7 +16,8 @@ from cardlane.adopt.init.ruff_protection import add_protected_imports
 from cardlane.adopt.init.source import find_source_url, is_local
 from cardlane.adopt.init.toml_edit import add_to_table
 from cardlane.config import Project
-from cardlane.errors import tell
+from cardlane.errors import UsageError, tell
+from cardlane.git import find_inner_repository
 from cardlane.lanes.durations import FILE_NAME as DURATIONS_FILE
 from cardlane.pythons.requirements import HOOKS_FILE, ruff_config
 
@@ -45,9 +46,19 @@ def plan_edits(project: Project, source: str | None) -> list[Edit]:
     for file, file_changes in changes.items():
         edit = make_edit(file, *file_changes)
         if edit:
+            _require_own_file(project, file)
             edits.append(edit)
     _warn_about_byte_order_marks(project, edits)
     return edits
+
+
+def _require_own_file(project: Project, file: Path) -> None:
+    repository = find_inner_repository(project.root, file)
+    if repository is not None:
+        raise UsageError(
+            f"init needs to change {file.name}, but that is a link into another repository, {repository}.",
+            "Replace the link with a copy of the file.",
+        )
 
 
 def _plan_config_changes(inventory: Inventory, durations: dict[str, float]) -> dict[Path, list[Change]]:

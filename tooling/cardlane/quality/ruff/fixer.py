@@ -1,14 +1,18 @@
-"""Check, fix and format one file's content with ruff, and leave its protected imports where they are."""
+"""Check, fix and format one file's content with ruff, and keep the imports that have side effects.
+
+A protected import stays where it is. An import that only may have a side effect can be sorted, but is never deleted.
+"""
 
 import ast
 import copy
 import dataclasses
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from cardlane.config import Project
 from cardlane.findings import Finding
 from cardlane.python_source import parse_python
+from cardlane.quality.ruff.answers import require_fixed_version, require_formatted_version
 from cardlane.quality.ruff.client import (
     CHECKED_SUFFIXES,
     PYTHON_SUFFIXES,
@@ -17,19 +21,31 @@ from cardlane.quality.ruff.client import (
     UnusableFileError,
     find_ruff,
 )
-from cardlane.quality.ruff.noqa import SORTING_RULE, SUPPRESSED_RULES, TemporaryNoqa, add_permanent_noqa
+from cardlane.quality.ruff.noqa import (
+    DELETING_RULES,
+    FROM_IMPORT_RULE,
+    SORTING_RULE,
+    SUPPRESSED_RULES,
+    TemporaryNoqa,
+    add_keeping_comments,
+    add_permanent_noqa,
+    remove_keeping_comments,
+)
 from cardlane.quality.ruff.protected_imports import ProtectedImport, ProtectedModules
+from cardlane.quality.ruff.side_effect_imports import count_modules, find_lost_modules, find_side_effect_imports
 
 MOST_PASSES = 10
 ENDLESS_CHANGES_MESSAGE = "ruff's fixes and its formatter keep undoing each other; check the selected rules"
 # The fixes of these rules delete or move imports. They are turned off for a file whose imports can't be marked.
-IMPORT_FIXING_RULES = (SORTING_RULE, "F401", "F811")
+IMPORT_FIXING_RULES = (SORTING_RULE, *DELETING_RULES)
+LEFT_IMPORT_ADVICE = "left, because the import may have a side effect: delete it, or add `# noqa: {rule}`"
 
 _QUOTE_BEFORE_COMMENT = re.compile(rb"[^#]*['\"]")
+_QUOTED_NAME = re.compile(r"`([^`]+)`")
 
 
 class SafeFixer:
-    """The project's ruff, with its protected imports kept.
+    """The project's ruff, which keeps protected imports and those that may have a side effect.
 
     A "plain" ruff, below, is one that sees the file without cardlane's temporary comments.
     """
@@ -37,6 +53,13 @@ class SafeFixer:
     def __init__(self, project: Project, check_options: Sequence[str] = ()) -> None:
         self.ruff = Ruff(find_ruff(project), project.root, check_options)
         self.protection = ProtectedModules(project.lint.protected_imports)
+        self._deletable_modules: frozenset[str] = frozenset()
+
+    def allowing_deletion(self, modules: Collection[str]) -> "SafeFixer":
+        """Return a copy that deletes unused plain imports of these modules, to repeat what somebody has done."""
+        fixer = copy.copy(self)
+        fixer._deletable_modules = frozenset(modules)
+        return fixer
 
     def ignoring_excludes(self) -> "SafeFixer":
         """Return a copy that also works on the files that ruff's config excludes."""
@@ -47,7 +70,18 @@ class SafeFixer:
     def check(self, path: str, source: bytes) -> list[Finding]:
         """Return ruff's findings for a source, without those about protected imports."""
         diagnostics = self.filter_diagnostics(path, source, self._check_plainly(path, source))
-        return [diagnostic.finding for diagnostic in diagnostics]
+        return [_explain_left_import(path, source, diagnostic) or diagnostic.finding for diagnostic in diagnostics]
+
+    def find_left_imports(self, path: str, source: bytes) -> list[Finding]:
+        """Return a warning for each import that a plain ruff would delete, and that is left for a person to decide."""
+        if not find_side_effect_imports(path, source):
+            return []
+        warnings = []
+        for diagnostic in self.filter_diagnostics(path, source, self._check_plainly(path, source)):
+            finding = _explain_left_import(path, source, diagnostic)
+            if finding is not None:
+                warnings.append(dataclasses.replace(finding, severity="warning"))
+        return warnings
 
     def filter_diagnostics(self, path: str, source: bytes, diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
         """Take what a plain ruff found in a file, and return what is still wrong if its protected imports stay."""
@@ -70,26 +104,35 @@ class SafeFixer:
 
     def formatted(self, path: str, source: bytes) -> bytes:
         """Return a source as ruff formats it."""
-        return self.ruff.format_source(path, source)
+        answer = self.ruff.format_source(path, source)
+        require_formatted_version(self.ruff, path, source, answer)
+        return answer
 
     def fix(self, path: str, source: bytes) -> bytes:
         """Return a source with ruff's safe fixes applied."""
         if not path.endswith(CHECKED_SUFFIXES):
             return source
-        imports = self._find_markable_imports(path, source)
-        if imports is None:
-            return self.ruff.fix_source(path, source, unfixable=IMPORT_FIXING_RULES)
-        if not imports:
-            return self.ruff.fix_source(path, source)
+        fixed = self._fix_around_protected_imports(path, source)
+        if not self._find_lost_modules(path, source, fixed):
+            return fixed
 
-        noqa = TemporaryNoqa(source, imports)
-        fixed = noqa.remove_from(self.ruff.fix_source(path, noqa.source))
-        remaining_imports = self._find_markable_imports(path, fixed) or []
-        if _list_names(remaining_imports) != _list_names(imports):
-            reason = "ruff's fixes would delete or move a protected import with the code around it; fix that by hand"
-            raise UnusableFileError(path, imports[0].first_line, reason)
-        # The comments also change the blank lines around an import, which a plain ruff would only change back.
-        return self._sort_plainly(path, fixed) or fixed
+        # Fixes also merge repeated imports and rewrite others. Only what the deleting rules add to that is a loss.
+        cautious = self._fix_around_protected_imports(path, source, (*DELETING_RULES, FROM_IMPORT_RULE))
+        vanished = self._find_lost_modules(path, source, cautious).difference(count_modules(path, cautious))
+        if vanished:
+            reason = f"ruff's fixes would delete `import {min(vanished)}`, which may have a side effect"
+            raise UnusableFileError(path, 1, f"{reason}; fix that by hand")
+        with_deletions = self._fix_around_protected_imports(path, source, (FROM_IMPORT_RULE,))
+        modules = self._find_lost_modules(path, cautious, with_deletions)
+        if not modules:
+            return fixed
+
+        marked = add_keeping_comments(cautious, modules)
+        fixed = remove_keeping_comments(self._fix_around_protected_imports(path, marked))
+        if modules & find_lost_modules(path, cautious, fixed):
+            # An import couldn't get its comment, as in a notebook. So the file keeps all its imports.
+            return cautious
+        return fixed
 
     def fix_and_format(self, path: str, source: bytes) -> bytes:
         """Fix and format until nothing changes. A fix can spoil the format, and formatting can allow another fix."""
@@ -120,6 +163,30 @@ class SafeFixer:
                 )
                 raise UnusableFileError(path, finding.line, reason)
 
+    def _find_lost_modules(self, path: str, before: bytes, after: bytes) -> set[str]:
+        return find_lost_modules(path, before, after) - self._deletable_modules
+
+    def _fix_plainly(self, path: str, source: bytes, unfixable: Sequence[str] = (), only: str | None = None) -> bytes:
+        answer = self.ruff.fix_source(path, source, unfixable, only)
+        require_fixed_version(self.ruff, path, source, answer)
+        return answer
+
+    def _fix_around_protected_imports(self, path: str, source: bytes, unfixable: Sequence[str] = ()) -> bytes:
+        imports = self._find_markable_imports(path, source)
+        if imports is None:
+            return self._fix_plainly(path, source, (*unfixable, *IMPORT_FIXING_RULES))
+        if not imports:
+            return self._fix_plainly(path, source, unfixable)
+
+        noqa = TemporaryNoqa(source, imports)
+        fixed = noqa.remove_from(self._fix_plainly(path, noqa.source, unfixable))
+        remaining_imports = self._find_markable_imports(path, fixed) or []
+        if _list_names(remaining_imports) != _list_names(imports):
+            reason = "ruff's fixes would delete or move a protected import with the code around it; fix that by hand"
+            raise UnusableFileError(path, imports[0].first_line, reason)
+        # The comments also change the blank lines around an import, which a plain ruff would only change back.
+        return self._sort_plainly(path, fixed) or fixed
+
     def _check_plainly(self, path: str, source: bytes) -> list[Diagnostic]:
         if not path.endswith(CHECKED_SUFFIXES):
             return []
@@ -141,7 +208,7 @@ class SafeFixer:
 
     def _sort_plainly(self, path: str, source: bytes) -> bytes | None:
         """Sort the imports as a plain ruff does. Return None if that would move an import across a protected one."""
-        sorted_source = self.ruff.fix_source(path, source, only=SORTING_RULE)
+        sorted_source = self._fix_plainly(path, source, only=SORTING_RULE)
         if sorted_source == source:
             return source
         if self.protection.read_order(path, sorted_source) == self.protection.read_order(path, source):
@@ -177,6 +244,18 @@ class SafeFixer:
         except SyntaxError:
             return None
         return imports
+
+
+def _explain_left_import(path: str, source: bytes, diagnostic: Diagnostic) -> Finding | None:
+    """Return the finding with advice, if its fix would delete an import that may have a side effect."""
+    finding = diagnostic.finding
+    name = _QUOTED_NAME.search(finding.message)
+    if finding.rule not in DELETING_RULES or not diagnostic.has_safe_fix or name is None:
+        return None
+    if not any(name[1] in (found.module, found.name) for found in find_side_effect_imports(path, source)):
+        return None
+    advice = LEFT_IMPORT_ADVICE.format(rule=finding.rule)
+    return dataclasses.replace(finding, message=f"{finding.message}; {advice}")
 
 
 def _would_comments_change_code(source: bytes, imports: Sequence[ProtectedImport]) -> bool:

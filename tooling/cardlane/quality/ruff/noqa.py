@@ -1,4 +1,4 @@
-"""Write the comments that make ruff keep a protected import."""
+"""Write the comments that make ruff keep an import."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -10,11 +10,17 @@ SORTING_RULE = "I001"
 NOQA_RULES = ("F401", "F811", "E401", "E402", "PLC0415", "TC001", "TC002")
 UNUSED_NOQA_RULE = "RUF100"
 SUPPRESSED_RULES = (SORTING_RULE, *NOQA_RULES, UNUSED_NOQA_RULE)
+# The fixes of these rules delete an import.
+DELETING_RULES = ("F401", "F811")
+# Its fix turns `import a.b as b` into `from a import b`, which doesn't count as there for a side effect.
+FROM_IMPORT_RULE = "PLR0402"
 
 _ISORT_SKIP = b"  # isort: skip"
 _NOQA = re.compile(rb"#\s*noqa\b(?P<rules>:\s*[A-Z]+[0-9]+(?:[,\s]+[A-Z]+[0-9]+)*)?", re.IGNORECASE)
 _TEMPORARY_COMMENT = re.compile(rb"  # noqa[^\r\n]*# cardlane-shield (?P<number>\d+)")
 _PADDING_LINE = re.compile(rb"^# cardlane-padding\r?\n", re.MULTILINE)
+_KEEPING_COMMENT = re.compile(rb"  # noqa[^#\r\n]*  # cardlane-keep")
+_IMPORT_LINE = re.compile(rb"(?:\xef\xbb\xbf)?\s*import\s+(?P<aliases>[^;\\]+)")
 
 
 class TemporaryNoqa:
@@ -43,16 +49,33 @@ class TemporaryNoqa:
         number = len(self._original_comments)
         self._original_comments.append(comment)
 
-        noqa = b""
-        own_noqa = _NOQA.search(comment)
-        if own_noqa:
-            noqa = b"  # noqa" + (own_noqa["rules"] or b"")
         # The last rule keeps ruff from removing the comment as unused.
-        noqa = _add_rules(noqa, (*NOQA_RULES, UNUSED_NOQA_RULE))
+        noqa = _add_rules(_copy_noqa(comment), (*NOQA_RULES, UNUSED_NOQA_RULE))
         return code + noqa + _ISORT_SKIP + b"  # cardlane-shield %d" % number + ending
 
     def _find_original_comment(self, match: re.Match[bytes]) -> bytes:
         return self._original_comments[int(match["number"])]
+
+
+def add_keeping_comments(source: bytes, modules: Collection[str]) -> bytes:
+    """Keep ruff from deleting the plain imports of some modules. It may still sort them.
+
+    Only an import that has one line to itself gets a comment.
+    """
+    wanted = {module.encode() for module in modules}
+    lines = source.splitlines(keepends=True)
+    for index, line in enumerate(lines):
+        code, comment, ending = _split_line(line)
+        statement = _IMPORT_LINE.fullmatch(code)
+        if statement and wanted.intersection(statement["aliases"].replace(b",", b" ").split()):
+            noqa = _add_rules(_copy_noqa(comment), (*DELETING_RULES, FROM_IMPORT_RULE, UNUSED_NOQA_RULE))
+            lines[index] = code + noqa + b"  # cardlane-keep" + comment + ending
+    return b"".join(lines)
+
+
+def remove_keeping_comments(source: bytes) -> bytes:
+    """Take the comments of `add_keeping_comments` out of ruff's output."""
+    return _KEEPING_COMMENT.sub(b"", source)
 
 
 def add_permanent_noqa(source: bytes, line_number: int, rules: Collection[str]) -> bytes:
@@ -91,6 +114,14 @@ def _split_line(line: bytes) -> tuple[bytes, bytes, bytes]:
     code = text.partition(b"#")[0].rstrip()
     comment = text[len(code) :]
     return code, comment, ending
+
+
+def _copy_noqa(comment: bytes) -> bytes:
+    """Return a comment's `noqa` without the rest of it, or nothing if it has none."""
+    noqa = _NOQA.search(comment)
+    if noqa is None:
+        return b""
+    return b"  # noqa" + (noqa["rules"] or b"")
 
 
 def _add_rules(comment: bytes, rules: Sequence[str]) -> bytes:
