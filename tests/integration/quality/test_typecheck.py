@@ -80,6 +80,17 @@ def test_the_users_package_and_version_replace_the_configured_ones(space, cardla
     assert "wrong.py" not in outcome.text
 
 
+def test_without_targets_the_projects_hook_decides(repo, cardlane):
+    hooks = """
+        repos:
+        - repo: https://example.invalid/mirrors-mypy
+          hooks: [{id: mypy, exclude: ^old/}]
+    """
+    repo.commit(files={".pre-commit-config.yaml": hooks, "a.py": "import missing", "old/b.py": "x: int = ''"})
+    cardlane("typecheck").expect(0, "1 source file")
+    cardlane("typecheck", "old").expect(4, "takes none of these files")
+
+
 def test_each_python_version_is_a_run(space, cardlane):
     space.write("a.py", "import tomllib")
     space.configure("typecheck", targets=["a.py"], python_versions=["3.10", "3.11"])

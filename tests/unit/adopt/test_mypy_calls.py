@@ -49,6 +49,11 @@ def test_a_call_in_a_step(typecheck, script, expected):
     assert typecheck({WORKFLOW: workflow(script)}) == expected
 
 
+def test_a_hook_from_mirrors_mypy_needs_no_settings(typecheck):
+    hooks = "repos: [{repo: 'https://example.invalid/mirrors-mypy', hooks: [{id: mypy}]}]"
+    assert typecheck({".pre-commit-config.yaml": hooks, "tools/t.sh": ""}) == {}
+
+
 def test_a_step_gives_its_versions_and_search_path_to_a_script(typecheck):
     script = textwrap.dedent("""
         export PYTHONPATH="$PYTHONPATH:$(pwd)/v"

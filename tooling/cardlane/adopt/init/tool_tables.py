@@ -12,6 +12,7 @@ from cardlane.config import Project
 from cardlane.config.model import HOOK_STAGES
 from cardlane.errors import tell
 from cardlane.pythons.pins import requirements_named
+from cardlane.quality.mypy_hooks import find_deciding_hooks, mypy_config_names_files
 from cardlane.quality.other_hooks import DEFAULT_STAGE, OLD_STAGE_NAMES
 from cardlane.quality.typecheck import names_targets
 
@@ -19,7 +20,6 @@ AUTOLOAD_VARIABLE = "TORCH_DEVICE_BACKEND_AUTOLOAD"
 # cardlane doesn't install the packages that these files list.
 OTHER_PACKAGE_LISTS = ("setup.py", "setup.cfg", "requirements.txt", "poetry.lock", "environment.yml")
 VENDOR_PACKAGES = ("torch-npu", "vllm-ascend")
-MYPY_CONFIG_FILES = ("mypy.ini", ".mypy.ini", "setup.cfg")
 
 # A call of pre-commit, or GitHub's action for it with the lines that may follow it in its step.
 _PRE_COMMIT_CALL = re.compile(
@@ -49,12 +49,15 @@ def make_lint_table(inventory: Inventory) -> dict[str, Any]:
 def make_typecheck_table(inventory: Inventory) -> dict[str, Any]:
     """Copy the project's own calls of mypy. Without any, check the project's packages."""
     default_targets = []
-    if not _mypy_config_names_files(inventory):
+    if not mypy_config_names_files(inventory.project):
         default_targets = _find_packages(inventory)
 
     calls = find_mypy_calls(inventory)
     if calls:
         table = _merge_mypy_calls(calls, default_targets)
+    elif find_deciding_hooks(inventory.project):
+        # With no setting, `typecheck` does as those hooks do.
+        return {}
     else:
         table = {"targets": default_targets}
     if _needs_own_python(inventory.project):
@@ -144,15 +147,6 @@ def _find_folders(names: Collection[str], files: Iterable[str]) -> list[str]:
                 found.add("/".join(folders[:depth]))
                 break
     return sorted(found)
-
-
-def _mypy_config_names_files(inventory: Inventory) -> bool:
-    keys = set(inventory.project.pyproject.get("tool", {}).get("mypy", ()))
-    for name in MYPY_CONFIG_FILES:
-        text = inventory.files.text(name)
-        if "[mypy]" in text:
-            keys.update(line.partition("=")[0].strip() for line in text.splitlines())
-    return not keys.isdisjoint(("files", "packages", "modules"))
 
 
 def _find_packages(inventory: Inventory) -> list[str]:

@@ -12,6 +12,7 @@ from cardlane.config import Project
 from cardlane.errors import UsageError
 from cardlane.pythons.hook_config import Hook, HookConfig, read_hook_config
 from cardlane.quality.arguments import RUFF_SYNTAX, Argument, read_arguments
+from cardlane.quality.hook_files import FileFilter, read_file_filter
 from cardlane.quality.ruff.options import IGNORED_IN_HOOKS, name_setting, select_shared
 
 COMMANDS = ("check", "format")
@@ -27,31 +28,6 @@ FIXING_OPTIONS = ("--fix", "--fix-only", "--diff")
 
 # The start of a local hook's `entry`, as in `uv run --frozen ruff check`.
 _RUFF_CALL = re.compile(r"(?:[^\s'\"]+\s+)*?(?:\S*/)?ruff(?:@\S+)?(?=\s+(?:check|format|-)|\s*$)")
-
-
-@dataclass(frozen=True)
-class FileFilter:
-    """pre-commit's rules for the files that it passes to a hook."""
-
-    # A file must match each of the first patterns, and none of the second.
-    files: Sequence[re.Pattern[str]]
-    exclude: Sequence[re.Pattern[str]]
-    types: Sequence[str]
-    types_or: Sequence[str]
-    exclude_types: Sequence[str]
-
-    def accepts(self, top: Path, file: Path) -> bool:
-        name = Path(os.path.relpath(file, top)).as_posix()
-        if not all(pattern.search(name) for pattern in self.files):
-            return False
-        if any(pattern.search(name) for pattern in self.exclude):
-            return False
-        types = _identify(file)
-        if not types.issuperset(self.types) or not types.isdisjoint(self.exclude_types):
-            return False
-        if self.types_or and types.isdisjoint(self.types_or):
-            return False
-        return not types.isdisjoint(READABLE_TYPES)
 
 
 @dataclass(frozen=True)
@@ -99,7 +75,7 @@ def read_ruff_hooks(project: Project) -> list[RuffHook]:
             words = _find_ruff_words(hook)
             if words is not None:
                 hooks.append(_read_hook(config, hook, words))
-        except (re.error, ValueError) as error:
+        except ValueError as error:
             raise UsageError(f"{config.file}: cardlane can't read the hook {hook.id!r}: {error}") from None
 
     # A command without a hook of its own leaves alone the files that the other command's hooks leave alone.
@@ -138,10 +114,8 @@ def _read_hook(config: HookConfig, hook: Hook, words: Sequence[str]) -> RuffHook
         elif argument.option not in IGNORED_IN_HOOKS:
             options.append(_count_from(config.top, argument))
 
-    file_filter = None
-    if str(hook.settings.get("pass_filenames")).lower() not in ("false", "no", "off"):
-        file_filter = _read_filter(config, hook)
-    elif not paths:
+    file_filter = read_file_filter(config, hook, _find_default_types(hook), READABLE_TYPES)
+    if file_filter is None and not paths:
         paths = [config.top]
     return RuffHook(
         command or "check",
@@ -162,35 +136,15 @@ def _count_from(top: Path, argument: Argument) -> Argument:
     return Argument(("--config", *files), "--config", files)
 
 
-def _read_filter(config: HookConfig, hook: Hook) -> FileFilter:
-    def compile_patterns(key: str) -> list[re.Pattern[str]]:
-        return [re.compile(str(settings[key])) for settings in (config.settings, hook.settings) if key in settings]
-
-    types_or = hook.words("types_or")
-    is_from_manifest = hook.tool == "ruff" or "entry" not in hook.settings
-    if is_from_manifest and "types_or" not in hook.settings:
-        types_or = list(DEFAULT_TYPES)
-        if hook.version and tuple(map(int, hook.version.split("."))) < FIRST_RELEASE_WITH_NOTEBOOKS:
-            types_or.remove("jupyter")
-    return FileFilter(
-        files=compile_patterns("files"),
-        exclude=compile_patterns("exclude"),
-        types=hook.words("types") or ["file"],
-        types_or=types_or,
-        exclude_types=hook.words("exclude_types"),
-    )
+def _find_default_types(hook: Hook) -> Sequence[str]:
+    """Return the `types_or` of the hook's manifest. A local hook has none."""
+    if hook.tool != "ruff" and "entry" in hook.settings:
+        return ()
+    if hook.version and tuple(map(int, hook.version.split("."))) < FIRST_RELEASE_WITH_NOTEBOOKS:
+        return [name for name in DEFAULT_TYPES if name != "jupyter"]
+    return DEFAULT_TYPES
 
 
 def _borrow_files(hook: RuffHook, command: str) -> RuffHook:
     """Return a hook for another command, with the same files and the same config."""
     return dataclasses.replace(hook, command=command, options=select_shared(hook.options), is_lenient=False)
-
-
-def _identify(file: Path) -> set[str]:
-    """Return a file's types. A batch also asks about files that exist only in a commit."""
-    # Imported late, because only projects with a hook for ruff need it.
-    from identify import identify
-
-    if os.path.lexists(file):
-        return identify.tags_from_path(str(file))
-    return {"file", "non-executable", *identify.tags_from_filename(file.name)}
