@@ -32,8 +32,8 @@ def one_try(*tests, fault=None, ending="finished", **end):
     return listed
 
 
-def requeued(reason):
-    return [events.JobRequeued(0, reason, "")]
+def requeued(reason, *unrelated_failures):
+    return [events.JobRequeued(0, reason, "", unrelated_failures)]
 
 
 def job_after(*event_lists):

@@ -21,9 +21,9 @@ LONGEST_LINE_BYTES = 1 << 26
 Outcome = Literal["passed", "failed", "error", "skipped", "xfailed", "needs-card"]
 Ending = Literal["finished", "broken", "bad-usage", "interrupted", "stopped"]
 Cause = Literal["test", "hardware", "ports", "environment", "missing-op", "missing-model"]
-Requeue = Literal["exclusive", "hardware", "lost", "rest", "retry"]
-# After these a job starts afresh, and only its new try is reported.
-FRESH_STARTS = ("exclusive", "hardware", "lost")
+Requeue = Literal["exclusive", "hardware", "lost", "pause", "rest", "retry"]
+# After these a job starts afresh. Of its earlier tries, only the failures that have another cause are reported.
+FRESH_STARTS = ("exclusive", "hardware", "lost", "pause")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,6 +83,8 @@ class RunStarted(Event):
     selective: bool
     version: int = FORMAT_VERSION
     shard: Shard | None = None
+    # By lane: the files and node ids that it takes from this run's lanes, though it doesn't run by default.
+    taken_by_other_lanes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -182,10 +184,16 @@ class Fault:
     output: str = ""
     # A shared fixture is torn down with whichever test comes last, so that test alone may not show the failure again.
     in_teardown: bool = False
-    # What to put into the config, where the virtual device lacks what the test needs.
+    # What to do about it: a sentence, and perhaps a line for the config.
     cure: str = ""
     # The job has shown the same hardware fault on other cards before, so the fault is the test's.
     seen_on_other_cards: bool = False
+    # The cards that the log has evidence against, counted as the job's processes count them.
+    devices: tuple[int, ...] = ()
+    # The seconds after which the host may be ready for another try.
+    retry_after: float | None = None
+    # The guard of the lease had stopped a process of the job before, which may be why the test failed.
+    after_refusal: bool = False
 
 
 @dataclass(frozen=True)
@@ -203,6 +211,19 @@ class Substituted(Event):
     job: int
     kind: str
     name: str
+
+
+@dataclass(frozen=True)
+class TestsSelected(Event):
+    """pytest has chosen the tests of this try."""
+
+    job: int
+    # The number of tests in the job's file, before any was left out.
+    found: int
+    # The tests that this try would have run, and that pytest's settings, options or plugins left out.
+    deselected: tuple[str, ...] = ()
+    # The tests that were to run again, and that pytest didn't collect.
+    missing: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -251,6 +272,8 @@ class JobFinished(Event):
     crashed: bool = False
     # What the guard on the lease kept a process of the job from doing.
     outside_lease: str = ""
+    # A sentence, if the process had to be ended after pytest's verdict.
+    lingering: str = ""
 
 
 @dataclass(frozen=True)
@@ -260,6 +283,8 @@ class JobRequeued(Event):
     job: int
     reason: Requeue
     text: str
+    # If the job starts afresh: the tests whose failures have nothing to do with the reason, and so still count.
+    unrelated_failures: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,13 @@ class NodeId(NamedTuple):
         return without_parameters.split(SEPARATOR)
 
     @property
+    def function(self) -> "NodeId":
+        """The same node id without its parameters."""
+        if self.name is None:
+            return self
+        return NodeId(self.path, SEPARATOR.join(self.parts))
+
+    @property
     def parameters(self) -> str:
         """The parameters of the test with their brackets, or an empty text."""
         _, bracket, rest = (self.name or "").partition("[")

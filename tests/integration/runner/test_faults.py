@@ -68,7 +68,7 @@ class TestPytestEndsEarly:
         }
         assert quick.read("calls") == "x"
 
-    def test_a_test_that_is_gone_after_a_crash_is_an_error(self, quick):
+    def test_a_test_with_another_id_after_a_crash_runs_unless_its_function_crashed(self, quick):
         quick.write(
             "tests/test_a.py",
             """
@@ -78,9 +78,12 @@ class TestPytestEndsEarly:
 
             @pytest.mark.parametrize("n", [os.getpid()])
             def test_random(n): pass
+
+            @pytest.mark.parametrize("n", [os.getpid(), -os.getpid()])
+            def test_random_and_exits(n): os._exit(0)
             """,
         )
-        quick.run().expect(1, "1 passed, 2 errors", "not run: pytest exited")
+        quick.run().expect(1, "2 passed, 3 errors", "not run: pytest exited")
 
     @pytest.mark.parametrize(
         ("statement", "message"),

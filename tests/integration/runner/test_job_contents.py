@@ -84,11 +84,6 @@ def test_an_options_value_is_no_test_path(quick):
     quick.run("--", "--model", "witness/model.py", "-vk", "witness").expect(0, "1 passed")
 
 
-def test_an_option_that_cannot_add_files_says_so(quick):
-    quick.lane()
-    quick.run("--", "-o", "python_files=*.py").expect(0, "Warning: python_files=*.py adds no file")
-
-
 def test_a_selection_stores_no_durations_and_says_so(quick):
     quick.lane()
     quick.run("--store-durations", "--", "-k", "witness").expect(0, "Stored the durations of 0 of 1 jobs")

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from cardlane.paths import module_command
+from cardlane.results.diagnosis import Diagnosis
 from support.tables import Chip, chips, info_table
 from support.workspace import HOLDING, WITNESS, finish, read_until
 
@@ -173,6 +174,22 @@ class TestHardwareFaults:
         assert "ECC ERROR\n  | [rank1]: in all_reduce\n" in outcome.text
         assert quick.leased_ids() == ["0,1,2,3"]
 
+    def test_only_the_card_that_the_log_names_is_set_aside(self, quick):
+        quick.write(
+            "tests/test_a.py",
+            r"""
+            import os
+
+            def test_card():
+                if os.environ["CARDLANE_CARDS"] == "2,3":
+                    raise RuntimeError("UCE ERROR\n[ERROR] (PID:7, Device:1, RankID:1) ERR00100")
+            """,
+        )
+        quick.host(info_table("a2", chips(range(5))))
+        quick.lane()
+        quick.run(ASCEND_RT_VISIBLE_DEVICES="2,3,4").expect(0, "Set aside card 3 for this run")
+        assert [cards for _, cards in quick.starts()] == [[2, 3], [2, 4]]
+
     def test_with_no_other_cards_the_failure_stands(self, quick):
         quick.host(info_table("a2", [*chips([0, 1]), Chip(2, health="Alarm")]))
         quick.write("tests/test_a.py", faulty_if("True"))
@@ -247,6 +264,17 @@ NEVER_PASSING = f"""{COUNTING}
 """
 
 
+def test_a_fault_that_passes_with_time_gets_one_more_try_after_a_pause(quick, monkeypatch):
+    lingering = Diagnosis("environment", "HCCL lingers", "", retry_after=0.5, cure="Wait.")
+    monkeypatch.setattr("cardlane.runner.job_messages.diagnose", lambda output, ruled_out: lingering)
+    quick.write("tests/test_a.py", "def test_a(): assert False")
+    quick.lane()
+    quick.run().expect(1, "(HCCL lingers), so the job runs once more after 0.5 s.", "cardlane: Wait.")
+    (requeue,) = quick.events("job-requeued")
+    _, second_start = quick.events("job-started")
+    assert second_start["time"] >= requeue["time"] + 0.5
+
+
 class TestRetries:
     def test_a_pass_on_retry_is_flaky(self, quick):
         quick.write("tests/test_a.py", FLAKY)
@@ -286,12 +314,11 @@ def test_a_shared_fixtures_teardown_does_not_pass_by_being_left_out(quick, again
     quick.run(*again).expect(1, "ERROR tests/test_a.py::test_last")
 
 
-def test_last_failed_takes_only_what_failed_and_forgets_what_is_gone(quick):
-    quick.write("tests/test_a.py", FLAKY + "    def test_gone(): assert False")
+def test_last_failed_takes_only_what_failed(quick):
+    quick.write("tests/test_a.py", FLAKY)
     quick.write("tests/test_b.py", WITNESS)
     quick.lane()
     quick.run().expect(1)
-    quick.write("tests/test_a.py", FLAKY)
     quick.run("--last-failed").expect(0)
     assert quick.outcomes() == {"test_flaky": "passed", "test_crashes_once": "passed"}
     quick.run("--last-failed").expect(0, "so all of them run", "4 passed")

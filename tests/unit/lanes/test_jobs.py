@@ -4,7 +4,9 @@ import pytest
 
 from cardlane.config import load_project
 from cardlane.errors import UsageError
-from cardlane.lanes import choose_lanes, make_jobs
+from cardlane.lanes import choose_lanes, make_jobs, set_aside_what_needs_a_card
+from cardlane.lanes.jobs import find_claims
+from cardlane.lanes.pytest_call import PytestCall
 
 FILES = ("t/test_a.py", "t/b_test.py", "t/conftest.py", "t/big/test_c.py", "t/big/test_d.py", "t/.hidden/test_e.py")
 
@@ -107,3 +109,39 @@ def test_a_suite_runs_alone_on_its_own_cards_or_on_a_named_lanes(jobs_for, space
     assert [(job.lane.cards, job.is_suite) for job in jobs_for("four", suites=["hccl"])] == [(4, True)]
     with pytest.raises(UsageError, match="needs 2 cards, and lane one has 1"):
         jobs_for("one", suites=["hccl"])
+
+
+def test_a_lanes_globs_leave_its_suites_alone(space):
+    space.write("t/test_lora.py", "")
+    glob = "**/test_lora.py"
+    space.lane(paths=["t"], suites=["lora"], skip={glob: "broken"}, needs_card={glob: "slow"}, exclusive=[glob])
+    project = load_project(space.root)
+    jobs = set_aside_what_needs_a_card(make_jobs(project, choose_lanes(project, (), ())))
+    assert [(job.is_suite, job.skip_reason, bool(job.needs_card), job.exclusive) for job in jobs] == [
+        (True, None, False, False),
+        (False, "broken", True, True),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("call", "lane_env", "names"),
+    [
+        (PytestCall(args=["-c", "ci.ini"]), {}, ["conftest.py"]),
+        (PytestCall(addopts="-cci.ini"), {}, ["conftest.py"]),
+        (PytestCall(addopts="-cci.ini"), {"PYTEST_ADDOPTS": "--ignore t/big"}, ["b_test.py", "test_a.py"]),
+        (PytestCall(args=["-o", "python_files='*_c.py' b_*"]), {}, ["b_test.py", "test_c.py"]),
+        (PytestCall(args=["--ignore-glob=*/test_[a-c].py"]), {}, ["b_test.py", "test_d.py"]),
+        (PytestCall(args=["--ignore-glob=*.py"], named_paths=["t/.hidden/test_e.py"]), {}, ["test_e.py"]),
+    ],
+)
+def test_pytests_words_choose_the_files_wherever_they_come_from(jobs_for, space, call, lane_env, names):
+    space.write("ci.ini", "[pytest]\npython_files = conf*.py")
+    space.lane(paths=["t"], env=lane_env)
+    project = load_project(space.root)
+    lanes = choose_lanes(project, (), ())
+    assert [name for _, name in owners(make_jobs(project, lanes, find_claims(project, lanes, call)))] == names
+
+
+def test_a_folder_and_a_link_to_it_are_both_walked_as_by_pytest(jobs_for, space):
+    (space.root / "t/alias").symlink_to(space.root / "t/big")
+    assert {"t/alias/test_c.py", "t/big/test_c.py"} <= {job.file for job in jobs_for(all=["t"])}

@@ -21,8 +21,26 @@ def test_a_failed_import_goes_to_the_first_test_that_passes_on_retry():
 
 
 @pytest.mark.parametrize("reason", ["exclusive", "hardware", "lost"])
-def test_a_fresh_start_leaves_the_earlier_try_out(reason):
-    assert labels(one_try(("a", "failed")), requeued(reason), one_try(("a", "passed"))) == {"a": "passed"}
+def test_a_fresh_start_erases_only_the_failures_that_led_to_it(reason):
+    first = one_try(("a", "failed"), ("b", "failed"), ("c", "failed"))
+    second = one_try(("a", "passed"), ("b", "passed"), ("c", "skipped"))
+    assert labels(first, requeued(reason, "b", "c"), second) == {"a": "passed", "b": "flaky", "c": "failed"}
+
+
+def test_a_test_that_runs_twice_in_a_retry_must_pass_twice():
+    second = one_try(("a", "failed"), ("a", "passed"))
+    assert labels(one_try(("a", "failed")), requeued("retry"), second) == {"a": "failed"}
+
+
+def test_a_test_with_a_new_id_replaces_one_that_never_ran_and_takes_no_failure_back():
+    first = one_try(("f::a[1]", "passed"), ("f::b[1]", "failed"), ("f::c[1]", "waiting"))
+    second = one_try(("f::a[2]", "passed"), ("f::b[2]", "passed"), ("f::c[2]", "passed"))
+    assert labels(first, requeued("retry"), second) == {
+        "f::b[1]": "failed",
+        "f::a[2]": "passed",
+        "f::b[2]": "passed",
+        "f::c[2]": "passed",
+    }
 
 
 @pytest.mark.parametrize(

@@ -142,10 +142,11 @@ def test_two_crashes_with_the_same_message_are_two_failures(cluster):
     assert labels(cluster.run_jobs(2, maxfail=2, max_cards=2)) == ["error", "error", "skipped"]
 
 
-def test_a_lost_hosts_job_starts_afresh_on_another(cluster):
-    cluster.scripts["first"] = [Script(one_try(("a", "failed"), ending=None), loss="Ray reports an error")]
+@pytest.mark.parametrize(("before_the_loss", "label"), [("running", "passed"), ("failed", "flaky")])
+def test_a_lost_hosts_job_starts_afresh_on_another(cluster, before_the_loss, label):
+    cluster.scripts["first"] = [Script(one_try(("a", before_the_loss), ending=None), loss="Ray reports an error")]
     result = cluster.run_jobs(1)
-    assert labels(result) == ["passed"]
+    assert labels(result) == [label]
     assert result.jobs[0].notes == ["The job lost its host first: Ray reports an error, so it is queued again."]
 
 

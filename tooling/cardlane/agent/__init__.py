@@ -1,8 +1,9 @@
 """The runner's private code inside a job's processes. It runs on the target Python, and imports nothing of the runner.
 
 - `sitecustomize` runs at the start of every Python process of a job. It guards the lease and starts coverage.
-- `pytest_plugin` runs in the job's pytest, and tells the runner about each test.
-- `protocol` has the names that the runner and that plugin share.
+- `pytest_plugin` runs in the job's pytest. With `job_filter` and `job_files` it picks the job's tests. With `reporter`,
+  `process_facts` and `channel` it tells the runner about each test.
+- `job_spec` and `protocol` have what the runner and that plugin share.
 - `unit_pytest` runs pytest for `nox -s unit`.
 
 Tests don't import this package. The helpers that they may use are in `cardlane.testing`.

@@ -1,22 +1,32 @@
 """The words that the runner and its pytest plugin share. The plugin runs on the target Python, so keep to constants.
 
 The runner writes a job spec as JSON, and names that file with `JOB_SPEC_OPTION`. The plugin answers with messages:
-one JSON object on each line of a file, whose `kind` is one of those below.
+one JSON object on each line of a file, whose `kind` is one of those below. Every node id in a spec or a message is
+relative to the project's root, wherever pytest's own rootdir is.
 """
 
 JOB_SPEC_OPTION = "--cardlane-job"
 
 # A conftest could not be imported.
 BROKEN_CONFTEST = "broken-conftest"
+# It has what `cardlane.events.TestsSelected` says, and `has_read_file`: whether pytest has looked into the job's file.
+SELECTED = "selected"
 # It has `tests`: the node ids that are going to run.
 COLLECTED = "collected"
 # It has `test`, and `offset`: the size of the log at that moment.
 STARTED = "started"
-# It has `offset`, `in_teardown`, and what `cardlane.events.TestFinished` says of a test.
+# It has `test`, whose fixtures are about to be torn down.
+TEARING_DOWN = "tearing-down"
+# It has `offset`, `in_teardown`, `after_refusal`, and what `cardlane.events.TestFinished` says of a test.
 FINISHED = "finished"
 # It has `versions`, by the name of the package.
 VERSIONS = "versions"
-# It has `modules`: the files of those that pytest has imported from its root, by name.
+# It has `modules`: the files of those that pytest has imported from the project, by name.
 IMPORTED = "imported"
 # pytest has reached the end of its session.
 SESSION_OVER = "session-over"
+# pytest has nothing left to do. It has `status`, and `waits_for`: the threads and processes that Python will wait for.
+VERDICT = "verdict"
+
+# The message of a test that was only set up, as with `--setup-only`.
+NOT_CALLED = "pytest did not call the test"

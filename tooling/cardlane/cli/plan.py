@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -29,6 +30,8 @@ from cardlane.scheduling.needs import (
 from cardlane.scheduling.plan import Slot, Task, schedule
 from cardlane.store.history import read_history
 from cardlane.text import clock, counted, one_line
+
+MOST_MATRIX_ROWS = 256
 
 ARGUMENTS: dict[str, dict[str, Any]] = {
     **TESTS,
@@ -129,9 +132,7 @@ def _leave_out_lanes(choice: Choice, needs: Sequence[Need], host: Host) -> set[s
 def _build_matrix(choice: Choice, most_shards: int) -> list[dict[str, object]]:
     """List the jobs of a GitHub Actions matrix: one for each shard of each lane."""
     entries: list[dict[str, object]] = []
-    for lane in choice.lanes:
-        job_count = sum(job.lane is lane and job.starts_process for job in choice.jobs)
-        shard_count = max(1, min(most_shards, job_count))
+    for lane, shard_count in zip(choice.lanes, _count_shards(choice, most_shards), strict=True):
         for index in range(1, shard_count + 1):
             entries.append(
                 {
@@ -145,6 +146,25 @@ def _build_matrix(choice: Choice, most_shards: int) -> list[dict[str, object]]:
                 }
             )
     return entries
+
+
+def _count_shards(choice: Choice, most_shards: int) -> list[int]:
+    """Return the number of shards of each lane. Where they would be too many for GitHub, the largest numbers shrink."""
+    if len(choice.lanes) > MOST_MATRIX_ROWS:
+        raise UsageError(
+            f"A matrix may have {MOST_MATRIX_ROWS} jobs, and there are {len(choice.lanes)} lanes.",
+            "Name some of the lanes, and make a second matrix for the others.",
+        )
+    job_counts = Counter(job.lane.name for job in choice.jobs if job.starts_process)
+    counts = [max(1, min(most_shards, job_counts[lane.name])) for lane in choice.lanes]
+    wanted_rows = sum(counts)
+    for _ in range(wanted_rows - MOST_MATRIX_ROWS):
+        counts[counts.index(max(counts))] -= 1
+    if wanted_rows > MOST_MATRIX_ROWS:
+        tell(
+            f"GitHub allows {MOST_MATRIX_ROWS} jobs in a matrix, so some lanes get fewer shards. Every test still runs."
+        )
+    return counts
 
 
 def _choose_runs_on(lane: Lane) -> str | list[str]:

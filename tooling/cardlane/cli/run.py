@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,6 +12,9 @@ from cardlane.cli.options import TESTS, WAIT, card_count, count, require_linux, 
 from cardlane.config import Project
 from cardlane.lanes import require_settings_that_pytest_reads, split_pytest_args
 from cardlane.lanes.durations import estimates, read_durations
+from cardlane.lanes.pytest_args import read_pytest_args
+from cardlane.lanes.pytest_call import ADDOPTS_VARIABLE
+from cardlane.lanes.pytest_settings import split_words
 from cardlane.report.console import Console
 from cardlane.report.terminal import Terminal
 from cardlane.results.run import RunResult
@@ -24,9 +26,6 @@ from cardlane.store.run_folder import claim_folder
 
 if TYPE_CHECKING:
     from cardlane.report.live_table import LiveTable
-
-# With these arguments plain pytest collects more files.
-WIDENS_COLLECTION = re.compile(r"--doctest-(modules|glob)|(-o|--override-ini=)?(python_files|norecursedirs)=")
 
 
 def python_from_here(word: str) -> str:
@@ -71,15 +70,13 @@ def _build_request(
 ) -> RunRequest:
     """Turn the command line into a request."""
     selection, pytest_args = split_pytest_args(tool_args, project.root)
-    choice = choose_jobs(project, options.lanes, options.tests_from, selection, options.suite or ())
+    choice = choose_jobs(project, options.lanes, options.tests_from, selection, options.suite or (), pytest_args)
     require_settings_that_pytest_reads(choice.list_start_folders(project.root), pytest_args)
     backend = _choose_backend(project, options, choice)
     choice = keep_shard(fit_to_backend(choice, backend), options.shard, project.root)
-    for word in filter(WIDENS_COLLECTION.match, pytest_args):
-        console.say(f"Warning: {word} adds no file to a lane. Name such files in the lane's `paths`.")
 
     history = read_history(project.root, backend)
-    if options.last_failed:
+    if options.last_failed or selection.last_failed:
         failed = keep_last_failed(choice, history.failed)
         if failed.jobs:
             choice = failed
@@ -95,7 +92,7 @@ def _build_request(
         folder=folder,
         env=os.environ,
         lanes_are_named=choice.lanes_are_named,
-        is_selective=selection.filters_tests or any(job.keep for job in choice.jobs),
+        is_selective=selection.filters_tests or _variable_filters_tests() or any(job.keep for job in choice.jobs),
         shard=choice.shard,
         pytest_args=pytest_args,
         python=options.python,
@@ -106,7 +103,13 @@ def _build_request(
         maxfail=options.maxfail or None,
         coverage=options.coverage,
         ray=options.ray,
+        taken_by_other_lanes=choice.taken_by_other_lanes,
     )
+
+
+def _variable_filters_tests() -> bool:
+    words = split_words(os.environ.get(ADDOPTS_VARIABLE, ""), ADDOPTS_VARIABLE)
+    return any(argument.filters_tests for argument in read_pytest_args(words))
 
 
 def _choose_backend(project: Project, options: argparse.Namespace, choice: Choice) -> str:

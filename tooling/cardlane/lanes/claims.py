@@ -2,13 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from cardlane.config import Lane, Project
 from cardlane.errors import UsageError
 from cardlane.lanes.discovery import TestFiles
-from cardlane.lanes.patterns import covers_node, literal_prefix
+from cardlane.lanes.patterns import covers_file, covers_node, literal_prefix
+from cardlane.lanes.pytest_call import PytestCall
 from cardlane.node_id import NodeId
+
+# These files serve tests, and have none.
+SUPPORT_FILES = ("conftest.py", "__init__.py")
 
 
 class Claim(NamedTuple):
@@ -32,29 +37,37 @@ class _Specificity(NamedTuple):
 class Claims:
     """Which lanes name each file and node id, and how exactly."""
 
-    def __init__(self, project: Project, must_exist: Collection[str]) -> None:
+    def __init__(self, project: Project, must_exist: Collection[str], call: PytestCall) -> None:
         """Read the `paths` of all lanes. In the lanes named by `must_exist`, a path that is missing is an error."""
-        self._test_files = TestFiles(project.root)
         # By lane and file: the folder in which the file was found, or None if an entry names the file itself.
         self._folders: dict[str, dict[str, str | None]] = defaultdict(dict)
         # By file and lane: the lane's best entry for the whole file.
         self._specificity: dict[str, dict[str, _Specificity]] = defaultdict(dict)
         # By file and lane: the node ids that the lane names in the file.
         self._node_ids: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+        # The files of all lanes, and the folders in which the lanes' entries start.
+        self.claimed_paths: set[str] = set()
+        # By lane: the folders and globs in which no test file was found.
+        self.empty_entries: dict[str, list[str]] = defaultdict(list)
 
         for lane in project.lanes.values():
+            test_files = TestFiles(project.root, call.list_words(lane))
+            named_files = _list_named_files(call, test_files)
             for entry in lane.paths:
                 node = NodeId.parse(entry)
-                files = self._test_files.under(node.path)
+                files = test_files.under(node.path)
                 if files is not None:
-                    self._add_entry(lane.name, node, files)
+                    files = sorted({*files, *(file for file in named_files if covers_file(node.path, file))})
+                    self._add_entry(lane.name, node, test_files.start_of(node.path), files)
                 elif lane.name in must_exist:
                     key = f"tool.cardlane.lanes.{lane.name}.paths"
                     raise UsageError(f"{project.config_file}: {key} names {node.path!r}, which doesn't exist.")
 
-    def _add_entry(self, lane_name: str, entry: NodeId, files: list[str]) -> None:
+    def _add_entry(self, lane_name: str, entry: NodeId, start: str, files: list[str]) -> None:
         specificity = _Specificity(-len(files), _measure_depth(entry.path))
-        start = self._test_files.start_of(entry.path)
+        self.claimed_paths.update((start, *files))
+        if not files:
+            self.empty_entries[lane_name].append(str(entry))
         for file in files:
             if file == entry.path:
                 self._folders[lane_name][file] = None
@@ -72,19 +85,37 @@ class Claims:
         for file, folder in self._folders[lane.name].items():
             own_nodes = self._node_ids[file][lane.name]
             without = self._list_nodes_of_other_lanes(file, own_nodes)
-            if self._wins_whole_file(lane, file):
+            if self._wins_whole_file(lane.name, file):
                 yield Claim(file, folder, only=(), without=without)
             elif own_nodes:
                 yield Claim(file, None, only=tuple(dict.fromkeys(own_nodes)), without=without)
 
-    def _wins_whole_file(self, lane: Lane, file: str) -> bool:
+    def list_lost_by(self, lane: Lane) -> Iterator[tuple[str, list[str]]]:
+        """Yield each file and node id that other lanes take from this one, with the names of those lanes."""
+        for file in self._folders[lane.name]:
+            if self._wins_whole_file(lane.name, file):
+                for node in self._list_nodes_of_other_lanes(file, self._node_ids[file][lane.name]):
+                    yield node, [name for name, nodes in self._node_ids[file].items() if node in nodes]
+            elif lane.name in self._specificity[file]:
+                yield file, [name for name in self._specificity[file] if self._wins_whole_file(name, file)]
+
+    def _wins_whole_file(self, lane_name: str, file: str) -> bool:
         by_lane = self._specificity[file]
-        return lane.name in by_lane and by_lane[lane.name] == max(by_lane.values())
+        return lane_name in by_lane and by_lane[lane_name] == max(by_lane.values())
 
     def _list_nodes_of_other_lanes(self, file: str, own_nodes: list[str]) -> tuple[str, ...]:
         """List the node ids that other lanes take. One that contains a node id of this lane is less specific."""
         all_nodes = dict.fromkeys(node for nodes in self._node_ids[file].values() for node in nodes)
         return tuple(node for node in all_nodes if not any(covers_node(node, own) for own in own_nodes))
+
+
+def _list_named_files(call: PytestCall, test_files: TestFiles) -> list[str]:
+    """List the files that pytest takes because the user named them, or named a folder that it would not enter."""
+    files: list[str] = []
+    for path in call.named_paths:
+        if ".." not in PurePosixPath(path).parts and PurePosixPath(path).name not in SUPPORT_FILES:
+            files += test_files.under(path) or ()
+    return files
 
 
 def _measure_depth(pattern: str) -> int:

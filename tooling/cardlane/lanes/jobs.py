@@ -1,6 +1,7 @@
 """Choose the lanes of a run, and make one job for each of their suites and test files."""
 
 import dataclasses
+import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -8,6 +9,7 @@ from cardlane.config import SUITE_CARDS, Lane, Project
 from cardlane.errors import UsageError, suggest_name
 from cardlane.lanes.claims import Claims
 from cardlane.lanes.patterns import covers_file, covers_node
+from cardlane.lanes.pytest_call import PytestCall
 from cardlane.node_id import NodeId
 
 
@@ -31,6 +33,15 @@ class Job:
     keep: tuple[str, ...] = ()
     # It has the same form as `skips`, and is set only on the virtual backend.
     needs_card: Mapping[str, str] = field(default_factory=dict)
+    # The folders in which the job also runs what else pytest finds, each with the names in it that are not the job's.
+    searches: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+
+    @property
+    def start_folder(self) -> str:
+        """The folder from which the job's pytest looks for its settings."""
+        if self.folder and not self.only:
+            return self.folder
+        return posixpath.dirname(self.file) or "."
 
     @property
     def key(self) -> str:
@@ -41,7 +52,7 @@ class Job:
     @property
     def exclusive(self) -> bool:
         """Whether the config asks that the job runs alone on the host."""
-        return any(_names_file(entry, self.file) for entry in self.lane.exclusive)
+        return any(_names_file(entry, self) for entry in self.lane.exclusive)
 
     @property
     def skip_reason(self) -> str | None:
@@ -70,6 +81,14 @@ class Job:
     def targets(self) -> tuple[str, ...]:
         """The node ids that the job runs, or else its file."""
         return self.only or (self.file,)
+
+    def may_run(self, test: str) -> bool:
+        """Tell whether a test that this job's file had, or that its searches found, is still among the job's."""
+        if any(covers_node(node, test) for node in self.without):
+            return False
+        if self.searches and not covers_node(self.file, test):
+            return True
+        return any(covers_node(target, test) for target in self.targets)
 
 
 def choose_lanes(project: Project, names: Sequence[str], suites: Sequence[str]) -> list[Lane]:
@@ -111,10 +130,17 @@ def _replace_tests_with_suites(lane: Lane, suites: tuple[str, ...]) -> Lane:
     return dataclasses.replace(lane, suites=suites, paths=())
 
 
-def make_jobs(project: Project, lanes: Sequence[Lane]) -> list[Job]:
+def find_claims(project: Project, lanes: Sequence[Lane], call: PytestCall) -> Claims:
+    """Find the files of all lanes, for a run of these.
+
+    Lanes that don't run still own their files. Otherwise a 4-card test would land in a 2-card lane above it.
+    """
+    return Claims(project, {lane.name for lane in lanes if lane.paths}, call)
+
+
+def make_jobs(project: Project, lanes: Sequence[Lane], claims: Claims | None = None) -> list[Job]:
     """Make the jobs of these lanes: for each lane its suites, and then its files."""
-    # Lanes that don't run still own their files. Otherwise a 4-card test would land in a 2-card lane above it.
-    claims = Claims(project, must_exist={lane.name for lane in lanes if lane.paths})
+    claims = claims or find_claims(project, lanes, PytestCall())
     jobs = []
     for lane in lanes:
         for suite in lane.suites:
@@ -123,21 +149,21 @@ def make_jobs(project: Project, lanes: Sequence[Lane]) -> list[Job]:
         if lane.paths:
             for claim in claims.list_won_by(lane):
                 jobs.append(Job(lane, claim.file, folder=claim.folder, only=claim.only, without=claim.without))
-    return [dataclasses.replace(job, skips=_pick_reasons(job.lane.skip, job.file)) for job in jobs]
+    return [dataclasses.replace(job, skips=_pick_reasons(job.lane.skip, job)) for job in jobs]
 
 
 def set_aside_what_needs_a_card(jobs: Sequence[Job]) -> list[Job]:
     """Give each job its lane's `needs-card` entries. Only the virtual backend asks for this."""
-    return [dataclasses.replace(job, needs_card=_pick_reasons(job.lane.needs_card, job.file)) for job in jobs]
+    return [dataclasses.replace(job, needs_card=_pick_reasons(job.lane.needs_card, job)) for job in jobs]
 
 
-def _pick_reasons(reason_by_entry: Mapping[str, str], file: str) -> dict[str, str]:
-    """Pick the entries that name the file, and spell each as a node id of that file."""
+def _pick_reasons(reason_by_entry: Mapping[str, str], job: Job) -> dict[str, str]:
+    """Pick the entries that name the job's file, and spell each as a node id of that file."""
     reasons = {}
     for entry, reason in reason_by_entry.items():
         node = NodeId.parse(entry)
-        if covers_file(node.path, file):
-            reasons[str(node.with_path(file))] = reason
+        if _names_file(entry, job):
+            reasons[str(node.with_path(job.file))] = reason
     return reasons
 
 
@@ -146,14 +172,18 @@ def list_unmatched_entries(lanes: Sequence[Lane], jobs: Sequence[Job]) -> Iterat
     for lane in lanes:
         if not lane.paths:
             continue
-        files = [job.file for job in jobs if job.lane == lane]
+        lane_jobs = [job for job in jobs if job.lane == lane]
         entries_by_key = {"skip": lane.skip, "needs-card": lane.needs_card, "exclusive": lane.exclusive}
         for key, entries in entries_by_key.items():
             for entry in entries:
-                if not any(_names_file(entry, file) for file in files):
+                if not any(_names_file(entry, job) for job in lane_jobs):
                     yield f"Warning: lane {lane.name}'s {key} entry {entry!r} names none of its files."
 
 
-def _names_file(entry: str, file: str) -> bool:
-    """Return whether a folder, glob or node id names the file or a test in it."""
-    return covers_file(NodeId.parse(entry).path, file)
+def _names_file(entry: str, job: Job) -> bool:
+    """Return whether a folder, glob or node id names the job's file or a test in it."""
+    path = NodeId.parse(entry).path
+    if job.is_suite:
+        # Folders and globs are meant for the project's files, which may have the names of ours.
+        return path == job.file
+    return covers_file(path, job.file)

@@ -9,11 +9,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
+from cardlane.config import read_text
 from cardlane.errors import UsageError
 from cardlane.lanes.discovery import contains_tests
 from cardlane.lanes.jobs import Job
 from cardlane.lanes.patterns import covers_file, covers_node, is_glob
-from cardlane.lanes.pytest_args import EXCLUDING_OPTIONS, PATH_OPTIONS, Argument, read_pytest_args
+from cardlane.lanes.pytest_args import LAST_FAILED_OPTIONS, PATH_OPTIONS, Argument, read_pytest_args
 from cardlane.node_id import NodeId
 
 
@@ -22,9 +23,16 @@ class Selection:
     """The paths and node ids that the user chose or left out, relative to the root."""
 
     wanted: tuple[str, ...] = ()
-    unwanted: tuple[str, ...] = ()
-    # Whether the user has pytest leave out some tests, as with `-k`.
+    ignored: tuple[str, ...] = ()
+    deselected: tuple[str, ...] = ()
+    # Whether the user gave an option that is known to filter tests, such as `-k`. What it leaves out, pytest tells.
     filters_tests: bool = False
+    # Whether the user gave pytest's `--last-failed`.
+    last_failed: bool = False
+
+    @property
+    def unwanted(self) -> tuple[str, ...]:
+        return self.ignored + self.deselected
 
 
 def split_pytest_args(words: Sequence[str], root: Path) -> tuple[Selection, list[str]]:
@@ -33,14 +41,23 @@ def split_pytest_args(words: Sequence[str], root: Path) -> tuple[Selection, list
     The user's paths are relative to the current folder. pytest starts in another folder, so it gets absolute ones.
     """
     wanted = []
-    unwanted = []
+    ignored = []
+    deselected = []
     pytest_words: list[str] = []
-    arguments = list(read_pytest_args(words))
+    arguments = list(read_pytest_args(_expand_argument_files(words)))
+    # Jobs that run at once overwrite each other's entries in pytest's cache, so the run's own history answers this.
+    last_failed = any(argument.option in LAST_FAILED_OPTIONS for argument in arguments)
     for argument in arguments:
+        if argument.option in LAST_FAILED_OPTIONS:
+            continue
         if argument.value is None:
             pytest_words += argument.words
-        elif argument.option in EXCLUDING_OPTIONS:
-            unwanted.append(_make_relative(argument.value, root))
+        elif argument.option == "--ignore":
+            ignored.append(_make_relative(argument.value, root))
+        elif argument.option == "--deselect":
+            deselected.append(_make_relative(argument.value, root))
+            # To pytest it is also the beginning of node ids.
+            pytest_words += argument.words
         elif argument.option in PATH_OPTIONS:
             pytest_words += [argument.option, os.path.abspath(argument.value)]
         elif _names_tests(argument):
@@ -48,7 +65,18 @@ def split_pytest_args(words: Sequence[str], root: Path) -> tuple[Selection, list
         else:
             pytest_words += argument.words
     filters_tests = any(argument.filters_tests for argument in arguments)
-    return Selection(tuple(wanted), tuple(unwanted), filters_tests), pytest_words
+    return Selection(tuple(wanted), tuple(ignored), tuple(deselected), filters_tests, last_failed), pytest_words
+
+
+def _expand_argument_files(words: Sequence[str]) -> list[str]:
+    """Replace each `@FILE` with the file's lines, as pytest does."""
+    expanded: list[str] = []
+    for word in words:
+        if word.startswith("@") and os.path.isfile(word[1:]):
+            expanded += filter(None, read_text(Path(word[1:])).splitlines())
+        else:
+            expanded.append(word)
+    return expanded
 
 
 def _names_tests(argument: Argument) -> bool:
@@ -64,7 +92,7 @@ def _names_tests(argument: Argument) -> bool:
         return node.name is not None or contains_tests(Path(node.path).absolute())
     if node.path.endswith(".py") and not os.path.exists(node.path):
         raise UsageError(f"{node.path} doesn't exist. Paths are relative to the current folder, {os.getcwd()}.")
-    return node.path.endswith(".py") or os.path.isdir(node.path)
+    return os.path.exists(node.path)
 
 
 def _make_relative(word: str, root: Path) -> str:
@@ -78,12 +106,33 @@ def narrow_jobs(jobs: Sequence[Job], selection: Selection) -> list[Job]:
     if selection.wanted:
         jobs = _keep_wanted(jobs, selection.wanted)
     narrowed = []
-    for job in jobs:
-        if any(_covers_job(entry, job) for entry in selection.unwanted):
+    for job, named in _pair_with_candidates(jobs, selection.wanted):
+        named_paths = [NodeId.parse(entry).path for entry in named if _select_part(job, [entry])]
+        # pytest ignores no path that it was given by name.
+        ignored = [entry for entry in selection.ignored if not any(covers_file(entry, path) for path in named_paths)]
+        unwanted = [*ignored, *selection.deselected]
+        if any(_covers_job(entry, job) for entry in unwanted):
             continue
-        unwanted_nodes = tuple(entry for entry in selection.unwanted if covers_node(job.file, entry))
+        unwanted_nodes = tuple(entry for entry in unwanted if covers_node(job.file, entry))
         narrowed.append(dataclasses.replace(job, without=job.without + unwanted_nodes))
     return narrowed
+
+
+def start_at_named_paths(jobs: Sequence[Job], wanted: Sequence[str]) -> list[Job]:
+    """Have each job's pytest start at the file or folder that the user named, and not at the lane's folder above it.
+
+    pytest then finds the settings that it finds when the user calls it, and ignores nothing that the user named.
+    """
+    moved = []
+    for job, named in _pair_with_candidates(jobs, wanted):
+        folder = job.folder
+        for path in named:
+            if path == job.file:
+                folder = None
+            elif folder and PurePosixPath(job.file).is_relative_to(path) and PurePosixPath(path).is_relative_to(folder):
+                folder = path
+        moved.append(dataclasses.replace(job, folder=folder))
+    return moved
 
 
 def _keep_wanted(jobs: Sequence[Job], wanted: Sequence[str]) -> list[Job]:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from cardlane.report import wording
-from cardlane.results.job import AttemptResult, JobResult
+from cardlane.results.attempt import AttemptResult
+from cardlane.results.job import JobResult
 from cardlane.results.run import RunResult
 from cardlane.results.verdict import Verdict
 from cardlane.text import clock, plain

@@ -8,7 +8,8 @@ import junitparser.xunit2
 
 from cardlane.node_id import NodeId
 from cardlane.report import wording
-from cardlane.results.job import JobResult, TestResult
+from cardlane.results.case import TestResult
+from cardlane.results.job import JobResult
 from cardlane.results.run import RunResult
 from cardlane.results.substitutions import group_substitutions
 from cardlane.results.verdict import Verdict

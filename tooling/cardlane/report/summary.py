@@ -101,7 +101,8 @@ def _print_failures(failures: Sequence[Failure], console: Console) -> None:
         if fault and fault.cure:
             advice, _, config_line = fault.cure.partition("\n")
             console.say(advice)
-            console.command(config_line)
+            if config_line:
+                console.command(config_line)
     if len(failures) > MAX_FAILURES:
         console.say(f"And {len(failures) - MAX_FAILURES} more.")
 

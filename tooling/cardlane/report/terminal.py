@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from cardlane import events
 from cardlane.report import wording
 from cardlane.report.console import GUTTER, Console
-from cardlane.results.job import JobResult
+from cardlane.results.job import JobResult, describe_missing
 from cardlane.results.run import RunResult, describe_cards
 
 if TYPE_CHECKING:
@@ -54,6 +54,8 @@ class Terminal:
                 return self._result.card_notes[-1]
             case events.JobStarted():
                 return self._describe_start(event)
+            case events.TestsSelected() if event.missing:
+                return f"{self._format_title(event.job)}: {describe_missing(event.missing)}"
             case events.TestFinished() if event.job in self._silenced_jobs:
                 return f"{event.outcome}: {event.test}"
             case events.JobFinished():

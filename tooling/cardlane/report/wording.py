@@ -1,12 +1,14 @@
 """Put results into words. The reports share these words, so that they all say the same."""
 
+import os
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from cardlane.errors import Status
 from cardlane.node_id import NodeId
-from cardlane.results.job import JobResult, TestResult
+from cardlane.results.case import TestResult
+from cardlane.results.job import JobResult
 from cardlane.results.substitutions import group_substitutions
 from cardlane.results.verdict import Verdict
 from cardlane.text import counted
@@ -59,6 +61,7 @@ def _list_remarks(verdict: Verdict) -> Iterator[str]:
     shard = verdict.single_shard
     if shard:
         yield f"shard {shard.index}/{shard.count}"
+    yield from _count_tests_left_out(verdict)
     if verdict.status == Status.NOTHING_RAN:
         for lane in verdict.empty_lanes:
             yield _explain_empty_lane(verdict, lane)
@@ -67,6 +70,19 @@ def _list_remarks(verdict: Verdict) -> Iterator[str]:
         yield f"used {substitutions}"
     if verdict.left_out:
         yield f"left out: {', '.join(verdict.left_out)}"
+
+
+def _count_tests_left_out(verdict: Verdict) -> Iterator[str]:
+    deselected = sum(len(job.deselected) for job in verdict.jobs)
+    if deselected:
+        yield f"{deselected} deselected"
+    files_without_tests = sum(job.has_no_tests for job in verdict.jobs)
+    if files_without_tests:
+        yield f"{counted(files_without_tests, 'file')} with no tests"
+    for run in verdict.runs:
+        for lane, tests in run.run.taken_by_other_lanes.items():
+            if lane not in verdict.lanes:
+                yield f"{len(tests)} left to lane {lane}, which is not a default lane"
 
 
 def _explain_empty_lane(verdict: Verdict, lane: str) -> str:
@@ -130,7 +146,9 @@ def format_repeat_command(job: JobResult, case: TestResult) -> str | None:
     command = list(job.plan.repeat)
     node = NodeId.parse(case.test)
     if job.plan.path:
-        command.append(str(node.with_path(job.plan.path)))
+        # The test may be in another file, which the job's search found.
+        way_to_file = os.path.relpath(node.path, job.plan.target)
+        command.append(str(node.with_path(os.path.normpath(os.path.join(job.plan.path, way_to_file)))))
     elif node.parts:
         # A shipped suite has no path in the project.
         command += ["-k", node.parts[-1]]

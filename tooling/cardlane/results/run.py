@@ -3,9 +3,8 @@
 from pathlib import Path
 
 from cardlane import events
-from cardlane.results.job import JobResult, TestResult
-
-KILLED = "the run was killed, or its record breaks off"
+from cardlane.results.accounting import account_for_job
+from cardlane.results.job import JobResult
 
 
 class RunResult:
@@ -67,7 +66,7 @@ class RunResult:
                 self.card_notes.append(f"Took back {describe_cards(event.cards, event.host)}: {event.reason}.")
             case events.RunFinished():
                 self.end = event
-                self._close_jobs(event.error or event.stopped or "the run was interrupted")
+                self._account_for_jobs()
             case events.JobStarted():
                 self._add_cards(event.host, event.cards)
                 self.all_jobs[event.job].add(event)
@@ -76,43 +75,15 @@ class RunResult:
 
     def break_off(self) -> None:
         """End a run whose record has no last event."""
-        self._close_jobs(KILLED)
+        self._account_for_jobs()
 
     def _add_cards(self, host: str, cards: tuple[int, ...]) -> None:
         for card in cards:
             self.cards[host, card] = None
 
-    def _close_jobs(self, reason: str) -> None:
-        """Give a result to each job that has none. `reason` says why the run ended."""
-        for index, job in enumerate(self.all_jobs):
-            if job.is_running:
-                self._end_last_try(index, reason)
-            elif job.plan.skip is not None:
-                job.cases.append(TestResult(job.plan.target, "skipped", message=job.plan.skip))
-            elif job.plan.needs_card:
-                for test, why in job.plan.needs_card.items():
-                    job.cases.append(TestResult(test, "needs-card", message=why))
-            elif job.blocked and job.tries and job.tries[-1].requeue_reason == "hardware":
-                # No cards were left for the second try, so the first one stands.
-                job.reinstate_last_try()
-            elif job.end is None:
-                self._mark_not_run(job, reason)
-
-    def _end_last_try(self, index: int, reason: str) -> None:
-        job = self.all_jobs[index]
-        ending: events.Ending = "interrupted"
-        if self.end is None:
-            ending = "broken"
-        seconds = self.last_time - job.tries[-1].start.time
-        job.add(events.JobFinished(index, ending, seconds, f"not finished: {reason}", time=self.last_time))
-
-    def _mark_not_run(self, job: JobResult, reason: str) -> None:
-        obstacle = job.blocked or self.blocked.get(job.plan.lane)
-        outcome: events.Outcome = "error"
-        if self.end and self.end.stopped and not obstacle:
-            outcome = "skipped"
-        message = f"not run: {obstacle or reason}"
-        job.cases.append(TestResult(job.plan.target, outcome, 0, message, was_tried=False, counts=self.end is None))
+    def _account_for_jobs(self) -> None:
+        for job in self.all_jobs:
+            account_for_job(job, self.end, self.blocked.get(job.plan.lane), self.last_time)
 
 
 def describe_cards(ids: tuple[int, ...], host: str) -> str:

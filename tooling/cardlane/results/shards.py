@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from cardlane import events
 from cardlane.errors import UsageError
-from cardlane.results.job import TestResult
+from cardlane.results.case import TestResult
 from cardlane.results.run import RunResult
 
 MISSING_SHARD = "the shard is missing: its folder wasn't named, or it was cut from other tests or other durations"

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from cardlane.errors import Status
 from cardlane.events import Shard
-from cardlane.results.job import BAD_OUTCOMES, RAN_OUTCOMES, JobResult, TestResult
+from cardlane.results.case import BAD_OUTCOMES, RAN_OUTCOMES, TestResult
+from cardlane.results.job import JobResult
 from cardlane.results.run import RunResult
 
 

@@ -11,13 +11,14 @@ from cardlane import events
 from cardlane.leases.manager import Lease
 from cardlane.processes.supervisor import CommandResult, CommandSpec
 from cardlane.processes.supervisor_client import SupervisedProcess, describe_result
+from cardlane.results.attempt import AttemptResult
 from cardlane.results.gaps import describe_cure
-from cardlane.results.job import AttemptResult
 from cardlane.runner import log_reader
 from cardlane.runner.context import RunContext
 from cardlane.runner.job_environment import JobEnvironment, private_folder_variables
 from cardlane.runner.job_messages import MessageReader
 from cardlane.runner.pytest_command import build_pytest_command, write_job_spec
+from cardlane.runner.scripts import SCRIPT_MESSAGE, is_script
 from cardlane.runner.substitutions import read_substitutions
 from cardlane.scheduling.queue import QueuedJob
 from cardlane.store.run_folder import require_space
@@ -32,6 +33,9 @@ PYTEST_NO_TESTS = 5
 STACKS_FILE = "stacks"
 OUTSIDE_LEASE_FILE = "outside-lease"
 STACK_BYTES = 1 << 17
+# After pytest's verdict, its process has this long to exit. Engines shut down and coverage is saved in that time.
+EXIT_GRACE_SECONDS = 10
+MOST_AWAITED_NAMES = 10
 
 
 class Attempt:
@@ -73,12 +77,20 @@ class Attempt:
     def elapsed(self) -> float:
         return time.monotonic() - self._started_at
 
+    @property
+    def _files_root(self) -> Path:
+        """The folder from which the job's file counts."""
+        if self.queued.job.is_suite:
+            return self._environment.pythonpath_folder
+        return self._run.request.project.root
+
     def start(self) -> None:
         self._started_at = time.monotonic()
         job = self.queued.job
         root = self._run.request.project.root
         spec_file = self._folder / "job.json"
-        write_job_spec(spec_file, self.queued, root, self._messages.file, self._log)
+        refusals = self._folder / OUTSIDE_LEASE_FILE
+        write_job_spec(spec_file, self.queued, self._files_root, self._messages.file, self._log, refusals)
         self._spec = CommandSpec(
             command=build_pytest_command(job, self._environment, self._run.request, spec_file, self.maxfail),
             env=self._build_env(),
@@ -114,6 +126,9 @@ class Attempt:
         self._messages.relay()
         if self.has_left_its_lease():
             self.stop("stopped")
+        verdict = self._messages.verdict
+        if verdict and self._outcome is None and time.monotonic() > verdict.heard_at + EXIT_GRACE_SECONDS:
+            self._process.stop()
         self._context.import_check.check_imported(self.queued.job.lane, self._environment, self._messages.imported)
 
     def has_left_its_lease(self) -> bool:
@@ -125,6 +140,10 @@ class Attempt:
         assert self._outcome is not None
         job = self.queued.job
         end = self._describe_end(self._outcome)
+        if end.ending == "finished" and self._is_script():
+            self._run.emit(events.TestFinished(self.queued.index, job.file, "error", 0, SCRIPT_MESSAGE, ""))
+        if end.lingering:
+            self._run.emit(events.Notice(f"{job.file}: {end.lingering}"))
         if end.stacks:
             with open(self._log, "a", encoding="utf-8") as log:
                 log.write(f"\nStacks at the timeout:\n{end.stacks}")
@@ -136,6 +155,15 @@ class Attempt:
         self._run.emit(dataclasses.replace(end, time=time.time()))
         self._context.coverage.keep(job, self._environment, self._folder)
         shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _is_script(self) -> bool:
+        """Tell whether pytest has read the job's file, and found only code that it doesn't run."""
+        selection = self.result.selection
+        if selection is None or selection.found or not self._messages.has_read_file:
+            return False
+        file = self.queued.job.file
+        was_skipped_or_failed = any(case.test == file for case in self.result.cases)
+        return not was_skipped_or_failed and is_script(self._files_root / file)
 
     def _open_messages(self) -> MessageReader:
         gap_cure = None
@@ -181,6 +209,12 @@ class Attempt:
         )
 
     def _describe_end(self, outcome: CommandResult) -> events.JobFinished:
+        lingering = ""
+        verdict = self._messages.verdict
+        if verdict and outcome.how in ("stopped", "timed-out") and self._stopped_as is None:
+            # Only the process was ended. pytest itself had finished, so its verdict stands.
+            outcome = CommandResult("exited", verdict.status)
+            lingering = _describe_lingering(verdict.waits_for)
         ending = self._decide_ending(outcome)
         problem = ""
         log_tail = ""
@@ -194,7 +228,7 @@ class Attempt:
             require_space(self._log.parent)
             require_space(self._folder)
             blamed = next(iter(self.result.running), self.queued.job.file)
-            fault = self._messages.diagnose_early_end(blamed)
+            fault = self._messages.diagnose_early_end(blamed, after_refusal=bool(self._read_outside_lease()))
         stacks_file = self._folder / STACKS_FILE
         return events.JobFinished(
             job=self.queued.index,
@@ -207,6 +241,7 @@ class Attempt:
             leftovers=tuple(outcome.leftovers),
             crashed=outcome.how in ("exited", "lost") and not self._messages.session_is_over,
             outside_lease=self._read_outside_lease(),
+            lingering=lingering,
         )
 
     def _decide_ending(self, outcome: CommandResult) -> events.Ending:
@@ -216,7 +251,9 @@ class Attempt:
         expected_statuses = [PYTEST_OK, PYTEST_NO_TESTS]
         if self.result.faults:
             expected_statuses += [PYTEST_TESTS_FAILED, PYTEST_INTERRUPTED, PYTEST_USAGE]
-        if self._messages.session_is_over and outcome.returncode in expected_statuses:
+        # `pytest.exit` may end the session with status 0 while a file is being imported.
+        has_collected = self.result.selection is not None or bool(self.result.faults)
+        if self._messages.session_is_over and has_collected and outcome.returncode in expected_statuses:
             return "finished"
         if outcome.returncode == PYTEST_USAGE and not self._messages.conftest_is_broken:
             return "bad-usage"
@@ -228,3 +265,10 @@ class Attempt:
             refusals = log_reader.read_tail(self._folder / OUTSIDE_LEASE_FILE, 0, log_reader.TAIL_BYTES)
             self._outside_lease = refusals.partition("\n")[0]
         return self._outside_lease
+
+
+def _describe_lingering(waits_for: list[str]) -> str:
+    sentence = "pytest gave its verdict and didn't exit, so it was ended."
+    if waits_for:
+        sentence += f" Still running at the verdict: {', '.join(waits_for[:MOST_AWAITED_NAMES])}."
+    return sentence

@@ -2,8 +2,9 @@
 
 import dataclasses
 import os
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from cardlane.config import Lane, Project
@@ -17,10 +18,17 @@ from cardlane.lanes import (
     narrow_jobs,
     set_aside_what_needs_a_card,
 )
+from cardlane.lanes.claims import Claims
 from cardlane.lanes.durations import read_durations
-from cardlane.lanes.selection import Selection, list_unclaimed
+from cardlane.lanes.jobs import find_claims
+from cardlane.lanes.pytest_call import ADDOPTS_VARIABLE, PytestCall
+from cardlane.lanes.searches import assign_searches
+from cardlane.lanes.selection import Selection, list_unclaimed, start_at_named_paths
 from cardlane.lanes.shards import split_into_shards
 from cardlane.lanes.tests_from import read_list
+from cardlane.node_id import NodeId
+
+MOST_NAMED_TESTS = 5
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,11 @@ class Choice:
     # Whether the user asked for these lanes, or they are only the default ones.
     lanes_are_named: bool
     shard: Shard | None = None
+    # As in `events.RunStarted`.
+    taken_by_other_lanes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # These two are for `assign_searches`.
+    paths_not_to_search: Sequence[str] = ()
+    scopes: Sequence[Sequence[str]] = ()
 
     def with_only(self, jobs: list[Job]) -> "Choice":
         """Replace the jobs. A lane that loses all its jobs goes. One that never had any stays, to be shown as empty."""
@@ -41,7 +54,7 @@ class Choice:
 
     def list_start_folders(self, root: Path) -> list[Path]:
         """List the project's folders from which the jobs' pytest looks for its settings."""
-        return [root / (job.folder or os.path.dirname(job.file)) for job in self.jobs if not job.is_suite]
+        return [root / job.start_folder for job in self.jobs if not job.is_suite]
 
 
 def choose_jobs(
@@ -50,34 +63,63 @@ def choose_jobs(
     tests_from: Path | None,
     selection: Selection,
     suites: Sequence[str] = (),
+    pytest_args: Sequence[str] = (),
 ) -> Choice:
     """Choose by the named lanes and suites, by a file that lists tests, and by the tests among pytest's arguments."""
+    named_paths = [NodeId.parse(entry).path for entry in selection.wanted]
+    call = PytestCall(os.environ.get(ADDOPTS_VARIABLE, ""), pytest_args, list(dict.fromkeys(named_paths)))
     listed: Sequence[str] = ()
     if tests_from is not None:
         listed = read_list(tests_from, project.root)
     if listed and not lane_names and not suites:
-        lane_names = _find_lanes_for(listed, project)
+        lane_names = _find_lanes_for(listed, project, call)
 
     lanes = choose_lanes(project, lane_names, suites)
-    all_jobs = make_jobs(project, lanes)
+    claims = find_claims(project, lanes, call)
+    all_jobs = make_jobs(project, lanes, claims)
     for warning in list_unmatched_entries(lanes, all_jobs):
         tell(warning)
-    if selection.wanted or tests_from is not None:
-        lanes = [lane for lane in lanes if any(job.lane is lane for job in all_jobs)]
+    for lane in lanes:
+        if lane.paths:
+            for entry in claims.empty_entries[lane.name]:
+                tell(
+                    f"Warning: lane {lane.name} runs nothing of {entry!r}: pytest's `python_files` names no file there."
+                )
 
-    jobs = narrow_jobs(all_jobs, selection)
+    scopes: list[Sequence[str]] = []
+    jobs = start_at_named_paths(narrow_jobs(all_jobs, selection), selection.wanted)
+    if selection.wanted:
+        scopes.append(selection.wanted)
     if tests_from is not None:
-        _require_lanes_for(list_unclaimed(listed, all_jobs), project, tests_from)
+        _require_lanes_for(list_unclaimed(listed, all_jobs), project, call, tests_from)
         jobs = _keep_listed(jobs, listed)
-    lanes_are_named = bool(lane_names or suites or selection.wanted)
-    return Choice(lanes, all_jobs, lanes_are_named).with_only(jobs)
+        scopes.append(listed)
+
+    taken = {}
+    if scopes:
+        lanes = [lane for lane in lanes if any(job.lane is lane for job in all_jobs)]
+    else:
+        taken = _find_taken_by_other_lanes(project, lanes, claims)
+    for name, tests in taken.items():
+        tell(_describe_taken(name, tests))
+
+    choice = Choice(
+        lanes=lanes,
+        jobs=all_jobs,
+        lanes_are_named=bool(lane_names or suites or selection.wanted),
+        taken_by_other_lanes=taken,
+        paths_not_to_search=[*claims.claimed_paths, *selection.unwanted],
+        scopes=scopes,
+    )
+    return choice.with_only(jobs)
 
 
 def fit_to_backend(choice: Choice, backend: str) -> Choice:
-    """On the virtual backend, set aside the tests that need a card."""
+    """On the virtual backend, set aside the tests that need a card. Give the searches to the jobs that then run."""
+    jobs = choice.jobs
     if backend == "virtual":
-        return choice.with_only(set_aside_what_needs_a_card(choice.jobs))
-    return choice
+        jobs = set_aside_what_needs_a_card(jobs)
+    return choice.with_only(assign_searches(jobs, choice.paths_not_to_search, choice.scopes))
 
 
 def keep_shard(choice: Choice, shard: tuple[int, int] | None, root: Path) -> Choice:
@@ -101,12 +143,32 @@ def keep_last_failed(choice: Choice, failed: Mapping[str, Mapping[str, Sequence[
     """Keep only the tests in `failed`, which lists them by lane and file."""
     jobs = []
     for job in choice.jobs:
-        tests = failed.get(job.lane.name, {}).get(job.file, ())
-        if job.file in tests:
+        failed_tests = failed.get(job.lane.name, {}).get(job.file, ())
+        tests = tuple(test for test in failed_tests if job.may_run(test))
+        if job.file in failed_tests:
             jobs.append(job)
         elif tests:
-            jobs.append(dataclasses.replace(job, keep=tuple(tests)))
+            jobs.append(dataclasses.replace(job, keep=tests))
     return choice.with_only(jobs)
+
+
+def _find_taken_by_other_lanes(project: Project, lanes: Sequence[Lane], claims: Claims) -> dict[str, tuple[str, ...]]:
+    """Find the tests of the chosen default lanes that only a lane with `default = false` runs, by that lane."""
+    covered = {lane.name for lane in lanes} | {lane.name for lane in project.lanes.values() if lane.default}
+    taken: dict[str, dict[str, None]] = defaultdict(dict)
+    for lane in lanes:
+        if lane.default and lane.paths:
+            for test, takers in claims.list_lost_by(lane):
+                if covered.isdisjoint(takers):
+                    taken[takers[0]][test] = None
+    return {name: tuple(tests) for name, tests in taken.items()}
+
+
+def _describe_taken(lane_name: str, tests: Sequence[str]) -> str:
+    names = ", ".join(tests[:MOST_NAMED_TESTS])
+    if len(tests) > MOST_NAMED_TESTS:
+        names += f" and {len(tests) - MOST_NAMED_TESTS} more"
+    return f"No default lane runs {names}: lane {lane_name} has a more specific entry, and has `default = false`."
 
 
 def _lane_names(jobs: Sequence[Job]) -> set[str]:
@@ -120,15 +182,19 @@ def _keep_listed(jobs: Sequence[Job], listed: Sequence[str]) -> list[Job]:
     return narrow_jobs(jobs, Selection(tuple(sorted(wanted))))
 
 
-def _find_lanes_for(listed: Sequence[str], project: Project) -> list[str]:
+def _make_jobs_for(call: PytestCall, project: Project, lanes: Sequence[Lane]) -> list[Job]:
+    return make_jobs(project, lanes, find_claims(project, lanes, call))
+
+
+def _find_lanes_for(listed: Sequence[str], project: Project, call: PytestCall) -> list[str]:
     """Name the default lanes, and another lane only if it has a listed test that none of those has."""
     default_lanes = [lane for lane in project.lanes.values() if lane.default]
     names = [lane.name for lane in default_lanes]
-    missing = list_unclaimed(listed, make_jobs(project, default_lanes))
+    missing = list_unclaimed(listed, _make_jobs_for(call, project, default_lanes))
     other_lanes = []
     if missing:
         other_lanes = [lane for lane in project.lanes.values() if not lane.default]
-    other_jobs = make_jobs(project, other_lanes)
+    other_jobs = _make_jobs_for(call, project, other_lanes)
     for lane in other_lanes:
         lane_jobs = [job for job in other_jobs if job.lane is lane]
         if len(list_unclaimed(missing, lane_jobs)) < len(missing):
@@ -136,11 +202,11 @@ def _find_lanes_for(listed: Sequence[str], project: Project) -> list[str]:
     return names
 
 
-def _require_lanes_for(entries: Sequence[str], project: Project, file: Path) -> None:
+def _require_lanes_for(entries: Sequence[str], project: Project, call: PytestCall, file: Path) -> None:
     """Refuse an entry of no lane, which would never run. One of a lane that wasn't named is left to that lane's run."""
     if not entries:
         return
-    for entry in list_unclaimed(entries, make_jobs(project, list(project.lanes.values()))):
+    for entry in list_unclaimed(entries, _make_jobs_for(call, project, list(project.lanes.values()))):
         raise UsageError(
             f"{file} lists {entry}, which is in no lane.", "Add it to a lane's paths, or take it off the list."
         )

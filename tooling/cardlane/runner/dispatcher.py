@@ -49,6 +49,8 @@ class Dispatcher:
         self._leases = context.pool.leases
         self._queue = JobQueue(jobs)
         self._running: list[Attempt] = []
+        # The jobs that pause before their next try, each with the time at which it joins the queue again.
+        self._pausing: list[tuple[float, QueuedJob]] = []
         self._budget = FailureBudget(self._request.maxfail, self._request.retries)
         self._wait_timer = WaitTimer(self._request.wait, self._run.emit)
         widest_job = max((queued.need.cards for queued in jobs), default=1)
@@ -60,11 +62,12 @@ class Dispatcher:
     def run_jobs(self) -> str | None:
         """Run until no job is left. If failures stop the run early, return that reason."""
         next_round = 0.0
-        while self._queue or self._running:
+        while self._queue or self._running or self._pausing:
             self._run.interrupts.check()
             self._run.folder.check()
             if self._follow_running_jobs():
                 next_round = 0
+            self._queue_after_pauses()
             if self._budget.is_used_up():
                 self._stop_for_failures()
             if self._queue and time.monotonic() >= next_round:
@@ -131,15 +134,22 @@ class Dispatcher:
             self._pool.give_back(self._suspect_cards.pop(index), f"{same_failure}, so the fault is the test's")
         fault = attempt.result.find_fault("hardware")
         if fault:
-            self._pool.set_aside(attempt.lease.cards, f"hardware fault in {file}: {fault.meaning}")
+            self._pool.set_aside(_list_accused_cards(attempt), f"hardware fault in {file}: {fault.meaning}")
 
     def _requeue(self, attempt: Attempt, next_try: NextTry) -> None:
         index = attempt.queued.index
         if next_try.reason == "hardware":
-            self._suspect_cards[index] = attempt.lease.cards
-        self._run.emit(events.JobRequeued(index, next_try.reason, next_try.text))
+            self._suspect_cards[index] = _list_accused_cards(attempt)
+        self._run.emit(events.JobRequeued(index, next_try.reason, next_try.text, next_try.unrelated_failures))
         self._budget.count_unfinished_job(index, attempt.job_result)
-        self._queue.add_to_front(next_try.queued)
+        self._pausing.append((time.monotonic() + next_try.delay, next_try.queued))
+
+    def _queue_after_pauses(self) -> None:
+        now = time.monotonic()
+        for ready_at, queued in self._pausing:
+            if ready_at <= now:
+                self._queue.add_to_front(queued)
+        self._pausing = [(ready_at, queued) for ready_at, queued in self._pausing if ready_at > now]
 
     def _stop_for_failures(self) -> None:
         for attempt in self._running:
@@ -147,6 +157,7 @@ class Dispatcher:
             if len(attempt.result.faults) != attempt.maxfail:
                 attempt.stop("stopped")
         self._queue.clear()
+        self._pausing.clear()
 
     def _start_round(self) -> float:
         """Start what can start, and return the seconds until the next round."""
@@ -155,7 +166,7 @@ class Dispatcher:
         if self._leases.free_cards():
             self._reorder_queue()
             self._start_all_that_fit()
-        is_busy = bool(self._running) or self._pool.is_draining
+        is_busy = bool(self._running or self._pausing) or self._pool.is_draining
         if not is_busy:
             self._block_misfits()
         self._queue_for_next_lease()
@@ -255,6 +266,16 @@ class Dispatcher:
         waiting = self._queue.first_of_each_need()
         obstacles = [f"lane {queued.job.lane.name} ({self._leases.obstacles(queued.need)})" for queued in waiting]
         return " and ".join(dict.fromkeys(obstacles))
+
+
+def _list_accused_cards(attempt: Attempt) -> tuple[Card, ...]:
+    """List the cards that a try's hardware faults name. A fault that names none speaks against all of the try's."""
+    cards = attempt.lease.cards
+    devices: set[int] = set()
+    for fault in attempt.result.faults.values():
+        if fault.cause == "hardware":
+            devices.update(fault.devices)
+    return tuple(card for device, card in enumerate(cards) if device in devices) or cards
 
 
 def _to_slot(attempt: Attempt) -> Slot:

@@ -14,7 +14,14 @@ def describe_run(request: RunRequest) -> events.RunStarted:
     """Make the first event of a run."""
     lanes = tuple(lane.name for lane in request.lanes)
     jobs = [_describe_job(job, seconds, request) for job, seconds in zip(request.jobs, request.seconds, strict=True)]
-    return events.RunStarted(request.backend, lanes, tuple(jobs), request.is_selective, shard=request.shard)
+    return events.RunStarted(
+        backend=request.backend,
+        lanes=lanes,
+        jobs=tuple(jobs),
+        selective=request.is_selective,
+        shard=request.shard,
+        taken_by_other_lanes=request.taken_by_other_lanes,
+    )
 
 
 def _describe_job(job: Job, seconds: float, request: RunRequest) -> events.PlannedJob:

@@ -1,14 +1,17 @@
 """Turn what a job's pytest says through `cardlane.agent.pytest_plugin` into events."""
 
+import dataclasses
 import json
+import time
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from cardlane import events
 from cardlane.agent import protocol
+from cardlane.results.case import BAD_OUTCOMES
 from cardlane.results.diagnosis import diagnose, diagnose_gap
-from cardlane.results.job import BAD_OUTCOMES
 from cardlane.runner import log_reader
 from cardlane.store.run_folder import require_space
 
@@ -16,6 +19,17 @@ SEARCHED_BYTES = 1 << 22
 
 # From a test and a reason, it makes the advice that sets the test aside.
 GapCure = Callable[[str, str], str]
+
+
+@dataclass(frozen=True)
+class PytestVerdict:
+    """pytest has nothing left to do, though its process may live on."""
+
+    status: int
+    # The threads and processes that Python waits for before it exits.
+    waits_for: list[str]
+    # By `time.monotonic`.
+    heard_at: float
 
 
 class MessageReader:
@@ -26,7 +40,9 @@ class MessageReader:
     ) -> None:
         """`ruled_out` is as for `diagnose`. Only a job on the virtual backend has a `gap_cure`."""
         self.file = file
+        self.has_read_file = False
         self.session_is_over = False
+        self.verdict: PytestVerdict | None = None
         self.conftest_is_broken = False
         # The modules that pytest has from the checkout, with their files.
         self.imported: dict[str, str] = {}
@@ -40,17 +56,24 @@ class MessageReader:
         self._try_start = log_reader.size_of(log)
         self._test_starts: dict[str, int] = {}
         self._last_test_end = self._try_start
+        self._test_in_teardown: str | None = None
         file.touch()
 
     def relay(self) -> None:
         """Emit the events for the messages that have come since the last call."""
         for message in self._read_new_messages():
             match message["kind"]:
+                case protocol.SELECTED:
+                    self.has_read_file = message["has_read_file"]
+                    deselected = tuple(message["deselected"])
+                    self._emit(events.TestsSelected(self._job, message["found"], deselected, tuple(message["missing"])))
                 case protocol.COLLECTED:
                     self._emit(events.TestsCollected(self._job, tuple(message["tests"])))
                 case protocol.STARTED:
                     self._test_starts[message["test"]] = message["offset"]
                     self._emit(events.TestStarted(self._job, message["test"]))
+                case protocol.TEARING_DOWN:
+                    self._test_in_teardown = message["test"]
                 case protocol.FINISHED:
                     self._emit(self._describe_test(message))
                 case protocol.VERSIONS:
@@ -61,11 +84,14 @@ class MessageReader:
                     self.conftest_is_broken = True
                 case protocol.SESSION_OVER:
                     self.session_is_over = True
+                case protocol.VERDICT:
+                    self.verdict = PytestVerdict(message["status"], message["waits_for"], time.monotonic())
 
-    def diagnose_early_end(self, blamed: str) -> events.Fault:
+    def diagnose_early_end(self, blamed: str, *, after_refusal: bool) -> events.Fault:
         """Find the cause of pytest's early end, in the output that no finished test accounts for."""
         start = min(self._test_starts.values(), default=self._last_test_end)
-        return self._diagnose(blamed, "", start, log_reader.size_of(self._log))
+        fault = self._diagnose(blamed, "", start, log_reader.size_of(self._log))
+        return dataclasses.replace(fault, in_teardown=blamed == self._test_in_teardown, after_refusal=after_refusal)
 
     def _read_new_messages(self) -> Iterator[dict[str, Any]]:
         with open(self.file, "rb") as stream:
@@ -88,7 +114,10 @@ class MessageReader:
         if message["outcome"] in BAD_OUTCOMES:
             require_space(self._log.parent)
             error = _extract_error(message["details"]) or message["message"]
-            fault = self._diagnose(test, error, start, self._last_test_end, in_teardown=message["in_teardown"])
+            fault = self._diagnose(test, error, start, self._last_test_end)
+            fault = dataclasses.replace(
+                fault, in_teardown=message["in_teardown"], after_refusal=message["after_refusal"]
+            )
         return events.TestFinished(
             job=self._job,
             test=test,
@@ -100,7 +129,7 @@ class MessageReader:
             fault=fault,
         )
 
-    def _diagnose(self, test: str, error: str, start: int, end: int, *, in_teardown: bool = False) -> events.Fault:
+    def _diagnose(self, test: str, error: str, start: int, end: int) -> events.Fault:
         """Make the fault of a test from its error, and from the log between two offsets."""
         # pytest prints the test's name, and a parameter in it may spell a signature.
         output = log_reader.read_both_ends(self._log, start, end, SEARCHED_BYTES).replace(f"{test} ", "")
@@ -109,10 +138,17 @@ class MessageReader:
             gap = diagnose_gap(error, output)
             if gap:
                 cure = self._gap_cure(test, gap.meaning)
-                return events.Fault(gap.cause, gap.meaning, gap.evidence, tail, in_teardown, cure)
+                return events.Fault(gap.cause, gap.meaning, gap.evidence, tail, cure=cure)
         found = diagnose(f"{output}\n{error}", self._ruled_out)
         return events.Fault(
-            found.cause, found.meaning, found.evidence, tail, in_teardown, seen_on_other_cards=found.seen_on_other_cards
+            cause=found.cause,
+            meaning=found.meaning,
+            evidence=found.evidence,
+            output=tail,
+            cure=found.cure or "",
+            seen_on_other_cards=found.seen_on_other_cards,
+            devices=found.devices,
+            retry_after=found.retry_after,
         )
 
 

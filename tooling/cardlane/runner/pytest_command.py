@@ -1,10 +1,12 @@
 """The command that starts a job's pytest, and the job spec that tells our plugin what to run."""
 
+import dataclasses
 import json
 import os
 from pathlib import Path
 
 from cardlane.agent import protocol
+from cardlane.agent.job_spec import JobSpec
 from cardlane.lanes import Job
 from cardlane.runner.job_environment import JobEnvironment
 from cardlane.runner.request import RunRequest
@@ -13,22 +15,28 @@ from cardlane.scheduling.queue import QueuedJob
 PLUGINS = ("cardlane.testing.plugin", "cardlane.agent.pytest_plugin")
 
 
-def write_job_spec(spec_file: Path, queued: QueuedJob, root: Path, messages_file: Path, log: Path) -> None:
-    """Write the file that `cardlane.agent.pytest_plugin` reads."""
+def write_job_spec(spec_file: Path, queued: QueuedJob, root: Path, messages: Path, log: Path, refusals: Path) -> None:
+    """Write the file that `cardlane.agent.pytest_plugin` reads. The job's file counts from `root`."""
     job = queued.job
-    test_file = None
-    if not job.is_suite:
-        test_file = str(root / job.file)
-    spec = {
-        "messages": str(messages_file),
-        "log": str(log),
-        "file": test_file,
-        "without": job.without,
-        "skips": dict(job.skips),
-        "needs_card": dict(job.needs_card),
-        "keep": queued.tests or job.keep,
-    }
-    spec_file.write_text(json.dumps(spec))
+    spec = JobSpec(
+        root=str(root),
+        file=job.file,
+        start=job.start_folder,
+        searches={folder: list(names) for folder, names in job.searches.items()},
+        without=list(job.without),
+        skips=dict(job.skips),
+        needs_card=dict(job.needs_card),
+        keep=_choose_replacements(queued),
+        messages=str(messages),
+        log=str(log),
+        refusals=str(refusals),
+    )
+    spec_file.write_text(json.dumps(dataclasses.asdict(spec)))
+
+
+def _choose_replacements(queued: QueuedJob) -> dict[str, str | None]:
+    """List the tests that are to run again, each with what runs if pytest no longer collects it. None is everything."""
+    return {test: queued.replacements.get(test) for test in queued.tests or queued.job.keep}
 
 
 def build_pytest_command(
@@ -50,7 +58,6 @@ def build_pytest_command(
         command.append(f"--rootdir={environment.pythonpath_folder}")
         command += [f"{environment.pythonpath_folder}/{node}" for node in nodes]
     else:
-        command.append(f"--rootdir={request.project.root}")
         # Relative, because pytest refuses a path with a bracket, which the root's may have.
         command += [os.path.join(".", node) for node in nodes]
     return [*command, *request.pytest_args]

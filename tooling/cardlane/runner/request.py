@@ -26,7 +26,7 @@ class RunRequest:
     env: Mapping[str, str] = field(repr=False)
     # A lane that doesn't fit stops the run if the user named it, and is left out otherwise.
     lanes_are_named: bool = False
-    # Whether a job may run only some of its tests, as with `-k`.
+    # Whether the user filters the tests, as with `-k`.
     is_selective: bool = False
     shard: Shard | None = None
     pytest_args: Sequence[str] = ()
@@ -38,3 +38,5 @@ class RunRequest:
     maxfail: int | None = None
     coverage: bool = False
     ray: str | None = None
+    # As in `events.RunStarted`.
+    taken_by_other_lanes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)

@@ -21,7 +21,8 @@ class FailureBudget:
         if not self._has_retries_left(result):
             for attempt in result.standing_tries:
                 for fault in attempt.faults.values():
-                    if attempt.requeue or fault.cause not in CAUSES_OF_FRESH_STARTS:
+                    may_start_afresh = fault.cause in CAUSES_OF_FRESH_STARTS or fault.retry_after is not None
+                    if attempt.requeue or not may_start_afresh:
                         failures += 1
         self._failures_by_job[index] = failures
 

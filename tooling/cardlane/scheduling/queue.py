@@ -1,7 +1,8 @@
 """The jobs that wait, in the order that the schedule gives them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from cardlane.lanes import Job
 from cardlane.scheduling.needs import Host, Need
@@ -24,6 +25,12 @@ class QueuedJob:
     seconds: float
     # The tests of the next try; none means all of the job's.
     tests: tuple[str, ...] = ()
+    # If pytest no longer collects one of `tests`, all of the job runs, or else the node id that this has for the test.
+    replacements: Mapping[str, str] = field(default_factory=dict)
+
+    def with_tests(self, tests: Sequence[str], replacements: Mapping[str, str] | None = None) -> "QueuedJob":
+        """Return the same job for a try with other tests."""
+        return dataclasses.replace(self, tests=tuple(tests), replacements=replacements or {})
 
 
 class JobQueue:

@@ -7,13 +7,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from cardlane.agent.protocol import NOT_CALLED
 from cardlane.files import replace_file
 from cardlane.lanes import Job
 from cardlane.lanes.durations import FILE_NAME as DURATIONS_FILE
 from cardlane.lanes.durations import read_durations
 from cardlane.lanes.patterns import covers_node
+from cardlane.node_id import NodeId
 from cardlane.paths import cache_folder
-from cardlane.results.job import BAD_OUTCOMES, RAN_OUTCOMES, JobResult
+from cardlane.results.case import BAD_OUTCOMES, RAN_OUTCOMES
+from cardlane.results.job import JobResult
 from cardlane.results.run import RunResult
 
 FORMAT_VERSION = 1
@@ -75,7 +78,7 @@ def update_history(root: Path, run: RunResult, jobs: Sequence[Job]) -> None:
 def store_durations(root: Path, run: RunResult, jobs: Sequence[Job]) -> int:
     """Update the project's durations file, and return the number of jobs that gave a duration.
 
-    The file gets the seconds of each test, which pytest-split reads too, and those of each whole file.
+    The file gets the seconds of each test, which pytest-split reads too, and those of each file that ran whole.
     """
     durations = read_durations(root)
     measurable = _list_measurable_jobs(run, jobs)
@@ -83,7 +86,7 @@ def store_durations(root: Path, run: RunResult, jobs: Sequence[Job]) -> int:
         for case in result.cases:
             if case.outcome in RAN_OUTCOMES:
                 durations[case.test] = round(case.seconds, 3)
-        if not job.only:
+        if not job.only and not result.deselected:
             durations[job.file] = round(result.seconds, 3)
     if measurable:
         text = json.dumps(durations, indent=4, sort_keys=True) + "\n"
@@ -92,7 +95,7 @@ def store_durations(root: Path, run: RunResult, jobs: Sequence[Job]) -> int:
 
 
 def _list_measurable_jobs(run: RunResult, jobs: Sequence[Job]) -> list[tuple[Job, JobResult]]:
-    """List the jobs whose time predicts their next run. One that failed or ran only some of its tests doesn't."""
+    """List the jobs whose time predicts their next run. One that failed, or that the user filtered, doesn't."""
     if run.run.selective:
         return []
     return [(job, result) for job, result in zip(jobs, run.all_jobs, strict=True) if _ran_cleanly(result)]
@@ -121,24 +124,35 @@ def _list_failures(job: Job, result: JobResult) -> list[str]:
 
 
 def _keep_undecided(failed_before: Sequence[str], job: Job, result: JobResult, is_filtered: bool) -> list[str]:
-    """Keep the earlier failures that this run says nothing about. A test that is gone from its file is dropped."""
-    tried = {case.test for case in result.cases if case.was_tried}
-    unfinished = {case.test for case in result.cases if not case.was_tried}
-    set_aside = [case.test for case in result.cases if case.outcome == "needs-card"]
-    collected_whole_file = result.end is not None and result.end.ending == "finished" and not job.only
+    """Keep the earlier failures that this run says nothing about.
 
-    undecided = []
-    for test in failed_before:
-        if test in tried or any(covers_node(node, test) for node in set_aside):
-            continue
-        if collected_whole_file and not is_filtered and test not in unfinished:
-            # All tests of the file were chosen, and this one wasn't among them.
-            continue
-        if collected_whole_file and not unfinished and (test == job.file or test in job.keep):
-            # The file itself works again, or `--last-failed` asked for a test that is gone.
-            continue
-        undecided.append(test)
-    return undecided
+    A test that is gone is dropped, but only after its file has run: the test may be there under another id.
+    """
+    decided = {case.test for case in result.cases if case.was_tried and case.message != NOT_CALLED}
+    set_aside = [case.test for case in result.cases if case.outcome == "needs-card"]
+    deselected_functions = {NodeId.parse(test).function for test in result.deselected}
+    missing = {test for attempt in result.tries if attempt.selection for test in attempt.selection.missing}
+    is_complete = _has_run_all_that_was_selected(job, result)
+
+    def is_settled(test: str) -> bool:
+        if test in decided or any(covers_node(node, test) for node in set_aside):
+            return True
+        if not is_complete or not job.may_run(test) or NodeId.parse(test).function in deselected_functions:
+            return False
+        if test == job.file:
+            return not (is_filtered and result.deselected)
+        return test in missing or not is_filtered
+
+    return [test for test in failed_before if not is_settled(test)]
+
+
+def _has_run_all_that_was_selected(job: Job, result: JobResult) -> bool:
+    if job.only or result.end is None or result.end.ending != "finished":
+        return False
+    if any(not case.was_tried or case.message == NOT_CALLED for case in result.cases):
+        return False
+    # With `--collect-only` there are tests, and no results.
+    return bool(result.cases) or result.has_no_tests
 
 
 def _locate_history(root: Path, backend: str) -> Path:

@@ -271,5 +271,8 @@ class RayDispatcher:
                 self._run.emit(events.JobBlocked(cluster_job.index, reason))
                 return
             self._run.folder.retire_log(cluster_job.job)
-            self._run.emit(events.JobRequeued(cluster_job.index, "lost", f"The job {problem}, so it is queued again."))
+            text = f"The job {problem}, so it is queued again."
+            # A test that had failed before the host was lost has still failed.
+            failures = cluster_job.result.list_unrelated_failures(lambda fault: False)
+            self._run.emit(events.JobRequeued(cluster_job.index, "lost", text, failures))
         self._waiting.insert(0, cluster_job)

@@ -1,0 +1,29 @@
+"""What the runner tells a job's pytest. The runner writes this, and the plugin reads it."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class JobSpec:
+    """One try of a job. Its files, folders and node ids are relative to `root`."""
+
+    root: str
+    file: str
+    # The folder that pytest was given, or else the folder of the file.
+    start: str
+    # The folders in which the job also takes what else pytest finds, each with the names in it that are not the job's.
+    searches: dict[str, list[str]]
+    # The node ids to leave out.
+    without: list[str]
+    # The reasons, by node id.
+    skips: dict[str, str]
+    needs_card: dict[str, str]
+    # If there are any, only these tests run. Each has what runs in its place if pytest doesn't collect it: a node id,
+    # or None for all of the job.
+    keep: dict[str, str | None]
+
+    # These are absolute.
+    messages: str
+    log: str
+    # The guard of the lease writes to it when it refuses something.
+    refusals: str
