@@ -66,6 +66,17 @@ def test_the_matrix_carries_each_lanes_runner_and_image(cardlane):
     ]
 
 
+def test_a_matrix_stays_within_githubs_limit(space):
+    for lane, files in {"small": 10, "wide": 200, "wider": 300}.items():
+        for number in range(files):
+            space.write(f"{lane}/test_{number}.py", "")
+        space.lane(f"of-{lane}", paths=[lane])
+    lanes = ["of-small", "of-wide", "of-wider"]
+    outcome = space.cardlane("plan", *lanes, "--format", "github", "--shards", 300).expect(0, "fewer shards")
+    shards = [job["shard"] for job in json.loads(outcome.stdout)["include"]]
+    assert shards == [f"{index}/{count}" for count in (10, 123, 123) for index in range(1, count + 1)]
+
+
 def run_shard(space, index, count):
     return space.cardlane("run", "--shard", f"{index}/{count}", "--out", f"shard{index}")
 
