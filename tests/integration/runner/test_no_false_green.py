@@ -196,6 +196,11 @@ class TestFilesThatOnlyPytestFinds:
         assert "FAILED tests/more/test_notes.txt::test_notes.txt [main]" in outcome.text
         assert "FAILED tests/big/more/test_notes.txt::test_notes.txt [big]" in outcome.text
 
+    def test_can_be_skipped(self, quick):
+        skip = '[tool.cardlane.lanes.main.skip]\n"tests/more/test_notes.txt" = "old"'
+        quick.write("pyproject.toml", quick.read("pyproject.toml") + skip)
+        quick.run("main").expect(0, "): 1 passed, 1 skipped in")
+
     def test_can_be_named_and_ignored(self, quick):
         repeat = "tests/more/test_notes.txt::test_notes.txt"
         quick.run("main").expect(1, f" -- {repeat}")

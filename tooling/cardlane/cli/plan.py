@@ -12,10 +12,9 @@ from cardlane.config import CHIPS, AscendSettings, Lane, Project
 from cardlane.config.sections import MAX_CARDS
 from cardlane.devices.cards import Card
 from cardlane.errors import Status, UsageError, tell
-from cardlane.lanes import Job
+from cardlane.lanes import Job, split_pytest_args
 from cardlane.lanes.durations import estimates, read_durations
 from cardlane.lanes.patterns import covers_node
-from cardlane.lanes.selection import Selection
 from cardlane.leases.ports import ports_set_in
 from cardlane.runner.choose import Choice, choose_jobs, fit_to_backend, keep_shard
 from cardlane.scheduling.needs import (
@@ -51,7 +50,8 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
 def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]) -> int:
     output_format = _choose_format(options)
     _check_options(options, output_format)
-    choice = choose_jobs(project, options.lanes, options.tests_from, Selection())
+    selection, pytest_args = split_pytest_args(tool_args, project.root)
+    choice = choose_jobs(project, options.lanes, options.tests_from, selection, pytest_args=pytest_args)
     choice = keep_shard(fit_to_backend(choice, options.backend), options.shard, project.root)
     needs = [_need_of(job, options.chip) for job in choice.jobs]
     host = _imagine_host(options.cards or 0, options.chip)

@@ -1,8 +1,9 @@
 """Decide which lane runs each test, where the `paths` of several lanes name it. The most specific entry wins."""
 
+import os
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from cardlane.config import Lane, Project
@@ -52,7 +53,7 @@ class Claims:
 
         for lane in project.lanes.values():
             test_files = TestFiles(project.root, call.list_words(lane))
-            named_files = _list_named_files(call, test_files)
+            named_files = _list_named_files(call, test_files) + _list_other_files_with_reasons(lane, project.root)
             for entry in lane.paths:
                 node = NodeId.parse(entry)
                 files = test_files.under(node.path)
@@ -116,6 +117,12 @@ def _list_named_files(call: PytestCall, test_files: TestFiles) -> list[str]:
         if ".." not in PurePosixPath(path).parts and PurePosixPath(path).name not in SUPPORT_FILES:
             files += test_files.under(path) or ()
     return files
+
+
+def _list_other_files_with_reasons(lane: Lane, root: Path) -> list[str]:
+    """List the files that aren't Python, and that `skip` or `needs-card` names. A search would run them regardless."""
+    paths = [NodeId.parse(entry).path for entry in (*lane.skip, *lane.needs_card)]
+    return [path for path in paths if not path.endswith(".py") and os.path.isfile(root / path)]
 
 
 def _measure_depth(pattern: str) -> int:
