@@ -8,8 +8,10 @@ import posixpath
 from cardlane.checks.files import ProjectFiles, folders_above
 from cardlane.config import Project
 from cardlane.lanes import Job, make_jobs
-from cardlane.lanes.discovery import DEFAULT_FILE_NAMES, DEFAULT_SKIPPED_FOLDERS, TestFiles, find_pytest_settings
+from cardlane.lanes.collection_rules import DEFAULT_FILE_NAMES, DEFAULT_SKIPPED_FOLDERS
+from cardlane.lanes.discovery import TestFiles
 from cardlane.lanes.patterns import covers_node, fits_name_patterns
+from cardlane.lanes.pytest_settings import find_pytest_settings
 from cardlane.node_id import NodeId
 
 TEST_FOLDERS = ("tests", "test")

@@ -38,7 +38,7 @@ COMMANDS = {
 }
 
 # These commands pass the arguments after `--` on to a tool.
-COMMANDS_WITH_TOOL_ARGS = ("run", "exec", "lint", "format", "typecheck", "unit")
+COMMANDS_WITH_TOOL_ARGS = ("run", "plan", "exec", "lint", "format", "typecheck", "unit")
 # These commands start tools that write to cardlane's own stdout.
 COMMANDS_WITH_TOOL_OUTPUT = ("lint", "typecheck", "unit")
 

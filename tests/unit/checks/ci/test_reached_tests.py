@@ -210,6 +210,7 @@ ROWS = "${{ fromJSON(needs.plan.outputs.rows) }}"
         ("cardlane plan --format github | jq -c .include", f'{{include: "{ROWS}"}}', "a"),
         ("cardlane plan --format github | jq -c '[.include[].lane]'", f'{{lane: "{ROWS}"}}', "a"),
         ("cardlane plan --format github | add-row --lane slow", ROWS, "ab"),
+        ("cardlane plan --format github -- -k broadcast", ROWS, "a"),
         ("sh plan.sh", ROWS, "a"),
         ("cardlane plan --format github", "${{ fromJSON(needs.plan.outputs.other) }}", "ab"),
         ("./choose", ROWS, "ab"),

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from cardlane.checks.ci import cardlane_calls, test_commands
+from cardlane.checks.ci import test_commands
 from cardlane.checks.ci.expressions import BLANK
 from cardlane.checks.ci.reached_tests import ReachedTests
 from cardlane.checks.ci.shell_runner import ASSIGN
@@ -86,9 +86,8 @@ class CommandReader:
 
     def _read_sessions(self, runner: str, arguments: Sequence[str], shell: Shell) -> None:
         words = [word.replace(BLANK, HOLE) for word in arguments]
-        if runner == "cardlane" and words[:1] == ["plan"]:
-            for session in cardlane_calls.find_chosen_sessions(words[1:]):
-                shell.planned_lanes.update(test_commands.find_lanes(self._layout.project, session))
+        for session in test_commands.find_planned_sessions(runner, words):
+            shell.planned_lanes.update(test_commands.find_lanes(self._layout.project, session))
         for session in test_commands.find_sessions(runner, words):
             self._reach.lanes.update(test_commands.find_lanes(self._layout.project, session))
             if test_commands.may_be_session(session, "unit"):

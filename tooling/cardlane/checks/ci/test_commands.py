@@ -102,6 +102,14 @@ def find_sessions(runner: str, words: Sequence[str]) -> list[str]:
     return _apply_run_options(_find_nox_sessions(own_words), options)
 
 
+def find_planned_sessions(runner: str, words: Sequence[str]) -> list[str]:
+    """Return the sessions whose lanes a call of `cardlane plan` prints. Any other call has none."""
+    own_words, _ = _split_at_dashes(words)
+    if runner == "cardlane" and own_words and own_words[0] == "plan":
+        return cardlane_calls.find_chosen_sessions(own_words[1:])
+    return []
+
+
 def _split_at_dashes(words: Sequence[str]) -> tuple[Sequence[str], Sequence[str]]:
     if "--" not in words:
         return words, ()
