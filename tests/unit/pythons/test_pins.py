@@ -73,6 +73,10 @@ def wanted(space):
             "config/ruff.toml": 'extend = "base/pyproject.toml"',
             "config/base/pyproject.toml": 'tool.ruff.required-version = "0.14.0"',
         },
+        {
+            ".pre-commit-config.yaml": HOOKS.format("main") + "        args: [--config, ci/ruff.toml]",
+            "ci/ruff.toml": 'required-version = "0.14.0"',
+        },
         {"ruff.toml": 'extend = "ruff.toml"', "requirements.txt": "ruff==0.14.0"},
         {"pyproject.toml": RANGE, "uv.lock": LOCK.format("0.14.0")},
         {"pyproject.toml": RANGE, "uv.lock": "\ufeff" + LOCK.format("0.14.0").replace("\n    ", "\r\n") + "#" * 2**21},

@@ -8,6 +8,7 @@ imports nothing of cardlane's.
 import json
 import os
 import sys
+import threading
 import time
 from collections.abc import Generator, Sequence
 from typing import Any
@@ -63,16 +64,29 @@ def let_idle_pools_exit() -> None:
     terminate = multiprocessing.pool.Pool.terminate
     wait = multiprocessing.connection.wait
     now = time.monotonic
+    make_timer = threading.Timer
+
+    def kill(workers: Sequence[Any]) -> None:
+        for worker in workers:
+            worker.kill()
 
     def close_and_terminate(pool: Any) -> None:
-        # `_cache` has the unfinished tasks. The workers of a ThreadPool have no sentinel.
-        sentinels = [worker.sentinel for worker in pool._pool if hasattr(worker, "sentinel")]
-        if sentinels and not pool._cache:
+        # The workers of a ThreadPool have no sentinel.
+        workers = [worker for worker in pool._pool if hasattr(worker, "sentinel")]
+        # `_cache` has the unfinished tasks.
+        if workers and not pool._cache:
             pool.close()
             deadline = now() + POOL_EXIT_SECONDS
-            for sentinel in sentinels:
-                wait([sentinel], timeout=max(0, deadline - now()))
-        terminate(pool)
+            for worker in workers:
+                wait([worker.sentinel], timeout=max(0, deadline - now()))
+        # If the project turns that handler on, `terminate` could wait for a deadlocked worker for ever.
+        watchdog = make_timer(POOL_EXIT_SECONDS, kill, [workers])
+        watchdog.start()
+        try:
+            terminate(pool)
+        finally:
+            watchdog.cancel()
+            watchdog.join()
 
     multiprocessing.pool.Pool.terminate = close_and_terminate  # type: ignore[method-assign, assignment]
 

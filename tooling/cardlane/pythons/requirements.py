@@ -30,6 +30,8 @@ READER_BY_OTHER_FILES = {
 
 # As in `uvx ruff@0.14.0 check`.
 _PIN_IN_COMMAND = re.compile(r"(?<![\w.-])(ruff|mypy)(?:@|==)([0-9][\w.]*)")
+# Among arguments that have a line each. With an `=` in it, the value would be a setting.
+_CONFIG_FILE_OPTION = re.compile(r"^--config[=\n]([^=\n]+)$", re.MULTILINE)
 # The files are read for each package, but a warning about one is given once.
 _warn = functools.cache(tell)
 
@@ -87,7 +89,12 @@ def read_required_ruff(project: Project) -> Iterator[DeclaredRequirement]:
 
 
 def _find_nearest_ruff_config(project: Project) -> RuffConfig | None:
-    """Return the config in the root. Without one, ruff takes the nearest one above the root."""
+    """Return the config that a hook for ruff names, or else the one in the root, or else the nearest above it."""
+    hook_config = read_hook_config(project)
+    for hook in hook_config.hooks:
+        named = _CONFIG_FILE_OPTION.search("\n".join(hook.words("args")))
+        if hook.tool == "ruff" and named:
+            return _read_ruff_file(hook_config.top / named[1])
     config = ruff_config(project)
     if config.values or not config.table_path:
         return config
