@@ -184,7 +184,7 @@ def test_pytest_cov_measures_if_the_project_turns_it_on(repo, cardlane):
     repo.env["PYTEST_ADDOPTS"] = "-p pytest_cov --cov=library --cov-config=other.ini"
     repo.write("other.ini", "[run]\nbranch = true\ndata_file = data\n[report]\nexclude_also = def in_a_")
     repo.write("tests/test_library.py", "import library\ndef test_it(): assert library.here()")
-    repo.write("pyproject.toml", 'dependency-groups.dev = ["pytest-cov"]\n')
+    repo.write("pyproject.toml", 'dependency-groups.test = ["pytest", "pytest-cov"]\n')
     configure(repo, floor=100)
     cardlane("unit").expect(0, "100%", "unit: tests passed")
 

@@ -4,17 +4,16 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cardlane.config import Project, read_text
+from cardlane.config import Project
 from cardlane.git import Repository
 from cardlane.pythons.hook_config import Hook, read_hook_config
 from cardlane.quality.hook_files import read_file_filter
+from cardlane.quality.mypy_config import mypy_config_names_files
 from cardlane.quality.paths import is_under_any
 
 # These two are from the manifest of mirrors-mypy.
 DEFAULT_ARGS = ("--ignore-missing-imports", "--scripts-are-modules")
 DEFAULT_TYPES = ("python", "pyi")
-MYPY_CONFIG_FILES = ("mypy.ini", ".mypy.ini", "setup.cfg")
-TARGET_KEYS = ("files", "packages", "modules")
 
 
 @dataclass(frozen=True)
@@ -55,13 +54,3 @@ def read_mypy_hook(project: Project, hook: Hook, named_paths: Sequence[str]) -> 
     files = [name for name in files if file_filter.accepts(project.root, project.root / name)]
     # The dot keeps mypy from taking `-x.py` for an option.
     return MypyHook(args, packages, [os.path.join(os.curdir, name) for name in files])
-
-
-def mypy_config_names_files(project: Project) -> bool:
-    """Tell whether mypy's own config says what to check."""
-    keys = set(project.pyproject.get("tool", {}).get("mypy", ()))
-    for name in MYPY_CONFIG_FILES:
-        file = project.root / name
-        if file.is_file() and "[mypy]" in (text := read_text(file)):
-            keys.update(line.partition("=")[0].strip() for line in text.splitlines())
-    return not keys.isdisjoint(TARGET_KEYS)

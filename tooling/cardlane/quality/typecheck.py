@@ -13,9 +13,11 @@ from cardlane.errors import Status, UsageError, tell
 from cardlane.pythons.cached_env import ensure_environment, ensure_python
 from cardlane.pythons.discovery import OLDEST_PYTHON
 from cardlane.pythons.hook_config import Hook, read_hook_config
+from cardlane.pythons.lock_files import match_any_spelling
 from cardlane.pythons.pins import accepts_version, requirements_named, wanted_requirement
 from cardlane.pythons.probe import ask_python
 from cardlane.quality.arguments import MYPY_SYNTAX, MYPY_TARGET_OPTIONS, read_arguments
+from cardlane.quality.mypy_config import list_mypy_plugins
 from cardlane.quality.mypy_hooks import find_deciding_hooks, read_mypy_hook
 from cardlane.quality.tool_python import (
     build_tool_environment,
@@ -167,7 +169,7 @@ def _prepare_mypy(project: Project, hook_packages: Sequence[str] | None) -> tupl
         return [str(python), "-m", "mypy"], env
     if python is None:
         extras = [requirement.line for requirement in requirements_named(project, STUB_PACKAGE_PATTERN)]
-        extras += _list_hook_packages(project)
+        extras += [*_list_plugin_packages(project), *_list_hook_packages(project)]
         python = python_with_dependencies(project, "mypy", [wanted_requirement(project, "mypy")], extras)
         return [str(python), "-m", "mypy"], env
 
@@ -182,6 +184,15 @@ def _prepare_mypy(project: Project, hook_packages: Sequence[str] | None) -> tupl
     site_packages = ask_python(lender, "import sysconfig; answer = sysconfig.get_path('purelib')", isolated=True)
     env["PYTHONPATH"] = os.pathsep.join(filter(None, [env.get("PYTHONPATH"), site_packages]))
     return [str(python), "-m", "mypy"], env
+
+
+def _list_plugin_packages(project: Project) -> list[str]:
+    """Return the declared packages that have the name of a plugin's top module, as pydantic has of `pydantic.mypy`."""
+    lines = []
+    for plugin in list_mypy_plugins(project):
+        pattern = match_any_spelling(plugin.partition(".")[0])
+        lines += [requirement.line for requirement in requirements_named(project, pattern)]
+    return lines
 
 
 def _list_hook_packages(project: Project) -> list[str]:

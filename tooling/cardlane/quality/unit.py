@@ -23,6 +23,7 @@ from cardlane.pythons.activation import activate
 from cardlane.pythons.coverage import COVERAGE_REQUIREMENT
 from cardlane.pythons.pins import requirements_named
 from cardlane.pythons.probe import ProbeError, ask_python
+from cardlane.pythons.requirements import DeclaredRequirement
 from cardlane.quality.paths import is_under_any
 from cardlane.quality.tool_python import (
     build_tool_environment,
@@ -110,8 +111,10 @@ def list_value_options(project: Project, paths: Sequence[str]) -> set[str]:
 def _choose_python(project: Project, env: Mapping[str, str]) -> Path:
     python = find_configured_python(project, project.unit.tool, "unit")
     if python is None:
-        pytest = next((requirement.line for requirement in requirements_named(project, "pytest")), "pytest")
-        return python_with_dependencies(project, "unit", [pytest, COVERAGE_REQUIREMENT])
+        pytest = next(requirements_named(project, "pytest"), DeclaredRequirement("pytest", source=""))
+        # The list that has pytest may be another than the `dev` group, and `addopts` may need its plugins.
+        plugins = [each.line for each in requirements_named(project, r"pytest[-_].+") if each.source == pytest.source]
+        return python_with_dependencies(project, "unit", [pytest.line, COVERAGE_REQUIREMENT], plugins)
     _require_pytest(python, env)
     return python
 
