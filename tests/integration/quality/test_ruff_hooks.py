@@ -77,6 +77,13 @@ def test_the_hooks_args_decide_the_findings(ruff_with, hooks_args, options, foun
     assert [f"{each.finding.rule} {each.finding.severity}" for each in ruff.check(["a.py"])] == found
 
 
+@pytest.mark.parametrize(("other_stage", "rules"), [("commit", ["F401"]), ("manual", ["D100", "F401"])])
+def test_a_hook_of_another_stage_counts_only_if_no_hook_is_in_ours(ruff_with, other_stage, rules):
+    strict = {"id": "ruff", "args": ["--select=D100"], "stages": ["manual"]}
+    ruff = ruff_with(strict, {"id": "ruff"}, default_stages=[other_stage])
+    assert [diagnostic.finding.rule for diagnostic in ruff.check(["a.py"])] == rules
+
+
 def test_the_top_level_exclude_means_nothing_without_a_hook_for_ruff(ruff_with):
     assert ruff_with({"id": "other"}, exclude="a.py").check(["a.py"])
 

@@ -1,7 +1,7 @@
 """Read a project's `.pre-commit-config.yaml`. Every scalar is a string, so `rev: 1.10` keeps its zero."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,9 @@ from cardlane.errors import UsageError
 HOOKS_FILE = ".pre-commit-config.yaml"
 TOOL_BY_HOOK_REPOSITORY = {"ruff-pre-commit": "ruff", "mirrors-mypy": "mypy"}
 MERGE_KEY = "<<"
+DEFAULT_STAGE = "pre-commit"
+# pre-commit knows only the old names before 3.2, and still accepts them.
+OLD_STAGE_NAMES = {"pre-commit": "commit", "pre-push": "push", "pre-merge-commit": "merge-commit"}
 
 # `pre-commit autoupdate --freeze` pins a commit, and leaves the version in a comment.
 _FROZEN_REVISION = r"(\brev:[ \t]*)\S+[ \t]+#[ \t]*frozen:[ \t]*(\S+)"
@@ -53,6 +56,22 @@ class HookConfig:
     hooks: tuple[Hook, ...] = ()
     # The versions of the known tools, as pairs. A repository without hooks counts too.
     versions: tuple[tuple[str, str], ...] = ()
+
+    def prefer_running(self, hooks: Sequence[Hook], stages: Sequence[str]) -> list[Hook]:
+        """Return those of a tool's hooks that run in the stages. If none does, return them all."""
+        names = spell_stages(stages)
+        running = []
+        for hook in hooks:
+            own_stages = hook.words("stages") or self.settings.get("default_stages") or names
+            if any(name in own_stages for name in names):
+                running.append(hook)
+        return running or list(hooks)
+
+
+def spell_stages(stages: Sequence[str]) -> set[str]:
+    """Return the new and the old names of some stages. No stage at all stands for the default one."""
+    stages = stages or [DEFAULT_STAGE]
+    return {*stages, *(OLD_STAGE_NAMES.get(stage, stage) for stage in stages)}
 
 
 def folders_up_to_top(root: Path) -> list[Path]:

@@ -33,7 +33,7 @@ def find_deciding_hooks(project: Project) -> list[Hook]:
     hooks = [hook for hook in config.hooks if hook.tool == "mypy" and "entry" not in hook.settings]
     if hooks and mypy_config_names_files(project):
         return []
-    return hooks
+    return config.prefer_running(hooks, project.lint.hook_stages)
 
 
 def read_mypy_hook(project: Project, hook: Hook, named_paths: Sequence[str]) -> MypyHook:

@@ -11,7 +11,7 @@ from pathlib import Path
 from cardlane.config import Project
 from cardlane.git import Repository, environment_without_repository
 from cardlane.pythons.cached_env import ensure_python
-from cardlane.pythons.hook_config import HookConfig, read_hook_config
+from cardlane.pythons.hook_config import DEFAULT_STAGE, OLD_STAGE_NAMES, HookConfig, read_hook_config, spell_stages
 from cardlane.pythons.pins import wanted_requirement
 from cardlane.pythons.probe import ask_python
 from cardlane.quality.checkout_copy import copy_checkout
@@ -21,9 +21,6 @@ from cardlane.text import counted, one_line
 CHECK_HOOK = "cardlane-check"
 # `lint` does the work of these hooks itself.
 COVERED_HOOKS = ("ruff", "ruff-check", "ruff-format", "cardlane-format", "cardlane-lint", CHECK_HOOK)
-DEFAULT_STAGE = "pre-commit"
-# pre-commit knows only the old names before 3.2, and still accepts them.
-OLD_STAGE_NAMES = {"pre-commit": "commit", "pre-push": "push", "pre-merge-commit": "merge-commit"}
 
 # A hook's stages may come from its repository's manifest, which only pre-commit has.
 _LIST_HOOKS = """\
@@ -149,7 +146,7 @@ def _announce_new_files(copy: Repository, files: set[str]) -> None:
 
 def _describe_hooks_left_out(hooks: Sequence[tuple[str, str, list[str]]], stages: Sequence[str]) -> list[str]:
     """Name the hooks that didn't run, and say why. Each hook is its id, its alias and its stages."""
-    stage_names = {*stages, *(OLD_STAGE_NAMES.get(stage) for stage in stages)}
+    stage_names = spell_stages(stages)
     skipped_by_user = set(_list_skipped_by_user())
     in_other_stages = []
     skipped = []

@@ -11,10 +11,10 @@ from cardlane.checks.layout import TEST_FOLDERS
 from cardlane.config import Project
 from cardlane.config.model import HOOK_STAGES
 from cardlane.errors import tell
+from cardlane.pythons.hook_config import DEFAULT_STAGE, OLD_STAGE_NAMES
 from cardlane.pythons.pins import requirements_named
 from cardlane.quality.mypy_config import mypy_config_names_files
 from cardlane.quality.mypy_hooks import find_deciding_hooks
-from cardlane.quality.other_hooks import DEFAULT_STAGE, OLD_STAGE_NAMES
 from cardlane.quality.typecheck import names_targets
 
 AUTOLOAD_VARIABLE = "TORCH_DEVICE_BACKEND_AUTOLOAD"

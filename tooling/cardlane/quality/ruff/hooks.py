@@ -27,7 +27,9 @@ LENIENT_OPTIONS = ("--exit-zero", "-e", "--fix-only", "--diff")
 FIXING_OPTIONS = ("--fix", "--fix-only", "--diff")
 
 # The start of a local hook's `entry`, as in `uv run --frozen ruff check`.
-_RUFF_CALL = re.compile(r"(?:[^\s'\"]+\s+)*?(?:\S*/)?ruff(?:@\S+)?(?=\s+(?:check|format|-)|\s*$)")
+_RUNNERS = "uvx?|poetry|pdm|pipenv|pipx|pixi|hatch|rye|conda|mise|env|python[0-9.]*"
+_LAUNCHER = rf"(?:\S*/)?(?:{_RUNNERS})\s+(?:[^\s'\"]+\s+)*?"
+_RUFF_CALL = re.compile(rf"^\s*(?:{_LAUNCHER})?(?:\S*/)?ruff(?:@\S+)?(?=\s+(?:check|format|-)|\s*$)")
 
 
 @dataclass(frozen=True)
@@ -70,11 +72,10 @@ def read_ruff_hooks(project: Project) -> list[RuffHook]:
     """Return the project's hooks for ruff. If there are any, there is at least one for each command."""
     config = read_hook_config(project)
     hooks = []
-    for hook in config.hooks:
+    calling_ruff = [hook for hook in config.hooks if _calls_ruff(hook)]
+    for hook in config.prefer_running(calling_ruff, project.lint.hook_stages):
         try:
-            words = _find_ruff_words(hook)
-            if words is not None:
-                hooks.append(_read_hook(config, hook, words))
+            hooks.append(_read_hook(config, hook, _list_ruff_words(hook)))
         except ValueError as error:
             raise UsageError(f"{config.file}: cardlane can't read the hook {hook.id!r}: {error}") from None
 
@@ -85,17 +86,17 @@ def read_ruff_hooks(project: Project) -> list[RuffHook]:
     return hooks
 
 
-def _find_ruff_words(hook: Hook) -> list[str] | None:
-    """Return the words after `ruff` in a hook's call, or None if it doesn't call ruff directly."""
+def _calls_ruff(hook: Hook) -> bool:
     if "entry" in hook.settings:
-        entry = str(hook.settings["entry"]).strip()
-        call = _RUFF_CALL.match(entry)
-        if call is None:
-            return None
-        return [*shlex.split(entry[call.end() :]), *hook.words("args")]
-    if hook.id in COMMAND_BY_HOOK_ID:
-        return [COMMAND_BY_HOOK_ID[hook.id], *hook.words("args")]
-    return None
+        return _RUFF_CALL.match(str(hook.settings["entry"])) is not None
+    return hook.id in COMMAND_BY_HOOK_ID
+
+
+def _list_ruff_words(hook: Hook) -> list[str]:
+    """Return the words after `ruff` in a hook's call."""
+    if "entry" in hook.settings:
+        return [*shlex.split(_RUFF_CALL.sub("", str(hook.settings["entry"]))), *hook.words("args")]
+    return [COMMAND_BY_HOOK_ID[hook.id], *hook.words("args")]
 
 
 def _read_hook(config: HookConfig, hook: Hook, words: Sequence[str]) -> RuffHook:
