@@ -234,9 +234,11 @@ def _add_test_files(sample, chance):
 
 
 def _add_conftests(sample, chance):
-    for folder in ("tests", "tests/sub"):
+    # A hook that changes all of the session's tests would reach out of its folder, which it can't in a job.
+    local_conftests = [text for text in CONFTESTS if "pytest_collection_modifyitems" not in text]
+    for folder, conftests in {"tests": CONFTESTS, "tests/sub": local_conftests}.items():
         if chance.random() < 0.4:
-            sample.files[f"{folder}/conftest.py"] = "import os, pytest\n" + textwrap.dedent(chance.choice(CONFTESTS))
+            sample.files[f"{folder}/conftest.py"] = "import os, pytest\n" + textwrap.dedent(chance.choice(conftests))
     if chance.random() < 0.1:
         sample.files["conftest.py"] = ROOT_CONFTEST
 

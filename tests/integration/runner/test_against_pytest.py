@@ -16,10 +16,6 @@ FIRST_SEED, LAST_SEED = map(int, os.environ.get("CARDLANE_PYTEST_SEEDS", "0-23")
 BAD = ("failed", "error")
 
 
-class NoFileWasPlanned(Exception):
-    """cardlane has said that it finds no test file, and has started nothing."""
-
-
 class Comparison:
     """One project, which cardlane and plain pytest run. Each has its own memory of the flaky tests' calls."""
 
@@ -35,6 +31,10 @@ class Comparison:
         state = self.quick.root.with_name(f"state of {runner}")
         state.mkdir(exist_ok=True)
         return self.sample.env | {"SAMPLE_STATE": str(state)}
+
+    def plans_a_job(self):
+        words = ["--cards", 1, "--json", "--", *self.sample.paths, *self.sample.args]
+        return '"target"' in self.quick.cardlane("plan", *words, **self.sample.env).stdout
 
     def run_pytest(self):
         """Return the outcomes, and the exit status that cardlane gives for what pytest's status says."""
@@ -54,9 +54,6 @@ class Comparison:
         outcome = self.quick.run(*words, **self._env_of("cardlane"))
         print(outcome.text)
         assert "this is a bug" not in outcome.text
-        if "runs nothing of 'tests'" in outcome.text or "is in none of the lanes" in outcome.text:
-            assert outcome.status in (2, 4)
-            raise NoFileWasPlanned
         cases = [case for job in read_run(self.quick.root / out).jobs for case in job.cases]
         return {_without_pid(case.test): case.label for case in cases if case.was_tried}, outcome.status
 
@@ -116,6 +113,15 @@ def compare_shards(comparison):
     assert (first | second, status) == comparison.run_pytest()
 
 
+def compare_an_empty_plan(comparison):
+    """No job searches then for the files that only pytest can find. The run is red, and has missed no other file."""
+    words = ["--", *comparison.sample.paths, *comparison.sample.args]
+    assert comparison.quick.run(*words, **comparison.sample.env).status in (2, 4)
+    outcomes, _ = comparison.run_pytest()
+    python_tests = [test for test in outcomes if re.search(r"\.py::(test_\w+|check_d|Test|Of)(\[|$|\w*::)", test)]
+    assert not python_tests or comparison.sample.hides_files_from_plans
+
+
 WAYS = [
     compare_one_run,
     compare_a_retry,
@@ -129,10 +135,7 @@ WAYS = [
 @pytest.mark.parametrize("seed", range(FIRST_SEED, LAST_SEED + 1))
 def test_a_made_up_project_gives_what_plain_pytest_gives(quick, seed):
     comparison = Comparison(quick, seed)
-    try:
+    if comparison.plans_a_job():
         WAYS[seed % len(WAYS)](comparison)
-    except NoFileWasPlanned:
-        # No pytest starts then, so only the files that a conftest or a plugin collects can be missed. The run is red.
-        outcomes, _ = comparison.run_pytest()
-        python_tests = [test for test in outcomes if re.search(r"\.py::(test|check|Test|Of)", test)]
-        assert not python_tests or comparison.sample.hides_files_from_plans
+    else:
+        compare_an_empty_plan(comparison)

@@ -167,7 +167,14 @@ class TestNothingRan:
 
     @pytest.mark.parametrize(
         ("words", "status"),
-        [(["-k", "fine"], 0), (["tests"], 0), (["-k", "nothing"], 4), (["--collect-only"], 4), (["--setup-only"], 4)],
+        [
+            (["-k", "fine"], 0),
+            (["tests"], 0),
+            (["--ignore-glob=other/*"], 0),
+            (["-k", "nothing"], 4),
+            (["--collect-only"], 4),
+            (["--setup-only"], 4),
+        ],
     )
     def test_a_selection_may_empty_a_lane_while_some_test_runs(self, quick, words, status):
         quick.write("other/test_a.py", FAILING)

@@ -145,3 +145,11 @@ def test_pytests_words_choose_the_files_wherever_they_come_from(jobs_for, space,
 def test_a_folder_and_a_link_to_it_are_both_walked_as_by_pytest(jobs_for, space):
     (space.root / "t/alias").symlink_to(space.root / "t/big")
     assert {"t/alias/test_c.py", "t/big/test_c.py"} <= {job.file for job in jobs_for(all=["t"])}
+
+
+def test_an_option_that_leaves_files_out_moves_no_file_to_another_lane(jobs_for, space):
+    jobs_for(wide=["t"], big=["t/b_*.py"])
+    project = load_project(space.root)
+    lanes = choose_lanes(project, (), ())
+    claims = find_claims(project, lanes, PytestCall(args=["--ignore-glob=*/test_?.py"]))
+    assert owners(make_jobs(project, lanes, claims)) == [("big", "b_test.py")]

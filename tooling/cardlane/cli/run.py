@@ -12,9 +12,6 @@ from cardlane.cli.options import TESTS, WAIT, card_count, count, require_linux, 
 from cardlane.config import Project
 from cardlane.lanes import require_settings_that_pytest_reads, split_pytest_args
 from cardlane.lanes.durations import estimates, read_durations
-from cardlane.lanes.pytest_args import read_pytest_args
-from cardlane.lanes.pytest_call import ADDOPTS_VARIABLE
-from cardlane.lanes.pytest_settings import split_words
 from cardlane.report.console import Console
 from cardlane.report.terminal import Terminal
 from cardlane.results.run import RunResult
@@ -92,7 +89,7 @@ def _build_request(
         folder=folder,
         env=os.environ,
         lanes_are_named=choice.lanes_are_named,
-        is_selective=selection.filters_tests or _variable_filters_tests() or any(job.keep for job in choice.jobs),
+        is_selective=selection.filters_tests or any(job.keep for job in choice.jobs),
         shard=choice.shard,
         pytest_args=pytest_args,
         python=options.python,
@@ -105,11 +102,6 @@ def _build_request(
         ray=options.ray,
         taken_by_other_lanes=choice.taken_by_other_lanes,
     )
-
-
-def _variable_filters_tests() -> bool:
-    words = split_words(os.environ.get(ADDOPTS_VARIABLE, ""), ADDOPTS_VARIABLE)
-    return any(argument.filters_tests for argument in read_pytest_args(words))
 
 
 def _choose_backend(project: Project, options: argparse.Namespace, choice: Choice) -> str:

@@ -50,7 +50,9 @@ class Claims:
         self.claimed_paths: set[str] = set()
         # By lane: the folders and globs in which no test file was found.
         self.empty_entries: dict[str, list[str]] = defaultdict(list)
+        self.lanes_with_files_left_out: set[str] = set()
 
+        usual_files = TestFiles(project.root)
         for lane in project.lanes.values():
             test_files = TestFiles(project.root, call.list_words(lane))
             named_files = _list_named_files(call, test_files) + _list_other_files_with_reasons(lane, project.root)
@@ -59,13 +61,17 @@ class Claims:
                 files = test_files.under(node.path)
                 if files is not None:
                     files = sorted({*files, *(file for file in named_files if covers_file(node.path, file))})
-                    self._add_entry(lane.name, node, test_files.start_of(node.path), files)
+                    # What pytest's options leave out still counts, so that no option moves a file to another lane.
+                    left_out = set(usual_files.under(node.path) or ()).difference(files)
+                    if left_out:
+                        self.lanes_with_files_left_out.add(lane.name)
+                    self._add_entry(lane.name, node, test_files.start_of(node.path), files, len(files) + len(left_out))
                 elif lane.name in must_exist:
                     key = f"tool.cardlane.lanes.{lane.name}.paths"
                     raise UsageError(f"{project.config_file}: {key} names {node.path!r}, which doesn't exist.")
 
-    def _add_entry(self, lane_name: str, entry: NodeId, start: str, files: list[str]) -> None:
-        specificity = _Specificity(-len(files), _measure_depth(entry.path))
+    def _add_entry(self, lane_name: str, entry: NodeId, start: str, files: list[str], file_count: int) -> None:
+        specificity = _Specificity(-file_count, _measure_depth(entry.path))
         self.claimed_paths.update((start, *files))
         if not files:
             self.empty_entries[lane_name].append(str(entry))

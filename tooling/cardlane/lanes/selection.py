@@ -15,6 +15,8 @@ from cardlane.lanes.discovery import contains_tests
 from cardlane.lanes.jobs import Job
 from cardlane.lanes.patterns import covers_file, covers_node, is_glob
 from cardlane.lanes.pytest_args import LAST_FAILED_OPTIONS, PATH_OPTIONS, Argument, read_pytest_args
+from cardlane.lanes.pytest_call import ADDOPTS_VARIABLE
+from cardlane.lanes.pytest_settings import split_words
 from cardlane.node_id import NodeId
 
 
@@ -64,7 +66,8 @@ def split_pytest_args(words: Sequence[str], root: Path) -> tuple[Selection, list
             wanted.append(_make_relative(argument.value, root))
         else:
             pytest_words += argument.words
-    filters_tests = any(argument.filters_tests for argument in arguments)
+    from_variable = read_pytest_args(split_words(os.environ.get(ADDOPTS_VARIABLE, ""), ADDOPTS_VARIABLE))
+    filters_tests = any(argument.filters_tests for argument in (*from_variable, *arguments))
     return Selection(tuple(wanted), tuple(ignored), tuple(deselected), filters_tests, last_failed), pytest_words
 
 

@@ -77,14 +77,13 @@ def choose_jobs(
     lanes = choose_lanes(project, lane_names, suites)
     claims = find_claims(project, lanes, call)
     all_jobs = make_jobs(project, lanes, claims)
-    for warning in list_unmatched_entries(lanes, all_jobs):
-        tell(warning)
-    for lane in lanes:
-        if lane.paths:
-            for entry in claims.empty_entries[lane.name]:
-                tell(
-                    f"Warning: lane {lane.name} runs nothing of {entry!r}: pytest's `python_files` names no file there."
-                )
+    filtered_lanes: set[str] = set()
+    if selection.filters_tests:
+        filtered_lanes = claims.lanes_with_files_left_out
+    _warn_of_idle_entries([lane for lane in lanes if lane.name not in filtered_lanes], all_jobs, claims)
+    # The user's filter may empty a lane.
+    emptied_lanes = filtered_lanes - _lane_names(all_jobs)
+    lanes = [lane for lane in lanes if lane.name not in emptied_lanes]
 
     scopes: list[Sequence[str]] = []
     jobs = start_at_named_paths(narrow_jobs(all_jobs, selection), selection.wanted)
@@ -150,6 +149,15 @@ def keep_last_failed(choice: Choice, failed: Mapping[str, Mapping[str, Sequence[
         elif tests:
             jobs.append(dataclasses.replace(job, keep=tests))
     return choice.with_only(jobs)
+
+
+def _warn_of_idle_entries(lanes: Sequence[Lane], jobs: Sequence[Job], claims: Claims) -> None:
+    for warning in list_unmatched_entries(lanes, jobs):
+        tell(warning)
+    for lane in lanes:
+        if lane.paths:
+            for entry in claims.empty_entries[lane.name]:
+                tell(f"Warning: lane {lane.name} runs nothing of {entry!r}: pytest's settings take no file there.")
 
 
 def _find_taken_by_other_lanes(project: Project, lanes: Sequence[Lane], claims: Claims) -> dict[str, tuple[str, ...]]:

@@ -48,6 +48,8 @@ def build_pytest_command(
         command += ["-p", plugin]
     # Uncaptured, output reaches the log as it is written, and survives a pytest that is killed.
     command += ["--capture=no", "--verbose", f"{protocol.JOB_SPEC_OPTION}={spec_file}"]
+    # A file that a job's search finds must not keep the job's own file from running.
+    command.append("--continue-on-collection-errors")
     if maxfail:
         command.append(f"--maxfail={maxfail}")
 
