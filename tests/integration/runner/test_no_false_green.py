@@ -196,6 +196,13 @@ class TestFilesThatOnlyPytestFinds:
         assert "FAILED tests/more/test_notes.txt::test_notes.txt [main]" in outcome.text
         assert "FAILED tests/big/more/test_notes.txt::test_notes.txt [big]" in outcome.text
 
+    def test_run_again_whichever_job_met_their_failure(self, quick):
+        quick.run("--", "tests/more/test_notes.txt").expect(1)
+        quick.run("main", "--last-failed").expect(1, "): 1 failed in")
+        quick.write("tests/more/test_notes.txt", ">>> 1\n1\n")
+        quick.run("main", "--last-failed").expect(0, "): 1 passed in")
+        quick.run("main", "--last-failed").expect(0, "so all of them run")
+
     def test_can_be_skipped(self, quick):
         skip = '[tool.cardlane.lanes.main.skip]\n"tests/more/test_notes.txt" = "old"'
         quick.write("pyproject.toml", quick.read("pyproject.toml") + skip)

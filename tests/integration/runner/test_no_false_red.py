@@ -50,6 +50,27 @@ def test_a_patch_that_is_never_undone_changes_nothing(quick):
     quick.run().expect(0, "): 1 passed in")
 
 
+def test_a_module_may_use_up_all_descriptors(quick):
+    quick.write(
+        "tests/test_a.py",
+        """
+        import pytest, resource
+
+        @pytest.fixture(scope="module", autouse=True)
+        def no_new_files():
+            limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (3, limits[1]))
+            yield
+            resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+        def test_first(): pass
+        def test_last(): pass
+        """,
+    )
+    quick.lane()
+    quick.run().expect(0, "): 2 passed in")
+
+
 def test_a_forked_child_that_goes_on_with_the_session_reports_nothing(quick):
     quick.write(
         "tests/test_a.py",

@@ -11,16 +11,14 @@ class Channel:
     needs before any conftest is imported. They are attributes of the class, since pyfakefs replaces those of a module.
     """
 
-    _open = staticmethod(os.open)
     _write = staticmethod(os.write)
-    _close = staticmethod(os.close)
     _stat = staticmethod(os.stat)
     _getpid = staticmethod(os.getpid)
     _encode = staticmethod(json.JSONEncoder().encode)
-    _APPEND = os.O_WRONLY | os.O_APPEND
 
     def __init__(self, messages_file: str) -> None:
-        self._messages_file = messages_file
+        # It stays open, because a test may become another user or use up all descriptors.
+        self._descriptor = os.open(messages_file, os.O_WRONLY | os.O_APPEND)
         self._owner = self._getpid()
 
     def send(self, kind: str, **fields: object) -> None:
@@ -28,17 +26,12 @@ class Channel:
         if self._getpid() != self._owner:
             return
         unwritten = (self._encode({"kind": kind, **fields}) + "\n").encode("ascii")
-        # Opened each time, because a test may close every descriptor.
-        descriptor = self._open(self._messages_file, self._APPEND)
-        try:
-            while unwritten:
-                unwritten = unwritten[self._write(descriptor, unwritten) :]
-        finally:
-            self._close(descriptor)
+        while unwritten:
+            unwritten = unwritten[self._write(self._descriptor, unwritten) :]
 
     def measure(self, file: str) -> int:
-        """Return the size of a file, or 0 if it doesn't exist."""
+        """Return the size of a file, or 0 if it can't be seen."""
         try:
             return self._stat(file).st_size
-        except FileNotFoundError:
+        except OSError:
             return 0

@@ -2,8 +2,9 @@
 
 import dataclasses
 import posixpath
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 
 from cardlane.config import SUITE_CARDS, Lane, Project
 from cardlane.errors import UsageError, suggest_name
@@ -83,12 +84,26 @@ class Job:
         return self.only or (self.file,)
 
     def may_run(self, test: str) -> bool:
-        """Tell whether a test that this job's file had, or that its searches found, is still among the job's."""
+        """Tell whether a test of one of the job's files is among the job's tests."""
         if any(covers_node(node, test) for node in self.without):
             return False
-        if self.searches and not covers_node(self.file, test):
-            return True
-        return any(covers_node(target, test) for target in self.targets)
+        return not self.only or any(covers_node(node, test) for node in self.only)
+
+    def pick_own_files(self, files: Collection[str]) -> list[str]:
+        """Pick the job's file from among some files, and those that its searches may find."""
+        picked = []
+        if self.file in files:
+            picked.append(self.file)
+        if self.searches:
+            picked += filter(self._searches_for, files)
+        return picked
+
+    def _searches_for(self, file: str) -> bool:
+        path = PurePosixPath(file)
+        for entry in (path, *path.parents):
+            if str(entry.parent) in self.searches:
+                return entry.name not in self.searches[str(entry.parent)]
+        return False
 
 
 def choose_lanes(project: Project, names: Sequence[str], suites: Sequence[str]) -> list[Lane]:

@@ -142,7 +142,8 @@ def keep_last_failed(choice: Choice, failed: Mapping[str, Mapping[str, Sequence[
     """Keep only the tests in `failed`, which lists them by lane and file."""
     jobs = []
     for job in choice.jobs:
-        failed_tests = failed.get(job.lane.name, {}).get(job.file, ())
+        failed_by_file = failed.get(job.lane.name, {})
+        failed_tests = [test for file in job.pick_own_files(failed_by_file) for test in failed_by_file[file]]
         tests = tuple(test for test in failed_tests if job.may_run(test))
         if job.file in failed_tests:
             jobs.append(job)

@@ -66,10 +66,10 @@ def update_history(root: Path, run: RunResult, jobs: Sequence[Job]) -> None:
         if job.lane.name in run.left_out:
             continue
         failed_by_file = history.failed.setdefault(job.lane.name, {})
-        failed_before = failed_by_file.pop(job.file, [])
-        failed = _keep_undecided(failed_before, job, result, run.run.selective) + _list_failures(job, result)
-        if failed:
-            failed_by_file[job.file] = list(dict.fromkeys(failed))
+        failed_before = [test for file in job.pick_own_files(failed_by_file) for test in failed_by_file.pop(file)]
+        failed = _keep_undecided(failed_before, job, result, run.run.selective) + _list_failures(result)
+        for test in dict.fromkeys(failed):
+            failed_by_file.setdefault(NodeId.parse(test).path, []).append(test)
     file = _locate_history(root, run.run.backend)
     file.parent.mkdir(parents=True, exist_ok=True)
     replace_file(file, json.dumps(vars(history)).encode())
@@ -110,14 +110,14 @@ def _ran_cleanly(result: JobResult) -> bool:
     return any(case.outcome in RAN_OUTCOMES for case in result.cases)
 
 
-def _list_failures(job: Job, result: JobResult) -> list[str]:
+def _list_failures(result: JobResult) -> list[str]:
     failures = []
     for case in result.cases:
         if case.outcome not in BAD_OUTCOMES:
             continue
         if case.fault and case.fault.in_teardown:
             # A shared fixture may have failed, and this test alone may not show that again.
-            failures.append(job.file)
+            failures.append(NodeId.parse(case.test).path)
         else:
             failures.append(case.test)
     return failures
