@@ -23,10 +23,6 @@ def capture_and_forget(self, capture_end=npu.NPUGraph.capture_end):
     self.replay = lambda: None
 npu.NPUGraph.capture_end = capture_and_forget
 """
-IDLE_LORA_KERNELS = """
-from .ops import lora
-lora._products = lambda *arguments: ()
-"""
 SHORT_ROUND = ("-k", "right_tokens and 4")
 
 
@@ -58,8 +54,3 @@ def test_a_graph_that_is_never_replayed(space, run_suite):
     ((outcome, message),) = space.cases().values()
     assert outcome == "failure"
     assert "Rank 0 never replayed a graph" in message
-
-
-def test_lora_kernels_that_do_nothing(space, run_suite):
-    run_suite("lora", sabotage=IDLE_LORA_KERNELS).expect(1, "These are the tokens of the other weights")
-    assert list(space.outcomes().values()) == ["failure", "passed"]

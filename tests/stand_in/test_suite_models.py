@@ -3,13 +3,14 @@
 import shutil
 import sys
 import types
+from unittest import mock
 
 import huggingface_hub
 import pytest
 import torch
 import transformers
 
-from cardlane.suites import chips, models
+from cardlane.suites import chips, models, test_lora
 from cardlane.suites.reference import Reference
 
 
@@ -87,3 +88,12 @@ def test_a_bfloat16_model_runs_in_float16_on_a_chip_without_bfloat16(generated, 
     assert models.prepare_moe_model(tmp_path).dtype == "bfloat16"
     monkeypatch.setattr(chips, "HAS_BFLOAT16", False)
     assert models.prepare_moe_model(tmp_path).dtype == "float16"
+
+
+def test_the_lora_engine_has_room_for_several_adapters(generated, monkeypatch, tmp_path):
+    """With room for one, vllm-ascend wouldn't call the kernels that the suite is there to test."""
+    vllm = mock.MagicMock()
+    monkeypatch.setitem(sys.modules, "vllm", vllm)
+    monkeypatch.setitem(sys.modules, "vllm.lora.request", vllm.lora.request)
+    test_lora.generate(None, generated, tmp_path)
+    assert vllm.LLM.call_args.kwargs["max_loras"] > 1

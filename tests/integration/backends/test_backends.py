@@ -81,13 +81,19 @@ class TestChoice:
         assert "RES_OPTIONS" not in prepare
 
     def test_each_virtual_job_has_its_own_vllm_cache_unless_the_user_names_one(self, space):
-        space.write("tests/test_b.py", WITNESS)
+        describes_a_model = """
+            def test_model_infos():
+                if os.environ["VLLM_CACHE_ROOT"] != "/mine":
+                    open(os.environ["VLLM_CACHE_ROOT"] + "/modelinfos/qwen.json", "w").close()
+        """
+        space.write("tests/test_b.py", WITNESS + textwrap.dedent(describes_a_model))
         space.lane()
         space.run("--python", sys.executable).expect(0)
         space.run("--python", sys.executable, VLLM_CACHE_ROOT="/mine").expect(0)
         first, second, *named = [job["VLLM_CACHE_ROOT"] for job in space.seen()]
         assert first != second
         assert named == ["/mine", "/mine"]
+        assert Path(space.env["CARDLANE_CACHE_DIR"], "virtual-vllm/modelinfos/qwen.json").exists()
 
     def test_a_user_who_asks_may_download(self, space):
         backend = virtual.Virtual(Project(space.root), {"HF_HUB_OFFLINE": "0"}, print)
