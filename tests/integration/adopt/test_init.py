@@ -179,3 +179,10 @@ def test_a_file_that_cannot_be_edited_stops_it_before_any_change(repo, init, nam
     before = read_all_files(repo)
     init().expect(2, cause)
     assert read_all_files(repo) == before
+
+
+def test_a_link_into_a_submodule_is_refused(repo, init):
+    repo.write("shared/.git", "gitdir: elsewhere")
+    (repo.root / ".pre-commit-config.yaml").symlink_to(repo.write("shared/hooks.yaml", "repos: []\n"))
+    init().expect(2, "a link into another repository, shared")
+    assert repo.read("shared/hooks.yaml") == "repos: []\n"

@@ -178,3 +178,17 @@ class TestNothingChanges:
 
         finish(process).expect(130)
         assert repo.git("status", "--porcelain") == ""
+
+
+def test_submodules_and_links_to_excluded_files_stay_excluded(repo, cardlane, start):
+    (repo.root / "old/a/to_vendor.py").symlink_to("../../vendor/lib.py")
+    (repo.root / "old/a/to_top.py").symlink_to("../top.py")
+    (repo.root / "old/not checked out").mkdir()
+    repo.git("update-index", "--add", "--cacheinfo", f"160000,{start},old/not checked out")
+    repo.commit()
+
+    cardlane("batch", "apply", "old").expect(0)
+
+    config = tomlkit.parse(repo.read("pyproject.toml"))
+    assert config["tool"]["ruff"]["exclude"] == ["old/a/to_vendor.py", "old/not checked out/**", "vendor"]
+    assert verify(cardlane, "HEAD~2..HEAD", 0) == []

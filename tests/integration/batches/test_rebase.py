@@ -147,3 +147,42 @@ def test_what_could_be_lost_is_refused(repo, cardlane):
 
     repo.write("later/c.py", "mine")
     cardlane("batch", "rebase", "main").expect(2, "dirty")
+
+
+def test_a_ruff_that_is_too_old_is_refused(repo, cardlane):
+    repo.commit(files={"requirements.txt": "ruff==0.1.5"})
+    repo.program("ruff", "#!/bin/sh\necho ruff 0.1.5\n")
+    switch(repo, "work")
+    head = repo.commit(files={"later/c.py": "x=2\n"})
+    cardlane("batch", "rebase", "main").expect(2, "ruff is 0.1.5", "0.2.2 or later")
+    assert repo.git("rev-parse", "HEAD") == head
+
+
+def test_an_ignored_file_is_not_overwritten(repo, cardlane):
+    repo.commit(files={"local.cfg": "theirs"})
+    switch(repo, "work")
+    repo.commit(files={".gitignore": "local.cfg"})
+    repo.write("local.cfg", "mine")
+    cardlane("batch", "rebase", "main").expect(2, "would overwrite local.cfg")
+    assert repo.read("local.cfg") == "mine"
+
+
+@pytest.mark.parametrize(
+    ("hook", "script"),
+    [("prepare-commit-msg", "exit 1"), ("reference-transaction", "! grep -q ' HEAD$'")],
+    ids=["in a commit", "before there is a rebase to abort"],
+)
+def test_a_hook_that_stops_git_changes_nothing(repo, cardlane, hook, script):
+    repo.commit(files={"added/a.txt": ""})
+    switch(repo, "work")
+    commit_edit(repo, "'a':1", "'a':10")
+    repo.write("later/c.py", "mine")
+    repo.git("update-index", "--assume-unchanged", "later/c.py")
+    refs = repo.git("show-ref", "--head")
+    repo.write(f".git/hooks/{hook}", f"#!/bin/sh\n{script}\n").chmod(0o755)
+
+    cardlane("batch", "rebase", "main").expect(3, "the branch is unchanged")
+
+    assert repo.git("show-ref", "--head") == refs
+    assert repo.git("status", "--porcelain", "--branch") == "## work"
+    assert repo.read("later/c.py") == "mine"

@@ -26,3 +26,9 @@ def test_an_entry_splits_into_whole_folders_where_it_can(key, entry, new_entries
 def test_a_list_of_the_wrong_type_is_refused(tmp_path, settings):
     with pytest.raises(UsageError, match="exclude must be a list of strings"):
         read_exclude_lists(RuffConfig(tmp_path / "ruff.toml", (), settings))
+
+
+def test_an_entry_for_some_names_goes_on_excluding_them_in_a_submodule():
+    submodules = {"sub": ["sub/a_pb2.py", "sub/b.py"]}
+    exclude_list = ExcludeList(("exclude",), ["*_pb2.py"])
+    assert exclude_list.find_replacements(["x_pb2.py"], {"x_pb2.py"}, submodules) == {"*_pb2.py": ["sub/a_pb2.py"]}

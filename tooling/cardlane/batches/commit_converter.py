@@ -101,12 +101,24 @@ class CommitConverter:
         upstream_change = self._upstream_changes.get(path)
         if upstream_change is not None:
             path = upstream_change.path
-            # A batch that was made by other means may have formatted a file and left it on the exclude list.
-            if not self._is_formatted(path, upstream_change.before) and self._is_formatted(path, upstream_change.after):
-                fixer = fixer.ignoring_excludes()
+            fixer = self._choose_fixer(upstream_change)
             fixer = fixer.allowing_deletion(self._find_modules_deleted_upstream(upstream_change, source))
         formatted = fixer.formatted(path, source)
         return fixer.converted(path, formatted)
+
+    def _choose_fixer(self, change: Change) -> SafeFixer:
+        """Return a fixer that treats a file as the other side did.
+
+        A batch may have formatted a file that is still on the exclude list, or without the settings of ruff's hooks.
+        """
+        fixers = [self._fixer.ignoring_excludes()]
+        if self._fixer.ruff.hooks:
+            fixers.append(fixers[0].without_hooks())
+        for fixer in fixers:
+            was_formatted = self._is_formatted(fixer, change.path, change.before)
+            if not was_formatted and self._is_formatted(fixer, change.path, change.after):
+                return fixer
+        return self._fixer
 
     def _find_modules_deleted_upstream(self, change: Change, source: bytes) -> set[str]:
         """Return the modules whose plain imports the other side has deleted, unless the branch adds one of its own.
@@ -121,12 +133,12 @@ class CommitConverter:
         own_imports = find_side_effect_imports(path, source) - find_side_effect_imports(path, before)
         return find_lost_modules(path, before, after) - {own_import.module for own_import in own_imports}
 
-    def _is_formatted(self, path: str, entry: Entry | None) -> bool:
+    def _is_formatted(self, fixer: SafeFixer, path: str, entry: Entry | None) -> bool:
         if entry is None or not entry.is_plain_file:
             return False
         source = self._repository.read(entry)
         try:
-            return self._fixer.ignoring_excludes().formatted(path, source) == source
+            return fixer.formatted(path, source) == source
         except UnusableFileError:
             return False
 

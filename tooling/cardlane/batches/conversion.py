@@ -11,6 +11,7 @@ from cardlane.findings import Finding
 from cardlane.git import LINK_MODE, SUBMODULE_MODE, Repository
 from cardlane.pythons.requirements import ruff_config
 from cardlane.quality.parallel import map_in_parallel
+from cardlane.quality.ruff.answers import require_recent_ruff
 from cardlane.quality.ruff.client import CHECKED_SUFFIXES, UnusableFileError
 from cardlane.quality.ruff.fixer import SafeFixer
 
@@ -40,6 +41,7 @@ class Converter:
         self.config = ruff_config(project)
         self.exclude_lists = read_exclude_lists(self.config)
         self.fixer = SafeFixer(project).ignoring_excludes()
+        require_recent_ruff(self.fixer.ruff)
         self.ruff_files = self._list_ruff_files()
         self.excluded_files = [file for file in self.ruff_files if is_excluded(file, self.exclude_lists)]
 

@@ -23,6 +23,7 @@ from cardlane.git import Repository, error_text
 from cardlane.processes.signals import Interrupts
 from cardlane.processes.write_step import run_write_step
 from cardlane.pythons.requirements import ruff_config
+from cardlane.quality.ruff.answers import require_recent_ruff
 from cardlane.quality.ruff.client import CHECKED_SUFFIXES, Ruff
 from cardlane.quality.ruff.fixer import SafeFixer
 from cardlane.text import one_line
@@ -56,6 +57,7 @@ def rebase_across_batch(project: Project, onto_revision: str) -> Status:
     backup_ref = f"refs/cardlane/before-rebase/{time.strftime('%Y%m%d-%H%M%S')}-{head[:8]}"
     with repository.export(onto) as onto_root:
         fixer = SafeFixer(load_project(onto_root))
+        require_recent_ruff(fixer.ruff)
         converter = CommitConverter(repository, fixer, repository.changes(base, onto), old_exclude_lists)
         rebase = _Rebase(repository, head, base, onto, commits, backup_ref, todo_file=onto_root / ".git/todo")
         write = functools.partial(rebase.run, converter)

@@ -148,11 +148,18 @@ class _Verifier:
         return [_hand_edit(path, difference.message, difference.line) for difference in closest]
 
     def _generate_candidates(self, path: str, before: bytes, after: bytes) -> Iterator[bytes]:
-        """Yield what ruff can make of a file. An unused import that may have a side effect can stay or go."""
+        """Yield what ruff can make of a file, with the settings of the project's hooks or without them.
+
+        An unused import that may have a side effect can stay or go.
+        """
+        fixers = [self._fixer]
+        if self._fixer.ruff.hooks:
+            fixers.append(self._fixer.without_hooks())
         lost_modules = find_lost_modules(path, before, after)
-        yield from _generate_ruff_outputs(self._fixer.allowing_deletion(lost_modules), path, before)
-        if lost_modules:
-            yield from _generate_ruff_outputs(self._fixer, path, before)
+        for fixer in fixers:
+            yield from _generate_ruff_outputs(fixer.allowing_deletion(lost_modules), path, before)
+            if lost_modules:
+                yield from _generate_ruff_outputs(fixer, path, before)
 
     def _verify_config(self, path: str, before: bytes, after: bytes) -> list[Finding]:
         """Verify the file with ruff's config. A batch changes only the exclude lists in it."""

@@ -8,8 +8,9 @@ from cardlane.cli import batch_apply, lint
 from cardlane.config import Project
 from cardlane.errors import UsageError
 from cardlane.processes.signals import exiting_on_signal
+from cardlane.quality.arguments import RUFF_SYNTAX
 from cardlane.quality.format import format_files
-from cardlane.quality.paths import RUFF_PATH_OPTIONS, split_paths
+from cardlane.quality.paths import split_paths
 
 ARGUMENTS: dict[str, dict[str, Any]] = {
     **batch_apply.ARGUMENTS,
@@ -26,7 +27,7 @@ def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]
         raise UsageError(
             "--dry-run and --signoff work only with --batch.", "`cardlane lint` shows what `format` would change."
         )
-    paths, ruff_options = split_paths([*options.paths, *tool_args], RUFF_PATH_OPTIONS)
+    paths, ruff_options = split_paths([*options.paths, *tool_args], RUFF_SYNTAX)
     return format_files(project, paths, options.since, ruff_options)
 
 

@@ -18,6 +18,7 @@ from cardlane.git import find_inner_repository
 from cardlane.processes.signals import Interrupts
 from cardlane.processes.write_step import run_write_step
 from cardlane.quality.paths import choose_ruff_paths
+from cardlane.quality.ruff.answers import require_recent_ruff
 from cardlane.quality.ruff.client import UnusableFileError
 from cardlane.quality.ruff.fixer import SafeFixer
 from cardlane.text import counted, one_line
@@ -85,6 +86,7 @@ def _tidy_files(fixer: SafeFixer, paths: Sequence[str]) -> list[_Result]:
     # Imported late, because the hook must start fast and mostly finds nothing to do.
     from cardlane.quality.parallel import map_in_parallel
 
+    require_recent_ruff(fixer.ruff)
     # A file that has several names is written once, with the settings for a name that is no symbolic link.
     path_by_file: dict[tuple[int, int], str] = {}
     for path in sorted(paths, key=lambda path: (fixer.ruff.root / path).is_symlink()):

@@ -6,14 +6,31 @@ ruff's exit status isn't enough. For example, some releases answer with success 
 import ast
 import codecs
 import json
+import re
+import subprocess
 from collections.abc import Iterator
 
-from cardlane.errors import HostError
+from cardlane.errors import HostError, UsageError
 from cardlane.python_source import parse_python
 from cardlane.quality.ruff.client import PYTHON_SUFFIXES, Ruff, UnusableFileError
 
+# An older ruff takes no setting in `--config`, so it can't be told which fixes to leave out.
+OLDEST_RUFF = (0, 2, 2)
+
 # An `if` goes when it is an empty `if TYPE_CHECKING`, and an expression when it is a needless `...`.
 _REMOVABLE_STATEMENTS = (ast.Import, ast.ImportFrom, ast.Pass, ast.If, ast.Expr)
+
+
+def require_recent_ruff(ruff: Ruff) -> None:
+    """Raise `UsageError` if a ruff is too old to change files safely."""
+    process = subprocess.run([ruff.program, "--version"], capture_output=True, text=True, check=False)
+    version = re.search(r"([0-9]+)\.([0-9]+)\.([0-9]+)", process.stdout)
+    if version is not None and tuple(map(int, version.groups())) < OLDEST_RUFF:
+        oldest = ".".join(map(str, OLDEST_RUFF))
+        raise UsageError(
+            f"The project's ruff is {version[0]}. To change files, cardlane needs ruff {oldest} or later.",
+            "Pin a later release.",
+        )
 
 
 def require_formatted_version(ruff: Ruff, path: str, source: bytes, answer: bytes) -> None:

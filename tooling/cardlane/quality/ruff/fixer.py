@@ -19,7 +19,6 @@ from cardlane.quality.ruff.client import (
     Diagnostic,
     Ruff,
     UnusableFileError,
-    find_ruff,
 )
 from cardlane.quality.ruff.noqa import (
     DELETING_RULES,
@@ -51,7 +50,7 @@ class SafeFixer:
     """
 
     def __init__(self, project: Project, check_options: Sequence[str] = ()) -> None:
-        self.ruff = Ruff(find_ruff(project), project.root, check_options)
+        self.ruff = Ruff.for_project(project, check_options)
         self.protection = ProtectedModules(project.lint.protected_imports)
         self._deletable_modules: frozenset[str] = frozenset()
 
@@ -65,6 +64,12 @@ class SafeFixer:
         """Return a copy that also works on the files that ruff's config excludes."""
         fixer = copy.copy(self)
         fixer.ruff = dataclasses.replace(self.ruff, honours_excludes=False)
+        return fixer
+
+    def without_hooks(self) -> "SafeFixer":
+        """Return a copy that ignores the files and the options of the project's ruff hooks."""
+        fixer = copy.copy(self)
+        fixer.ruff = self.ruff.without_hooks()
         return fixer
 
     def check(self, path: str, source: bytes) -> list[Finding]:
