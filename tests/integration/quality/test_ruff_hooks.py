@@ -56,6 +56,17 @@ def test_ruff_gets_the_files_that_the_hook_takes(ruff_with, hook, top_level, fil
     assert sorted(changed) == files.split()
 
 
+def test_lint_and_format_leave_alone_what_the_hook_excludes(repo, cardlane, ruff_with):
+    ruff_with({"id": "ruff", "exclude": r"\.ipynb$"}, exclude="^src/")
+    repo.git("commit", "--allow-empty", "--message=start")
+    outcome = cardlane("lint", "--since=HEAD").expect(1, "a.py:1: F401", "script:2: F401")
+    assert "demo.ipynb" not in outcome.text
+
+    cardlane("format").expect(0)
+
+    assert [name for name, text in FILES.items() if repo.read(name) != text] == ["a.py", "script"]
+
+
 def test_each_command_follows_its_own_hook(ruff_with):
     ruff = ruff_with({"id": "ruff", "exclude": "a.py"}, {"id": "ruff-format", "args": ["--line-length=9", "--check"]})
     assert ruff.fix_source("a.py", UNTIDY.encode()) == UNTIDY.encode()

@@ -29,7 +29,7 @@ class FileFilter:
             return False
         if any(pattern.search(name) for pattern in self.exclude):
             return False
-        types = _identify(file)
+        types = identify(file)
         if not types.issuperset(self.types) or not types.isdisjoint(self.exclude_types):
             return False
         if self.types_or and types.isdisjoint(self.types_or):
@@ -63,11 +63,11 @@ def read_file_filter(
     )
 
 
-def _identify(file: Path) -> set[str]:
+def identify(file: Path) -> set[str]:
     """Return a file's types. A batch also asks about files that exist only in a commit."""
     # Imported late, because only projects with a hook for ruff or mypy need it.
-    from identify import identify
+    from identify.identify import tags_from_filename, tags_from_path
 
     if os.path.lexists(file):
-        return identify.tags_from_path(str(file))
-    return {"file", "non-executable", *identify.tags_from_filename(file.name)}
+        return tags_from_path(str(file))
+    return {"file", "non-executable", *tags_from_filename(file.name)}

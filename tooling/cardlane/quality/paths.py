@@ -10,10 +10,9 @@ from cardlane.config import Project, read_text
 from cardlane.errors import UsageError
 from cardlane.git import Repository
 from cardlane.node_id import NodeId
-from cardlane.quality.arguments import RUFF_SYNTAX, Syntax, read_arguments
+from cardlane.quality.arguments import Syntax, read_arguments
 from cardlane.quality.ruff.client import Ruff
 
-RUFF_PATH_OPTIONS = RUFF_SYNTAX
 # The commonest flags. To ask pytest about them would cost a start of pytest.
 _PYTEST_FLAG = re.compile(r"-[xvsql]+|--(lf|ff|sw|pdb|exitfirst|verbose|quiet)")
 
@@ -143,4 +142,5 @@ def choose_ruff_paths(project: Project, ruff: Ruff, named_paths: Sequence[str], 
         return paths
     suffixes = ruff.find_suffixes()
     changed_files = Repository(project.root).changed_since(since)
-    return [file for file in select_files_under(changed_files, paths) if file.endswith(suffixes)]
+    files = select_files_under(changed_files, paths)
+    return [file for file in files if file.endswith(suffixes) or ruff.is_script(file)]

@@ -82,6 +82,12 @@ class Ruff:
         """Return ruff as the project calls it: in its version, and with the settings of its hooks."""
         return cls(find_ruff(project), project.root, check_options, hooks=read_ruff_hooks(project))
 
+    def is_script(self, path: str) -> bool:
+        """Tell whether a hook gives ruff this file as Python although its name doesn't say so, as for a `#!` line."""
+        return not path.endswith(CHECKED_SUFFIXES) and any(
+            hook.takes_as_python(self.root / path) for hook in self.hooks
+        )
+
     def without_hooks(self) -> "Ruff":
         return dataclasses.replace(self, hooks=())
 
@@ -127,19 +133,6 @@ class Ruff:
                 raise _cannot_run_error(process)
             findings += new_findings
         return list(dict.fromkeys(findings))
-
-    def format_in_place(self, paths: Sequence[str]) -> tuple[bool, list[Finding]]:
-        """Format files. Return whether one changed, and a finding for each file that ruff can't parse."""
-        has_changed = False
-        failures = []
-        for hook, path_args in self._plan_calls("format", paths):
-            process = self._run("format", [*self._options("format", hook), *path_args])
-            new_failures = self._read_failed_files(process)
-            if process.returncode != 0 and not new_failures:
-                raise _cannot_run_error(process)
-            failures += new_failures
-            has_changed = has_changed or b"reformatted" in process.stdout
-        return has_changed, list(dict.fromkeys(failures))
 
     def list_files(self, exclude_lists: Mapping[str, Sequence[str]]) -> set[str]:
         """Return the files that ruff would check if these exclude lists were its only settings."""

@@ -12,7 +12,7 @@ from cardlane.config import Project
 from cardlane.errors import UsageError
 from cardlane.pythons.hook_config import Hook, HookConfig, read_hook_config
 from cardlane.quality.arguments import RUFF_SYNTAX, Argument, read_arguments
-from cardlane.quality.hook_files import FileFilter, read_file_filter
+from cardlane.quality.hook_files import FileFilter, identify, read_file_filter
 from cardlane.quality.ruff.options import IGNORED_IN_HOOKS, name_setting, select_shared
 
 COMMANDS = ("check", "format")
@@ -52,6 +52,10 @@ class RuffHook:
         if any(file.is_relative_to(path) for path in self.paths):
             return True
         return self.file_filter is not None and self.file_filter.accepts(self.top, file)
+
+    def takes_as_python(self, file: Path) -> bool:
+        """Tell whether pre-commit passes a file to the hook, and holds it to be Python."""
+        return self.file_filter is not None and self.file_filter.accepts(self.top, file) and "python" in identify(file)
 
     def select(self, targets: Sequence[Path], files: Sequence[Path]) -> list[Path]:
         """Return what the hook gives ruff of some files and folders. `files` are all the files in those `targets`."""
