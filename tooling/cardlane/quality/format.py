@@ -6,7 +6,7 @@ before it writes it again.
 
 import functools
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -50,13 +50,13 @@ def format_files(
 
     format_findings = fixer.ruff.check_format(paths)
     failures = {finding.path: finding for finding in format_findings if finding.rule != UNFORMATTED_RULE}
-    files = {finding.path for finding in format_findings}
-    files.update(diagnostic.finding.path for diagnostic in fixer.ruff.check(paths) if diagnostic.has_safe_fix)
+    fixable = {diagnostic.finding.path for diagnostic in fixer.ruff.check(paths) if diagnostic.has_safe_fix}
+    files = fixable.union(finding.path for finding in format_findings)
     own_files = _drop_other_repositories(project.root, sorted(files))
 
     findings = [failures[path] for path in own_files if path in failures]
     edits = []
-    for result in _tidy_files(fixer, [path for path in own_files if path not in failures]):
+    for result in _tidy_files(fixer, [path for path in own_files if path not in failures], fixable):
         findings += result.findings
         if result.edit is not None:
             edits.append(result.edit)
@@ -80,7 +80,7 @@ def _drop_other_repositories(root: Path, paths: Sequence[str]) -> list[str]:
     return own_paths
 
 
-def _tidy_files(fixer: SafeFixer, paths: Sequence[str]) -> list[_Result]:
+def _tidy_files(fixer: SafeFixer, paths: Sequence[str], fixable: Collection[str]) -> list[_Result]:
     if not paths:
         return []
     # Imported late, because the hook must start fast and mostly finds nothing to do.
@@ -92,22 +92,27 @@ def _tidy_files(fixer: SafeFixer, paths: Sequence[str]) -> list[_Result]:
     for path in sorted(paths, key=lambda path: (fixer.ruff.root / path).is_symlink()):
         status = (fixer.ruff.root / path).stat()
         path_by_file.setdefault((status.st_dev, status.st_ino), path)
-    return map_in_parallel(functools.partial(_tidy_file, fixer), list(path_by_file.values()))
+    return map_in_parallel(functools.partial(_tidy_file, fixer, fixable), list(path_by_file.values()))
 
 
-def _tidy_file(fixer: SafeFixer, path: str) -> _Result:
+def _tidy_file(fixer: SafeFixer, fixable: Collection[str], path: str) -> _Result:
     file = fixer.ruff.root / path
     source = file.read_bytes()
     result = _Result()
     try:
-        content = _fix_and_format(fixer, path, source, result.findings)
+        # Most files need only formatting, and this order saves them two runs of ruff.
+        content = source
+        if path not in fixable:
+            content = fixer.formatted(path, source)
+        content = _fix_and_format(fixer, path, content, result.findings)
     except UnusableFileError as error:
         return _Result(findings=[error.finding])
     if content != source:
         if not os.access(file, os.W_OK):
             return _Result(findings=[UnusableFileError(path, 1, "is read-only").finding])
         result.edit = FileEdit(file, source, content)
-    result.findings += fixer.find_left_imports(path, content)
+    if path in fixable:
+        result.findings += fixer.find_left_imports(path, content)
     return result
 
 
