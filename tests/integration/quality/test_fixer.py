@@ -66,3 +66,16 @@ def test_an_answer_that_cannot_be_the_file_is_refused(repo, fixer, method, answe
     fixer.ruff = dataclasses.replace(fixer.ruff, program=str(repo.program("odd-ruff", script)))
     with pytest.raises(HostError, match=problem):
         getattr(fixer, method)("a.py", b"x=1\ny=2\n")
+
+
+def test_a_script_that_a_hook_takes_is_fixed_like_any_python_file(repo, cardlane):
+    hooks = """
+        repos:
+        - repo: local
+          hooks:
+          - {id: ruff, name: ruff, entry: ruff check --select=F, language: system, types: [python]}
+    """
+    repo.write(".pre-commit-config.yaml", hooks)
+    repo.write("tool", "#!/usr/bin/env python\nimport os\nimport ops\n").chmod(0o755)
+    cardlane("format").expect(0, "tool:2: warning: F401 `ops`")
+    assert repo.read("tool") == "#!/usr/bin/env python\nimport ops\n"

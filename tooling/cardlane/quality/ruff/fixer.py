@@ -115,7 +115,7 @@ class SafeFixer:
 
     def fix(self, path: str, source: bytes) -> bytes:
         """Return a source with ruff's safe fixes applied."""
-        if not path.endswith(CHECKED_SUFFIXES):
+        if not path.endswith(CHECKED_SUFFIXES) and not self.ruff.is_script(path):
             return source
         fixed = self._fix_around_protected_imports(path, source)
         if not self._find_lost_modules(path, source, fixed):
@@ -193,7 +193,7 @@ class SafeFixer:
         return self._sort_plainly(path, fixed) or fixed
 
     def _check_plainly(self, path: str, source: bytes) -> list[Diagnostic]:
-        if not path.endswith(CHECKED_SUFFIXES):
+        if not path.endswith(CHECKED_SUFFIXES) and not self.ruff.is_script(path):
             return []
         return self.ruff.check_source(path, source)
 
