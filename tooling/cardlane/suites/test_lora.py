@@ -20,7 +20,8 @@ ADAPTER_RANK = 8
 ADAPTER_SLOTS = 2
 ADAPTED_LAYERS = ("q_proj", "v_proj", "o_proj")
 # The size of the adapter's change, as a share of each weight's own: enough to change a real model's tokens too.
-STRENGTH = 0.5
+# A large change also magnifies rounding errors. In bfloat16, they would make right tokens look wrong.
+STRENGTH_BY_DTYPE = {"float16": 0.5, "bfloat16": 0.15}
 MAX_TOKENS = 8
 
 
@@ -35,7 +36,7 @@ class Generation:
     without_adapter: list[list[int]]
 
 
-def write_adapter(base: Reference, folder: Path) -> Reference:
+def write_adapter(base: Reference, folder: Path, strength: float) -> Reference:
     """Write a random adapter in PEFT's layout, and return a reference with that adapter merged into its weights."""
     merged = copy.deepcopy(base)
     generator = torch.Generator().manual_seed(0)
@@ -43,7 +44,7 @@ def write_adapter(base: Reference, folder: Path) -> Reference:
     for name, layer in merged.network.named_modules():
         if not name.endswith(ADAPTED_LAYERS):
             continue
-        spread = (STRENGTH * float(layer.weight.std()) / ADAPTER_RANK**0.5) ** 0.5
+        spread = (strength * float(layer.weight.std()) / ADAPTER_RANK**0.5) ** 0.5
         down = spread * torch.randn(ADAPTER_RANK, layer.in_features, generator=generator)
         up = spread * torch.randn(layer.out_features, ADAPTER_RANK, generator=generator)
         weights[f"base_model.model.{name}.lora_A.weight"] = down
@@ -86,7 +87,7 @@ def generation(work_folder: Path) -> Generation:
     model = prepare_dense_model(work_folder)
     adapter_folder = work_folder / "adapter"
     base = Reference(model)
-    merged = write_adapter(base, adapter_folder)
+    merged = write_adapter(base, adapter_folder, STRENGTH_BY_DTYPE[model.dtype])
     results = run_ranks(generate, 1, args=(model, adapter_folder))
     with_adapter, without_adapter = results[0]
     return Generation(model.prompts, base, merged, with_adapter, without_adapter)
