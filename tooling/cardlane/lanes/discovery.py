@@ -6,8 +6,6 @@ from pathlib import Path
 
 from cardlane.config import Lane
 from cardlane.lanes.collection_rules import (
-    DEFAULT_FILE_NAMES,
-    DEFAULT_SKIPPED_FOLDERS,
     CollectionRules,
     read_rules_of_call,
     read_rules_of_settings,
@@ -15,8 +13,6 @@ from cardlane.lanes.collection_rules import (
 from cardlane.lanes.patterns import covers_file, is_glob, literal_prefix
 from cardlane.lanes.pytest_settings import find_pytest_settings, get_words
 from cardlane.node_id import NodeId
-
-__all__ = ["DEFAULT_FILE_NAMES", "DEFAULT_SKIPPED_FOLDERS", "TestFiles", "find_pytest_settings"]
 
 
 class TestFiles:

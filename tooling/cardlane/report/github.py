@@ -7,7 +7,8 @@ from pathlib import Path
 from cardlane.events import HTML_FILE
 from cardlane.findings import Finding, limit_annotations
 from cardlane.report import wording
-from cardlane.results.job import JobResult, TestResult
+from cardlane.results.case import TestResult
+from cardlane.results.job import JobResult
 from cardlane.results.verdict import Verdict
 from cardlane.text import plain
 

@@ -9,8 +9,6 @@ from cardlane.results.case import TestResult
 from cardlane.results.merging import merge_last_try
 from cardlane.text import counted
 
-__all__ = ["JobResult", "TestResult"]
-
 
 @dataclass
 class JobResult:

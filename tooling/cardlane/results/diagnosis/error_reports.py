@@ -80,6 +80,20 @@ class Report:
     def writer(self) -> tuple[str, ...]:
         return self.entries[0].line.writer
 
+    @property
+    def is_optional_import(self) -> bool:
+        """Whether a library has caught a failed import, and has logged it as no error. So it can do without it."""
+        steps = [entry for entry in self.entries if entry.role is not Role.OTHER or entry.match]
+        roles = [entry.role for entry in steps]
+        if roles[:2] != [Role.HEADING, Role.FRAME] or Role.CHAIN in roles:
+            return False
+        heading, first_frame, last = steps[0].line, steps[1].line, steps[-1].line
+        if heading.level or not heading.message.startswith("Traceback"):
+            return False
+        # The traceback of an error that nothing caught starts in a program, or in the standard library.
+        was_caught = bool(_INSTALLED_FRAME.match(first_frame.message)) and "<module>" not in first_frame.message
+        return was_caught and last.message.startswith(("ImportError", "ModuleNotFoundError"))
+
     def is_continued_by(self, role: Role) -> bool:
         """Tell whether the next line of the same process belongs to this report."""
         if self.gap >= LONGEST_GAP:
@@ -126,7 +140,7 @@ def read_reports(text: str) -> list[Report]:
             report = latest_by_writer[line.writer] = Report()
             report.add(entry)
             reports.append(report)
-    return reports
+    return [report for report in reports if not report.is_optional_import]
 
 
 def _lines_near_errors(text: str, finder: SignatureFinder) -> Iterator[str]:

@@ -14,8 +14,8 @@ from cardlane.backends.virtual.packages.imports import Imports, find_imports, fo
 from cardlane.backends.virtual.packages.names import is_listed, known_names, likely_packages
 from cardlane.config import Lane, Project
 from cardlane.errors import UsageError
-from cardlane.lanes.discovery import find_pytest_settings
 from cardlane.lanes.patterns import literal_prefix
+from cardlane.lanes.pytest_settings import find_pytest_settings
 from cardlane.node_id import NodeId
 from cardlane.pythons.discovery import OLDEST_PYTEST
 
