@@ -74,3 +74,9 @@ def test_the_selection_knows_whether_pytest_filters_tests(space, words, expected
 def test_a_path_that_selects_nothing_is_refused(space, word, complaint):
     with pytest.raises(UsageError, match=complaint):
         select(space, word)
+
+
+def test_a_file_of_arguments_stands_for_its_lines(space):
+    space.write("t/words.txt", "-k\r\nnot slow\r\n\r\ntest_a.py \r\n")
+    jobs, pytest_words = select(space, "@words.txt")
+    assert ([job.file for job in jobs], pytest_words) == (["t/test_a.py"], ["-k", "not slow"])

@@ -76,7 +76,8 @@ def _expand_argument_files(words: Sequence[str]) -> list[str]:
     expanded: list[str] = []
     for word in words:
         if word.startswith("@") and os.path.isfile(word[1:]):
-            expanded += filter(None, read_text(Path(word[1:])).splitlines())
+            lines = read_text(Path(word[1:])).splitlines()
+            expanded += [line.strip() for line in lines if line.strip()]
         else:
             expanded.append(word)
     return expanded
