@@ -6,8 +6,10 @@ import sys
 
 import pytest
 
+from cardlane.config import load_project
 from cardlane.paths import module_command
 from cardlane.quality.checkout_copy import copy_checkout
+from cardlane.quality.other_hooks import list_other_hooks
 from support.in_process import without_coverage
 
 STAMP = {"id": "stamp", "entry": """sh -c 'for file; do printf stamped >> "$file"; done' --""", "files": "txt$"}
@@ -62,7 +64,8 @@ def test_hooks_that_did_not_run_are_named_and_a_setting_runs_their_stage(repo, c
 def test_in_a_git_hook_of_a_linked_worktree_only_what_was_staged_is_committed(repo, tmp_path):
     on_its_branch = {"id": "branch", "entry": """sh -c 'test "$(git branch --show-current)" = work'"""}
     meddles = {"id": "meddles", "entry": "sh -c 'git add --all; git tag -f stray; git config stray.key 1'"}
-    write_hooks(repo, on_its_branch, {"id": "ignored", "entry": ".venv/bin/tool"}, {**meddles, "stages": ["manual"]})
+    starts_ignored = {"id": "ignored", "entry": "sh -c '.venv/bin/tool --strict'"}
+    write_hooks(repo, on_its_branch, starts_ignored, {**meddles, "stages": ["manual"]})
     repo.configure("lint", pre_commit=True, hook_stages=["pre-commit", "manual"])
     repo.commit(files={"staged.txt": "", "unstaged.txt": "", ".gitignore": ".venv"})
     linked = tmp_path / "linked"
@@ -130,3 +133,10 @@ def test_git_gives_the_same_answers_in_the_copy(repo, tmp_path, state):
     assert repo.git("rev-parse", "--show-toplevel", cwd=tmp_path / "copy") == str(tmp_path / "copy")
     assert (tmp_path / "copy/_version.py").exists()
     assert (tmp_path / "copy/.git/MERGE_HEAD").exists() == (state == "conflict")
+
+
+def test_a_hook_that_only_starts_ruff_is_not_another_hook(repo, monkeypatch):
+    monkeypatch.delenv("PRE_COMMIT", raising=False)
+    repo.write("pyproject.toml", "[tool.cardlane]")
+    write_hooks(repo, {"id": "fmt", "entry": "ruff format"}, {"id": "both", "entry": "sh -c 'ruff check; mypy'"})
+    assert list_other_hooks(load_project(repo.root)) == ["both"]

@@ -46,6 +46,8 @@ def ruff_with(repo, monkeypatch):
         ({"<<": {"types": ["python"]}, "exclude_types": ["executable"]}, {}, "a.py src/b.py"),
         ({"args": ["--fix", "--extend-exclude", "src,script", "-q"]}, {}, "a.py demo.ipynb"),
         ({"entry": "uv run ruff check src", "pass_filenames": False}, {"exclude": "^src/"}, "src/b.py src/c.pyi"),
+        ({"entry": """bash -c 'ruff check "$@" && ruff format "$@"' --""", "files": "^src/b"}, {}, "src/b.py"),
+        ({"entry": """sh -ec "echo start; uv run ruff check src" """, "files": "^a"}, {}, "src/b.py src/c.pyi"),
     ],
 )
 def test_ruff_gets_the_files_that_the_hook_takes(ruff_with, hook, top_level, files):

@@ -33,6 +33,12 @@ class TestIdsThatDiffer:
         for _ in range(2):
             quick.run(*again).expect(1, "didn't collect tests/test_a.py::test_port[", ": 1 passed, 1 failed in")
 
+    def test_a_failure_counts_once_under_all_its_ids(self, quick):
+        quick.write("tests/test_a.py", FIRST_CALL + FAILING_UNDER_A_NEW_ID)
+        quick.lane()
+        quick.run("--retries", 2).expect(1, "): 1 failed in")
+        assert len(list(quick.junit().iter("rerunFailure"))) == 2
+
     def test_a_test_that_is_gone_is_forgotten_after_its_file_has_run(self, quick):
         quick.write("tests/test_a.py", "def test_gone(): assert False")
         quick.write("tests/test_b.py", PASSING)

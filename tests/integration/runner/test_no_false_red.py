@@ -1,5 +1,6 @@
 """What passes under plain pytest passes in a job, and frees its cards."""
 
+import coverage
 import pytest
 
 
@@ -103,3 +104,17 @@ def test_a_thread_that_outlives_the_verdict_is_ended_and_named(space):
     space.run().expect(1, "tests/test_a.py: pytest gave its verdict and didn't exit", "thread prefetcher")
     assert space.outcomes() == {"test_a": "passed", "test_b": "failure"}
     assert "thread prefetcher" in space.properties()["notes"]
+
+
+@pytest.mark.parametrize("options", [[], ["--coverage"]])
+def test_pytest_cov_in_addopts_holds_no_single_file_against_its_floor(space, options):
+    space.write("demo.py", "def a():\n    return 1\ndef b():\n    return 2\n")
+    space.write("pytest.ini", "[pytest]\naddopts = -p pytest_cov --cov=demo --cov-fail-under=100")
+    for name in "ab":
+        space.write(f"tests/test_{name}.py", f"import demo\ndef test_it(): demo.{name}()")
+    space.lane()
+    space.run(*options).expect(0, "pytest-cov is off", "): 2 passed in")
+    if options:
+        data = coverage.CoverageData(space.root / "out/coverage/tests.test_b@main.coverage")
+        data.read()
+        assert 4 in data.lines(str(space.root / "demo.py"))

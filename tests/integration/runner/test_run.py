@@ -50,7 +50,8 @@ def test_each_file_is_a_process_with_cards_ports_and_the_whole_environment(space
     first_port, _ = space.events("job-started")[0]["ports"]
     assert (job["ASCEND_RT_VISIBLE_DEVICES"], job["FROM_LANE"], job["FROM_USER"]) == ("0,1", "1", "2")
     assert (int(job["HCCL_IF_BASE_PORT"]), job["MASTER_PORT"]) == (first_port, "29999")
-    assert space.properties() == {"lane": "main", "backend": "ascend", "cards": "0,1", "chip": "a2"}
+    last_cards = space.leased_ids()[-1]
+    assert space.properties() == {"lane": "main", "backend": "ascend", "cards": last_cards, "chip": "a2"}
 
     first, *_, last = space.events()
     assert (first["event"], first["version"], last["event"]) == ("run-started", 1, "run-finished")

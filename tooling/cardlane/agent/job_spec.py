@@ -21,6 +21,8 @@ class JobSpec:
     # If there are any, only these tests run. Each has what runs in its place if pytest doesn't collect it: a node id,
     # or None for all of the job.
     keep: dict[str, str | None]
+    # Whether pytest-cov may measure, if the project's settings or the user turn it on.
+    allows_pytest_cov: bool
 
     # These are absolute.
     messages: str

@@ -22,13 +22,14 @@ from cardlane.agent.reporter import Reporter
 
 SPEC = pytest.StashKey[JobSpec]()
 CHANNEL = pytest.StashKey[Channel]()
+HAS_STOPPED_PYTEST_COV = pytest.StashKey[bool]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption(protocol.JOB_SPEC_OPTION, dest="cardlane_job", help="the job's spec; cardlane passes this itself")
 
 
-@pytest.hookimpl(wrapper=True)
+@pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, None, None]:
     """Read the spec, and report a conftest that fails. pytest has one exit status for that and for bad usage."""
     spec_file = Path(early_config.known_args_namespace.cardlane_job)
@@ -36,11 +37,29 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
     channel = Channel(spec.messages)
     early_config.stash[SPEC] = spec
     early_config.stash[CHANNEL] = channel
+    if not spec.allows_pytest_cov:
+        _restrain_pytest_cov(early_config)
     try:
         return (yield)
     except Exception:
         channel.send(protocol.BROKEN_CONFTEST)
         raise
+
+
+def _restrain_pytest_cov(early_config: pytest.Config) -> None:
+    """Turn pytest-cov off before it starts. It would hold one file against the floor of all, and stop `--coverage`."""
+    options = early_config.known_args_namespace
+    if getattr(options, "cov_source", None):
+        options.no_cov = True
+        early_config.stash[HAS_STOPPED_PYTEST_COV] = True
+
+
+def pytest_report_header(config: pytest.Config) -> list[str]:
+    if config.stash.get(HAS_STOPPED_PYTEST_COV, False):
+        return [
+            "cardlane: pytest-cov is off, and its floor isn't checked. `cardlane run --coverage` measures each job."
+        ]
+    return []
 
 
 @pytest.hookimpl(tryfirst=True)

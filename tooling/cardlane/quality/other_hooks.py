@@ -1,6 +1,7 @@
 """Find and run a project's pre-commit hooks other than ruff's and cardlane's."""
 
 import os
+import re
 import shlex
 import subprocess
 import tempfile
@@ -16,11 +17,13 @@ from cardlane.pythons.pins import wanted_requirement
 from cardlane.pythons.probe import ask_python
 from cardlane.quality.checkout_copy import copy_checkout
 from cardlane.quality.paths import is_under_any
+from cardlane.quality.ruff.hook_calls import COMMAND_BY_HOOK_ID, is_ruff_alone
 from cardlane.text import counted, one_line
 
 CHECK_HOOK = "cardlane-check"
-# `lint` does the work of these hooks itself.
-COVERED_HOOKS = ("ruff", "ruff-check", "ruff-format", "cardlane-format", "cardlane-lint", CHECK_HOOK)
+OWN_HOOKS = ("cardlane-format", "cardlane-lint", CHECK_HOOK)
+# A word of an `entry`, also inside a shell's script.
+_WORD = re.compile(r"""[^\s'";&|()]+""")
 
 # A hook's stages may come from its repository's manifest, which only pre-commit has.
 _LIST_HOOKS = """\
@@ -43,7 +46,9 @@ def list_other_hooks(project: Project) -> list[str]:
     """Return the ids of the other hooks. If pre-commit started cardlane there are none, because it runs them too."""
     if _is_started_by_pre_commit():
         return []
-    return [hook.id for hook in read_hook_config(project).hooks if hook.id not in COVERED_HOOKS]
+    config = read_hook_config(project)
+    covered = _list_covered_hooks(config)
+    return [hook.id for hook in config.hooks if hook.id not in covered]
 
 
 def is_check_left_to_its_hook(project: Project) -> bool:
@@ -71,7 +76,8 @@ def run_other_hooks(project: Project, named_paths: Sequence[str], since: str | N
         # With no name at all, pre-commit would take the staged files. No hook takes a folder.
         command += ["--files", ".", *(f"./{file}" for file in files)]
     env = environment_without_repository()
-    env["SKIP"] = ",".join([*COVERED_HOOKS, *_list_skipped_by_user()])
+    covered = _list_covered_hooks(config)
+    env["SKIP"] = ",".join([*covered, *_list_skipped_by_user()])
 
     with tempfile.TemporaryDirectory(prefix="cardlane-") as scratch:
         # Some hooks read the project's name from its folder.
@@ -87,10 +93,16 @@ def run_other_hooks(project: Project, named_paths: Sequence[str], since: str | N
             return HooksResult(passed=False)
         hooks = ask_python(python, _LIST_HOOKS, [config_path], env=env, cwd=folder)
 
-    omissions = _describe_hooks_left_out(hooks, stages)
+    omissions = _describe_hooks_left_out([hook for hook in hooks if hook[0] not in covered], stages)
     if files is None and untracked:
         omissions.append(f"pre-commit doesn't check {counted(len(untracked), 'untracked file')}")
     return HooksResult(passed=True, omissions=omissions)
+
+
+def _list_covered_hooks(config: HookConfig) -> list[str]:
+    """Return the ids of the hooks whose work `lint` does itself."""
+    do_more_than_ruff = {hook.id for hook in config.hooks if not is_ruff_alone(hook)}
+    return [*OWN_HOOKS, *COMMAND_BY_HOOK_ID, *(hook.id for hook in config.hooks if hook.id not in do_more_than_ruff)]
 
 
 def _is_started_by_pre_commit() -> bool:
@@ -126,11 +138,12 @@ def _add_ignored_programs(config: HookConfig, folder: Path) -> None:
 
     A link to the whole ignored folder would let other hooks write into it.
     """
-    for hook in config.hooks:
-        program = str(hook.settings.get("entry", "")).partition(" ")[0]
-        launcher = (folder / program).resolve()
+    entries = " ".join(str(hook.settings.get("entry", "")) for hook in config.hooks)
+    for program in _WORD.findall(entries):
+        launcher = Path(os.path.realpath(folder / program))
         original = config.top / program
-        if launcher.is_relative_to(folder.resolve()) and not launcher.exists() and original.is_file():
+        is_program = os.path.isfile(original) and os.access(original, os.X_OK)
+        if is_program and launcher.is_relative_to(folder.resolve()) and not launcher.exists():
             launcher.parent.mkdir(parents=True, exist_ok=True)
             launcher.write_bytes(os.fsencode(f'#!/bin/sh\nexec {shlex.quote(str(original))} "$@"\n'))
             launcher.chmod(original.stat().st_mode)
@@ -151,8 +164,6 @@ def _describe_hooks_left_out(hooks: Sequence[tuple[str, str, list[str]]], stages
     in_other_stages = []
     skipped = []
     for hook_id, alias, hook_stages in hooks:
-        if hook_id in COVERED_HOOKS:
-            continue
         if stage_names.isdisjoint(hook_stages):
             in_other_stages.append(f"{hook_id} [{', '.join(hook_stages)}]")
         elif hook_id in skipped_by_user or alias in skipped_by_user:

@@ -1,7 +1,7 @@
 """Add the results of a job's newest try to those of its earlier tries."""
 
 import dataclasses
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence, Set
 
 from cardlane.node_id import NodeId
@@ -19,6 +19,8 @@ def merge_last_try(earlier: Sequence[TestResult], tries: Sequence[AttemptResult]
     for attempt in tries[:-1]:
         collected_before |= attempt.collected
     by_test = _index_by_test(_drop_renamed(earlier, collected_before, last_try.collected))
+
+    _pass_failures_on(by_test, last_try, collected_before)
 
     # A failure outside any test has no test to pass in its place, so it goes to the first one that does.
     mended = []
@@ -47,6 +49,19 @@ def _drop_renamed(earlier: Sequence[TestResult], collected_before: Set[str], col
     new_counts = Counter(map(_function_of, collected - collected_before))
     renamed = {test for test in vanished if new_counts[_function_of(test)] >= vanished_counts[_function_of(test)]}
     return [case for case in earlier if case.test not in renamed]
+
+
+def _pass_failures_on(by_test: dict[str, TestResult], last_try: AttemptResult, collected_before: Set[str]) -> None:
+    """Move the failure of a vanished id to a new id of its function that has failed too, so that it counts once."""
+    vanished: dict[NodeId, list[str]] = defaultdict(list)
+    for test, case in by_test.items():
+        if case.is_failure and test in collected_before and test not in last_try.collected:
+            vanished[_function_of(test)].append(test)
+    for case in last_try.cases:
+        is_new = case.test in last_try.collected and case.test not in collected_before and case.test not in by_test
+        old_tests = vanished[_function_of(case.test)]
+        if is_new and case.is_failure and case.was_tried and old_tests:
+            by_test[case.test] = by_test.pop(old_tests.pop(0))
 
 
 def _function_of(test: str) -> NodeId:

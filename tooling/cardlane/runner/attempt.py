@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import json
 import shutil
 import tempfile
 import time
@@ -17,7 +18,7 @@ from cardlane.runner import log_reader
 from cardlane.runner.context import RunContext
 from cardlane.runner.job_environment import JobEnvironment, private_folder_variables
 from cardlane.runner.job_messages import MessageReader
-from cardlane.runner.pytest_command import build_pytest_command, write_job_spec
+from cardlane.runner.pytest_command import build_pytest_command, make_job_spec
 from cardlane.runner.scripts import SCRIPT_MESSAGE, is_script
 from cardlane.runner.substitutions import read_substitutions
 from cardlane.scheduling.queue import QueuedJob
@@ -90,7 +91,8 @@ class Attempt:
         root = self._run.request.project.root
         spec_file = self._folder / "job.json"
         refusals = self._folder / OUTSIDE_LEASE_FILE
-        write_job_spec(spec_file, self.queued, self._files_root, self._messages.file, self._log, refusals)
+        spec = make_job_spec(self.queued, self._run.request, self._files_root, self._messages.file, self._log, refusals)
+        spec_file.write_text(json.dumps(dataclasses.asdict(spec)))
         self._spec = CommandSpec(
             command=build_pytest_command(job, self._environment, self._run.request, spec_file, self.maxfail),
             env=self._build_env(),

@@ -1,7 +1,5 @@
 """The command that starts a job's pytest, and the job spec that tells our plugin what to run."""
 
-import dataclasses
-import json
 import os
 from pathlib import Path
 
@@ -15,10 +13,12 @@ from cardlane.scheduling.queue import QueuedJob
 PLUGINS = ("cardlane.testing.plugin", "cardlane.agent.pytest_plugin")
 
 
-def write_job_spec(spec_file: Path, queued: QueuedJob, root: Path, messages: Path, log: Path, refusals: Path) -> None:
-    """Write the file that `cardlane.agent.pytest_plugin` reads. The job's file counts from `root`."""
+def make_job_spec(
+    queued: QueuedJob, request: RunRequest, root: Path, messages: Path, log: Path, refusals: Path
+) -> JobSpec:
+    """Say what `cardlane.agent.pytest_plugin` is to do. The job's file counts from `root`."""
     job = queued.job
-    spec = JobSpec(
+    return JobSpec(
         root=str(root),
         file=job.file,
         start=job.start_folder,
@@ -27,11 +27,19 @@ def write_job_spec(spec_file: Path, queued: QueuedJob, root: Path, messages: Pat
         skips=dict(job.skips),
         needs_card=dict(job.needs_card),
         keep=_choose_replacements(queued),
+        allows_pytest_cov=_allows_pytest_cov(request),
         messages=str(messages),
         log=str(log),
         refusals=str(refusals),
     )
-    spec_file.write_text(json.dumps(dataclasses.asdict(spec)))
+
+
+def _allows_pytest_cov(request: RunRequest) -> bool:
+    """Tell whether pytest-cov's data can be that of the whole run: there is one job, or the user has jobs append."""
+    if request.coverage:
+        return False
+    is_one_job = len(request.jobs) == 1 and not request.ray and not request.shard
+    return is_one_job or "--cov-append" in request.pytest_args
 
 
 def _choose_replacements(queued: QueuedJob) -> dict[str, str | None]:

@@ -2,8 +2,6 @@
 
 import dataclasses
 import os
-import re
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,10 +11,10 @@ from cardlane.errors import UsageError
 from cardlane.pythons.hook_config import Hook, HookConfig, read_hook_config
 from cardlane.quality.arguments import RUFF_SYNTAX, Argument, read_arguments
 from cardlane.quality.hook_files import FileFilter, identify, read_file_filter
+from cardlane.quality.ruff.hook_calls import RuffCall, is_ruff_alone, list_ruff_calls, list_shell_calls
 from cardlane.quality.ruff.options import IGNORED_IN_HOOKS, name_setting, select_shared
 
 COMMANDS = ("check", "format")
-COMMAND_BY_HOOK_ID = {"ruff": "check", "ruff-check": "check", "ruff-format": "format"}
 # The `types_or` in the manifest of ruff's hooks.
 DEFAULT_TYPES = ("python", "pyi", "jupyter")
 FIRST_RELEASE_WITH_NOTEBOOKS = (0, 6)
@@ -25,11 +23,6 @@ READABLE_TYPES = (*DEFAULT_TYPES, "markdown", "pyproject")
 # With one of these, a finding without a fix doesn't fail the hook.
 LENIENT_OPTIONS = ("--exit-zero", "-e", "--fix-only", "--diff")
 FIXING_OPTIONS = ("--fix", "--fix-only", "--diff")
-
-# The start of a local hook's `entry`, as in `uv run --frozen ruff check`.
-_RUNNERS = "uvx?|poetry|pdm|pipenv|pipx|pixi|hatch|rye|conda|mise|env|python[0-9.]*"
-_LAUNCHER = rf"(?:\S*/)?(?:{_RUNNERS})\s+(?:[^\s'\"]+\s+)*?"
-_RUFF_CALL = re.compile(rf"^\s*(?:{_LAUNCHER})?(?:\S*/)?ruff(?:@\S+)?(?=\s+(?:check|format|-)|\s*$)")
 
 
 @dataclass(frozen=True)
@@ -76,10 +69,10 @@ def read_ruff_hooks(project: Project) -> list[RuffHook]:
     """Return the project's hooks for ruff. If there are any, there is at least one for each command."""
     config = read_hook_config(project)
     hooks = []
-    calling_ruff = [hook for hook in config.hooks if _calls_ruff(hook)]
+    calling_ruff = [hook for hook in config.hooks if is_ruff_alone(hook) or list_shell_calls(hook)]
     for hook in config.prefer_running(calling_ruff, project.lint.hook_stages):
         try:
-            hooks.append(_read_hook(config, hook, _list_ruff_words(hook)))
+            hooks += [_read_hook(config, hook, call) for call in list_ruff_calls(hook)]
         except ValueError as error:
             raise UsageError(f"{config.file}: cardlane can't read the hook {hook.id!r}: {error}") from None
 
@@ -90,25 +83,12 @@ def read_ruff_hooks(project: Project) -> list[RuffHook]:
     return hooks
 
 
-def _calls_ruff(hook: Hook) -> bool:
-    if "entry" in hook.settings:
-        return _RUFF_CALL.match(str(hook.settings["entry"])) is not None
-    return hook.id in COMMAND_BY_HOOK_ID
-
-
-def _list_ruff_words(hook: Hook) -> list[str]:
-    """Return the words after `ruff` in a hook's call."""
-    if "entry" in hook.settings:
-        return [*shlex.split(_RUFF_CALL.sub("", str(hook.settings["entry"]))), *hook.words("args")]
-    return [COMMAND_BY_HOOK_ID[hook.id], *hook.words("args")]
-
-
-def _read_hook(config: HookConfig, hook: Hook, words: Sequence[str]) -> RuffHook:
+def _read_hook(config: HookConfig, hook: Hook, call: RuffCall) -> RuffHook:
     command = None
     options = []
     paths = []
     names = set()
-    for argument in read_arguments(words, RUFF_SYNTAX):
+    for argument in read_arguments(call.words, RUFF_SYNTAX):
         names.add(argument.option)
         if argument.option is None:
             (word,) = argument.words
@@ -119,7 +99,9 @@ def _read_hook(config: HookConfig, hook: Hook, words: Sequence[str]) -> RuffHook
         elif argument.option not in IGNORED_IN_HOOKS:
             options.append(_count_from(config.top, argument))
 
-    file_filter = read_file_filter(config, hook, _find_default_types(hook), READABLE_TYPES)
+    file_filter = None
+    if call.gets_files:
+        file_filter = read_file_filter(config, hook, _find_default_types(hook), READABLE_TYPES)
     if file_filter is None and not paths:
         paths = [config.top]
     return RuffHook(
