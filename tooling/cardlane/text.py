@@ -1,6 +1,7 @@
 """Make users' names and output safe to show as text, and write numbers for people."""
 
 import re
+from collections.abc import Sequence
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 # Control characters steer terminals. XML can't contain them, nor lone surrogates.
@@ -31,6 +32,14 @@ def counted(number: int, noun: str) -> str:
     if number == 1:
         return f"{number} {noun}"
     return f"{number} {noun}s"
+
+
+def name_some(names: Sequence[str], most: int) -> str:
+    """Write the first names and count the others, as in `a, b and 3 more`."""
+    text = ", ".join(names[:most])
+    if len(names) > most:
+        text += f" and {len(names) - most} more"
+    return text
 
 
 def clock(seconds: float) -> str:

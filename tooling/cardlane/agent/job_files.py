@@ -3,9 +3,8 @@
 import os
 from pathlib import Path
 
-from cardlane.agent.job_spec import JobSpec
-
-SEPARATOR = "::"
+from cardlane.agent.job_spec import JobSpec, is_within_searches
+from cardlane.node_id import SEPARATOR
 
 
 class JobFiles:
@@ -19,7 +18,7 @@ class JobFiles:
         self._root = Path(spec.root)
         self._own_name = spec.file
         self.own_file = self._root / spec.file
-        self._searches = {self._root / folder: set(names) for folder, names in spec.searches.items()}
+        self._searches = {str(self._root / folder): set(names) for folder, names in spec.searches.items()}
         self._start_of_ids = rootdir
         if not self.own_file.is_relative_to(rootdir):
             self._start_of_ids = self._root / spec.start
@@ -28,12 +27,7 @@ class JobFiles:
 
     def has(self, path: Path) -> bool:
         """Tell whether a file or a folder is the job's."""
-        if path == self.own_file:
-            return True
-        for entry in (path, *path.parents):
-            if entry.parent in self._searches:
-                return entry.name not in self._searches[entry.parent]
-        return False
+        return path == self.own_file or is_within_searches(path, self._searches)
 
     def name_test(self, node_id: str) -> str:
         """Turn the node id of a test into the runner's."""

@@ -1,6 +1,8 @@
 """What the runner tells a job's pytest. The runner writes this, and the plugin reads it."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from pathlib import PurePath
 
 
 @dataclass(frozen=True)
@@ -29,3 +31,12 @@ class JobSpec:
     log: str
     # The guard of the lease writes to it when it refuses something.
     refusals: str
+
+
+def is_within_searches(path: PurePath, searches: Mapping[str, Collection[str]]) -> bool:
+    """Tell whether a job's searches take a path. The nearest searched folder above the path decides."""
+    for entry in (path, *path.parents):
+        folder = str(entry.parent)
+        if folder in searches:
+            return entry.name not in searches[folder]
+    return False

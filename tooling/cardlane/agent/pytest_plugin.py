@@ -38,7 +38,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
     early_config.stash[SPEC] = spec
     early_config.stash[CHANNEL] = channel
     if not spec.allows_pytest_cov:
-        _restrain_pytest_cov(early_config)
+        _turn_pytest_cov_off(early_config)
     try:
         return (yield)
     except Exception:
@@ -46,7 +46,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
         raise
 
 
-def _restrain_pytest_cov(early_config: pytest.Config) -> None:
+def _turn_pytest_cov_off(early_config: pytest.Config) -> None:
     """Turn pytest-cov off before it starts. It would hold one file against the floor of all, and stop `--coverage`."""
     options = early_config.known_args_namespace
     if getattr(options, "cov_source", None):

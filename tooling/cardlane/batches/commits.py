@@ -15,6 +15,7 @@ from cardlane.files import FileEdit, editing_files
 from cardlane.git import Change, Repository, error_text
 from cardlane.processes.signals import Interrupts
 from cardlane.processes.write_step import run_write_step
+from cardlane.text import name_some
 
 NOT_MOVED_MESSAGE = "git could not move to the batch's commits, so nothing was changed"
 FORMAT_MESSAGE = """\
@@ -73,11 +74,8 @@ def _read_committer(repository: Repository) -> str:
 
 
 def _fill_message(template: str, paths: Sequence[str]) -> str:
-    title = paths[0]
-    if len(paths) > 1:
-        title += f" and {len(paths) - 1} more"
     listing = "\n".join(f"- {path}" for path in paths)
-    return template.format(title=title, listing=listing)
+    return template.format(title=name_some(paths, 1), listing=listing)
 
 
 def _create_commit(converter: Converter, parent: str, contents: Mapping[str, bytes], message: str) -> str:

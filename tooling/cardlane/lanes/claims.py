@@ -52,26 +52,26 @@ class Claims:
         self.empty_entries: dict[str, list[str]] = defaultdict(list)
         self.lanes_with_files_left_out: set[str] = set()
 
-        usual_files = TestFiles(project.root)
         for lane in project.lanes.values():
             test_files = TestFiles(project.root, call.list_words(lane))
-            named_files = _list_named_files(call, test_files) + _list_other_files_with_reasons(lane, project.root)
-            for entry in lane.paths:
-                node = NodeId.parse(entry)
-                files = test_files.under(node.path)
-                if files is not None:
-                    files = sorted({*files, *(file for file in named_files if covers_file(node.path, file))})
-                    # What pytest's options leave out still counts, so that no option moves a file to another lane.
-                    left_out = set(usual_files.under(node.path) or ()).difference(files)
-                    if left_out:
-                        self.lanes_with_files_left_out.add(lane.name)
-                    self._add_entry(lane.name, node, test_files.start_of(node.path), files, len(files) + len(left_out))
+            named_files = _list_named_files(call, test_files) + _list_skipped_non_python_files(lane, project.root)
+            for entry in map(NodeId.parse, lane.paths):
+                found = test_files.under(entry.path)
+                if found is not None:
+                    named = [file for file in named_files if covers_file(entry.path, file)]
+                    self._add_entry(lane.name, entry, sorted({*found, *named}), test_files)
                 elif lane.name in must_exist:
                     key = f"tool.cardlane.lanes.{lane.name}.paths"
-                    raise UsageError(f"{project.config_file}: {key} names {node.path!r}, which doesn't exist.")
+                    raise UsageError(f"{project.config_file}: {key} names {entry.path!r}, which doesn't exist.")
 
-    def _add_entry(self, lane_name: str, entry: NodeId, start: str, files: list[str], file_count: int) -> None:
-        specificity = _Specificity(-file_count, _measure_depth(entry.path))
+    def _add_entry(self, lane_name: str, entry: NodeId, files: list[str], test_files: TestFiles) -> None:
+        # What pytest's options leave out still counts, so that no option moves a file to another lane.
+        left_out = test_files.list_left_out(entry.path, files)
+        specificity = _Specificity(-len(files) - len(left_out), _measure_depth(entry.path))
+        if left_out:
+            self.lanes_with_files_left_out.add(lane_name)
+
+        start = test_files.start_of(entry.path)
         self.claimed_paths.update((start, *files))
         if not files:
             self.empty_entries[lane_name].append(str(entry))
@@ -125,7 +125,7 @@ def _list_named_files(call: PytestCall, test_files: TestFiles) -> list[str]:
     return files
 
 
-def _list_other_files_with_reasons(lane: Lane, root: Path) -> list[str]:
+def _list_skipped_non_python_files(lane: Lane, root: Path) -> list[str]:
     """List the files that aren't Python, and that `skip` or `needs-card` names. A search would run them regardless."""
     paths = [NodeId.parse(entry).path for entry in (*lane.skip, *lane.needs_card)]
     return [path for path in paths if not path.endswith(".py") and os.path.isfile(root / path)]

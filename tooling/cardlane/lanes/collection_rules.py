@@ -17,6 +17,7 @@ DEFAULT_FILE_NAMES = ("test_*.py", "*_test.py")
 DEFAULT_SKIPPED_FOLDERS = ("*.egg", ".*", "_darcs", "build", "CVS", "dist", "node_modules", "venv", "{arch}")
 # A folder with one of these is an environment of venv or of conda.
 ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta/history")
+NARROWING_OPTIONS = (*CONFIG_OPTIONS, *OVERRIDE_OPTIONS, "--ignore", "--ignore-glob")
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class CollectionRules:
     ignored_paths: Sequence[str] = ()
     ignored_globs: Sequence[str] = ()
     enters_environments: bool = False
+    # Whether an option may leave out a file that the usual settings file takes.
+    may_leave_files_out: bool = False
 
     def takes_file(self, file: Path) -> bool:
         if file.suffix != ".py" or self._ignores(file):
@@ -64,6 +67,7 @@ def read_rules_of_call(start: Path, cwd: Path, words: Sequence[str]) -> Collecti
         ignored_paths=[os.path.normpath(cwd / path) for path in _list_values(all_words, "--ignore")],
         ignored_globs=[os.path.normpath(cwd / glob) for glob in _list_values(all_words, "--ignore-glob")],
         enters_environments="--collect-in-virtualenv" in all_words,
+        may_leave_files_out=bool(_list_values(all_words, *NARROWING_OPTIONS)),
     )
 
 

@@ -1,15 +1,12 @@
 """Find test files as pytest would, going by the project's pytest settings."""
 
+import functools
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from cardlane.config import Lane
-from cardlane.lanes.collection_rules import (
-    CollectionRules,
-    read_rules_of_call,
-    read_rules_of_settings,
-)
+from cardlane.lanes.collection_rules import CollectionRules, read_rules_of_call, read_rules_of_settings
 from cardlane.lanes.patterns import covers_file, is_glob, literal_prefix
 from cardlane.lanes.pytest_settings import find_pytest_settings, get_words
 from cardlane.node_id import NodeId
@@ -22,6 +19,7 @@ class TestFiles:
         """With `pytest_words`, find the files of a pytest that runs in the root with those words and its `addopts`."""
         self.root = root
         self._pytest_words = pytest_words
+        self._rules_of = functools.cache(self._read_rules)
 
     def start_of(self, pattern: str) -> str:
         """Return the file that the pattern names, or the folder in which the search for its files starts."""
@@ -33,12 +31,20 @@ class TestFiles:
         """List the test files that a file, folder or glob names. Return None if its file or folder doesn't exist."""
         start = self.root / self.start_of(pattern)
         if start.is_dir():
-            found = _walk_test_files(start, self._read_rules(start))
+            found = _walk_test_files(start, self._rules_of(start))
             files = (file.relative_to(self.root).as_posix() for file in found)
             return sorted(file for file in files if covers_file(pattern, file))
         if (self.root / pattern).is_file():
             return [pattern]
         return None
+
+    def list_left_out(self, pattern: str, taken: Sequence[str]) -> set[str]:
+        """List the test files that a folder or glob names, and that pytest's options have kept out of `taken`."""
+        start = self.root / self.start_of(pattern)
+        if not start.is_dir() or not self._rules_of(start).may_leave_files_out:
+            return set()
+        usual_files = TestFiles(self.root).under(pattern) or ()
+        return set(usual_files).difference(taken)
 
     def _read_rules(self, start: Path) -> CollectionRules:
         if self._pytest_words is None:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
+from cardlane.agent.job_spec import is_within_searches
 from cardlane.config import SUITE_CARDS, Lane, Project
 from cardlane.errors import UsageError, suggest_name
 from cardlane.lanes.claims import Claims
@@ -95,15 +96,8 @@ class Job:
         if self.file in files:
             picked.append(self.file)
         if self.searches:
-            picked += filter(self._searches_for, files)
+            picked += [file for file in files if is_within_searches(PurePosixPath(file), self.searches)]
         return picked
-
-    def _searches_for(self, file: str) -> bool:
-        path = PurePosixPath(file)
-        for entry in (path, *path.parents):
-            if str(entry.parent) in self.searches:
-                return entry.name not in self.searches[str(entry.parent)]
-        return False
 
 
 def choose_lanes(project: Project, names: Sequence[str], suites: Sequence[str]) -> list[Lane]:

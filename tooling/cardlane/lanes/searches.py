@@ -28,7 +28,9 @@ def assign_searches(jobs: Sequence[Job], left_out: Iterable[str], scopes: Sequen
                 continue
             folders_around = {folder, *map(str, PurePosixPath(folder).parents)}
             # A lane's glob names its files itself, so only a plain folder of the lane is searched.
-            if all(not folders_around.isdisjoint(paths) for paths in (job.lane.paths, *scope_sets)):
+            is_in_lane = not folders_around.isdisjoint(job.lane.paths)
+            is_in_scopes = all(folders_around & scope for scope in scope_sets)
+            if is_in_lane and is_in_scopes:
                 searched.add((job.lane.name, folder))
                 searches[folder] = tuple(sorted(names_left_out[folder]))
         assigned.append(dataclasses.replace(job, searches=searches))

@@ -14,8 +14,7 @@ import yaml
 from cardlane.config import Project, read_toml
 from cardlane.errors import UsageError, tell
 from cardlane.pythons import manifests
-from cardlane.pythons.hook_config import HOOKS_FILE as HOOKS_FILE
-from cardlane.pythons.hook_config import folders_up_to_top, read_hook_config
+from cardlane.pythons.hook_config import HOOKS_FILE, folders_up_to_top, read_hook_config
 from cardlane.pythons.requirements_file import read_requirements_file
 
 REQUIREMENTS_FILES = ("*requirements*.txt", "requirements/*.txt")

@@ -23,19 +23,15 @@ def copy_checkout(top: Path, folder: Path) -> None:
     copy = Repository(folder)
     folder.mkdir(parents=True, exist_ok=True)
     copy.output("init", "--quiet", "--template=", f"--object-format={source.text('rev-parse', '--show-object-format')}")
-    (folder / ".git/objects/info/alternates").write_bytes(os.fsencode(_git_path(source, "objects")) + b"\n")
+    (folder / ".git/objects/info/alternates").write_bytes(os.fsencode(source.git_path("objects")) + b"\n")
     for name in STATE_PATHS:
-        _copy_path(_git_path(source, name), folder / ".git" / name)
+        _copy_path(source.git_path(name), folder / ".git" / name)
     _copy_refs(source, copy)
     _copy_index(source, copy)
     _include_config(source, copy)
     _copy_work_tree(source, folder)
     # The copied files have new times, so git would read each of them again for every diff.
     copy.attempt("update-index", "-q", "--unmerged", "--refresh")
-
-
-def _git_path(repository: Repository, name: str) -> Path:
-    return repository.folder / repository.text("rev-parse", "--git-path", name)
 
 
 def _copy_path(source: Path, target: Path) -> None:
@@ -70,7 +66,7 @@ def _copy_refs(source: Repository, copy: Repository) -> None:
 
 
 def _copy_index(source: Repository, copy: Repository) -> None:
-    index = _git_path(source, "index")
+    index = source.git_path("index")
     # A split index keeps most of its entries in these files.
     for shared_part in index.parent.glob("sharedindex.*"):
         _copy_path(shared_part, copy.folder / ".git" / shared_part.name)
@@ -84,7 +80,7 @@ def _copy_index(source: Repository, copy: Repository) -> None:
 def _include_config(source: Repository, copy: Repository) -> None:
     """Let the copy read the checkout's settings. git never writes to an included file."""
     for name in ("config", "config.worktree"):
-        copy.output("config", "--add", "include.path", str(_git_path(source, name)))
+        copy.output("config", "--add", "include.path", str(source.git_path(name)))
     # `git config` would put these into the first `core` section, where the included ones would override them.
     with open(copy.folder / ".git/config", "a", encoding="utf-8") as file:
         file.write("[core]\n")

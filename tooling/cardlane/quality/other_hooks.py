@@ -102,7 +102,8 @@ def run_other_hooks(project: Project, named_paths: Sequence[str], since: str | N
 def _list_covered_hooks(config: HookConfig) -> list[str]:
     """Return the ids of the hooks whose work `lint` does itself."""
     do_more_than_ruff = {hook.id for hook in config.hooks if not is_ruff_alone(hook)}
-    return [*OWN_HOOKS, *COMMAND_BY_HOOK_ID, *(hook.id for hook in config.hooks if hook.id not in do_more_than_ruff)]
+    only_ruff = [hook.id for hook in config.hooks if hook.id not in do_more_than_ruff]
+    return [*OWN_HOOKS, *COMMAND_BY_HOOK_ID, *only_ruff]
 
 
 def _is_started_by_pre_commit() -> bool:

@@ -148,7 +148,8 @@ def format_repeat_command(job: JobResult, case: TestResult) -> str | None:
     if job.plan.path:
         # The test may be in another file, which the job's search found.
         way_to_file = os.path.relpath(node.path, job.plan.target)
-        command.append(str(node.with_path(os.path.normpath(os.path.join(job.plan.path, way_to_file)))))
+        path = os.path.normpath(os.path.join(job.plan.path, way_to_file))
+        command.append(str(node.with_path(path)))
     elif node.parts:
         # A shipped suite has no path in the project.
         command += ["-k", node.parts[-1]]

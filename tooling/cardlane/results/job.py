@@ -7,7 +7,7 @@ from cardlane import events
 from cardlane.results.attempt import AttemptResult
 from cardlane.results.case import TestResult
 from cardlane.results.merging import merge_last_try
-from cardlane.text import counted
+from cardlane.text import counted, name_some
 
 
 @dataclass
@@ -167,7 +167,5 @@ class JobResult:
 
 def describe_missing(tests: tuple[str, ...]) -> str:
     """Say that some tests were to run again, and that pytest no longer knows their ids."""
-    names = tests[0]
-    if len(tests) > 1:
-        names += f" and {len(tests) - 1} more"
+    names = name_some(tests, 1)
     return f"pytest didn't collect {names} again. A test may be gone, or its id may differ in each collection."

@@ -27,6 +27,7 @@ from cardlane.lanes.selection import Selection, list_unclaimed, start_at_named_p
 from cardlane.lanes.shards import split_into_shards
 from cardlane.lanes.tests_from import read_list
 from cardlane.node_id import NodeId
+from cardlane.text import name_some
 
 MOST_NAMED_TESTS = 5
 
@@ -174,9 +175,7 @@ def _find_taken_by_other_lanes(project: Project, lanes: Sequence[Lane], claims: 
 
 
 def _describe_taken(lane_name: str, tests: Sequence[str]) -> str:
-    names = ", ".join(tests[:MOST_NAMED_TESTS])
-    if len(tests) > MOST_NAMED_TESTS:
-        names += f" and {len(tests) - MOST_NAMED_TESTS} more"
+    names = name_some(tests, MOST_NAMED_TESTS)
     return f"No default lane runs {names}: lane {lane_name} has a more specific entry, and has `default = false`."
 
 

@@ -19,7 +19,8 @@ from cardlane.config import Project
 from cardlane.errors import UsageError, tell
 from cardlane.git import find_inner_repository
 from cardlane.lanes.durations import FILE_NAME as DURATIONS_FILE
-from cardlane.pythons.requirements import HOOKS_FILE, ruff_config
+from cardlane.pythons.hook_config import HOOKS_FILE
+from cardlane.pythons.requirements import ruff_config
 
 
 def plan_edits(project: Project, source: str | None) -> list[Edit]:

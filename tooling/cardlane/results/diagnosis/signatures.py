@@ -3,18 +3,13 @@
 import functools
 import itertools
 import re
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
 
+from cardlane.config import parse_toml
 from cardlane.events import Cause
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 _CODE = re.compile(
     r"""
@@ -71,7 +66,7 @@ class Match:
 @functools.cache
 def load_signatures() -> tuple[Signature, ...]:
     """Read the signatures that come with cardlane."""
-    entries = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))["signature"]
+    entries = parse_toml(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))["signature"]
     return tuple(
         Signature(
             cause=entry["cause"],
