@@ -8,7 +8,7 @@ import cardlane.testing
 from cardlane.backends.virtual.backend import DEFAULTS, LOOPBACK_ONLY, OFFLINE
 from cardlane.cli import COMMANDS, load_command
 from cardlane.config import load_project
-from cardlane.config.sections import LANE_KEYS
+from cardlane.config.lane_table import LANE_KEYS
 from support.workspace import REPOSITORY
 
 README = REPOSITORY / "README.md"

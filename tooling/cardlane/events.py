@@ -56,6 +56,16 @@ class PlannedJob:
     path: str | None = None
     # The reasons by file or node id, where all of the job needs a card and so no process starts.
     needs_card: Mapping[str, str] = field(default_factory=dict)
+    variant: str | None = None
+    # The words that run in place of pytest, with their placeholders.
+    command: tuple[str, ...] = ()
+
+    @property
+    def title(self) -> str:
+        """The job's file, with its variant."""
+        if self.variant is None:
+            return self.target
+        return f"{self.target} ({self.variant})"
 
     @property
     def starts_process(self) -> bool:

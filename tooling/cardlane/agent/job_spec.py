@@ -26,7 +26,10 @@ class JobSpec:
     # Whether pytest-cov may measure, if the project's settings or the user turn it on.
     allows_pytest_cov: bool
 
-    # These are absolute.
+    # Whether the job's command decides by itself which files pytest runs. Then all of them are the job's.
+    takes_any_file: bool
+
+    # These are absolute. For a command, `messages` is a folder, in which each pytest makes a file of its own.
     messages: str
     log: str
     # The guard of the lease writes to it when it refuses something.

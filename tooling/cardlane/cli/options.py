@@ -48,7 +48,12 @@ WAIT: dict[str, dict[str, Any]] = {
     "--wait": {"metavar": "SECONDS", "type": seconds, "help": "for busy cards; 600, or without end on a terminal"}
 }
 TESTS: dict[str, dict[str, Any]] = {
-    "lanes": {"nargs": "*", "metavar": "LANE", "help": "without one, every default lane that fits"},
+    "lanes": {
+        "nargs": "*",
+        "metavar": "LANE",
+        "help": "a name, a glob of names, a path or a node id; without one, every default lane that fits",
+    },
+    "--variant": {"action": "append", "default": [], "metavar": "NAME", "help": "only this variant; it may be a glob"},
     "--tests-from": {
         "metavar": "FILE",
         "type": Path,

@@ -9,10 +9,12 @@ from typing import Any
 
 from cardlane.cli.options import MOST_SHARDS, TESTS, card_count
 from cardlane.config import CHIPS, AscendSettings, Lane, Project
-from cardlane.config.sections import MAX_CARDS
+from cardlane.config.lane_table import MAX_CARDS
+from cardlane.config.placeholders import fill_placeholders
 from cardlane.devices.cards import Card
 from cardlane.errors import Status, UsageError, tell
 from cardlane.lanes import Job, split_pytest_args
+from cardlane.lanes.commands import list_command_words, spell_from_cwd
 from cardlane.lanes.durations import estimates, read_durations
 from cardlane.lanes.patterns import covers_node
 from cardlane.leases.ports import ports_set_in
@@ -51,8 +53,8 @@ def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]
     output_format = _choose_format(options)
     _check_options(options, output_format)
     selection, pytest_args = split_pytest_args(tool_args, project.root)
-    choice = choose_jobs(project, options.lanes, options.tests_from, selection, pytest_args=pytest_args)
-    choice = keep_shard(fit_to_backend(choice, options.backend), options.shard, project.root)
+    choice = choose_jobs(project, options.lanes, options.tests_from, selection, (), pytest_args, options.variant)
+    choice = keep_shard(fit_to_backend(choice, options.backend, project.root), options.shard, project.root)
     needs = [_need_of(job, options.chip) for job in choice.jobs]
     host = _imagine_host(options.cards or 0, options.chip)
     left_out = set()
@@ -133,11 +135,12 @@ def _build_matrix(choice: Choice, most_shards: int) -> list[dict[str, object]]:
     """List the jobs of a GitHub Actions matrix: one for each shard of each lane."""
     entries: list[dict[str, object]] = []
     for lane, shard_count in zip(choice.lanes, _count_shards(choice, most_shards), strict=True):
+        sizes = [job.lane.cards for job in choice.jobs if job.lane.name == lane.name and job.starts_process]
         for index in range(1, shard_count + 1):
             entries.append(
                 {
                     "lane": lane.name,
-                    "cards": lane.cards,
+                    "cards": max(sizes, default=lane.cards),
                     "chip": lane.chip or "",
                     "runner": _choose_runs_on(lane),
                     "image": lane.image or "",
@@ -176,9 +179,27 @@ def _choose_runs_on(lane: Lane) -> str | list[str]:
 
 
 def _name_target(job: Job) -> str:
-    if len(job.only) == 1:
+    """Name the job's file. A plain job of one test is named after that test."""
+    is_plain = not (job.variant or job.lane.command or job.lane.auto_cards)
+    if is_plain and len(job.only) == 1:
         return job.only[0]
     return job.file
+
+
+def _list_planned_words(job: Job) -> dict[str, object]:
+    """Say how a job runs, as far as it differs from plain pytest in the root. Only `{file}` and `{cards}` are known."""
+    lane = job.lane
+    values = {"file": spell_from_cwd(job.file, lane), "cards": str(lane.cards)}
+    entry: dict[str, object] = {}
+    if job.variant:
+        entry["variant"] = job.variant.name
+    if lane.command:
+        entry["command"] = [fill_placeholders(word, values) for word in list_command_words(lane)]
+    elif lane.args:
+        entry["args"] = [fill_placeholders(word, values) for word in lane.args]
+    if lane.cwd != ".":
+        entry["cwd"] = lane.cwd
+    return entry
 
 
 def _list_tests_needing_a_card(jobs: Sequence[Job]) -> list[dict[str, str]]:
@@ -207,6 +228,7 @@ def _print_json(slots: Sequence[Slot], jobs: Sequence[Job], set_aside: Sequence[
                 "seconds": slot.task.seconds,
                 "exclusive": slot.task.need.alone,
                 "tests": job.only,
+                **_list_planned_words(job),
             }
         )
     plan: dict[str, object] = {"seconds": max((slot.end for slot in slots), default=0), "jobs": entries}
@@ -223,7 +245,7 @@ def _print_table(slots: Sequence[Slot], jobs: Sequence[Job], set_aside: Sequence
     print(f"{'start':>8} {'takes':>8}  {'cards':<{width}}  job")
     for slot, cards in zip(slots, card_lists, strict=True):
         job = jobs[slot.task.key]
-        label = job.lane.name
+        label = job.group
         if slot.task.need.alone:
             label += ", exclusive"
         times = f"{clock(slot.start):>8} {clock(slot.task.seconds):>8}"

@@ -67,10 +67,12 @@ def _build_request(
 ) -> RunRequest:
     """Turn the command line into a request."""
     selection, pytest_args = split_pytest_args(tool_args, project.root)
-    choice = choose_jobs(project, options.lanes, options.tests_from, selection, options.suite or (), pytest_args)
+    choice = choose_jobs(
+        project, options.lanes, options.tests_from, selection, options.suite or (), pytest_args, options.variant
+    )
     require_settings_that_pytest_reads(choice.list_start_folders(project.root), pytest_args)
     backend = _choose_backend(project, options, choice)
-    choice = keep_shard(fit_to_backend(choice, backend), options.shard, project.root)
+    choice = keep_shard(fit_to_backend(choice, backend, project.root), options.shard, project.root)
 
     history = read_history(project.root, backend)
     if options.last_failed or selection.last_failed:

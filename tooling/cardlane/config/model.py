@@ -5,13 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-CHIPS = ("310", "310b", "310p", "910a", "a2", "a3", "950")
-
-# The shipped suites, and the fewest cards that each runs on.
-SUITE_CARDS = {"hccl": 2, "aclgraph": 2, "lora": 1}
+from cardlane.config.lane import Lane
 
 # The stages of pre-commit whose hooks take files.
 HOOK_STAGES = ("pre-commit", "pre-merge-commit", "pre-push", "manual")
+
+FORMATTERS = ("ruff", "black", "yapf", "other")
 
 CHECK_RULES = (
     "too-many-cards",
@@ -26,29 +25,6 @@ CHECK_RULES = (
     "missing-file",
     "unusable-file",
 )
-
-
-@dataclass(frozen=True)
-class Lane:
-    """A set of tests that each get the same number of cards. Each field but `name` is a key of the lane's table."""
-
-    name: str
-    cards: int
-    paths: tuple[str, ...] = ()
-    suites: tuple[str, ...] = ()
-    chip: str | None = None
-    timeout: float = 1800
-    env: Mapping[str, str] = field(default_factory=dict)
-    python: str | None = None
-    default: bool = True
-    prepare: tuple[str, ...] = ()
-    exclusive: tuple[str, ...] = ()
-    # The reasons by glob or node id.
-    skip: Mapping[str, str] = field(default_factory=dict)
-    runner: tuple[str, ...] = ()
-    image: str | None = None
-    # The reasons by glob or node id, for tests that the virtual backend can't judge.
-    needs_card: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -82,6 +58,8 @@ class LintSettings:
     protected_imports: tuple[str, ...] = ()
     pre_commit: bool = False
     hook_stages: tuple[str, ...] = ()
+    # One of `FORMATTERS`, or None if the config doesn't say.
+    formatter: str | None = None
 
 
 @dataclass(frozen=True)
@@ -141,6 +119,8 @@ class Project:
     # The whole file, with the tables of other tools.
     pyproject: Mapping[str, Any] = field(default_factory=dict)
     virtual: VirtualSettings = VirtualSettings()
+    # The project's own markers that say how many cards a test needs.
+    cards_markers: tuple[str, ...] = ()
 
     @property
     def config_file(self) -> Path:

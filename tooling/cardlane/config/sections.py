@@ -1,17 +1,15 @@
 """Check each section of `[tool.cardlane]`, and turn it into its type from `model`."""
 
-import dataclasses
 import re
-import shlex
 
+from cardlane.config.lane import CHIPS
+from cardlane.config.lane_table import read_lane
 from cardlane.config.model import (
     CHECK_RULES,
-    CHIPS,
+    FORMATTERS,
     HOOK_STAGES,
-    SUITE_CARDS,
     AscendSettings,
     CheckSettings,
-    Lane,
     LintSettings,
     Project,
     ToolSettings,
@@ -21,19 +19,15 @@ from cardlane.config.model import (
 )
 from cardlane.config.table import Table
 
-MAX_CARDS = 1024
 MAX_MEMORY_MB = 1 << 30
 MAX_SKIP_DAYS = 3650
 HEALTH_STATES = ("ok", "warning", "alarm", "critical", "unknown")
 # In the table `virtual`, each of these keys has a version as its value.
 VIRTUAL_PACKAGES = ("vllm-ascend", "vllm", "torch", "torchvision", "transformers", "triton")
 VIRTUAL_KEYS = ("packages", "tiny-models", "recipes", "warm-start")
-LANE_KEYS = tuple(field.name.replace("_", "-") for field in dataclasses.fields(Lane) if field.name != "name")
 TOOL_KEYS = ("python", "env", "args")
 
 # These are compiled on first use, because most configs need few of them.
-LANE_NAME = r"\w[\w.-]{0,63}"
-VARIABLE_NAME = r"[^=\0]+"
 MODULE_PATTERN = r"[\w*]+(\.[\w*]+)*"
 PYTHON_VERSION = r"3\.[0-9]+"
 # A version to install may have a local part, as in `2.10.0+cpu`. A version to compare with may not.
@@ -44,11 +38,11 @@ VERSION_TO_COMPARE = r"[0-9]+(\.[0-9]+)*((a|b|rc|\.post|\.dev)[0-9]+)*"
 def read_project(document: Table) -> Project:
     """Read a whole `pyproject.toml` that has a cardlane table."""
     table = document.table("tool").table("cardlane")
-    table.allow_only(("lanes", "ascend", "virtual", "lint", "check", "typecheck", "unit"))
+    table.allow_only(("lanes", "ascend", "virtual", "lint", "check", "typecheck", "unit", "cards-markers"))
     lanes = table.table("lanes")
     return Project(
         root=document.file.parent,
-        lanes={name: _read_lane(lanes, name) for name in lanes},
+        lanes={name: read_lane(lanes, name) for name in lanes},
         ascend=_read_ascend(table.table("ascend")),
         virtual_versions=_read_virtual_versions(table.table("virtual")),
         virtual=_read_virtual(table.table("virtual")),
@@ -57,81 +51,17 @@ def read_project(document: Table) -> Project:
         typecheck=_read_typecheck(table.table("typecheck")),
         unit=_read_unit(table.table("unit")),
         pyproject=document.values,
+        cards_markers=_read_cards_markers(table),
     )
 
 
-def _read_lane(lanes: Table, name: str) -> Lane:
-    if not re.fullmatch(LANE_NAME, name):
-        raise lanes.error(name, "is not a valid lane name.", "Use up to 64 letters, digits, '_', '-' and '.'.")
-    table = lanes.table(name)
-    table.allow_only(LANE_KEYS)
-    lane = Lane(
-        name=name,
-        cards=table.whole_number("cards", MAX_CARDS),
-        paths=table.paths("paths"),
-        suites=table.choices("suites", SUITE_CARDS),
-        chip=_read_chip(table),
-        timeout=table.seconds("timeout", Lane.timeout),
-        env=_read_environment(table.table("env")),
-        python=table.optional_text("python"),
-        default=table.flag("default", Lane.default),
-        prepare=_read_command(table, "prepare"),
-        exclusive=table.paths("exclusive"),
-        skip=_read_skips(table),
-        runner=table.texts("runner"),
-        image=table.optional_text("image"),
-        needs_card=_read_needs_card(table),
-    )
-    if "ASCEND_RT_VISIBLE_DEVICES" in lane.env:
-        cure = "To limit a run to some cards, export the variable in your shell instead."
-        raise table.error("env.ASCEND_RT_VISIBLE_DEVICES", "would override the lease.", cure)
-    for suite in lane.suites:
-        if SUITE_CARDS[suite] > lane.cards:
-            problem = f"has {suite!r}, which needs {SUITE_CARDS[suite]} cards; the lane has {lane.cards}."
-            raise table.error("suites", problem, "Move the suite to a lane with more cards.")
-    return lane
-
-
-def _read_skips(lane: Table) -> dict[str, str]:
-    table = lane.table("skip")
-    return {lane.path("skip", pattern): table.text(pattern) for pattern in table}
-
-
-def _read_needs_card(lane: Table) -> dict[str, str]:
-    table = lane.table("needs-card")
-    reasons = {}
-    for pattern in table:
-        reason = table.text(pattern).strip()
-        if not reason:
-            raise table.error(pattern, "has no reason.", "Say why the virtual device can't run these tests.")
-        reasons[lane.path("needs-card", pattern)] = reason
-    return reasons
-
-
-def _read_chip(lane: Table) -> str | None:
-    chip = lane.optional_text("chip")
-    if chip is None:
-        return None
-    if chip.lower().startswith("910b"):
-        raise lane.error("chip", f"can't be {chip!r}.", "A 910B1 to 910B4 is 'a2'; a plain 910B is '910a'.")
-    return lane.choice("chip", chip, CHIPS)
-
-
-def _read_environment(table: Table) -> dict[str, str]:
-    for name in table:
-        if not re.fullmatch(VARIABLE_NAME, name):
-            raise table.error(name, "is not a valid name for an environment variable.")
-    return {name: table.text(name) for name in table}
-
-
-def _read_command(table: Table, key: str) -> tuple[str, ...]:
-    """Read a list of words, or one string that is split as a shell would split it."""
-    if not isinstance(table.values.get(key), str):
-        return table.texts(key)
-    try:
-        return tuple(shlex.split(table.text(key)))
-    except ValueError as error:
-        raise table.error(key, f"can't be split into words: {error}.", "Write it as a list of strings.") from None
+def _read_cards_markers(table: Table) -> tuple[str, ...]:
+    names = tuple(name.strip() for name in table.texts("cards-markers"))
+    for name in names:
+        if not name.isidentifier():
+            cure = "Write only the name, without `pytest.mark.` and without arguments."
+            raise table.error("cards-markers", f"has {name!r:.80}, which is not the name of a marker.", cure)
+    return names
 
 
 def _read_ascend(table: Table) -> AscendSettings:
@@ -195,7 +125,7 @@ def _normalize_requirement(table: Table, written: str) -> str:
 
 
 def _read_lint(table: Table) -> LintSettings:
-    table.allow_only(("protected-imports", "pre-commit", "hook-stages"))
+    table.allow_only(("protected-imports", "pre-commit", "hook-stages", "formatter"))
     names = tuple(name.strip() for name in table.texts("protected-imports"))
     for name in names:
         if not re.fullmatch(MODULE_PATTERN, name):
@@ -205,7 +135,15 @@ def _read_lint(table: Table) -> LintSettings:
         protected_imports=names,
         pre_commit=table.flag("pre-commit", LintSettings.pre_commit),
         hook_stages=table.choices("hook-stages", HOOK_STAGES),
+        formatter=_read_formatter(table),
     )
+
+
+def _read_formatter(lint: Table) -> str | None:
+    written = lint.optional_text("formatter")
+    if written is None:
+        return None
+    return lint.choice("formatter", written, FORMATTERS)
 
 
 def _read_check(table: Table) -> CheckSettings:
@@ -273,6 +211,6 @@ def _read_floor(unit: Table) -> float | None:
 def _read_tool(table: Table) -> ToolSettings:
     return ToolSettings(
         python=table.optional_text("python"),
-        env=_read_environment(table.table("env")),
-        args=_read_command(table, "args"),
+        env=table.variables("env"),
+        args=table.words("args"),
     )

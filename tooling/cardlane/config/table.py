@@ -1,6 +1,7 @@
 """Read typed values from one TOML table, with errors that name the file and the key."""
 
 import posixpath
+import shlex
 from collections.abc import Collection, Iterator
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -42,6 +43,15 @@ class Table:
         if not isinstance(value, dict):
             raise self._type_error(key, "a table")
         return Table(self.file, self._qualify(key), value)
+
+    def tables(self, key: str) -> list["Table"]:
+        """Return a list of tables. One table counts as a list of one, and a missing key as an empty list."""
+        value = self.values.get(key, [])
+        if isinstance(value, dict):
+            return [self.table(key)]
+        if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
+            raise self._type_error(key, "a list of tables")
+        return [Table(self.file, f"{self._qualify(key)}[{index}]", item) for index, item in enumerate(value)]
 
     def whole_number(self, key: str, maximum: int, default: int | None = None) -> int:
         """Return a number from 1 to `maximum`. Without a default, the key is required."""
@@ -88,6 +98,23 @@ class Table:
         if not isinstance(value, list) or not all(_is_text(item) for item in value):
             raise self._type_error(key, "a list of strings")
         return tuple(value)
+
+    def words(self, key: str) -> tuple[str, ...]:
+        """Return the words of a command line. One string is split as a shell would split it."""
+        if not isinstance(self.values.get(key), str):
+            return self.texts(key)
+        try:
+            return tuple(shlex.split(self.text(key)))
+        except ValueError as error:
+            raise self.error(key, f"can't be split into words: {error}.", "Write it as a list of strings.") from None
+
+    def variables(self, key: str) -> dict[str, str]:
+        """Return a table of environment variables."""
+        table = self.table(key)
+        for name in table:
+            if not name or "=" in name or "\0" in name:
+                raise table.error(name, "is not a valid name for an environment variable.")
+        return {name: table.text(name) for name in table}
 
     def choices(self, key: str, known: Collection[str]) -> tuple[str, ...]:
         """Return a list of known words, each once."""

@@ -4,7 +4,8 @@
 for each file. `selection` and `tests_from` narrow the jobs to what the user asked for, `searches` has them look for the
 tests that only pytest can find, and `shards` splits them between hosts, going by `durations`. `patterns` matches paths
 and node ids. `collection_rules` knows which files pytest takes. It learns that from `pytest_settings`, `pytest_args`
-and `pytest_call`.
+and `pytest_call`. `variants` multiplies a lane's jobs, `commands` reads a lane's `command`, and `refusals` stops a job
+that is set up wrongly, with the help of `scripts`. `names` reads the lanes and paths on a command line.
 
 This package builds on `config`. `cli` hands its jobs to `scheduling` and `runner`; `checks`, `quality` and `adopt` ask
 it which files belong to a lane.

@@ -8,13 +8,10 @@ from typing import NamedTuple
 
 from cardlane.config import Lane, Project
 from cardlane.errors import UsageError
-from cardlane.lanes.discovery import TestFiles
+from cardlane.lanes.discovery import SUPPORT_FILES, TestFiles, is_excluded
 from cardlane.lanes.patterns import covers_file, covers_node, literal_prefix
 from cardlane.lanes.pytest_call import PytestCall
 from cardlane.node_id import NodeId
-
-# These files serve tests, and have none.
-SUPPORT_FILES = ("conftest.py", "__init__.py")
 
 
 class Claim(NamedTuple):
@@ -53,19 +50,22 @@ class Claims:
         self.lanes_with_files_left_out: set[str] = set()
 
         for lane in project.lanes.values():
-            test_files = TestFiles(project.root, call.list_words(lane))
-            named_files = _list_named_files(call, test_files) + _list_skipped_non_python_files(lane, project.root)
+            test_files = TestFiles(project.root, call.list_words(lane), lane.cwd)
+            named_files = []
+            if not lane.command:
+                named_files = _list_named_files(call, test_files) + _list_skipped_non_python_files(lane, project.root)
             for entry in map(NodeId.parse, lane.paths):
-                found = test_files.under(entry.path)
+                found = test_files.of_lane(lane, entry.path)
                 if found is not None:
                     named = [file for file in named_files if covers_file(entry.path, file)]
-                    self._add_entry(lane.name, entry, sorted({*found, *named}), test_files)
+                    self._add_entry(lane, entry, sorted({*found, *named}), test_files)
                 elif lane.name in must_exist:
                     key = f"tool.cardlane.lanes.{lane.name}.paths"
                     raise UsageError(f"{project.config_file}: {key} names {entry.path!r}, which doesn't exist.")
 
-    def _add_entry(self, lane_name: str, entry: NodeId, files: list[str], test_files: TestFiles) -> None:
-        # What pytest's options leave out still counts, so that no option moves a file to another lane.
+    def _add_entry(self, lane: Lane, entry: NodeId, files: list[str], test_files: TestFiles) -> None:
+        lane_name = lane.name
+        # What pytest's options and `exclude` leave out still counts, so that neither moves the other files.
         left_out = test_files.list_left_out(entry.path, files)
         specificity = _Specificity(-len(files) - len(left_out), _measure_depth(entry.path))
         if left_out:
@@ -76,6 +76,8 @@ class Claims:
         if not files:
             self.empty_entries[lane_name].append(str(entry))
         for file in files:
+            if is_excluded(lane, file):
+                continue
             if file == entry.path:
                 self._folders[lane_name][file] = None
             else:
@@ -84,14 +86,14 @@ class Claims:
             if entry.name is None:
                 best = self._specificity[file].get(lane_name, specificity)
                 self._specificity[file][lane_name] = max(best, specificity)
-            else:
+            elif not any(covers_node(node, str(entry.with_path(file))) for node in _list_excluded_nodes(lane, file)):
                 self._node_ids[file][lane_name].append(str(entry.with_path(file)))
 
     def list_won_by(self, lane: Lane) -> Iterator[Claim]:
         """Yield a claim for each file of which the lane runs all or a part."""
         for file, folder in self._folders[lane.name].items():
             own_nodes = self._node_ids[file][lane.name]
-            without = self._list_nodes_of_other_lanes(file, own_nodes)
+            without = self._list_nodes_of_other_lanes(file, own_nodes) + _list_excluded_nodes(lane, file)
             if self._wins_whole_file(lane.name, file):
                 yield Claim(file, folder, only=(), without=without)
             elif own_nodes:
@@ -114,6 +116,12 @@ class Claims:
         """List the node ids that other lanes take. One that contains a node id of this lane is less specific."""
         all_nodes = dict.fromkeys(node for nodes in self._node_ids[file].values() for node in nodes)
         return tuple(node for node in all_nodes if not any(covers_node(node, own) for own in own_nodes))
+
+
+def _list_excluded_nodes(lane: Lane, file: str) -> tuple[str, ...]:
+    """List the node ids in a file that the lane's `exclude` names."""
+    entries = [entry for entry in map(NodeId.parse, lane.exclude) if entry.name is not None]
+    return tuple(str(entry.with_path(file)) for entry in entries if covers_file(entry.path, file))
 
 
 def _list_named_files(call: PytestCall, test_files: TestFiles) -> list[str]:

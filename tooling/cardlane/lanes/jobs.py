@@ -7,20 +7,24 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from cardlane.agent.job_spec import is_within_searches
-from cardlane.config import SUITE_CARDS, Lane, Project
+from cardlane.config import SUITE_CARDS, Lane, Project, Variant
 from cardlane.errors import UsageError, suggest_name
 from cardlane.lanes.claims import Claims
+from cardlane.lanes.commands import find_target, runs_pytest
 from cardlane.lanes.patterns import covers_file, covers_node
 from cardlane.lanes.pytest_call import PytestCall
+from cardlane.lanes.variants import apply_variant, list_variants
 from cardlane.node_id import NodeId
 
 
 @dataclass(frozen=True)
 class Job:
-    """The tests of one pytest process."""
+    """The tests of one pytest process, or of one command."""
 
+    # The lane as it holds for this job, with the settings of its variant and with its own size. Compare lanes by name.
     lane: Lane
-    # It is relative to the root. For a suite, it is relative to the folder that contains cardlane.
+    # It is relative to the root. For a suite, it is relative to the folder that contains cardlane. For a command that
+    # names no file of the project, it is the lane's name.
     file: str
     is_suite: bool = False
     # The lane's folder that contains the file. pytest starts there, so that its own rules for leaving files out apply.
@@ -37,6 +41,19 @@ class Job:
     needs_card: Mapping[str, str] = field(default_factory=dict)
     # The folders in which the job also runs what else pytest finds, each with the names in it that are not the job's.
     searches: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    variant: Variant | None = None
+
+    @property
+    def group(self) -> str:
+        """The name of the lane, with that of the variant. A test runs once in each group."""
+        if self.variant:
+            return f"{self.lane.name}/{self.variant.name}"
+        return self.lane.name
+
+    @property
+    def takes_any_file(self) -> bool:
+        """Whether the job's command decides by itself which test files it runs."""
+        return bool(self.lane.command) and not (self.lane.paths and runs_pytest(self.lane))
 
     @property
     def start_folder(self) -> str:
@@ -49,7 +66,7 @@ class Job:
     def key(self) -> str:
         """A text that is the same in every run that takes the same tests in the same lane. The history stores it."""
         left_out = [f"-{node}" for node in self.without]
-        return "\n".join([self.lane.name, self.file, *self.only, *left_out])
+        return "\n".join([self.group, self.file, *self.only, *left_out])
 
     @property
     def exclusive(self) -> bool:
@@ -92,6 +109,8 @@ class Job:
 
     def pick_own_files(self, files: Collection[str]) -> list[str]:
         """Pick the job's file from among some files, and those that its searches may find."""
+        if self.takes_any_file:
+            return list(files)
         picked = []
         if self.file in files:
             picked.append(self.file)
@@ -134,9 +153,9 @@ def _choose_default_lanes(project: Project) -> list[Lane]:
 
 def _replace_tests_with_suites(lane: Lane, suites: tuple[str, ...]) -> Lane:
     for suite in suites:
-        if SUITE_CARDS[suite] > lane.cards:
+        if SUITE_CARDS[suite] > lane.cards and not lane.auto_cards:
             raise UsageError(f"Suite {suite} needs {SUITE_CARDS[suite]} cards, and lane {lane.name} has {lane.cards}.")
-    return dataclasses.replace(lane, suites=suites, paths=())
+    return dataclasses.replace(lane, suites=suites, paths=(), command=())
 
 
 def find_claims(project: Project, lanes: Sequence[Lane], call: PytestCall) -> Claims:
@@ -152,13 +171,41 @@ def make_jobs(project: Project, lanes: Sequence[Lane], claims: Claims | None = N
     claims = claims or find_claims(project, lanes, PytestCall())
     jobs = []
     for lane in lanes:
-        for suite in lane.suites:
-            jobs.append(Job(lane, f"cardlane/suites/test_{suite}.py", is_suite=True))
-        # A lane that was chosen for its suites has no paths, though the project's lane of that name may have some.
-        if lane.paths:
-            for claim in claims.list_won_by(lane):
-                jobs.append(Job(lane, claim.file, folder=claim.folder, only=claim.only, without=claim.without))
-    return [dataclasses.replace(job, skips=_pick_reasons(job.lane.skip, job)) for job in jobs]
+        plain_jobs = _make_plain_jobs(project, lane, claims)
+        if not lane.variants:
+            jobs += plain_jobs
+        for variant in list_variants(project, lane):
+            applied = apply_variant(lane, variant)
+            jobs += [dataclasses.replace(job, lane=applied, variant=variant) for job in plain_jobs]
+    return [_finish_job(job) for job in jobs]
+
+
+def _make_plain_jobs(project: Project, lane: Lane, claims: Claims) -> list[Job]:
+    """Make the jobs that the lane would have without variants."""
+    jobs = [Job(lane, f"cardlane/suites/test_{suite}.py", is_suite=True) for suite in lane.suites]
+    # A lane that was chosen for its suites has no paths, though the project's lane of that name may have some.
+    if lane.paths:
+        for claim in claims.list_won_by(lane):
+            folder = claim.folder
+            if lane.command:
+                # A command is given the file itself.
+                folder = None
+            jobs.append(Job(lane, claim.file, folder=folder, only=claim.only, without=claim.without))
+    elif lane.command:
+        jobs.append(Job(lane, find_target(project.root, lane) or lane.name))
+    return jobs
+
+
+def _finish_job(job: Job) -> Job:
+    lane = job.lane
+    skips = _pick_reasons(lane.skip, job)
+    if job.is_suite:
+        # These keys are meant for the project's own tests.
+        lane = dataclasses.replace(lane, command=(), args=(), cwd=".")
+    if job.is_suite and lane.auto_cards:
+        suite = PurePosixPath(job.file).stem.removeprefix("test_")
+        lane = dataclasses.replace(lane, cards=SUITE_CARDS[suite], auto_cards=False)
+    return dataclasses.replace(job, lane=lane, skips=skips)
 
 
 def set_aside_what_needs_a_card(jobs: Sequence[Job]) -> list[Job]:
@@ -181,7 +228,7 @@ def list_unmatched_entries(lanes: Sequence[Lane], jobs: Sequence[Job]) -> Iterat
     for lane in lanes:
         if not lane.paths:
             continue
-        lane_jobs = [job for job in jobs if job.lane == lane]
+        lane_jobs = [job for job in jobs if job.lane.name == lane.name]
         entries_by_key = {"skip": lane.skip, "needs-card": lane.needs_card, "exclusive": lane.exclusive}
         for key, entries in entries_by_key.items():
             for entry in entries:
@@ -190,9 +237,11 @@ def list_unmatched_entries(lanes: Sequence[Lane], jobs: Sequence[Job]) -> Iterat
 
 
 def _names_file(entry: str, job: Job) -> bool:
-    """Return whether a folder, glob or node id names the job's file or a test in it."""
+    """Return whether a folder, glob or node id names the job's file, a test in it, or its variant's file."""
     path = NodeId.parse(entry).path
     if job.is_suite:
         # Folders and globs are meant for the project's files, which may have the names of ours.
         return path == job.file
+    if job.variant and job.variant.file and covers_file(entry, job.variant.file):
+        return True
     return covers_file(path, job.file)

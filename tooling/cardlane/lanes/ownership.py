@@ -2,8 +2,9 @@
 
 from pathlib import PurePosixPath
 
-from cardlane.config import Project
-from cardlane.lanes.discovery import TestFiles
+from cardlane.config import Lane, Project
+from cardlane.lanes.commands import find_target
+from cardlane.lanes.discovery import TestFiles, is_excluded
 from cardlane.node_id import NodeId
 
 
@@ -16,15 +17,24 @@ def list_owned_by_lanes(project: Project) -> tuple[list[str], list[str]]:
     files: set[str] = set()
     node_ids = []
     for lane in project.lanes.values():
-        for entry in lane.paths:
+        for entry in _list_entries(project, lane):
             if NodeId.parse(entry).name is None:
-                files.update(test_files.under(entry) or ())
+                files.update(file for file in test_files.of_lane(lane, entry) or () if not is_excluded(lane, file))
             else:
                 node_ids.append(entry)
 
     owned = files | _find_owned_folders(files, test_files)
     outermost = [path for path in owned if str(PurePosixPath(path).parent) not in owned]
     return sorted(outermost), node_ids
+
+
+def _list_entries(project: Project, lane: Lane) -> tuple[str, ...]:
+    """List the lane's paths. A command without any owns the file that it runs."""
+    if lane.command and not lane.paths:
+        target = find_target(project.root, lane)
+        if target:
+            return (target,)
+    return lane.paths
 
 
 def _find_owned_folders(owned_files: set[str], test_files: TestFiles) -> set[str]:

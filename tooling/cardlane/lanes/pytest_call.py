@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cardlane.config import Lane
+from cardlane.lanes.commands import find_pytest_word, list_command_words
 from cardlane.lanes.pytest_settings import split_words
 
 ADDOPTS_VARIABLE = "PYTEST_ADDOPTS"
@@ -22,4 +23,10 @@ class PytestCall:
     def list_words(self, lane: Lane) -> list[str]:
         """List the words that a pytest of this lane reads after those of its settings file."""
         addopts = lane.env.get(ADDOPTS_VARIABLE, self.addopts)
-        return [*split_words(addopts, ADDOPTS_VARIABLE), *self.args]
+        words = list_command_words(lane)
+        if lane.command:
+            position = find_pytest_word(words)
+            if position is None:
+                return []
+            words = words[position + 1 :]
+        return [*split_words(addopts, ADDOPTS_VARIABLE), *words, *self.args]

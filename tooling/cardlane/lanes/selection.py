@@ -10,14 +10,17 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 from cardlane.config import read_text
-from cardlane.errors import UsageError
+from cardlane.errors import UsageError, suggest_name
 from cardlane.lanes.discovery import contains_tests
 from cardlane.lanes.jobs import Job
 from cardlane.lanes.patterns import covers_file, covers_node, is_glob
 from cardlane.lanes.pytest_args import LAST_FAILED_OPTIONS, PATH_OPTIONS, Argument, read_pytest_args
 from cardlane.lanes.pytest_call import ADDOPTS_VARIABLE
 from cardlane.lanes.pytest_settings import split_words
+from cardlane.lanes.variants import is_named
 from cardlane.node_id import NodeId
+
+NO_LANE_CURE = "Name the lane that contains it, add it to a lane's paths, or run it with `cardlane exec --cards N`."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +34,8 @@ class Selection:
     filters_tests: bool = False
     # Whether the user gave pytest's `--last-failed`.
     last_failed: bool = False
+    # The names or globs of the only variants to run.
+    variants: tuple[str, ...] = ()
 
     @property
     def unwanted(self) -> tuple[str, ...]:
@@ -55,15 +60,15 @@ def split_pytest_args(words: Sequence[str], root: Path) -> tuple[Selection, list
         if argument.value is None:
             pytest_words += argument.words
         elif argument.option == "--ignore":
-            ignored.append(_make_relative(argument.value, root))
+            ignored.append(make_relative(argument.value, root))
         elif argument.option == "--deselect":
-            deselected.append(_make_relative(argument.value, root))
+            deselected.append(make_relative(argument.value, root))
             # To pytest it is also the beginning of node ids.
             pytest_words += argument.words
         elif argument.option in PATH_OPTIONS:
             pytest_words += [argument.option, os.path.abspath(argument.value)]
         elif _names_tests(argument):
-            wanted.append(_make_relative(argument.value, root))
+            wanted.append(make_relative(argument.value, root))
         else:
             pytest_words += argument.words
     from_variable = read_pytest_args(split_words(os.environ.get(ADDOPTS_VARIABLE, ""), ADDOPTS_VARIABLE))
@@ -99,7 +104,8 @@ def _names_tests(argument: Argument) -> bool:
     return os.path.exists(node.path)
 
 
-def _make_relative(word: str, root: Path) -> str:
+def make_relative(word: str, root: Path) -> str:
+    """Turn a path or a node id that counts from the current folder into one that counts from the root."""
     node = NodeId.parse(word)
     path = Path(os.path.relpath(node.path or ".", root))
     return str(node.with_path(path.as_posix()))
@@ -109,6 +115,8 @@ def narrow_jobs(jobs: Sequence[Job], selection: Selection) -> list[Job]:
     """Keep only the selected part of each job. An entry that is wanted, but is in no job, is an error."""
     if selection.wanted:
         jobs = _keep_wanted(jobs, selection.wanted)
+    if selection.variants:
+        jobs = _keep_variants(jobs, selection.variants)
     narrowed = []
     for job, named in _pair_with_candidates(jobs, selection.wanted):
         named_paths = [NodeId.parse(entry).path for entry in named if _select_part(job, [entry])]
@@ -142,9 +150,17 @@ def start_at_named_paths(jobs: Sequence[Job], wanted: Sequence[str]) -> list[Job
 def _keep_wanted(jobs: Sequence[Job], wanted: Sequence[str]) -> list[Job]:
     missing = list_unclaimed(wanted, jobs)
     if missing:
-        raise UsageError(f"{missing[0]} is in none of the lanes of this run.", "Name the lane that contains it.")
+        raise UsageError(f"{missing[0]} is in none of the lanes of this run.", NO_LANE_CURE)
     parts = [_select_part(job, entries) for job, entries in _pair_with_candidates(jobs, wanted)]
     return [part for part in parts if part is not None]
+
+
+def _keep_variants(jobs: Sequence[Job], patterns: Sequence[str]) -> list[Job]:
+    names = list(dict.fromkeys(job.variant.name for job in jobs if job.variant))
+    for pattern in patterns:
+        if not any(is_named(name, [pattern]) for name in names):
+            raise UsageError(f"No job of this run has the variant {pattern!r}.", suggest_name(pattern, names))
+    return [job for job in jobs if job.variant and is_named(job.variant.name, patterns)]
 
 
 def list_unclaimed(entries: Sequence[str], jobs: Sequence[Job]) -> list[str]:

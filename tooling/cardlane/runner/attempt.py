@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 from cardlane import events
+from cardlane.lanes.scripts import SCRIPT_MESSAGE, is_script
 from cardlane.leases.manager import Lease
 from cardlane.processes.supervisor import CommandResult, CommandSpec
 from cardlane.processes.supervisor_client import SupervisedProcess, describe_result
@@ -19,7 +20,6 @@ from cardlane.runner.context import RunContext
 from cardlane.runner.job_environment import JobEnvironment, private_folder_variables
 from cardlane.runner.job_messages import MessageReader
 from cardlane.runner.pytest_command import build_pytest_command, make_job_spec
-from cardlane.runner.scripts import SCRIPT_MESSAGE, is_script
 from cardlane.runner.substitutions import read_substitutions
 from cardlane.scheduling.queue import QueuedJob
 from cardlane.store.run_folder import require_space
@@ -94,9 +94,13 @@ class Attempt:
         spec = make_job_spec(self.queued, self._run.request, self._files_root, self._messages.file, self._log, refusals)
         spec_file.write_text(json.dumps(dataclasses.asdict(spec)))
         self._spec = CommandSpec(
-            command=build_pytest_command(job, self._environment, self._run.request, spec_file, self.maxfail),
+            command=[
+                *build_pytest_command(job, self._environment, spec_file, self.maxfail),
+                *job.lane.args,
+                *self._run.request.pytest_args,
+            ],
             env=self._build_env(),
-            cwd=str(root),
+            cwd=str(root / job.lane.cwd),
             log=str(self._log),
             timeout=job.lane.timeout,
             descriptors=list(self.lease.descriptors),

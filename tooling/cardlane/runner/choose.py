@@ -19,14 +19,18 @@ from cardlane.lanes import (
     set_aside_what_needs_a_card,
 )
 from cardlane.lanes.claims import Claims
+from cardlane.lanes.commands import runs_pytest
 from cardlane.lanes.durations import read_durations
 from cardlane.lanes.jobs import find_claims
+from cardlane.lanes.names import split_lanes_from_paths
 from cardlane.lanes.pytest_call import ADDOPTS_VARIABLE, PytestCall
+from cardlane.lanes.refusals import require_runnable_jobs
 from cardlane.lanes.searches import assign_searches
 from cardlane.lanes.selection import Selection, list_unclaimed, start_at_named_paths
 from cardlane.lanes.shards import split_into_shards
 from cardlane.lanes.tests_from import read_list
 from cardlane.node_id import NodeId
+from cardlane.sizing import size_jobs
 from cardlane.text import name_some
 
 MOST_NAMED_TESTS = 5
@@ -55,29 +59,32 @@ class Choice:
 
     def list_start_folders(self, root: Path) -> list[Path]:
         """List the project's folders from which the jobs' pytest looks for its settings."""
-        return [root / job.start_folder for job in self.jobs if not job.is_suite]
+        return [root / job.start_folder for job in self.jobs if not job.is_suite and runs_pytest(job.lane)]
 
 
 def choose_jobs(
     project: Project,
-    lane_names: Sequence[str],
+    lane_words: Sequence[str],
     tests_from: Path | None,
     selection: Selection,
     suites: Sequence[str] = (),
     pytest_args: Sequence[str] = (),
+    variants: Sequence[str] = (),
 ) -> Choice:
-    """Choose by the named lanes and suites, by a file that lists tests, and by the tests among pytest's arguments."""
+    """Choose by named lanes, paths, suites and variants, by a file that lists tests, and by pytest's arguments."""
+    lane_names, paths = split_lanes_from_paths(project, lane_words)
+    selection = dataclasses.replace(selection, wanted=(*paths, *selection.wanted), variants=tuple(variants))
     named_paths = [NodeId.parse(entry).path for entry in selection.wanted]
     call = PytestCall(os.environ.get(ADDOPTS_VARIABLE, ""), pytest_args, list(dict.fromkeys(named_paths)))
     listed: Sequence[str] = ()
     if tests_from is not None:
         listed = read_list(tests_from, project.root)
-    if listed and not lane_names and not suites:
-        lane_names = _find_lanes_for(listed, project, call)
+    if (listed or selection.wanted) and not lane_names and not suites:
+        lane_names = _find_lanes_for([*listed, *selection.wanted], project, call)
 
     lanes = choose_lanes(project, lane_names, suites)
     claims = find_claims(project, lanes, call)
-    all_jobs = make_jobs(project, lanes, claims)
+    all_jobs = size_jobs(project, make_jobs(project, lanes, claims))
     filtered_lanes: set[str] = set()
     if selection.filters_tests:
         filtered_lanes = claims.lanes_with_files_left_out
@@ -95,9 +102,11 @@ def choose_jobs(
         jobs = _keep_listed(jobs, listed)
         scopes.append(listed)
 
+    require_runnable_jobs(project, jobs)
+
     taken = {}
-    if scopes:
-        lanes = [lane for lane in lanes if any(job.lane is lane for job in all_jobs)]
+    if scopes or variants:
+        lanes = [lane for lane in lanes if lane.name in _lane_names(all_jobs)]
     else:
         taken = _find_taken_by_other_lanes(project, lanes, claims)
     for name, tests in taken.items():
@@ -106,7 +115,7 @@ def choose_jobs(
     choice = Choice(
         lanes=lanes,
         jobs=all_jobs,
-        lanes_are_named=bool(lane_names or suites or selection.wanted),
+        lanes_are_named=bool(lane_names or suites or selection.wanted or variants),
         taken_by_other_lanes=taken,
         paths_not_to_search=[*claims.claimed_paths, *selection.unwanted],
         scopes=scopes,
@@ -114,12 +123,12 @@ def choose_jobs(
     return choice.with_only(jobs)
 
 
-def fit_to_backend(choice: Choice, backend: str) -> Choice:
+def fit_to_backend(choice: Choice, backend: str, root: Path) -> Choice:
     """On the virtual backend, set aside the tests that need a card. Give the searches to the jobs that then run."""
     jobs = choice.jobs
     if backend == "virtual":
         jobs = set_aside_what_needs_a_card(jobs)
-    return choice.with_only(assign_searches(jobs, choice.paths_not_to_search, choice.scopes))
+    return choice.with_only(assign_searches(root, jobs, choice.paths_not_to_search, choice.scopes))
 
 
 def keep_shard(choice: Choice, shard: tuple[int, int] | None, root: Path) -> Choice:
@@ -140,13 +149,13 @@ def keep_shard(choice: Choice, shard: tuple[int, int] | None, root: Path) -> Cho
 
 
 def keep_last_failed(choice: Choice, failed: Mapping[str, Mapping[str, Sequence[str]]]) -> Choice:
-    """Keep only the tests in `failed`, which lists them by lane and file."""
+    """Keep only the tests in `failed`, which lists them by group and file."""
     jobs = []
     for job in choice.jobs:
-        failed_by_file = failed.get(job.lane.name, {})
+        failed_by_file = failed.get(job.group, {})
         failed_tests = [test for file in job.pick_own_files(failed_by_file) for test in failed_by_file[file]]
         tests = tuple(test for test in failed_tests if job.may_run(test))
-        if job.file in failed_tests:
+        if job.file in failed_tests or (tests and job.takes_any_file):
             jobs.append(job)
         elif tests:
             jobs.append(dataclasses.replace(job, keep=tests))
@@ -204,7 +213,7 @@ def _find_lanes_for(listed: Sequence[str], project: Project, call: PytestCall) -
         other_lanes = [lane for lane in project.lanes.values() if not lane.default]
     other_jobs = _make_jobs_for(call, project, other_lanes)
     for lane in other_lanes:
-        lane_jobs = [job for job in other_jobs if job.lane is lane]
+        lane_jobs = [job for job in other_jobs if job.lane.name == lane.name]
         if len(list_unclaimed(missing, lane_jobs)) < len(missing):
             names.append(lane.name)
     return names

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from cardlane import events
 from cardlane.lanes import Job
+from cardlane.lanes.commands import list_command_words
 from cardlane.runner.request import RunRequest
 from cardlane.store.run_folder import log_name
 
@@ -26,8 +27,15 @@ def describe_run(request: RunRequest) -> events.RunStarted:
 
 def _describe_job(job: Job, seconds: float, request: RunRequest) -> events.PlannedJob:
     path = None
-    if not job.is_suite:
+    # A command without `paths` runs as a whole, so its lane is all that there is to name.
+    if not job.is_suite and job.lane.paths:
         path = os.path.relpath(request.project.root / job.file)
+    variant = None
+    if job.variant:
+        variant = job.variant.name
+    command: list[str] = []
+    if job.lane.command:
+        command = list_command_words(job.lane)
     return events.PlannedJob(
         lane=job.lane.name,
         target=job.file,
@@ -38,6 +46,8 @@ def _describe_job(job: Job, seconds: float, request: RunRequest) -> events.Plann
         repeat=_build_repeat_command(job, request),
         path=path,
         needs_card=job.all_needs_card,
+        variant=variant,
+        command=tuple(command),
     )
 
 
@@ -53,6 +63,8 @@ def _build_repeat_command(job: Job, request: RunRequest) -> tuple[str, ...]:
 
     if job.is_suite:
         command += ["--suite", Path(job.file).stem.removeprefix("test_")]
+    if job.variant:
+        command.append(f"--variant={job.variant.name}")
     if request.backend == "virtual":
         command += ["--backend", request.backend]
     if request.python:

@@ -6,6 +6,7 @@ from pathlib import Path
 from cardlane.agent import protocol
 from cardlane.agent.job_spec import JobSpec
 from cardlane.lanes import Job
+from cardlane.lanes.commands import spell_from_cwd
 from cardlane.runner.job_environment import JobEnvironment
 from cardlane.runner.request import RunRequest
 from cardlane.scheduling.queue import QueuedJob
@@ -28,6 +29,7 @@ def make_job_spec(
         needs_card=dict(job.needs_card),
         keep=_choose_replacements(queued),
         allows_pytest_cov=_allows_pytest_cov(request),
+        takes_any_file=job.takes_any_file,
         messages=str(messages),
         log=str(log),
         refusals=str(refusals),
@@ -47,10 +49,8 @@ def _choose_replacements(queued: QueuedJob) -> dict[str, str | None]:
     return {test: queued.replacements.get(test) for test in queued.tests or queued.job.keep}
 
 
-def build_pytest_command(
-    job: Job, environment: JobEnvironment, request: RunRequest, spec_file: Path, maxfail: int | None
-) -> list[str]:
-    """Build the command for one try of a job. The user's own arguments come last."""
+def build_pytest_command(job: Job, environment: JobEnvironment, spec_file: Path, maxfail: int | None) -> list[str]:
+    """Build the command for one try of a job. The lane's arguments and the user's are still to be added."""
     command = [environment.python, "-m", "pytest"]
     for plugin in PLUGINS:
         command += ["-p", plugin]
@@ -69,5 +69,5 @@ def build_pytest_command(
         command += [f"{environment.pythonpath_folder}/{node}" for node in nodes]
     else:
         # Relative, because pytest refuses a path with a bracket, which the root's may have.
-        command += [os.path.join(".", node) for node in nodes]
-    return [*command, *request.pytest_args]
+        command += [os.path.join(".", spell_from_cwd(node, job.lane)) for node in nodes]
+    return command

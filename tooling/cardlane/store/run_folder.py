@@ -20,6 +20,7 @@ from cardlane.lanes import Job
 from cardlane.paths import cache_folder
 
 MAX_NAME_LENGTH = 120
+MAX_VARIANT_LENGTH = 32
 DIGEST_LENGTH = 8
 # A disk with less free space than this counts as full.
 SPARE_BYTES = 1 << 16
@@ -89,7 +90,20 @@ def _make_stem(job: Job) -> str:
         digest = hashlib.sha256(os.fsencode(f"{job.file}@{job.lane.name}")).hexdigest()
         shortened = _replace_unsafe_characters(stem)[-MAX_NAME_LENGTH:].lstrip(".-")
         stem = f"{shortened}+{digest[:DIGEST_LENGTH]}"
-    return f"{stem}@{_replace_unsafe_characters(job.lane.name)}"
+    stem += f"@{_replace_unsafe_characters(job.lane.name)}"
+    if job.variant:
+        stem += f"@{_shorten_variant_name(job.variant.name)}"
+    if job.lane.auto_cards:
+        # The file may be split into one job for each size.
+        stem += f"@{job.lane.cards}"
+    return stem
+
+
+def _shorten_variant_name(name: str) -> str:
+    shortened = _replace_unsafe_characters(name)[-MAX_VARIANT_LENGTH:]
+    if shortened == name:
+        return name
+    return f"{shortened}+{hashlib.sha256(os.fsencode(name)).hexdigest()[:DIGEST_LENGTH]}"
 
 
 def _replace_unsafe_characters(name: str) -> str:

@@ -11,7 +11,7 @@ from cardlane.adopt.init.folder_names import UNIT_FOLDERS, PathHints, read_path_
 from cardlane.adopt.init.inventory import Inventory
 from cardlane.checks.analysis.card_demand import CardCounter
 from cardlane.checks.context import CheckContext
-from cardlane.config.sections import MAX_CARDS
+from cardlane.config.lane_table import MAX_CARDS
 from cardlane.lanes.discovery import TestFiles
 
 SCHEDULED_FOLDERS = ("nightly", "weekly", "daily")

@@ -1,0 +1,54 @@
+"""The types of a lane's config, after it has been checked. docs/configuration.md and docs/jobs.md explain each key."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+CHIPS = ("310", "310b", "310p", "910a", "a2", "a3", "950")
+
+# The shipped suites, and the fewest cards that each runs on.
+SUITE_CARDS = {"hccl": 2, "aclgraph": 2, "lora": 1}
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One setting under which a lane's jobs run."""
+
+    # It is empty in the short form, whose variants are named after their files.
+    name: str
+    env: Mapping[str, str] = field(default_factory=dict)
+    args: tuple[str, ...] = ()
+    cards: int | None = None
+    # The short form: globs and files. `lanes.variants` makes one variant for each file, which has that file in `file`.
+    files: tuple[str, ...] = ()
+    file: str | None = None
+
+
+@dataclass(frozen=True)
+class Lane:
+    """A set of tests, and how they run. Each field but `name` and `auto_cards` is a key of the lane's table."""
+
+    name: str
+    cards: int
+    paths: tuple[str, ...] = ()
+    suites: tuple[str, ...] = ()
+    chip: str | None = None
+    timeout: float = 1800
+    env: Mapping[str, str] = field(default_factory=dict)
+    python: str | None = None
+    default: bool = True
+    prepare: tuple[str, ...] = ()
+    exclusive: tuple[str, ...] = ()
+    # The reasons by glob or node id.
+    skip: Mapping[str, str] = field(default_factory=dict)
+    runner: tuple[str, ...] = ()
+    image: str | None = None
+    # The reasons by glob or node id, for tests that the virtual backend can't judge.
+    needs_card: Mapping[str, str] = field(default_factory=dict)
+    # The config says `cards = "auto"`. Then `cards` is what a test gets that declares nothing.
+    auto_cards: bool = False
+    exclude: tuple[str, ...] = ()
+    args: tuple[str, ...] = ()
+    # It is relative to the root.
+    cwd: str = "."
+    command: tuple[str, ...] = ()
+    variants: tuple[Variant, ...] = ()

@@ -1,0 +1,53 @@
+"""Refuse the jobs that could not run their files, before any card is leased."""
+
+import os
+from collections.abc import Sequence
+
+from cardlane.config import Project
+from cardlane.config.placeholders import fill_placeholders, list_placeholders
+from cardlane.errors import UsageError
+from cardlane.lanes.commands import find_python_script, find_script, list_command_words, runs_pytest, spell_from_cwd
+from cardlane.lanes.jobs import Job
+from cardlane.lanes.scripts import only_defines_tests
+
+
+def require_runnable_jobs(project: Project, jobs: Sequence[Job]) -> None:
+    """Raise `UsageError` for the first job that is set up wrongly."""
+    for job in jobs:
+        if not job.starts_process:
+            continue
+        key = f"{project.config_file}: tool.cardlane.lanes.{job.lane.name}"
+        # `prepare` may make the folder and the script.
+        if not job.lane.prepare and not os.path.isdir(project.root / job.lane.cwd):
+            raise UsageError(f"{key}.cwd names {job.lane.cwd!r}, which is not a folder.")
+        if job.lane.command:
+            _require_whole_file(job)
+            _require_script_that_runs(project, job, key)
+
+
+def _require_whole_file(job: Job) -> None:
+    if job.only and not runs_pytest(job.lane):
+        raise UsageError(
+            f"Lane {job.lane.name} can't run {job.only[0]} alone, because its command doesn't call pytest.",
+            f"Name the whole file, {job.file}.",
+        )
+
+
+def _require_script_that_runs(project: Project, job: Job, key: str) -> None:
+    words = list_command_words(job.lane)
+    word = find_script(words)
+    if word is None or set(list_placeholders(word)) - {"file"}:
+        return
+    script = fill_placeholders(word, {"file": spell_from_cwd(job.file, job.lane)})
+    file = project.root / job.lane.cwd / script
+    # An absolute path may be one of another host, and a bare name may be a program on PATH.
+    may_be_elsewhere = os.path.isabs(script) or (word == words[0] and "/" not in word)
+    if not job.lane.prepare and not may_be_elsewhere and not os.path.exists(file):
+        raise UsageError(f"{key}.command runs {script}, which doesn't exist in {project.root / job.lane.cwd}.")
+    if word == find_python_script(words) and file.suffix == ".py" and only_defines_tests(file):
+        raise UsageError(
+            f"Lane {job.lane.name} would run {script} as a script, but that file only defines pytest tests. "
+            "It would pass without running any of them.",
+            'Put "-m", "pytest" before the file in the command, move the file to a lane without a command, '
+            "or list it in the lane's `exclude`.",
+        )
