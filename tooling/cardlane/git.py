@@ -21,6 +21,8 @@ SETTINGS = ("gc.auto=0", "maintenance.auto=false", "submodule.recurse=false")
 # git keeps one of these in its own folder while an operation waits for the user.
 UNFINISHED_OPERATION_PATHS = ("rebase-merge", "rebase-apply", "MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD")
 MOST_DIRTY_FILES_NAMED = 5
+# With these, a diff lists only the moved files.
+MOVE_OPTIONS = ("--find-renames", "--diff-filter=R", "--name-status")
 SHALLOW_CLONE_CURE = "In a shallow clone, fetch more history."
 # These tie git to one repository, and git sets some of them for its hooks. They are those of
 # `git rev-parse --local-env-vars`, without the two that carry settings such as `safe.directory`.
@@ -153,12 +155,46 @@ class Repository:
         The paths are relative to the folder. Deleted files are left out.
         """
         base = self.merge_base(revision, "HEAD")
-        return self._diff_work_tree(base, "--diff-filter=d") + self.untracked()
+        return self._diff_work_tree(base, "--name-only", "--diff-filter=d") + self.untracked()
 
     def deleted_since(self, revision: str) -> list[str]:
         """List the files that this branch has deleted since it forked from `revision`, and moved files' old paths."""
         base = self.merge_base(revision, "HEAD")
-        return self._diff_work_tree(base, "--no-renames", "--diff-filter=D")
+        return self._diff_work_tree(base, "--name-only", "--no-renames", "--diff-filter=D")
+
+    def uncommitted_moves(self) -> dict[str, str]:
+        """Return the new path of each file that has moved since HEAD, by its old path. Both count from the folder."""
+        # A file may be edited so much after `git mv` that only the index still shows the move.
+        staged = self.names("diff-index", "--cached", "--relative", *MOVE_OPTIONS, "HEAD", "--")
+        return _read_moves(self._diff_work_tree("HEAD", *MOVE_OPTIONS)) | _read_moves(staged)
+
+    def committed_moves(self, commit: str) -> dict[str, str]:
+        """Return the new path of each file that a commit moved, by its old path. Both count from the folder."""
+        return _read_moves(self.names("diff-tree", "-r", "-m", "--no-commit-id", "--relative", *MOVE_OPTIONS, commit))
+
+    def find_last_deletion(self, paths: Collection[str]) -> tuple[str, list[str]] | None:
+        """Find the newest commit that deleted or moved some of these files. Return its hash and those files."""
+        # The paths go through stdin, because they may be too many for a command line.
+        request = "".join(f"{line}\n" for line in ("HEAD", "--", *paths))
+        options = ("-1", "-z", "-m", "--format=%H", "--name-only", "--relative", "--no-renames", "--diff-filter=D")
+        quiet_options = ("--no-show-signature", "--no-follow")
+        listing = self.output(
+            "--literal-pathspecs", "log", *options, *quiet_options, "--stdin", data=os.fsencode(request)
+        )
+        if not listing:
+            return None
+        commit, *lines = os.fsdecode(listing).split("\0")
+        # git puts a line end between the hash and the first file.
+        files = [line.removeprefix("\n") for line in lines]
+        return commit, [file for file in files if file in paths]
+
+    def has_commits(self) -> bool:
+        """Tell whether the folder is in a repository whose HEAD is a commit."""
+        return self.attempt("rev-parse", "--verify", "--quiet", "HEAD").returncode == 0
+
+    def is_shallow(self) -> bool:
+        """Tell whether the clone lacks its older commits."""
+        return self.text("rev-parse", "--is-shallow-repository") == "true"
 
     def untracked(self) -> list[str]:
         """List the files that git neither tracks nor ignores."""
@@ -277,7 +313,7 @@ class Repository:
             if index.exists():
                 # With its time, by which git decides which entries it can trust.
                 shutil.copy2(index, str(repository.index))
-            return repository.names("diff", "--name-only", "--relative", *options, commit, "--")
+            return repository.names("diff", "--relative", *options, commit, "--")
 
     def _build_environment(self) -> dict[str, str]:
         env = {**environment_without_repository(), **self._find_separate_git_folder()}
@@ -315,6 +351,11 @@ class Repository:
         repository = self.without_hooks().with_settings("core.splitIndex=false")
         with tempfile.TemporaryDirectory(prefix="cardlane-") as folder:
             yield replace(repository, index=Path(folder, "index"))
+
+
+def _read_moves(fields: Sequence[str]) -> dict[str, str]:
+    """Read a diff that has three fields for each moved file: the status, the old path and the new path."""
+    return dict(zip(fields[1::3], fields[2::3], strict=True))
 
 
 def find_inner_repository(root: Path, file: Path) -> Path | None:

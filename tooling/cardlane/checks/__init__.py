@@ -9,6 +9,7 @@ compares the others with the baseline. The parts, from the top:
     interpreter/  follows a test without running it, and gives a trace of what the test would do
     python/       Python modules, their tests and their skips
     ci/           workflows, shell scripts and test lists
+    baseline.py   the accepted findings; `moves.py` finds where their files have moved
     layout.py     which files are tests, and which lanes they belong to
     documents.py  YAML and JSON; `config_lines.py` finds a line in the config
     files.py      the list of the project's files, and their content
@@ -62,7 +63,7 @@ def check(project: Project, paths: Sequence[str] = (".",), *, use_baseline: bool
     every = sorted(drop_silenced(found, context), key=_report_order)
     new = every
     if use_baseline:
-        new = drop_accepted(project, every)
+        new = drop_accepted(project, context.project_files, every)
     unknown = [f"{path}:{line}: unknown: {what}" for (path, line), what in sorted(context.project_files.unknown)]
     return Outcome(every, new, unknown, context.cautions)
 

@@ -46,7 +46,7 @@ class SkipHistory:
         self._since = now - days * DAY_SECONDS
         self._folders = folders
         self._read_skips = read_skips
-        self._is_shallow = repository.text("rev-parse", "--is-shallow-repository") == "true"
+        self._is_shallow = repository.is_shallow()
         self._skips_in = functools.cache(self._parse_blob)
         self._content_of = functools.cache(self._read_blob)
 
