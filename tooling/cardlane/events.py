@@ -106,10 +106,22 @@ class Notice(Event):
 
 @dataclass(frozen=True)
 class LaneLeftOut(Event):
-    """A default lane doesn't fit this host."""
+    """A default lane doesn't fit this host. With `cards`, its smaller jobs do, and only those of that size don't."""
 
     lane: str
     reason: str
+    cards: int | None = None
+
+    @property
+    def subject(self) -> str:
+        """What is left out, in words."""
+        if self.cards is None:
+            return self.lane
+        return f"{self.lane}'s {self.cards}-card jobs"
+
+    def covers(self, lane: str, cards: int) -> bool:
+        """Tell whether a job of this lane and size is left out."""
+        return lane == self.lane and self.cards in (None, cards)
 
 
 @dataclass(frozen=True)

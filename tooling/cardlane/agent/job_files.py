@@ -20,14 +20,15 @@ class JobFiles:
         self.own_file = self._root / spec.file
         self._searches = {str(self._root / folder): set(names) for folder, names in spec.searches.items()}
         self._start_of_ids = rootdir
-        if not self.own_file.is_relative_to(rootdir):
+        self._takes_any_file = spec.takes_any_file
+        if not self.own_file.is_relative_to(rootdir) and not spec.takes_any_file:
             self._start_of_ids = self._root / spec.start
         # It fills while pytest collects, so that a test's patches of `os.path` don't matter.
         self._name_by_path: dict[str, str] = {}
 
     def has(self, path: Path) -> bool:
         """Tell whether a file or a folder is the job's."""
-        return path == self.own_file or is_within_searches(path, self._searches)
+        return self._takes_any_file or path == self.own_file or is_within_searches(path, self._searches)
 
     def name_test(self, node_id: str) -> str:
         """Turn the node id of a test into the runner's."""

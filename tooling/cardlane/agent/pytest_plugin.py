@@ -5,6 +5,7 @@ It adds a `JobFilter`, which picks the job's tests, and a `Reporter`, which tell
 """
 
 import contextlib
+import dataclasses
 import json
 import os
 from collections.abc import Generator
@@ -14,6 +15,13 @@ import pytest
 
 from cardlane.agent import protocol
 from cardlane.agent.channel import Channel
+from cardlane.agent.command_session import (
+    PARENT_VARIABLE,
+    SPEC_VARIABLE,
+    close_session,
+    count_local_ranks,
+    open_session,
+)
 from cardlane.agent.job_files import JobFiles
 from cardlane.agent.job_filter import JobFilter
 from cardlane.agent.job_spec import JobSpec
@@ -22,6 +30,8 @@ from cardlane.agent.reporter import Reporter
 
 SPEC = pytest.StashKey[JobSpec]()
 CHANNEL = pytest.StashKey[Channel]()
+# Only a pytest beneath a command has it.
+LOCAL_RANKS = pytest.StashKey[int]()
 HAS_STOPPED_PYTEST_COV = pytest.StashKey[bool]()
 
 
@@ -32,8 +42,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, None, None]:
     """Read the spec, and report a conftest that fails. pytest has one exit status for that and for bad usage."""
-    spec_file = Path(early_config.known_args_namespace.cardlane_job)
-    spec = JobSpec(**json.loads(spec_file.read_bytes()))
+    spec = _read_spec(early_config)
+    if spec is None:
+        return (yield)
     channel = Channel(spec.messages)
     early_config.stash[SPEC] = spec
     early_config.stash[CHANNEL] = channel
@@ -44,6 +55,29 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
     except Exception:
         channel.send(protocol.BROKEN_CONFTEST)
         raise
+
+
+def _read_spec(early_config: pytest.Config) -> JobSpec | None:
+    """Return the job's spec, or None if this pytest is none of the job's, as when a test has started it."""
+    options = early_config.known_args_namespace
+    if options.cardlane_job:
+        return JobSpec(**json.loads(Path(options.cardlane_job).read_bytes()))
+
+    spec_file = os.environ.get(SPEC_VARIABLE)
+    parent = os.environ.get(PARENT_VARIABLE)
+    if not spec_file or (parent and not _is_worker_of_parent()):
+        return None
+    spec = JobSpec(**json.loads(Path(spec_file).read_bytes()))
+    # Uncaptured, output reaches the log as it is written, and survives a pytest that is killed.
+    options.capture = "no"
+    if parent:
+        return dataclasses.replace(spec, messages=parent)
+    early_config.stash[LOCAL_RANKS] = count_local_ranks()
+    return dataclasses.replace(spec, messages=open_session(spec.messages))
+
+
+def _is_worker_of_parent() -> bool:
+    return "PYTEST_XDIST_WORKER" in os.environ and "PYTEST_CURRENT_TEST" not in os.environ
 
 
 def _turn_pytest_cov_off(early_config: pytest.Config) -> None:
@@ -64,6 +98,8 @@ def pytest_report_header(config: pytest.Config) -> list[str]:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
+    if SPEC not in config.stash:
+        return
     spec = config.stash[SPEC]
     channel = config.stash[CHANNEL]
     files = JobFiles(spec, config.rootpath)
@@ -77,19 +113,25 @@ def pytest_configure(config: pytest.Config) -> None:
     if basetemp:
         # pytest empties this folder as it starts, and other jobs are using it.
         os.makedirs(basetemp, exist_ok=True)
-        config.option.basetemp = os.path.join(basetemp, Path(spec.log).stem)
+        name = Path(spec.log).stem
+        if LOCAL_RANKS in config.stash:
+            name += f".{os.getpid()}"
+        config.option.basetemp = os.path.join(basetemp, name)
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_cmdline_main(config: pytest.Config) -> Generator[None, int, int]:
     """Send pytest's exit status as soon as it has one. A thread of a test may keep the process alive for ever."""
     status = yield
-    if not _is_xdist_worker(config):
+    if SPEC in config.stash and not _is_xdist_worker(config):
         waits_for = []
         # The tests may have left `threading` or `multiprocessing` patched.
         with contextlib.suppress(Exception):
             waits_for = list_awaited_at_exit()
         config.stash[CHANNEL].send(protocol.VERDICT, status=int(status), waits_for=waits_for)
+    if LOCAL_RANKS in config.stash:
+        with contextlib.suppress(Exception):
+            close_session(Path(config.stash[SPEC].messages), status, config.stash[LOCAL_RANKS])
     return status
 
 

@@ -1,6 +1,7 @@
 """Show the schedule for a host of N cards. It needs no card, and imports no test."""
 
 import argparse
+import functools
 import json
 import os
 from collections import Counter
@@ -14,7 +15,7 @@ from cardlane.config.placeholders import fill_placeholders
 from cardlane.devices.cards import Card
 from cardlane.errors import Status, UsageError, tell
 from cardlane.lanes import Job, split_pytest_args
-from cardlane.lanes.commands import list_command_words, spell_from_cwd
+from cardlane.lanes.commands import list_command_words, spell_for_command
 from cardlane.lanes.durations import estimates, read_durations
 from cardlane.lanes.patterns import covers_node
 from cardlane.leases.ports import ports_set_in
@@ -22,9 +23,8 @@ from cardlane.runner.choose import Choice, choose_jobs, fit_to_backend, keep_sha
 from cardlane.scheduling.needs import (
     Host,
     Need,
-    find_misfits,
     format_ids,
-    leave_out_misfits,
+    leave_out_what_cannot_fit,
     need_of,
     why_it_cannot_fit,
 )
@@ -55,24 +55,21 @@ def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]
     selection, pytest_args = split_pytest_args(tool_args, project.root)
     choice = choose_jobs(project, options.lanes, options.tests_from, selection, (), pytest_args, options.variant)
     choice = keep_shard(fit_to_backend(choice, options.backend, project.root), options.shard, project.root)
-    needs = [_need_of(job, options.chip) for job in choice.jobs]
     host = _imagine_host(options.cards or 0, options.chip)
-    left_out = set()
     if options.cards:
-        left_out = _leave_out_lanes(choice, needs, host)
-    kept = [job for job in choice.jobs if job.lane.name not in left_out]
+        choice = _keep_what_fits(choice, host, options.chip)
     if output_format == "github":
-        print(json.dumps({"include": _build_matrix(choice.with_only(kept), options.shards)}))
+        print(json.dumps({"include": _build_matrix(choice, options.shards)}))
         return Status.PASSED
 
     measured = read_history(project.root, options.backend).measured(project.root)
     seconds = estimates(choice.jobs, read_durations(project.root), measured)
     tasks = []
     for index, job in enumerate(choice.jobs):
-        if job.starts_process and job.lane.name not in left_out:
-            tasks.append(Task(index, needs[index], seconds[index]))
+        if job.starts_process:
+            tasks.append(Task(index, _need_of(job, options.chip), seconds[index]))
     slots = schedule(tasks, host, None)
-    set_aside = _list_tests_needing_a_card(kept)
+    set_aside = _list_tests_needing_a_card(choice.jobs)
     if output_format == "json":
         _print_json(slots, choice.jobs, set_aside)
     else:
@@ -122,13 +119,15 @@ def _imagine_host(size: int, chip: str | None) -> Host:
     return Host(cards, cards)
 
 
-def _leave_out_lanes(choice: Choice, needs: Sequence[Need], host: Host) -> set[str]:
-    """Tell the user of the lanes that don't fit the host, and return their names."""
-    lane_needs = [(job.lane.name, need) for job, need in zip(choice.jobs, needs, strict=True) if job.starts_process]
-    misfits = find_misfits(lane_needs, lambda need: why_it_cannot_fit(need, host, AscendSettings(), None))
-    for event in leave_out_misfits(misfits, choice.lanes, choice.lanes_are_named):
-        tell(f"Leaving out lane {event.lane}. {event.reason}")
-    return set(misfits)
+def _keep_what_fits(choice: Choice, host: Host, chip: str | None) -> Choice:
+    """Tell the user what doesn't fit the host, and return the rest."""
+    needs = [(job, _need_of(job, chip)) for job in choice.jobs if job.starts_process]
+    find_reason = functools.partial(why_it_cannot_fit, host=host, settings=AscendSettings(), max_cards=None)
+    jobs = choice.jobs
+    for event in leave_out_what_cannot_fit(needs, find_reason, choice.lanes, choice.lanes_are_named):
+        tell(f"Leaving out lane {event.subject}. {event.reason}")
+        jobs = [job for job in jobs if not event.covers(job.lane.name, job.lane.cards)]
+    return choice.with_only(jobs)
 
 
 def _build_matrix(choice: Choice, most_shards: int) -> list[dict[str, object]]:
@@ -189,7 +188,7 @@ def _name_target(job: Job) -> str:
 def _list_planned_words(job: Job) -> dict[str, object]:
     """Say how a job runs, as far as it differs from plain pytest in the root. Only `{file}` and `{cards}` are known."""
     lane = job.lane
-    values = {"file": spell_from_cwd(job.file, lane), "cards": str(lane.cards)}
+    values = {"file": spell_for_command(job.file, lane), "cards": str(lane.cards)}
     entry: dict[str, object] = {}
     if job.variant:
         entry["variant"] = job.variant.name
@@ -227,7 +226,7 @@ def _print_json(slots: Sequence[Slot], jobs: Sequence[Job], set_aside: Sequence[
                 "start": slot.start,
                 "seconds": slot.task.seconds,
                 "exclusive": slot.task.need.alone,
-                "tests": job.only,
+                "tests": job.only or [test for test in job.known_tests if job.may_run(test)],
                 **_list_planned_words(job),
             }
         )

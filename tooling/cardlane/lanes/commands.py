@@ -89,6 +89,14 @@ def spell_from_cwd(node: str, lane: Lane) -> str:
     return str(parsed.with_path(os.path.relpath(parsed.path, lane.cwd)))
 
 
+def spell_for_command(file: str, lane: Lane) -> str:
+    """Return the value of `{file}`. No program may take it for an option, and it may be the program itself."""
+    relative = os.path.relpath(file, lane.cwd)
+    if relative.startswith(("-", "@")) or lane.command[:1] == ("{file}",):
+        return f"./{relative}"
+    return relative
+
+
 def _may_be_script(word: str) -> bool:
     if word.startswith("-") or "=" in word or len(word.split()) > 1:
         return False

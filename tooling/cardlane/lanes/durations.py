@@ -1,6 +1,7 @@
 """Estimate how long jobs take, from `.test_durations` and from earlier runs.
 
-That file has pytest-split's format, except that a key may also be a whole file.
+That file has pytest-split's format, except that a key may also be a whole file. The keys of a variant have
+`@LANE@VARIANT` after their file.
 """
 
 import json
@@ -58,6 +59,14 @@ def _normalize_key(key: str) -> str:
     return str(node.with_path(path))
 
 
+def name_duration(test: str, job: Job) -> str:
+    """Return the key under which the seconds of a job's file, or of one of its tests, are stored."""
+    if job.variant is None:
+        return test
+    node = NodeId.parse(test)
+    return str(node.with_path(f"{node.path}@{job.lane.name}@{job.variant.name}"))
+
+
 def estimates(jobs: Sequence[Job], durations: Mapping[str, float], measured: Mapping[str, float]) -> list[float]:
     """Estimate the seconds of each job.
 
@@ -92,14 +101,17 @@ def _look_up_seconds(
         if job.key in measured:
             known.append(measured[job.key])
         else:
-            known.append(_add_up_durations(job, durations_by_file[job.file]))
+            # A variant that has no entries of its own takes those of its file.
+            entries = durations_by_file[name_duration(job.file, job)] or durations_by_file[job.file]
+            plain = {str(NodeId.parse(key).with_path(job.file)): seconds for key, seconds in entries.items()}
+            known.append(_add_up_durations(job, plain))
     return known
 
 
 def _add_up_durations(job: Job, durations: Mapping[str, float]) -> float | None:
     """Return the job's seconds according to the entries for its file, or None if they say nothing about the job."""
     # The entry for a whole file includes the start-up, which the entries for its tests lack.
-    if job.file in durations and not job.only:
+    if job.file in durations and job.runs_whole_file:
         return durations[job.file]
     test_seconds = [seconds for test, seconds in durations.items() if test != job.file and _runs_test(job, test)]
     if test_seconds:

@@ -42,6 +42,8 @@ class Job:
     # The folders in which the job also runs what else pytest finds, each with the names in it that are not the job's.
     searches: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     variant: Variant | None = None
+    # The tests that the plan knows, if the job is one of several sizes of its file. One such job also takes the rest.
+    known_tests: tuple[str, ...] = ()
 
     @property
     def group(self) -> str:
@@ -54,6 +56,11 @@ class Job:
     def takes_any_file(self) -> bool:
         """Whether the job's command decides by itself which test files it runs."""
         return bool(self.lane.command) and not (self.lane.paths and runs_pytest(self.lane))
+
+    @property
+    def runs_whole_file(self) -> bool:
+        """Whether the job's time is that of its file. The few tests that other lanes take don't count."""
+        return not self.only and not (self.lane.auto_cards and self.without)
 
     @property
     def start_folder(self) -> str:

@@ -25,7 +25,8 @@ def merge_last_try(earlier: Sequence[TestResult], tries: Sequence[AttemptResult]
     # A failure outside any test has no test to pass in its place, so it goes to the first one that does.
     mended = []
     if tries[-2].requeue_reason != "rest":
-        mended = _find_mended_file_failures(by_test.values(), last_try, collected_before | last_try.collected)
+        tests = collected_before | last_try.collected | _list_passed(last_try)
+        mended = _find_mended_file_failures(by_test.values(), last_try, tests)
     for case in _index_by_test(last_try.cases).values():
         by_test[case.test] = _combine(by_test.get(case.test), case)
         if mended and case.outcome == "passed":
@@ -62,6 +63,11 @@ def _pass_failures_on(by_test: dict[str, TestResult], last_try: AttemptResult, c
         old_tests = vanished[_function_of(case.test)]
         if is_new and case.is_failure and case.was_tried and old_tests:
             by_test[case.test] = by_test.pop(old_tests.pop(0))
+
+
+def _list_passed(attempt: AttemptResult) -> set[str]:
+    """Name what has passed. A command that runs no pytest passes under its file's name, and collects nothing."""
+    return {case.test for case in attempt.cases if case.outcome == "passed"}
 
 
 def _function_of(test: str) -> NodeId:

@@ -17,8 +17,9 @@ class RunResult:
         self.last_time = 0.0
         # Events name a job by its index in this list.
         self.all_jobs: list[JobResult] = []
+        # By what is left out: a lane, or its jobs of one size.
+        self.left_out: dict[str, events.LaneLeftOut] = {}
         # The reasons, by lane.
-        self.left_out: dict[str, str] = {}
         self.blocked: dict[str, str] = {}
         # A card is known by its host and its id.
         self.cards: dict[tuple[str, int], None] = {}
@@ -27,8 +28,12 @@ class RunResult:
 
     @property
     def jobs(self) -> list[JobResult]:
-        """The jobs of the lanes that weren't left out."""
-        return [job for job in self.all_jobs if job.plan.lane not in self.left_out]
+        """The jobs that weren't left out."""
+        return [job for job in self.all_jobs if not self.has_left_out(job)]
+
+    def has_left_out(self, job: JobResult) -> bool:
+        """Tell whether a job was left out, because the host is too small for it."""
+        return any(event.covers(job.plan.lane, job.plan.cards) for event in self.left_out.values())
 
     @property
     def error(self) -> str | None:
@@ -49,7 +54,7 @@ class RunResult:
                 self.run = event
                 self.all_jobs = [JobResult(plan) for plan in event.jobs]
             case events.LaneLeftOut():
-                self.left_out[event.lane] = event.reason
+                self.left_out[event.subject] = event
             case events.LaneBlocked():
                 self.blocked[event.lane] = event.reason
             case events.CardsSeen():

@@ -47,17 +47,19 @@ def _group_by_split(runs: Sequence[RunResult]) -> dict[tuple[str, int], dict[int
 
 def _block_partly_run_lanes(shards: Sequence[RunResult]) -> None:
     """Block each lane that one host ran and another left out. Such a lane would otherwise look complete."""
-    taken = {job.plan.lane for shard in shards for job in shard.jobs}
+    taken = {(job.plan.lane, job.plan.cards) for shard in shards for job in shard.jobs}
     for shard in shards:
-        for lane in taken.intersection(shard.left_out):
-            _block_lane(shard, lane)
+        for left_out in list(shard.left_out.values()):
+            if any(left_out.covers(*kind) for kind in taken):
+                _block_lane(shard, left_out)
 
 
-def _block_lane(shard: RunResult, lane: str) -> None:
-    reason = shard.left_out.pop(lane)
-    shard.blocked[lane] = reason
+def _block_lane(shard: RunResult, left_out: events.LaneLeftOut) -> None:
+    reason = left_out.reason
+    del shard.left_out[left_out.subject]
+    shard.blocked[left_out.lane] = reason
     for job in shard.all_jobs:
-        if job.plan.lane == lane and job.plan.starts_process:
+        if left_out.covers(job.plan.lane, job.plan.cards) and job.plan.starts_process:
             not_run = TestResult(job.plan.target, "error", message=f"not run: {reason}", was_tried=False, counts=False)
             job.cases = [not_run]
 

@@ -55,10 +55,10 @@ class Verdict:
 
     @property
     def left_out(self) -> list[str]:
-        """The lanes that a run left out, and that no other run took."""
-        taken = {job.plan.lane for job in self.jobs}
-        left_out = dict.fromkeys(lane for run in self.runs for lane in run.left_out)
-        return [lane for lane in left_out if lane not in taken]
+        """The lanes, or their jobs of one size, that a run left out, and that no other run took."""
+        taken = {(job.plan.lane, job.plan.cards) for job in self.jobs}
+        left_out = {subject: event for run in self.runs for subject, event in run.left_out.items()}
+        return [subject for subject, event in left_out.items() if not any(event.covers(*kind) for kind in taken)]
 
     @property
     def empty_lanes(self) -> list[str]:

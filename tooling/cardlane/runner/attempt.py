@@ -1,46 +1,53 @@
-"""One try of a job: a pytest process on its lease."""
+"""One try of a job on its lease. `pytest_attempt` and `command_attempt` add what is particular to each kind of job."""
 
+import abc
 import dataclasses
 import functools
 import json
 import shutil
 import tempfile
 import time
+from dataclasses import dataclass
 from pathlib import Path
 
 from cardlane import events
+from cardlane.agent.command_session import SPEC_VARIABLE
+from cardlane.config.placeholders import fill_placeholders
+from cardlane.lanes.commands import spell_for_command
 from cardlane.lanes.scripts import SCRIPT_MESSAGE, is_script
 from cardlane.leases.manager import Lease
 from cardlane.processes.supervisor import CommandResult, CommandSpec
-from cardlane.processes.supervisor_client import SupervisedProcess, describe_result
+from cardlane.processes.supervisor_client import SupervisedProcess
 from cardlane.results.attempt import AttemptResult
 from cardlane.results.gaps import describe_cure
 from cardlane.runner import log_reader
 from cardlane.runner.context import RunContext
 from cardlane.runner.job_environment import JobEnvironment, private_folder_variables
 from cardlane.runner.job_messages import MessageReader
-from cardlane.runner.pytest_command import build_pytest_command, make_job_spec
+from cardlane.runner.pytest_command import make_job_spec
 from cardlane.runner.substitutions import read_substitutions
 from cardlane.scheduling.queue import QueuedJob
 from cardlane.store.run_folder import require_space
-
-PYTEST_OK = 0
-PYTEST_TESTS_FAILED = 1
-PYTEST_INTERRUPTED = 2
-PYTEST_USAGE = 4
-PYTEST_NO_TESTS = 5
 
 # `cardlane.agent.sitecustomize` writes these files in the try's own folder.
 STACKS_FILE = "stacks"
 OUTSIDE_LEASE_FILE = "outside-lease"
 STACK_BYTES = 1 << 17
-# After pytest's verdict, its process has this long to exit. Engines shut down and coverage is saved in that time.
-EXIT_GRACE_SECONDS = 10
-MOST_AWAITED_NAMES = 10
 
 
-class Attempt:
-    """Starts a job's pytest, and turns what it does into events.
+@dataclass(frozen=True)
+class Judgement:
+    """How a try has ended. The fields mean the same as those of `events.JobFinished`."""
+
+    ending: events.Ending
+    problem: str = ""
+    fault: events.Fault | None = None
+    crashed: bool = False
+    lingering: str = ""
+
+
+class Attempt(abc.ABC):
+    """Starts a job's process, and turns what it does into events.
 
     Call `start`, then `relay` until `has_ended`, then `relay` once more, and `finish`.
     """
@@ -49,6 +56,7 @@ class Attempt:
     _started_at: float
     _spec: CommandSpec
     _process: SupervisedProcess
+    _placeholders: dict[str, str]
 
     def __init__(
         self, queued: QueuedJob, lease: Lease, environment: JobEnvironment, context: RunContext, maxfail: int | None
@@ -64,7 +72,6 @@ class Attempt:
         self._log = self._run.folder.log_of(queued.job)
         self._folder = Path(tempfile.mkdtemp(prefix="job-", dir=context.scratch))
         self._output = log_reader.LiveOutput(self._log, queued.index, self._run.emit)
-        self._messages = self._open_messages()
         self._stopped_as: events.Ending | None = None
         self._outcome: CommandResult | None = None
         self._outside_lease = ""
@@ -90,16 +97,23 @@ class Attempt:
         job = self.queued.job
         root = self._run.request.project.root
         spec_file = self._folder / "job.json"
+        messages = self._folder / "messages"
         refusals = self._folder / OUTSIDE_LEASE_FILE
-        spec = make_job_spec(self.queued, self._run.request, self._files_root, self._messages.file, self._log, refusals)
+        spec = make_job_spec(self.queued, self._run.request, self._files_root, messages, self._log, refusals)
         spec_file.write_text(json.dumps(dataclasses.asdict(spec)))
+        self._open_messages(messages)
+
+        env = self._build_env()
+        self._placeholders = {
+            "cards": str(len(self.lease.cards)),
+            "port": env["MASTER_PORT"],
+            "file": spell_for_command(job.file, job.lane),
+            "python": self._environment.python,
+        }
+        self._complete_env(env, spec_file)
         self._spec = CommandSpec(
-            command=[
-                *build_pytest_command(job, self._environment, spec_file, self.maxfail),
-                *job.lane.args,
-                *self._run.request.pytest_args,
-            ],
-            env=self._build_env(),
+            command=self._build_command(spec_file),
+            env=env,
             cwd=str(root / job.lane.cwd),
             log=str(self._log),
             timeout=job.lane.timeout,
@@ -129,13 +143,9 @@ class Attempt:
         """Emit what the job has written since the last call."""
         # The log first, so that a test's result follows its output.
         self._output.relay()
-        self._messages.relay()
+        self._relay_messages()
         if self.has_left_its_lease():
             self.stop("stopped")
-        verdict = self._messages.verdict
-        if verdict and self._outcome is None and time.monotonic() > verdict.heard_at + EXIT_GRACE_SECONDS:
-            self._process.stop()
-        self._context.import_check.check_imported(self.queued.job.lane, self._environment, self._messages.imported)
 
     def has_left_its_lease(self) -> bool:
         """Tell whether the job has asked for other cards, which it may get in another try."""
@@ -162,24 +172,59 @@ class Attempt:
         self._context.coverage.keep(job, self._environment, self._folder)
         shutil.rmtree(self._folder, ignore_errors=True)
 
+    @abc.abstractmethod
+    def _open_messages(self, path: Path) -> None:
+        """Get ready to read what our pytest plugin writes to a path."""
+
+    @abc.abstractmethod
+    def _build_command(self, spec_file: Path) -> list[str]:
+        """Return the words that start the job's process."""
+
+    @abc.abstractmethod
+    def _complete_env(self, env: dict[str, str], spec_file: Path) -> None:
+        """Change the variables of the job's process."""
+
+    @abc.abstractmethod
+    def _relay_messages(self) -> None:
+        """Take in what our pytest plugin has written since the last call."""
+
+    @abc.abstractmethod
+    def _has_read_file(self) -> bool:
+        """Tell whether a pytest has looked into the job's file."""
+
+    @abc.abstractmethod
+    def _judge(self, outcome: CommandResult) -> Judgement:
+        """Emit the results that are still missing, and say how the try has ended."""
+
+    def _fill(self, word: str) -> str:
+        return fill_placeholders(word, self._placeholders)
+
+    def _check_imports(self, reader: MessageReader) -> None:
+        self._context.import_check.check_imported(self.queued.job.lane, self._environment, reader.imported)
+
+    def _diagnose_early_end(self, reader: MessageReader, blamed: str) -> events.Fault:
+        require_space(self._log.parent)
+        require_space(self._folder)
+        return reader.diagnose_early_end(blamed, after_refusal=bool(self._read_outside_lease()))
+
     def _is_script(self) -> bool:
         """Tell whether pytest has read the job's file, and found only code that it doesn't run."""
         selection = self.result.selection
-        if selection is None or selection.found or not self._messages.has_read_file:
+        if selection is None or selection.found or not self._has_read_file():
             return False
         file = self.queued.job.file
         was_skipped_or_failed = any(case.test == file for case in self.result.cases)
         return not was_skipped_or_failed and is_script(self._files_root / file)
 
-    def _open_messages(self) -> MessageReader:
+    def _open_reader(self, file: Path, emit: events.Emit) -> MessageReader:
         gap_cure = None
         if self._context.pool.backend.is_simulated:
             gap_cure = functools.partial(describe_cure, self._run.request.project, self.queued.job)
         return MessageReader(
-            file=self._folder / "messages",
+            file=file,
             log=self._log,
             job=self.queued.index,
-            emit=self._run.emit,
+            emit=emit,
             ruled_out=self.job_result.earlier_hardware_fault,
             gap_cure=gap_cure,
         )
@@ -191,6 +236,8 @@ class Attempt:
         foreign_ids = [str(card.id) for card in pool.host.cards if card.id not in our_ids]
 
         env = dict(job_env)
+        # This run may itself be the command of a job.
+        env.pop(SPEC_VARIABLE, None)
         env |= private_folder_variables(job_env, self._folder, self._log.with_suffix(".cann"))
         env |= pool.leases.variables(self.lease, job_env, self._folder)
         env |= self._context.coverage.variables(self._environment)
@@ -215,55 +262,24 @@ class Attempt:
         )
 
     def _describe_end(self, outcome: CommandResult) -> events.JobFinished:
-        lingering = ""
-        verdict = self._messages.verdict
-        if verdict and outcome.how in ("stopped", "timed-out") and self._stopped_as is None:
-            # Only the process was ended. pytest itself had finished, so its verdict stands.
-            outcome = CommandResult("exited", verdict.status)
-            lingering = _describe_lingering(verdict.waits_for)
-        ending = self._decide_ending(outcome)
-        problem = ""
+        judgement = self._judge(outcome)
         log_tail = ""
-        if ending != "finished":
-            problem = f"pytest {describe_result(outcome, self._spec)}"
-            if outcome.returncode == PYTEST_OK:
-                problem += " before its session was over"
+        if judgement.ending != "finished":
             log_tail = log_reader.read_tail(self._log, self._output.start, log_reader.size_of(self._log))
-        fault = None
-        if ending == "broken":
-            require_space(self._log.parent)
-            require_space(self._folder)
-            blamed = next(iter(self.result.running), self.queued.job.file)
-            fault = self._messages.diagnose_early_end(blamed, after_refusal=bool(self._read_outside_lease()))
         stacks_file = self._folder / STACKS_FILE
         return events.JobFinished(
             job=self.queued.index,
-            ending=ending,
+            ending=judgement.ending,
             seconds=self.elapsed,
-            problem=problem,
+            problem=judgement.problem,
             log_tail=log_tail,
-            fault=fault,
+            fault=judgement.fault,
             stacks=log_reader.read_both_ends(stacks_file, 0, log_reader.size_of(stacks_file), STACK_BYTES),
             leftovers=tuple(outcome.leftovers),
-            crashed=outcome.how in ("exited", "lost") and not self._messages.session_is_over,
+            crashed=judgement.crashed,
             outside_lease=self._read_outside_lease(),
-            lingering=lingering,
+            lingering=judgement.lingering,
         )
-
-    def _decide_ending(self, outcome: CommandResult) -> events.Ending:
-        """Say how the try ended. pytest's status alone isn't believed: `os._exit(0)` in a test makes it look green."""
-        if outcome.how == "stopped" and self._stopped_as:
-            return self._stopped_as
-        expected_statuses = [PYTEST_OK, PYTEST_NO_TESTS]
-        if self.result.faults:
-            expected_statuses += [PYTEST_TESTS_FAILED, PYTEST_INTERRUPTED, PYTEST_USAGE]
-        # `pytest.exit` may end the session with status 0 while a file is being imported.
-        has_collected = self.result.selection is not None or bool(self.result.faults)
-        if self._messages.session_is_over and has_collected and outcome.returncode in expected_statuses:
-            return "finished"
-        if outcome.returncode == PYTEST_USAGE and not self._messages.conftest_is_broken:
-            return "bad-usage"
-        return "broken"
 
     def _read_outside_lease(self) -> str:
         """Return the first thing that the guard on the lease has kept a process from doing."""
@@ -271,10 +287,3 @@ class Attempt:
             refusals = log_reader.read_tail(self._folder / OUTSIDE_LEASE_FILE, 0, log_reader.TAIL_BYTES)
             self._outside_lease = refusals.partition("\n")[0]
         return self._outside_lease
-
-
-def _describe_lingering(waits_for: list[str]) -> str:
-    sentence = "pytest gave its verdict and didn't exit, so it was ended."
-    if waits_for:
-        sentence += f" Still running at the verdict: {', '.join(waits_for[:MOST_AWAITED_NAMES])}."
-    return sentence

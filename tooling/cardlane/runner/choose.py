@@ -103,6 +103,7 @@ def choose_jobs(
         scopes.append(listed)
 
     require_runnable_jobs(project, jobs)
+    jobs = _hand_words_to_commands(jobs, pytest_args)
 
     taken = {}
     if scopes or variants:
@@ -160,6 +161,19 @@ def keep_last_failed(choice: Choice, failed: Mapping[str, Mapping[str, Sequence[
         elif tests:
             jobs.append(dataclasses.replace(job, keep=tests))
     return choice.with_only(jobs)
+
+
+def _hand_words_to_commands(jobs: list[Job], words: Sequence[str]) -> list[Job]:
+    """Add the user's words after `--` to the commands, if no job calls pytest. Otherwise they are meant for pytest."""
+    if not words:
+        return jobs
+    command_lanes = dict.fromkeys(job.lane.name for job in jobs if not runs_pytest(job.lane))
+    if any(runs_pytest(job.lane) for job in jobs):
+        if command_lanes:
+            names = name_some(list(command_lanes), MOST_NAMED_TESTS)
+            tell(f"Warning: only pytest gets the words after `--`. These lanes run their commands unchanged: {names}.")
+        return jobs
+    return [dataclasses.replace(job, lane=dataclasses.replace(job.lane, args=(*job.lane.args, *words))) for job in jobs]
 
 
 def _warn_of_idle_entries(lanes: Sequence[Lane], jobs: Sequence[Job], claims: Claims) -> None:

@@ -11,9 +11,11 @@ from cardlane.leases.manager import Lease
 from cardlane.leases.wait_timer import SURVEY_SECONDS, WaitTimer
 from cardlane.processes.supervisor import POLL_SECONDS
 from cardlane.runner.attempt import Attempt
+from cardlane.runner.command_attempt import CommandAttempt
 from cardlane.runner.context import ActiveRun, RunContext, open_context
 from cardlane.runner.job_environment import JobEnvironment
 from cardlane.runner.preflight import run_preflight
+from cardlane.runner.pytest_attempt import PytestAttempt
 from cardlane.scheduling.failure_budget import FailureBudget
 from cardlane.scheduling.needs import format_ids
 from cardlane.scheduling.plan import Slot, Task
@@ -237,8 +239,11 @@ class Dispatcher:
             # Not sooner, since the last try is reported after all if no other one can start.
             self._run.folder.retire_log(queued.job)
             self._context.coverage.discard(queued.job)
-        environment = self._environments[queued.job.lane.name]
-        attempt = Attempt(queued, lease, environment, self._context, self._budget.maxfail_for(result))
+        environment = self._environments[queued.job.group]
+        kind: type[Attempt] = PytestAttempt
+        if queued.job.lane.command:
+            kind = CommandAttempt
+        attempt = kind(queued, lease, environment, self._context, self._budget.maxfail_for(result))
         attempt.start()
         self._running.append(attempt)
 
@@ -288,4 +293,4 @@ def _to_slot(attempt: Attempt) -> Slot:
 
 def _describe_purpose(queued: QueuedJob) -> str:
     """Say what a lease is for. Other runs and `cardlane devices` show this."""
-    return f"{queued.job.file} in lane {queued.job.lane.name}"
+    return f"{queued.job.file} in lane {queued.job.group}"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cardlane import events
 from cardlane.lanes import Job
-from cardlane.lanes.commands import list_command_words
+from cardlane.lanes.commands import list_command_words, runs_pytest
 from cardlane.runner.request import RunRequest
 from cardlane.store.run_folder import log_name
 
@@ -73,4 +73,7 @@ def _build_repeat_command(job: Job, request: RunRequest) -> tuple[str, ...]:
         command += ["--ray", request.ray]
     if request.any_chip:
         command.append("--any-chip")
+    if request.pytest_args and not runs_pytest(job.lane) and any(runs_pytest(other.lane) for other in request.jobs):
+        # The user's words were meant for the pytest of other jobs.
+        return (*command, "--")
     return (*command, "--", *request.pytest_args)

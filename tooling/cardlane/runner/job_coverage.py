@@ -30,8 +30,8 @@ class JobCoverage:
         self._scratch = scratch
         # For each Python that is measured, the folders that its `PYTHONPATH` needs for that.
         self._import_folders: dict[str, list[str]] = {}
-        # By lane and file.
-        self._measured: dict[tuple[str, str], _MeasuredJob] = {}
+        # By the job's key.
+        self._measured: dict[str, _MeasuredJob] = {}
 
     def enable(self, environment: JobEnvironment) -> None:
         """Measure the jobs on this Python. Nothing is installed into it, so one without coverage borrows a copy."""
@@ -53,7 +53,7 @@ class JobCoverage:
 
     def keep(self, job: Job, environment: JobEnvironment, job_folder: Path) -> None:
         """Take the data files out of a try's folder, before that is removed."""
-        key = (job.lane.name, job.file)
+        key = job.key
         for file in job_folder.glob("coverage.*"):
             if key not in self._measured:
                 self._measured[key] = _MeasuredJob(job, environment, Path(tempfile.mkdtemp(dir=self._scratch)))
@@ -61,7 +61,7 @@ class JobCoverage:
 
     def discard(self, job: Job) -> None:
         """Forget the data of a job that starts afresh."""
-        self._measured.pop((job.lane.name, job.file), None)
+        self._measured.pop(job.key, None)
 
     def write(self, run_folder: RunFolder, emit: events.Emit) -> None:
         """Combine each job's data files. Call it at the run's end, when no card waits for it."""

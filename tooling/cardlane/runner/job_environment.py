@@ -11,9 +11,14 @@ from cardlane.config import Lane
 from cardlane.devices.npu_smi import VIRTUAL_PROGRAMS
 from cardlane.paths import PACKAGE_FOLDER
 from cardlane.pythons.activation import activate
+from cardlane.pythons.discovery import PythonInfo
+from cardlane.pythons.dist_info import write_dist_info
 
 # It lists the folders that cardlane has chosen, so that a run inside a lease can tell them from the user's.
 OWN_FOLDERS_VARIABLE = "CARDLANE_OWN_FOLDERS"
+# Only a command has this folder on its `PYTHONPATH`. With it, any pytest beneath the command loads the plugin.
+COMMAND_FOLDER = "for-commands"
+COMMAND_PLUGIN = "cardlane.agent.command_plugin"
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,9 @@ def build_pythonpath_folder(folder: Path, backend: Backend) -> Path:
     folder.mkdir()
     (folder / "cardlane").symlink_to(PACKAGE_FOLDER)
     (folder / "sitecustomize.py").symlink_to(PACKAGE_FOLDER / "agent/sitecustomize.py")
+    (folder / COMMAND_FOLDER).mkdir()
+    entry_points = {"pytest11": [f"{COMMAND_PLUGIN} = {COMMAND_PLUGIN}"]}
+    write_dist_info(folder / COMMAND_FOLDER, "cardlane_job", "1", entry_points)
     backend.populate_pythonpath(folder)
     return folder
 
@@ -45,17 +53,39 @@ def make_job_environment(
     lane: Lane, named_python: str | None, backend: Backend, root: Path, pythonpath_folder: Path
 ) -> JobEnvironment:
     """Find the lane's target Python, and make the environment in which it runs."""
+    python = find_target_python(lane, named_python, backend)
+    return make_environment_on(python, lane, backend, root, pythonpath_folder)
+
+
+def find_target_python(lane: Lane, named_python: str | None, backend: Backend) -> PythonInfo:
+    """Find the Python that the lane's jobs run on. All its variants share it."""
+    return backend.target_python(lane, named_python or lane.python, backend.environment(lane))
+
+
+def make_environment_on(
+    python: PythonInfo, lane: Lane, backend: Backend, root: Path, pythonpath_folder: Path
+) -> JobEnvironment:
+    """Make the environment of a lane, or of one of its variants, on a Python that has been found."""
     env = backend.environment(lane)
-    python = backend.target_python(lane, named_python or lane.python, env)
+    own_folders = [str(pythonpath_folder)]
+    if lane.command:
+        own_folders.append(str(pythonpath_folder / COMMAND_FOLDER))
     # Absolute, so that a child which starts in another folder imports what pytest does.
-    inherited = [str(root / entry) for entry in env.get("PYTHONPATH", "").split(os.pathsep) if entry]
-    env["PYTHONPATH"] = os.pathsep.join([str(pythonpath_folder), *inherited])
+    inherited = [str(root / lane.cwd / entry) for entry in env.get("PYTHONPATH", "").split(os.pathsep) if entry]
+    env["PYTHONPATH"] = os.pathsep.join([*own_folders, *inherited])
     env["PYTHONUNBUFFERED"] = "1"
     env = activate(Path(python.path), Path(python.prefix), env)
     programs = pythonpath_folder / VIRTUAL_PROGRAMS
     if programs.is_dir():
         env["PATH"] = os.pathsep.join([str(programs), env["PATH"]])
     return JobEnvironment(python.path, env, backend.add_job_variables(env, Path(python.path)), pythonpath_folder)
+
+
+def name_program(word: str, environment: JobEnvironment) -> str:
+    """Return the program that the first word of a lane's `command` or `prepare` means."""
+    if word in ("python", "python3", "{python}"):
+        return environment.python
+    return word
 
 
 def private_folder_variables(env: Mapping[str, str], scratch: Path, cann_logs: Path | None = None) -> dict[str, str]:

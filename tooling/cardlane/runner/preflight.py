@@ -1,40 +1,64 @@
 """All that happens before a card is leased: what fits, the target Pythons, `prepare`, and the right code."""
 
+import dataclasses
+import functools
+import os
 import shlex
+import shutil
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
 
 from cardlane import events
 from cardlane.config import Lane
+from cardlane.config.placeholders import fill_placeholders
+from cardlane.lanes import Job
+from cardlane.lanes.commands import spell_for_command
 from cardlane.leases.ports import ports_set_in
 from cardlane.processes.supervisor import POLL_SECONDS, CommandSpec
 from cardlane.processes.supervisor_client import describe_result
 from cardlane.runner.context import RunContext
-from cardlane.runner.job_environment import JobEnvironment, build_pythonpath_folder, make_job_environment
+from cardlane.runner.job_environment import (
+    JobEnvironment,
+    build_pythonpath_folder,
+    find_target_python,
+    make_environment_on,
+    name_program,
+)
 from cardlane.runner.log_reader import LiveOutput
-from cardlane.scheduling.needs import find_misfits, leave_out_misfits, need_of
+from cardlane.scheduling.needs import leave_out_what_cannot_fit, need_of
 from cardlane.scheduling.queue import QueuedJob
+
+MOST_WARM_VARIANTS = 2
 
 
 def run_preflight(context: RunContext) -> tuple[list[QueuedJob], dict[str, JobEnvironment]]:
-    """Get the host ready. Return the jobs that can run, and the environment of each lane."""
+    """Get the host ready. Return the jobs that can run, and the environment of each group of jobs."""
     run = context.run
     jobs = _list_jobs(context)
     with run.interrupts.allowed():
-        lanes = _find_lanes_that_fit(jobs, context)
-        environments = _make_environments(lanes, context)
+        jobs = _keep_what_fits(jobs, context)
+        lane_names = {queued.job.lane.name for queued in jobs}
+        lanes = [lane for lane in run.request.lanes if lane.name in lane_names]
+        environments = _make_environments(lanes, [queued.job for queued in jobs], context)
 
-    ready = {}
+    ready = []
     for lane in lanes:
         if not lane.prepare or _prepare(lane, environments[lane.name], context):
-            ready[lane.name] = lane
+            ready.append(lane)
 
-    starts_warm = context.pool.backend.is_simulated and run.request.project.virtual.warm_start
     with run.interrupts.allowed():
-        # After `prepare`, which may be what installs the checkout.
-        for name in sorted(ready):
-            context.import_check.check_ahead(ready[name], environments[name])
-            if starts_warm:
-                context.warm_servers.start(environments[name])
-    return [queued for queued in jobs if queued.job.lane.name in ready], environments
+        # After `prepare`, which may be what installs the checkout and the command's program.
+        ready = [lane for lane in ready if _can_start_jobs(lane, jobs, environments, context)]
+        ready_names = {lane.name for lane in ready}
+        jobs = [queued for queued in jobs if queued.job.lane.name in ready_names]
+        for lane in ready:
+            if not lane.command:
+                context.import_check.check_ahead(lane, environments[lane.name])
+        if context.pool.backend.is_simulated and run.request.project.virtual.warm_start:
+            for group in _choose_warm_groups(jobs):
+                context.warm_servers.start(environments[group])
+    return jobs, environments
 
 
 def _list_jobs(context: RunContext) -> list[QueuedJob]:
@@ -50,31 +74,77 @@ def _list_jobs(context: RunContext) -> list[QueuedJob]:
     return jobs
 
 
-def _find_lanes_that_fit(jobs: list[QueuedJob], context: RunContext) -> list[Lane]:
-    """Look at the cards, and leave out the lanes that they could never serve."""
+def _keep_what_fits(jobs: list[QueuedJob], context: RunContext) -> list[QueuedJob]:
+    """Look at the cards, and leave out the jobs that they could never serve."""
     run = context.run
     pool = context.pool
     pool.refresh()
-    needs = [(queued.job.lane.name, queued.need) for queued in jobs]
-    misfits = find_misfits(needs, lambda need: pool.why_it_cannot_fit(need, run.request.max_cards))
-    for event in leave_out_misfits(misfits, run.request.lanes, run.request.lanes_are_named):
+    needs = [(queued.job, queued.need) for queued in jobs]
+    find_reason = functools.partial(pool.why_it_cannot_fit, max_cards=run.request.max_cards)
+    for event in leave_out_what_cannot_fit(needs, find_reason, run.request.lanes, run.request.lanes_are_named):
         run.emit(event)
+        jobs = [queued for queued in jobs if not event.covers(queued.job.lane.name, queued.need.cards)]
     run.emit(events.CardsSeen(tuple(card.id for card in pool.host.visible)))
-    lanes = {queued.job.lane.name: queued.job.lane for queued in jobs}
-    return [lane for lane in lanes.values() if lane.name not in misfits]
+    return jobs
 
 
-def _make_environments(lanes: list[Lane], context: RunContext) -> dict[str, JobEnvironment]:
+def _make_environments(lanes: list[Lane], jobs: list[Job], context: RunContext) -> dict[str, JobEnvironment]:
+    """Make an environment for each lane, and one for each of its variants."""
     request = context.run.request
     backend = context.pool.backend
+    root = request.project.root
     folder = build_pythonpath_folder(context.scratch / "pythonpath", backend)
+    pythons = {lane.name: find_target_python(lane, request.python, backend) for lane in lanes}
+    lane_by_group = {lane.name: lane for lane in lanes}
+    for job in jobs:
+        if job.variant and job.group not in lane_by_group:
+            # Not the job's own lane: that of a suite has no `command` and no `cwd`.
+            lane_by_group[job.group] = dataclasses.replace(lane_by_group[job.lane.name], env=job.lane.env)
     environments = {}
-    for lane in lanes:
-        environments[lane.name] = make_job_environment(lane, request.python, backend, request.project.root, folder)
-    if request.coverage:
-        for environment in environments.values():
-            context.coverage.enable(environment)
+    for group, lane in lane_by_group.items():
+        environments[group] = make_environment_on(pythons[lane.name], lane, backend, root, folder)
+        if request.coverage:
+            context.coverage.enable(environments[group])
     return environments
+
+
+def _choose_warm_groups(jobs: list[QueuedJob]) -> list[str]:
+    """Choose the groups that get a warm server. Each set of variables needs its own, and a server takes much memory."""
+    plain_groups = dict.fromkeys(queued.job.group for queued in jobs if not queued.job.variant)
+    variant_counts = Counter(queued.job.group for queued in jobs if queued.job.variant)
+    return [*plain_groups, *(group for group, _ in variant_counts.most_common(MOST_WARM_VARIANTS))]
+
+
+def _can_start_jobs(
+    lane: Lane, jobs: list[QueuedJob], environments: Mapping[str, JobEnvironment], context: RunContext
+) -> bool:
+    """Tell whether the folder and the program of each of the lane's jobs are there. If not, block the lane."""
+    for queued in jobs:
+        if queued.job.lane.name == lane.name:
+            obstacle = _find_obstacle(queued.job, environments[queued.job.group], context.run.request.project.root)
+            if obstacle:
+                context.run.emit(events.LaneBlocked(lane.name, obstacle))
+                return False
+    return True
+
+
+def _find_obstacle(job: Job, environment: JobEnvironment, root: Path) -> str | None:
+    folder = root / job.lane.cwd
+    if not folder.is_dir():
+        return f"Its `cwd`, {folder}, is not a folder."
+    if not job.lane.command:
+        return None
+    word = fill_placeholders(job.lane.command[0], {"file": spell_for_command(job.file, job.lane)})
+    program = name_program(word, environment)
+    if "/" not in program:
+        if shutil.which(program, path=environment.job_env.get("PATH")):
+            return None
+        return f"Its command needs {program}, which is neither beside {environment.python} nor on PATH."
+    if not (folder / program).is_file():
+        return f"Its command needs {folder / program}, which doesn't exist."
+    if not os.access(folder / program, os.X_OK):
+        return f'Its command needs {folder / program}, which is not executable. Put "bash" or "{{python}}" before it.'
+    return None
 
 
 def _prepare(lane: Lane, environment: JobEnvironment, context: RunContext) -> bool:
@@ -82,9 +152,7 @@ def _prepare(lane: Lane, environment: JobEnvironment, context: RunContext) -> bo
     run = context.run
     run.interrupts.check()
     run.emit(events.Notice(f"Preparing lane {lane.name}: {shlex.join(lane.prepare)}"))
-    command = list(lane.prepare)
-    if command[0] in ("python", "python3"):
-        command[0] = environment.python
+    command = [name_program(lane.prepare[0], environment), *lane.prepare[1:]]
     output = LiveOutput(context.scratch / "prepare.log", None, run.emit)
     spec = CommandSpec(command, dict(environment.env), str(run.request.project.root), str(output.log))
 

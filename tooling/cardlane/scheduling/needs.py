@@ -1,5 +1,7 @@
 """What a job needs of a host, and which cards would give it."""
 
+import functools
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -91,14 +93,40 @@ def why_it_cannot_fit(need: Need, host: Host, settings: AscendSettings, max_card
     return None
 
 
-def find_misfits(needs: Iterable[tuple[str, Need]], find_reason: Callable[[Need], str | None]) -> dict[str, str]:
-    """Return a reason for each lane with a need that can't be met. `needs` has the lane and the need of each job."""
-    misfits = {}
-    for lane, need in dict.fromkeys(needs):
+def leave_out_what_cannot_fit(
+    needs: Iterable[tuple[Job, Need]], find_reason: Callable[[Need], str | None], lanes: Sequence[Lane], are_named: bool
+) -> list[LaneLeftOut]:
+    """Leave out the default lanes that don't fit. Of one whose jobs differ in size, the sizes that fit still run.
+
+    Raise MisfitError if the user has named the lanes, or if nothing is left.
+    """
+    find_reason = functools.cache(find_reason)
+    sizes: dict[str, set[int]] = defaultdict(set)
+    # By lane and size: the first job that doesn't fit, and why.
+    misfits: dict[str, dict[int, tuple[Job, str]]] = defaultdict(dict)
+    for job, need in needs:
+        sizes[job.lane.name].add(need.cards)
         reason = find_reason(need)
         if reason:
-            misfits[lane] = reason
-    return misfits
+            misfits[job.lane.name].setdefault(need.cards, (job, reason))
+
+    whole_lanes = {}
+    parts = []
+    for lane, by_size in misfits.items():
+        if are_named or set(by_size) == sizes[lane]:
+            whole_lanes[lane] = _explain_misfit(*by_size[min(by_size)], has_other_sizes=len(sizes[lane]) > 1)
+        else:
+            parts += [LaneLeftOut(lane, f"Each {reason}", size) for size, (_, reason) in sorted(by_size.items())]
+    return leave_out_misfits(whole_lanes, lanes, are_named) + parts
+
+
+def _explain_misfit(job: Job, reason: str, *, has_other_sizes: bool) -> str:
+    if not has_other_sizes:
+        return reason
+    name = job.targets[0]
+    if job.variant:
+        name += f" ({job.variant.name})"
+    return f"has {name}, which {reason}"
 
 
 def leave_out_misfits(misfits: Mapping[str, str], lanes: Sequence[Lane], are_named: bool) -> list[LaneLeftOut]:

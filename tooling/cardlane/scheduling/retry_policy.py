@@ -49,6 +49,9 @@ def decide_next_try(queued: QueuedJob, result: JobResult, retries: int, can_serv
     has_failed = any(attempt.faults for attempt in result.standing_tries)
     if has_failed and result.retries_used < retries and can_serve(queued.need):
         text = f"What failed runs again: retry {result.retries_used + 1} of {retries}."
+        if queued.job.takes_any_file:
+            # Nothing can tell such a command to run only some tests.
+            return NextTry("retry", text, queued.with_tests(()))
         return NextTry("retry", text, queued.with_tests(_choose_tests_to_retry(result)))
     return None
 

@@ -11,7 +11,7 @@ from cardlane.agent.protocol import NOT_CALLED
 from cardlane.files import replace_file
 from cardlane.lanes import Job
 from cardlane.lanes.durations import FILE_NAME as DURATIONS_FILE
-from cardlane.lanes.durations import read_durations
+from cardlane.lanes.durations import name_duration, read_durations
 from cardlane.lanes.patterns import covers_node
 from cardlane.node_id import NodeId
 from cardlane.paths import cache_folder
@@ -29,7 +29,7 @@ class History:
 
     # By a job's key: its seconds, and the time at which they were measured.
     seconds: dict[str, tuple[float, float]] = field(default_factory=dict)
-    # By lane and file: the node ids that failed. The file's own path means that all of the file must run again.
+    # By group and file: the node ids that failed. The file's own path means that all of the file must run again.
     failed: dict[str, dict[str, list[str]]] = field(default_factory=dict)
     version: int = FORMAT_VERSION
 
@@ -62,14 +62,14 @@ def update_history(root: Path, run: RunResult, jobs: Sequence[Job]) -> None:
     history = read_history(root, run.run.backend)
     for job, result in _list_measurable_jobs(run, jobs):
         history.seconds[job.key] = (result.seconds, run.last_time)
-    for job, result in zip(jobs, run.all_jobs, strict=True):
-        if job.lane.name in run.left_out:
-            continue
-        failed_by_file = history.failed.setdefault(job.lane.name, {})
+    pairs = [(job, result) for job, result in zip(jobs, run.all_jobs, strict=True) if not run.has_left_out(result)]
+    for job, result in pairs:
+        failed_by_file = history.failed.setdefault(job.group, {})
         failed_before = [test for file in job.pick_own_files(failed_by_file) for test in failed_by_file.pop(file)]
-        failed = _keep_undecided(failed_before, job, result, run.run.selective) + _list_failures(result)
-        for test in dict.fromkeys(failed):
-            failed_by_file.setdefault(NodeId.parse(test).path, []).append(test)
+        _add_failures(failed_by_file, _keep_undecided(failed_before, job, result, run.run.selective))
+    # Only now, because a file may be split into several jobs, and one of them must not settle another's new failure.
+    for job, result in pairs:
+        _add_failures(history.failed[job.group], _list_failures(result))
     file = _locate_history(root, run.run.backend)
     file.parent.mkdir(parents=True, exist_ok=True)
     replace_file(file, json.dumps(vars(history)).encode())
@@ -85,13 +85,20 @@ def store_durations(root: Path, run: RunResult, jobs: Sequence[Job]) -> int:
     for job, result in measurable:
         for case in result.cases:
             if case.outcome in RAN_OUTCOMES:
-                durations[case.test] = round(case.seconds, 3)
-        if not job.only and not result.deselected:
-            durations[job.file] = round(result.seconds, 3)
+                durations[name_duration(case.test, job)] = round(case.seconds, 3)
+        if job.runs_whole_file and not result.deselected:
+            durations[name_duration(job.file, job)] = round(result.seconds, 3)
     if measurable:
         text = json.dumps(durations, indent=4, sort_keys=True) + "\n"
         replace_file(root / DURATIONS_FILE, text.encode())
     return len(measurable)
+
+
+def _add_failures(failed_by_file: dict[str, list[str]], tests: Sequence[str]) -> None:
+    known = {test for file in {NodeId.parse(test).path for test in tests} for test in failed_by_file.get(file, ())}
+    for test in dict.fromkeys(tests):
+        if test not in known:
+            failed_by_file.setdefault(NodeId.parse(test).path, []).append(test)
 
 
 def _list_measurable_jobs(run: RunResult, jobs: Sequence[Job]) -> list[tuple[Job, JobResult]]:

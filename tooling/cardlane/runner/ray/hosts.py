@@ -49,7 +49,9 @@ class _Readiness:
         self._refusals: Refusals = {}
         # The lanes that some host fits, for all that is known, and fails to run. Such a lane is never just left out.
         self._broken_lanes: set[str] = set()
-        lanes = {job.lane.name: job.lane for job in run.request.jobs if job.starts_process}
+        # A host takes a lane only if it can run the largest of the lane's jobs.
+        by_size = sorted(run.request.jobs, key=lambda job: job.lane.cards)
+        lanes = {job.lane.name: job.lane for job in by_size if job.starts_process}
         for name, lane in lanes.items():
             self._refusals[name] = {}
             for node in nodes:

@@ -1,0 +1,120 @@
+"""One try of a job whose lane has a `command`. Its exit status judges it, and so does any pytest beneath it."""
+
+import dataclasses
+import os
+import re
+from pathlib import Path
+
+from cardlane import events
+from cardlane.agent.command_session import PARENT_VARIABLE, SPEC_VARIABLE
+from cardlane.lanes.commands import find_pytest_word, list_command_words, runs_pytest, spell_from_cwd
+from cardlane.processes.supervisor import CommandResult
+from cardlane.processes.supervisor_client import describe_result
+from cardlane.runner import log_reader
+from cardlane.runner.attempt import Attempt, Judgement
+from cardlane.runner.command_messages import CommandMessages
+from cardlane.runner.job_environment import COMMAND_PLUGIN, name_program
+from cardlane.runner.job_messages import SEARCHED_BYTES
+from cardlane.runner.pytest_attempt import PYTEST_NO_TESTS, PYTEST_USAGE
+
+# torchrun logs this for each rank that it ends.
+ENDED_BY_LAUNCHER = re.compile(r"Sending process (\d+) closing signal")
+
+
+class CommandAttempt(Attempt):
+    """Runs the lane's command. Without a pytest beneath it, the job has one result, which is named after its file."""
+
+    _messages: CommandMessages
+
+    def _open_messages(self, path: Path) -> None:
+        self._messages = CommandMessages(path, self.queued.index, self._open_reader, self._run.emit)
+        # It reads no message. It finds the cause of a failure in the whole of this try's log.
+        self._whole_log = self._open_reader(self._folder / "no-messages", self._run.emit)
+
+    def _build_command(self, spec_file: Path) -> list[str]:
+        job = self.queued.job
+        words = []
+        for word in list_command_words(job.lane):
+            # The ids of a file that was split by size are only the plan's reading, so our plugin picks those tests.
+            if word == "{file}" and job.only and not job.known_tests:
+                words += [spell_from_cwd(node, job.lane) for node in job.only]
+            else:
+                words.append(self._fill(word))
+        words[0] = name_program(words[0], self._environment)
+        position = find_pytest_word(words)
+        if position is None:
+            return words
+        # The entry point is not enough, because the project may turn entry points off.
+        words[position + 1 : position + 1] = ["-p", COMMAND_PLUGIN]
+        return [*words, *self._run.request.pytest_args]
+
+    def _complete_env(self, env: dict[str, str], spec_file: Path) -> None:
+        for name in self.queued.job.lane.env:
+            env[name] = self._fill(env[name])
+        env[SPEC_VARIABLE] = os.fspath(spec_file)
+        # This run may itself have been started by a test.
+        for name in (PARENT_VARIABLE, "PYTEST_CURRENT_TEST", "PYTEST_XDIST_WORKER"):
+            env.pop(name, None)
+
+    def _relay_messages(self) -> None:
+        self._messages.relay()
+        for session in self._messages.sessions:
+            self._check_imports(session.reader)
+
+    def _has_read_file(self) -> bool:
+        return any(session.reader.has_read_file for session in self._messages.sessions)
+
+    def _judge(self, outcome: CommandResult) -> Judgement:
+        problem = f"the command {describe_result(outcome, self._spec)}"
+        self._messages.emit_results(self._list_ended_by_launcher(outcome))
+        if outcome.how == "stopped" and self._stopped_as:
+            return Judgement(self._stopped_as, problem)
+        if outcome.how != "exited":
+            return self._judge_as_broken(problem)
+        if self._messages.sessions or runs_pytest(self.queued.job.lane):
+            return self._judge_pytest(outcome, problem)
+        self._emit_own_result(outcome, problem)
+        return Judgement("finished")
+
+    def _emit_own_result(self, outcome: CommandResult, problem: str) -> None:
+        job = self.queued.job
+        result = events.TestFinished(self.queued.index, job.file, "passed", self.elapsed, "", "")
+        if outcome.returncode != 0:
+            result = dataclasses.replace(result, outcome="failed", message=problem, fault=self._find_fault(job.file))
+        self._run.emit(result)
+
+    def _judge_pytest(self, outcome: CommandResult, problem: str) -> Judgement:
+        """Judge a command that has exited, and whose tests have been emitted. They must account for its status."""
+        readers = [session.reader for session in self._messages.sessions]
+        statuses = {reader.verdict.status for reader in readers if reader.verdict}
+        has_failures = bool(self.result.faults)
+        is_bad_usage = PYTEST_USAGE in statuses or (not statuses and outcome.returncode == PYTEST_USAGE)
+        if is_bad_usage and not has_failures and not any(reader.conftest_is_broken for reader in readers):
+            return Judgement("bad-usage", problem)
+
+        was_cut_short = not all(reader.session_is_over for reader in readers)
+        if self.result.running or (was_cut_short and not has_failures):
+            return self._judge_as_broken(f"{problem}, and a pytest ended before its session was over", crashed=True)
+        found_nothing = statuses == {PYTEST_NO_TESTS} and runs_pytest(self.queued.job.lane)
+        if outcome.returncode != 0 and not has_failures and not found_nothing:
+            return self._judge_as_broken(problem)
+        return Judgement("finished")
+
+    def _judge_as_broken(self, problem: str, *, crashed: bool = False) -> Judgement:
+        blamed = next(iter(self.result.running), self.queued.job.file)
+        # Only a pytest that we call ourselves can be told to run the rest of its file.
+        can_run_the_rest = crashed and not self.queued.job.takes_any_file
+        return Judgement("broken", problem, self._find_fault(blamed), crashed=can_run_the_rest)
+
+    def _find_fault(self, blamed: str) -> events.Fault:
+        reader = self._whole_log
+        for session in self._messages.sessions:
+            if blamed in session.running:
+                reader = session.reader
+        return self._diagnose_early_end(reader, blamed)
+
+    def _list_ended_by_launcher(self, outcome: CommandResult) -> set[int]:
+        if outcome.how != "exited" or not any(session.running for session in self._messages.sessions):
+            return set()
+        log = log_reader.read_both_ends(self._log, self._output.start, log_reader.size_of(self._log), SEARCHED_BYTES)
+        return set(map(int, ENDED_BY_LAUNCHER.findall(log)))
