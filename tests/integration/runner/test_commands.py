@@ -35,59 +35,53 @@ SHOWS_ITS_START = """
 
 
 @pytest.fixture
-def ranks(workspace):
-    workspace.host()
-    workspace.program("launch", LAUNCHER)
-    workspace.lane(command=["launch", "{cards}", "-m", "pytest", "{file}"])
-    return workspace
+def ranks(space):
+    space.program("launch", LAUNCHER)
+    space.lane(command=["launch", "{cards}", "-m", "pytest", "{file}"])
+    return space
 
 
-def results(workspace):
-    return {event["test"]: event["outcome"] for event in workspace.events("test-finished")}
+def results(space):
+    return {event["test"]: event["outcome"] for event in space.events("test-finished")}
 
 
-def test_a_script_gets_its_lease_and_each_placeholder_as_one_word(workspace):
-    workspace.host()
-    workspace.write("sub/a b; touch hit.py", SHOWS_ITS_START)
-    workspace.lane(
+def test_a_script_gets_its_lease_and_each_placeholder_as_one_word(space):
+    space.write("sub/a b; touch hit.py", SHOWS_ITS_START)
+    space.lane(
         paths=["sub/*.py"],
         cwd="sub",
         command=["{python}", "{file}", "--ranks={cards}", "{port}"],
         args=["$HOME", '{"a": 1}'],
         env={"SIZE": "{cards}", "SEEN": "../seen.jsonl"},
     )
-    workspace.run("--", "--fast").expect(0, "1 passed")
-    (seen,) = workspace.seen()
+    space.run("--", "--fast").expect(0, "1 passed")
+    (seen,) = space.seen()
     assert seen["argv"] == ["a b; touch hit.py", "--ranks=2", seen["MASTER_PORT"], "$HOME", '{"a": 1}', "--fast"]
-    assert (seen["cwd"], seen["SIZE"]) == (str(workspace.root / "sub"), "2")
+    assert (seen["cwd"], seen["SIZE"]) == (str(space.root / "sub"), "2")
     assert seen["ASCEND_RT_VISIBLE_DEVICES"] == "0,1"
 
 
-def test_shell_scripts_are_judged_by_their_status_and_are_retried(workspace):
-    workspace.host()
-    workspace.write("tests/fine.sh", "true")
-    workspace.write("tests/broken.sh", "echo 'the reason'; exit 7")
-    workspace.write("tests/flaky.sh", "test -e again || { touch again; exit 1; }")
-    workspace.write("tests/hung.sh", "sleep 100")
-    workspace.lane(cards=1, paths=["tests/*.sh"], command=["bash", "{file}"], timeout=1)
-    outcome = workspace.run("--retries", 1).expect(1, "exited with status 7", "the reason", "timed out after 1 s")
+def test_shell_scripts_are_judged_by_their_status_and_are_retried(space):
+    space.write("tests/fine.sh", "true")
+    space.write("tests/broken.sh", "echo 'the reason'; exit 7")
+    space.write("tests/flaky.sh", "test -e again || { touch again; exit 1; }")
+    space.write("tests/hung.sh", "sleep 100")
+    space.lane(cards=1, paths=["tests/*.sh"], command=["bash", "{file}"], timeout=1)
+    outcome = space.run("--retries", 1).expect(1, "exited with status 7", "the reason", "timed out after 1 s")
     for count in ("1 passed", "1 failed", "1 flaky", "1 error"):
         assert count in outcome.last_line
 
-    workspace.run("--last-failed", "--", "--ignore=tests/hung.sh").expect(1)
-    assert results(workspace) == {"tests/broken.sh": "failed"}
+    space.run("--last-failed", "--", "--ignore=tests/hung.sh").expect(1)
+    assert results(space) == {"tests/broken.sh": "failed"}
 
 
-def test_a_command_has_the_guard_and_the_diagnosis_of_any_job(workspace):
-    workspace.host()
-    workspace.write(
-        "port.sh", "test -e port || { touch port; echo 'OSError: [Errno 98] Address already in use'; exit 1; }"
-    )
-    workspace.write("ids.sh", "ASCEND_RT_VISIBLE_DEVICES=0,1 python -c pass")
-    workspace.lane("port", cards=1, paths=[], command=["bash", "port.sh"])
-    workspace.lane("ids", cards=1, paths=[], command=["bash", "ids.sh"])
-    workspace.run("port").expect(0, "port clash")
-    assert workspace.run("ids").expect(1, "exclusive").text.count("ids.sh")
+def test_a_command_has_the_guard_and_the_diagnosis_of_any_job(space):
+    space.write("port.sh", "test -e port || { touch port; echo 'OSError: [Errno 98] Address already in use'; exit 1; }")
+    space.write("ids.sh", "ASCEND_RT_VISIBLE_DEVICES=0,1 python -c pass")
+    space.lane("port", cards=1, paths=[], command=["bash", "port.sh"])
+    space.lane("ids", cards=1, paths=[], command=["bash", "ids.sh"])
+    space.run("port").expect(0, "port clash")
+    space.run("ids").expect(0, "which is outside its lease")
 
 
 def test_each_test_counts_once_and_fails_if_any_rank_fails_it(ranks):
@@ -150,12 +144,11 @@ def test_ranks_that_find_no_test_are_exit_4(ranks):
     ranks.run().expect(4)
 
 
-def test_pytest_beneath_a_script_reports_its_tests(workspace):
-    workspace.host()
-    del workspace.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"]
-    workspace.write("tests/inner.py", "def test_inner(): assert False")
-    workspace.write("tests/test_b.py", "def test_b(): assert False")
-    workspace.write(
+def test_pytest_beneath_a_script_reports_its_tests(space):
+    del space.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"]
+    space.write("tests/inner.py", "def test_inner(): assert False")
+    space.write("tests/test_b.py", "def test_b(): assert False")
+    space.write(
         "tests/test_a.py",
         """
         import subprocess, sys
@@ -164,10 +157,10 @@ def test_pytest_beneath_a_script_reports_its_tests(workspace):
             assert subprocess.run([sys.executable, "-m", "pytest", "tests/inner.py"]).returncode == 1
         """,
     )
-    workspace.write("ci.sh", "python -m pytest tests/test_a.py\ncd tests\npython -m pytest -n1 test_b.py || true")
-    workspace.lane(paths=[], command=["bash", "ci.sh"])
-    workspace.run().expect(1)
-    assert results(workspace) == {
+    space.write("ci.sh", "python -m pytest tests/test_a.py\ncd tests\npython -m pytest -n1 test_b.py || true")
+    space.lane(paths=[], command=["bash", "ci.sh"])
+    space.run().expect(1)
+    assert results(space) == {
         "tests/test_a.py::test_starts_a_pytest_of_its_own": "passed",
         "tests/test_b.py::test_b": "failed",
     }
@@ -177,63 +170,56 @@ def test_pytest_beneath_a_script_reports_its_tests(workspace):
     ("test", "after", "status"),
     [("pass", "exit 3", 1), ("import os; os._exit(0)", "", 1), ("import pytest; pytest.skip()", "", 4)],
 )
-def test_a_script_with_pytest_is_never_green_for_what_did_not_pass(workspace, test, after, status):
-    workspace.host()
-    workspace.write("tests/test_a.py", f"def test_a(): {test}")
-    workspace.write("ci.sh", f"python -m pytest -p cardlane.agent.command_plugin tests\n{after}")
-    workspace.lane(paths=[], command=["bash", "ci.sh"])
-    workspace.run().expect(status)
+def test_a_script_with_pytest_is_never_green_for_what_did_not_pass(space, test, after, status):
+    space.write("tests/test_a.py", f"def test_a(): {test}")
+    space.write("ci.sh", f"python -m pytest -p cardlane.agent.command_plugin tests\n{after}")
+    space.lane(paths=[], command=["bash", "ci.sh"])
+    space.run().expect(status)
 
 
-def test_a_missing_program_is_told_before_a_card_is_used(workspace):
-    workspace.host()
-    workspace.lane(paths=[], command=["no-such-launcher", "--now"])
-    workspace.run().expect(3, "needs no-such-launcher")
-    assert workspace.starts() == []
+def test_a_missing_program_is_told_before_a_card_is_used(space):
+    space.lane(paths=[], command=["no-such-launcher", "--now"])
+    space.run().expect(3, "needs no-such-launcher")
+    assert space.starts() == []
 
 
-def test_each_variant_has_its_own_cards_log_history_and_duration(workspace):
-    workspace.host()
-    workspace.write("conftest.py", "def pytest_addoption(parser): parser.addoption('--size')")
+def test_each_variant_has_its_own_cards_log_history_and_duration(space):
+    space.write("conftest.py", "def pytest_addoption(parser): parser.addoption('--size')")
     failing = "\ndef test_size(request): assert request.config.getoption('size') != '1' or os.path.exists('mended')\n"
-    workspace.write("tests/test_a.py", WITNESS + failing)
+    space.write("tests/test_a.py", WITNESS + failing)
     variants = [{"name": "wide", "env": {"MODE": "w"}}, {"name": "narrow", "cards": 1, "args": ["--size={cards}"]}]
-    workspace.lane(env={"MODE": "lane"}, variants=variants)
-    outcome = workspace.run().expect(1, "--variant=narrow")
+    space.lane(env={"MODE": "lane"}, variants=variants)
+    outcome = space.run().expect(1, "--variant=narrow")
     assert "3 passed" in outcome.last_line
-    assert {(seen["MODE"], len(seen["CARDLANE_CARDS"].split(","))) for seen in workspace.seen()} == {
+    assert {(seen["MODE"], len(seen["CARDLANE_CARDS"].split(","))) for seen in space.seen()} == {
         ("w", 2),
         ("lane", 1),
     }
-    logs = sorted(log.name for log in workspace.root.glob("out/logs/*.log"))
+    logs = sorted(log.name for log in space.root.glob("out/logs/*.log"))
     assert logs == ["tests.test_a@main@narrow.log", "tests.test_a@main@wide.log"]
 
-    workspace.write("mended", "")
-    workspace.run("--last-failed").expect(0, "1 passed")
-    assert [job["variant"] for job in workspace.events()[0]["jobs"]] == ["narrow"]
+    space.write("mended", "")
+    space.run("--last-failed").expect(0, "1 passed")
+    assert [job["variant"] for job in space.events()[0]["jobs"]] == ["narrow"]
 
-    workspace.run("--variant", "w*", "--store-durations").expect(0, "2 passed")
-    assert "tests/test_a.py@main@wide" in json.loads(workspace.read(".test_durations"))
-
-
-def test_a_small_host_runs_the_sizes_that_fit_and_counts_the_others(workspace):
-    workspace.host()
-    workspace.write("run.sh", "true")
-    workspace.lane(paths=[], command=["sh", "run.sh"], variants=[{"name": "small"}, {"name": "big", "cards": 8}])
-    assert "left out: main's 8-card jobs" in workspace.run().expect(0, "1 passed").last_line
-    workspace.run("main").expect(3, "run.sh (big), which needs 8 cards")
-    assert workspace.starts() == []
+    space.run("--variant", "w*", "--store-durations").expect(0, "2 passed")
+    assert "tests/test_a.py@main@wide" in json.loads(space.read(".test_durations"))
 
 
-def test_pytest_gets_the_lanes_folder_and_arguments_and_no_excluded_file(workspace):
-    workspace.host()
-    workspace.write(
-        "sub/tests/test_a.py", "import os\ndef test_here(): assert os.path.isdir('tests')\ndef test_no(): 1/0"
-    )
-    workspace.write("sub/tests/test_on_cpu.py", "def test_b(): assert False")
-    workspace.write("sub/tests/test_ignored.py", "def test_c(): assert False")
-    workspace.write("sub/tests/test_on_cpu.txt", ">>> 1\n2\n")
+def test_a_small_host_runs_the_sizes_that_fit_and_counts_the_others(space):
+    space.write("run.sh", "true")
+    space.lane(paths=[], command=["sh", "run.sh"], variants=[{"name": "small"}, {"name": "big", "cards": 8}])
+    assert "left out: main's 8-card jobs" in space.run().expect(0, "1 passed").last_line
+    space.run("main").expect(3, "run.sh (big), which needs 8 cards")
+    assert space.starts() == []
+
+
+def test_pytest_gets_the_lanes_folder_and_arguments_and_no_excluded_file(space):
+    space.write("sub/tests/test_a.py", "import os\ndef test_here(): assert os.path.isdir('tests')\ndef test_no(): 1/0")
+    space.write("sub/tests/test_on_cpu.py", "def test_b(): assert False")
+    space.write("sub/tests/test_ignored.py", "def test_c(): assert False")
+    space.write("sub/tests/test_on_cpu.txt", ">>> 1\n2\n")
     args = ["-k", "not test_no", "--ignore=tests/test_ignored.py"]
-    workspace.lane(paths=["sub/tests"], cwd="sub", exclude=["**/*_on_cpu.*"], args=args)
-    workspace.run().expect(0, "1 deselected")
-    assert results(workspace) == {"sub/tests/test_a.py::test_here": "passed"}
+    space.lane(paths=["sub/tests"], cwd="sub", exclude=["**/*_on_cpu.*"], args=args)
+    space.run().expect(0, "1 deselected")
+    assert results(space) == {"sub/tests/test_a.py::test_here": "passed"}

@@ -116,8 +116,6 @@ class Job:
 
     def pick_own_files(self, files: Collection[str]) -> list[str]:
         """Pick the job's file from among some files, and those that its searches may find."""
-        if self.takes_any_file:
-            return list(files)
         picked = []
         if self.file in files:
             picked.append(self.file)

@@ -156,7 +156,7 @@ def keep_last_failed(choice: Choice, failed: Mapping[str, Mapping[str, Sequence[
         failed_by_file = failed.get(job.group, {})
         failed_tests = [test for file in job.pick_own_files(failed_by_file) for test in failed_by_file[file]]
         tests = tuple(test for test in failed_tests if job.may_run(test))
-        if job.file in failed_tests or (tests and job.takes_any_file):
+        if job.file in failed_tests:
             jobs.append(job)
         elif tests:
             jobs.append(dataclasses.replace(job, keep=tests))

@@ -69,7 +69,7 @@ def update_history(root: Path, run: RunResult, jobs: Sequence[Job]) -> None:
         _add_failures(failed_by_file, _keep_undecided(failed_before, job, result, run.run.selective))
     # Only now, because a file may be split into several jobs, and one of them must not settle another's new failure.
     for job, result in pairs:
-        _add_failures(history.failed[job.group], _list_failures(result))
+        _add_failures(history.failed[job.group], _list_failures(job, result))
     file = _locate_history(root, run.run.backend)
     file.parent.mkdir(parents=True, exist_ok=True)
     replace_file(file, json.dumps(vars(history)).encode())
@@ -117,12 +117,15 @@ def _ran_cleanly(result: JobResult) -> bool:
     return any(case.outcome in RAN_OUTCOMES for case in result.cases)
 
 
-def _list_failures(result: JobResult) -> list[str]:
+def _list_failures(job: Job, result: JobResult) -> list[str]:
     failures = []
     for case in result.cases:
         if case.outcome not in BAD_OUTCOMES:
             continue
-        if case.fault and case.fault.in_teardown:
+        if job.takes_any_file:
+            # Nothing can tell such a command to run only some tests.
+            failures.append(job.file)
+        elif case.fault and case.fault.in_teardown:
             # A shared fixture may have failed, and this test alone may not show that again.
             failures.append(NodeId.parse(case.test).path)
         else:
