@@ -66,6 +66,18 @@ def find_script(words: Sequence[str]) -> str | None:
     return None
 
 
+def find_rank_count(words: Sequence[str]) -> int | None:
+    """Return the number of ranks that the words ask of torchrun, if they spell it as a number."""
+    for position, word in enumerate(words):
+        option, has_value, value = word.partition("=")
+        if option in ("--nproc-per-node", "--nproc_per_node"):
+            if not has_value:
+                value = "".join(words[position + 1 : position + 2])
+            if re.fullmatch(r"[0-9]{1,9}", value):
+                return int(value)
+    return None
+
+
 def find_target(root: Path, lane: Lane) -> str | None:
     """Return the project's file that a command without `paths` runs. For a call of pytest it may be a folder."""
     words = list_command_words(lane)

@@ -231,7 +231,7 @@ def _pick_reasons(reason_by_entry: Mapping[str, str], job: Job) -> dict[str, str
 def list_unmatched_entries(lanes: Sequence[Lane], jobs: Sequence[Job]) -> Iterator[str]:
     """Yield a warning for each `skip`, `needs-card` and `exclusive` entry that names no file of its lane."""
     for lane in lanes:
-        if not lane.paths:
+        if not lane.paths and not lane.command:
             continue
         lane_jobs = [job for job in jobs if job.lane.name == lane.name]
         entries_by_key = {"skip": lane.skip, "needs-card": lane.needs_card, "exclusive": lane.exclusive}

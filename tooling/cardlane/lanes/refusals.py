@@ -6,9 +6,17 @@ from collections.abc import Sequence
 from cardlane.config import Project
 from cardlane.config.placeholders import fill_placeholders, list_placeholders
 from cardlane.errors import UsageError
-from cardlane.lanes.commands import find_python_script, find_script, list_command_words, runs_pytest, spell_from_cwd
+from cardlane.lanes.commands import (
+    find_python_script,
+    find_rank_count,
+    find_script,
+    list_command_words,
+    runs_pytest,
+    spell_from_cwd,
+)
 from cardlane.lanes.jobs import Job
 from cardlane.lanes.scripts import only_defines_tests
+from cardlane.text import counted
 
 
 def require_runnable_jobs(project: Project, jobs: Sequence[Job]) -> None:
@@ -23,13 +31,24 @@ def require_runnable_jobs(project: Project, jobs: Sequence[Job]) -> None:
         if job.lane.command:
             _require_whole_file(job)
             _require_script_that_runs(project, job, key)
+            _require_a_card_for_each_rank(job, key)
 
 
 def _require_whole_file(job: Job) -> None:
-    if job.only and not runs_pytest(job.lane):
+    takes_node_ids = runs_pytest(job.lane) and "{file}" in list_command_words(job.lane)
+    if job.only and not job.known_tests and not takes_node_ids:
         raise UsageError(
-            f"Lane {job.lane.name} can't run {job.only[0]} alone, because its command doesn't call pytest.",
+            f"Lane {job.lane.name} can't run {job.only[0]} alone, because its command doesn't give {{file}} to pytest.",
             f"Name the whole file, {job.file}.",
+        )
+
+
+def _require_a_card_for_each_rank(job: Job, key: str) -> None:
+    ranks = find_rank_count(list_command_words(job.lane))
+    if ranks and ranks > job.lane.cards:
+        raise UsageError(
+            f"{key}.command starts {ranks} ranks, and its job has {counted(job.lane.cards, 'card')}.",
+            "Raise `cards`, or write {cards} in place of the number.",
         )
 
 
