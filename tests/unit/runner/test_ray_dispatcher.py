@@ -190,7 +190,7 @@ class TestGettingReady:
     def test_a_lane_that_fits_no_host_is_left_out(self, cluster):
         refusals, result = self.prepare(cluster, events.LaneLeftOut("big", "Too few."), events.RunFinished())
         assert refusals == {"small": {}}
-        assert result.left_out == {"big": "It fits no host:\nfirst: Too few.\nsecond: Too few."}
+        assert result.left_out["big"].reason == "It fits no host:\nfirst: Too few.\nsecond: Too few."
 
     def test_if_no_lane_fits_the_run_stops(self, cluster):
         misfits = [events.LaneLeftOut(lane, "Too few.") for lane in ("small", "big")]
