@@ -46,6 +46,18 @@ def test_hooks_come_first_in_any_layout(text):
     assert edited.count("# 说明") == text.count("# 说明")
 
 
+def test_hooks_follow_the_layout_and_the_yaml_lint_of_the_config():
+    text = block("""
+        repos:
+        -   repo: https://git.example/yamllint
+            hooks:
+            -   id: yamllint
+    """)
+    edited = add_hooks(Path("hooks"), text, ["check"], SOURCE)
+    assert edited.startswith("repos:\n-   repo: local\n    hooks:\n    -   id: cardlane-check\n        name:")
+    assert f'        additional_dependencies:\n        -   "{SOURCE.replace(" ", "")}"\n' in edited
+
+
 def test_the_hooks_are_those_that_this_repository_offers():
     written = yaml.safe_load(add_hooks(Path("hooks"), "", ["format", "lint", "check"], SOURCE))["repos"][0]["hooks"]
     offered = {hook["id"]: hook for hook in yaml.safe_load((REPOSITORY / ".pre-commit-hooks.yaml").read_text())}

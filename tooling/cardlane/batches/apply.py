@@ -7,9 +7,11 @@ from cardlane.batches.config_edit import replace_entries
 from cardlane.batches.conversion import Conversion, Converter
 from cardlane.batches.excludes import DISCOVERY_KEYS, Replacements
 from cardlane.config import Project
-from cardlane.errors import Status, UsageError
+from cardlane.errors import Status, UsageError, tell
 from cardlane.findings import Finding, print_findings
 from cardlane.lanes.patterns import covers_file
+from cardlane.quality.formatters import leaves_formatting_alone
+from cardlane.quality.ruff.hooks import has_own_hook
 from cardlane.text import one_line
 
 # The replacements in each exclude list that changes, by the list's key.
@@ -36,6 +38,11 @@ def apply_batch(project: Project, paths: Sequence[str], *, dry_run: bool, signof
     if not dry_run:
         commit_batch(converter, paths, _edit_config(converter, edits), conversions, signoff=signoff)
     _print_summary(conversions, unusable, dry_run=dry_run)
+    if leaves_formatting_alone(project) and not has_own_hook(converter.fixer.ruff.hooks, "format"):
+        tell(
+            f'Warning: with formatter = "{project.lint.formatter}", `lint` and `format` won\'t keep these files '
+            'formatted.\nSet formatter = "ruff" in [tool.cardlane.lint], and keep the old formatter away from them.'
+        )
     return Status.PASSED
 
 

@@ -40,7 +40,7 @@ class Converter:
         self.head_files = self.repository.files(self.head)
         self.config = ruff_config(project)
         self.exclude_lists = read_exclude_lists(self.config)
-        self.fixer = SafeFixer(project).ignoring_excludes()
+        self.fixer = SafeFixer(project).with_all_commands().ignoring_excludes()
         require_recent_ruff(self.fixer.ruff)
         self.ruff_files = self._list_ruff_files()
         self.excluded_files = [file for file in self.ruff_files if is_excluded(file, self.exclude_lists)]

@@ -109,12 +109,12 @@ class ExcludeList:
             if folder in mixed_folders or not self.matches(old_entry, f"{folder}/{ANY_FILE}"):
                 continue
             if old_entry.endswith("/") and self.key in DISCOVERY_KEYS:
-                return f"{_escape(folder)}/"
-            return f"{_escape(folder)}/**"
+                return f"{escape_path(folder)}/"
+            return f"{escape_path(folder)}/**"
         if "/" not in file:
             # Without a slash, ruff would match the name in every folder.
-            return _escape(f"./{file}")
-        return _escape(file)
+            return escape_path(f"./{file}")
+        return escape_path(file)
 
 
 def read_exclude_lists(config: RuffConfig) -> list[ExcludeList]:
@@ -149,7 +149,7 @@ def _list_parents(file: str) -> list[str]:
     return parents
 
 
-def _escape(path: str) -> str:
+def escape_path(path: str) -> str:
     """Return a glob that matches only this path. In ruff's globs, braces are special too."""
     return re.sub(r"[{}]", r"[\g<0>]", glob.escape(path))
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cardlane.batches.conversion import Converter
-from cardlane.config import Project
 from cardlane.findings import Finding
 
 
@@ -21,12 +20,11 @@ class Batch:
     findings: tuple[Finding, ...]
 
 
-def plan_batches(project: Project, size: int) -> tuple[list[Batch], list[Finding]]:
+def plan_batches(converter: Converter, size: int) -> tuple[list[Batch], list[Finding]]:
     """Return batches of at most `size` changed lines, and a finding for each file that can't be converted.
 
     A file with more changed lines than that is a batch by itself.
     """
-    converter = Converter(project)
     conversions, unusable = converter.convert(converter.excluded_files)
     batch_by_file = {}
     for conversion in conversions:

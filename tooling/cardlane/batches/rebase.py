@@ -56,7 +56,7 @@ def rebase_across_batch(project: Project, onto_revision: str) -> Status:
         old_exclude_lists = read_exclude_lists(ruff_config(load_project(base_root)))
     backup_ref = f"refs/cardlane/before-rebase/{time.strftime('%Y%m%d-%H%M%S')}-{head[:8]}"
     with repository.export(onto) as onto_root:
-        fixer = SafeFixer(load_project(onto_root))
+        fixer = SafeFixer(load_project(onto_root)).with_all_commands()
         require_recent_ruff(fixer.ruff)
         converter = CommitConverter(repository, fixer, repository.changes(base, onto), old_exclude_lists)
         rebase = _Rebase(repository, head, base, onto, commits, backup_ref, todo_file=onto_root / ".git/todo")
@@ -164,7 +164,7 @@ def _print_warnings(repository: Repository, onto: str) -> None:
         return
     # The rebase may have changed the config, and with it the version of ruff.
     project = load_project(repository.folder)
-    fixer = SafeFixer(project)
+    fixer = SafeFixer(project).with_all_commands()
     ruff = Ruff(fixer.ruff.program, project.root, [f"--select={UNDEFINED_NAME_RULE}"])
     findings = [diagnostic.finding for diagnostic in ruff.check(files)]
     for path in {diagnostic.finding.path for diagnostic in fixer.ruff.check(files) if diagnostic.has_safe_fix}:

@@ -57,7 +57,7 @@ class _Verifier:
     def __init__(self, repository: Repository, project: Project, files: Iterable[str]) -> None:
         self._repository = repository
         self._config = ruff_config(project)
-        self._fixer = SafeFixer(project).ignoring_excludes()
+        self._fixer = SafeFixer(project).with_all_commands().ignoring_excludes()
         self._suffixes = self._fixer.ruff.find_suffixes()
         self._ruff_files = [file for file in files if file.endswith(self._suffixes)]
 

@@ -8,6 +8,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from cardlane.batches.conversion import Converter
+from cardlane.batches.first_steps import FirstSteps
 from cardlane.batches.plan import Batch, plan_batches
 from cardlane.config import Project
 from cardlane.errors import Status, UsageError
@@ -30,23 +32,27 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
 def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]) -> int:
     if options.size < 1:
         raise UsageError(f"--size must be a number of lines, 1 or more. It is {options.size}.")
-    batches, unusable = plan_batches(project, options.size)
+    converter = Converter(project)
+    batches, unusable = plan_batches(converter, options.size)
+    first_steps = FirstSteps(project, converter)
     if options.json:
-        _print_json(batches, unusable)
+        _print_json(batches, unusable, first_steps.unformatted)
     else:
-        _print_text(batches, unusable)
+        _print_text(batches, unusable, first_steps)
     return Status.PASSED
 
 
-def _print_json(batches: Sequence[Batch], unusable: Sequence[Finding]) -> None:
-    document = {
+def _print_json(batches: Sequence[Batch], unusable: Sequence[Finding], unformatted: Sequence[str]) -> None:
+    document: dict[str, Any] = {
         "batches": [dataclasses.asdict(batch) for batch in batches],
         "unusable": [dataclasses.asdict(finding) for finding in unusable],
     }
+    if unformatted:
+        document["unformatted"] = list(unformatted)
     print(json.dumps(document, indent=2))
 
 
-def _print_text(batches: Sequence[Batch], unusable: Sequence[Finding]) -> None:
+def _print_text(batches: Sequence[Batch], unusable: Sequence[Finding], first_steps: FirstSteps) -> None:
     for number, batch in enumerate(batches, start=1):
         print(f"Batch {number}: {len(batch.files)} files, {batch.lines} changed lines, {_describe_findings(batch)}")
         args = [_format_path_argument(path) for path in batch.paths]
@@ -54,9 +60,11 @@ def _print_text(batches: Sequence[Batch], unusable: Sequence[Finding]) -> None:
     if unusable:
         print("These files stay excluded until you fix them by hand:")
         print_findings(unusable, "text")
+    if first_steps.unformatted:
+        print("\n".join(first_steps.describe()))
     if batches:
         print(f"{len(batches)} batches. Run their commands in the project's root.")
-    else:
+    elif not first_steps.unformatted:
         print("Nothing is left to convert.")
 
 

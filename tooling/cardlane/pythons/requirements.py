@@ -70,7 +70,7 @@ def declared_requirements(project: Project) -> Iterator[DeclaredRequirement]:
 
 def read_required_ruff(project: Project) -> Iterator[DeclaredRequirement]:
     """Yield the `required-version` of ruff's config, or else that of the nearest config that it extends."""
-    config = _find_nearest_ruff_config(project)
+    config = find_nearest_ruff_config(project)
     seen = set()
     while config is not None and config.file.resolve() not in seen:
         seen.add(config.file.resolve())
@@ -87,7 +87,7 @@ def read_required_ruff(project: Project) -> Iterator[DeclaredRequirement]:
         config = _read_ruff_file(config.file.parent / os.path.expanduser(os.path.expandvars(extended)))
 
 
-def _find_nearest_ruff_config(project: Project) -> RuffConfig | None:
+def find_nearest_ruff_config(project: Project) -> RuffConfig | None:
     """Return the config that a hook for ruff names, or else the one in the root, or else the nearest above it."""
     hook_config = read_hook_config(project)
     for hook in hook_config.hooks:

@@ -17,13 +17,14 @@ from cardlane.findings import Finding, print_findings
 from cardlane.git import find_inner_repository
 from cardlane.processes.signals import Interrupts
 from cardlane.processes.write_step import run_write_step
+from cardlane.quality.formatters import find_other_formatter
 from cardlane.quality.paths import choose_ruff_paths
 from cardlane.quality.ruff.answers import require_recent_ruff
-from cardlane.quality.ruff.client import UnusableFileError
+from cardlane.quality.ruff.client import UNFORMATTED_RULE, UnusableFileError
 from cardlane.quality.ruff.fixer import SafeFixer
+from cardlane.quality.ruff.hooks import RuffHook, has_own_hook, read_ruff_hooks
+from cardlane.quality.ruff.scope import choose_commands, describe_work_left_out
 from cardlane.text import counted, one_line
-
-UNFORMATTED_RULE = "format"
 
 
 @dataclass
@@ -42,6 +43,14 @@ def format_files(
 
     Only a file that can't be fixed or formatted is a failure. `lint` reports the findings that have no safe fix.
     """
+    hooks = read_ruff_hooks(project)
+    commands = choose_commands(project, hooks)
+    left_out = describe_work_left_out(project, commands)
+    if not commands:
+        print("; ".join(["format: nothing was done", *left_out]))
+        return Status.PASSED
+    _warn_about_other_formatter(project, hooks)
+
     fixer = SafeFixer(project, ruff_options)
     paths = choose_ruff_paths(project, fixer.ruff, named_paths, since)
     if not paths:
@@ -62,7 +71,23 @@ def format_files(
             edits.append(result.edit)
     if edits:
         run_write_step(functools.partial(_write, edits))
-    return _report(findings, has_changed=bool(edits))
+    return _report(findings, left_out, has_changed=bool(edits))
+
+
+def _warn_about_other_formatter(project: Project, hooks: Sequence[RuffHook]) -> None:
+    """Warn if ruff is about to format files that may be another formatter's, and the config doesn't ask for that."""
+    if project.lint.formatter is not None:
+        return
+    if has_own_hook(hooks, "format"):
+        # That hook says which files are ruff's.
+        return
+    formatter = find_other_formatter(project)
+    if formatter is not None:
+        tell(
+            one_line(f"Warning: `format` uses ruff, but this project formats with {formatter.tool} ({formatter.file}).")
+            + f'\nTo leave formatting alone, set formatter = "{formatter.setting}" in [tool.cardlane.lint]. '
+            'To use ruff without this warning, set formatter = "ruff".'
+        )
 
 
 def _drop_other_repositories(root: Path, paths: Sequence[str]) -> list[str]:
@@ -132,12 +157,13 @@ def _write(edits: Sequence[FileEdit], interrupts: Interrupts) -> None:
         pass
 
 
-def _report(findings: Sequence[Finding], has_changed: bool) -> Status:
+def _report(findings: Sequence[Finding], left_out: Sequence[str], has_changed: bool) -> Status:
     print_findings(findings)
     if has_changed:
         summary = "format: files were changed"
     else:
         summary = "format: nothing to change"
+    summary = "; ".join([summary, *left_out])
     failures = [finding for finding in findings if finding.severity == "error"]
     if len(findings) > len(failures):
         summary += f"; {counted(len(findings) - len(failures), 'import')} left for you to decide"

@@ -11,20 +11,20 @@ from cardlane.git import Repository
 from cardlane.quality.other_hooks import is_check_left_to_its_hook, list_other_hooks, run_other_hooks
 from cardlane.quality.paths import choose_ruff_paths, relative_to_root, select_files_under
 from cardlane.quality.ruff.fixer import SafeFixer
+from cardlane.quality.ruff.hooks import read_ruff_hooks
+from cardlane.quality.ruff.scope import choose_commands, describe_work_left_out
 from cardlane.text import counted
 
 
 def lint(project: Project, named_paths: Sequence[str], since: str | None, ruff_options: Sequence[str]) -> Status:
     """Run ruff's checks, its format check, `cardlane check` and, if the config says so, the other hooks."""
-    fixer = SafeFixer(project, ruff_options)
-    paths = choose_ruff_paths(project, fixer.ruff, named_paths, since)
+    commands = choose_commands(project, read_ruff_hooks(project))
     summary = []
     findings_by_check = {}
-    if paths:
-        findings_by_check["ruff check"] = _run_ruff_check(fixer, paths)
-        findings_by_check["ruff format"] = fixer.ruff.check_format(paths)
-    else:
-        summary.append(f"no file for ruff has changed since {since}")
+    if commands:
+        findings_by_check = _run_ruff(SafeFixer(project, ruff_options), project, named_paths, since)
+        if not findings_by_check:
+            summary.append(f"no file for ruff has changed since {since}")
     if not is_check_left_to_its_hook(project):
         findings_by_check["cardlane check"] = _run_cardlane_check(project, named_paths, since)
 
@@ -32,6 +32,7 @@ def lint(project: Project, named_paths: Sequence[str], since: str | None, ruff_o
     for name, findings in findings_by_check.items():
         all_findings += findings
         summary.append(f"{name} {_describe_result(findings)}")
+    summary += describe_work_left_out(project, commands)
     print_findings(all_findings)
     status = Status.PASSED
     if _count_errors(all_findings):
@@ -49,6 +50,19 @@ def lint(project: Project, named_paths: Sequence[str], since: str | None, ruff_o
             status = Status.FAILED
     print("lint: " + "; ".join(summary))
     return status
+
+
+def _run_ruff(
+    fixer: SafeFixer, project: Project, named_paths: Sequence[str], since: str | None
+) -> dict[str, list[Finding]]:
+    """Return the findings of each of ruff's commands that ran. None runs if there is no file for ruff."""
+    paths = choose_ruff_paths(project, fixer.ruff, named_paths, since)
+    findings_by_check = {}
+    if paths and "check" in fixer.ruff.commands:
+        findings_by_check["ruff check"] = _run_ruff_check(fixer, paths)
+    if paths and "format" in fixer.ruff.commands:
+        findings_by_check["ruff format"] = fixer.ruff.check_format(paths)
+    return findings_by_check
 
 
 def _run_ruff_check(fixer: SafeFixer, paths: Sequence[str]) -> list[Finding]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from packaging.version import Version
 
+from cardlane.adopt.init.formatter import runs_ruff
 from cardlane.adopt.init.toml_edit import add_to_table
 from cardlane.config import Project, read_toml
 from cardlane.errors import UsageError, tell
@@ -26,6 +27,8 @@ _UPPER_BOUND = re.compile(r"(?:==|<=?|~=)([0-9]+(?:\.[0-9]+)*)")
 
 def add_protected_imports(project: Project, config: RuffConfig, text: str) -> str:
     """Return the text of ruff's config, with the protected imports in `allowed-unused-imports`."""
+    if not runs_ruff(project):
+        return text
     allowed = _read_allowed(config.file, config.values)
     inherited = []
     if allowed is None:

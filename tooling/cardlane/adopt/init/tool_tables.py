@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from cardlane.adopt.init.folder_names import E2E_FOLDER, UNIT_FOLDERS
+from cardlane.adopt.init.formatter import make_formatter_setting
 from cardlane.adopt.init.inventory import Inventory
 from cardlane.adopt.init.mypy_calls import MypyCall, find_mypy_calls
 from cardlane.checks.layout import TEST_FOLDERS
@@ -31,6 +32,15 @@ _STAGE_OPTION = re.compile(r"--hook-stage[= ]+['\"]?([\w-]+)")
 
 
 def make_lint_table(inventory: Inventory) -> dict[str, Any]:
+    """Return the keys that the `lint` table lacks. A table that exists already can gain only `formatter`."""
+    project = inventory.project
+    table: dict[str, Any] = make_formatter_setting(project)
+    if "lint" not in project.pyproject.get("tool", {}).get("cardlane", {}):
+        table.update(_find_hook_stages(inventory))
+    return table
+
+
+def _find_hook_stages(inventory: Inventory) -> dict[str, list[str]]:
     """Name the stages in which the project's CI runs its hooks, unless that is only the default one."""
     new_names = {old: new for new, old in OLD_STAGE_NAMES.items()}
     stages = set()

@@ -71,7 +71,7 @@ def _require_same_language(ruff: Ruff, path: str, source: bytes, answer: bytes) 
 
 def _can_parse(ruff: Ruff, path: str, source: bytes) -> bool:
     try:
-        ruff.format_source(path, source)
+        ruff.with_all_commands().format_source(path, source)
     except UnusableFileError:
         return False
     return True

@@ -18,11 +18,14 @@ from cardlane.findings import Finding
 from cardlane.git import Repository, error_text
 from cardlane.pythons.cached_env import ensure_environment
 from cardlane.pythons.pins import allows, wanted_requirement
-from cardlane.quality.ruff.hooks import RuffHook, read_ruff_hooks
+from cardlane.quality.ruff.hooks import COMMANDS, RuffHook, read_ruff_hooks
 from cardlane.quality.ruff.options import combine_options, read_user_options
+from cardlane.quality.ruff.scope import choose_commands, leaves_sorting_alone
 
 # ruff exits with 1 if it has findings, and with this if it can't run.
 ERROR_EXIT_CODE = 2
+UNFORMATTED_RULE = "format"
+UNFORMATTED_MESSAGE = "is not formatted; `nox -s format` fixes that"
 PYTHON_SUFFIXES = (".py", ".pyi")
 CHECKED_SUFFIXES = (*PYTHON_SUFFIXES, ".ipynb")
 # A longer list of files is split, so that a command line stays within the system's limit.
@@ -48,6 +51,7 @@ class UnusableFileError(Exception):
     """ruff can't work on one file, or can't do so safely."""
 
     def __init__(self, path: str, line: int, reason: str) -> None:
+        super().__init__(reason)
         self.finding = _unusable_file_finding(path, line, reason)
 
 
@@ -73,6 +77,8 @@ class Ruff:
     honours_excludes: bool = True
     # If there are any, they decide which files ruff gets, and with which options.
     hooks: Sequence[RuffHook] = ()
+    # A command that isn't among these finds nothing and changes nothing.
+    commands: Sequence[str] = COMMANDS
 
     def __post_init__(self) -> None:
         read_user_options("check", self.check_options)
@@ -80,7 +86,12 @@ class Ruff:
     @classmethod
     def for_project(cls, project: Project, check_options: Sequence[str] = ()) -> "Ruff":
         """Return ruff as the project calls it: in its version, and with the settings of its hooks."""
-        return cls(find_ruff(project), project.root, check_options, hooks=read_ruff_hooks(project))
+        hooks = read_ruff_hooks(project)
+        selects_rules = any(option.startswith(("--select", "--extend-select")) for option in check_options)
+        if not selects_rules and leaves_sorting_alone(project, hooks):
+            check_options = ["--ignore=I001", *check_options]
+        commands = choose_commands(project, hooks)
+        return cls(find_ruff(project), project.root, check_options, hooks=hooks, commands=commands)
 
     def is_script(self, path: str) -> bool:
         """Tell whether a hook gives ruff this file as Python although its name doesn't say so, as for a `#!` line."""
@@ -90,6 +101,10 @@ class Ruff:
 
     def without_hooks(self) -> "Ruff":
         return dataclasses.replace(self, hooks=())
+
+    def with_all_commands(self) -> "Ruff":
+        """Return a copy that checks and formats, even in a project that has another formatter."""
+        return dataclasses.replace(self, commands=COMMANDS)
 
     def check(self, paths: Sequence[str]) -> list[Diagnostic]:
         """Run `ruff check` on files and folders, without fixing anything."""
@@ -153,12 +168,16 @@ class Ruff:
 
     def _find_hooks(self, command: str, path: str) -> Sequence[RuffHook | None]:
         """Return the hooks that run a command on a file. None stands for the one call in a project without hooks."""
+        if command not in self.commands:
+            return []
         if not self.hooks:
             return [None]
         return [hook for hook in self.hooks if hook.command == command and hook.takes(self.root / path)]
 
     def _plan_calls(self, command: str, paths: Sequence[str]) -> Iterator[tuple[RuffHook | None, list[str]]]:
         """Yield the hook and the path arguments of each call that a command needs for these files and folders."""
+        if command not in self.commands:
+            return
         # They are absolute, or ruff would take `-x.py` for an option and `@x.py` for a file of arguments.
         targets = [Path(os.path.normpath(self.root / path)) for path in paths]
         if not self.hooks:
@@ -237,7 +256,7 @@ class Ruff:
             line = int(match["line"]) + match["unchanged_lines"].count("\n")
             # A notebook has a diff for each cell. The first one is enough.
             if path not in findings:
-                findings[path] = Finding("format", "error", path, line, "is not formatted; `nox -s format` fixes that")
+                findings[path] = Finding(UNFORMATTED_RULE, "error", path, line, UNFORMATTED_MESSAGE)
         return list(findings.values())
 
     def _read_failed_files(self, process: subprocess.CompletedProcess[bytes]) -> list[Finding]:

@@ -66,6 +66,12 @@ class SafeFixer:
         fixer.ruff = dataclasses.replace(self.ruff, honours_excludes=False)
         return fixer
 
+    def with_all_commands(self) -> "SafeFixer":
+        """Return a copy that fixes and formats, even in a project that has another formatter. Batches need that."""
+        fixer = copy.copy(self)
+        fixer.ruff = self.ruff.with_all_commands()
+        return fixer
+
     def without_hooks(self) -> "SafeFixer":
         """Return a copy that ignores the files and the options of the project's ruff hooks."""
         fixer = copy.copy(self)

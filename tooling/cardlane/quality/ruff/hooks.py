@@ -39,6 +39,8 @@ class RuffHook:
     paths: Sequence[Path]
     is_lenient: bool = False
     fixes: bool = False
+    # True if the project has no hook for this command, and this one is made from a hook for the other command.
+    is_borrowed: bool = False
 
     def takes(self, file: Path) -> bool:
         """Tell whether the hook gives ruff a file, or a folder above it. ruff's own exclude lists apply after that."""
@@ -81,6 +83,11 @@ def read_ruff_hooks(project: Project) -> list[RuffHook]:
         if not any(hook.command == command for hook in hooks):
             hooks += [_borrow_files(hook, command) for hook in hooks]
     return hooks
+
+
+def has_own_hook(hooks: Sequence[RuffHook], command: str) -> bool:
+    """Tell whether the project itself has a hook for one of ruff's commands."""
+    return any(hook.command == command and not hook.is_borrowed for hook in hooks)
 
 
 def _read_hook(config: HookConfig, hook: Hook, call: RuffCall) -> RuffHook:
@@ -134,4 +141,5 @@ def _find_default_types(hook: Hook) -> Sequence[str]:
 
 def _borrow_files(hook: RuffHook, command: str) -> RuffHook:
     """Return a hook for another command, with the same files and the same config."""
-    return dataclasses.replace(hook, command=command, options=select_shared(hook.options), is_lenient=False)
+    options = select_shared(hook.options)
+    return dataclasses.replace(hook, command=command, options=options, is_lenient=False, is_borrowed=True)
