@@ -180,3 +180,10 @@ def test_lanes_are_named_by_globs_paths_and_variants(project):
             choose(loaded, word)
     with pytest.raises(UsageError, match="has the variant 'tow'"):
         choose(loaded, "a2-night", variants=["tow"])
+
+
+def test_a_helper_among_the_scripts_draws_a_warning(project, space, capsys):
+    space.write("checks/util.py", "import os\nSIZE = 2\ndef setup(): os.getpid()")
+    choose(project('[lane.main]\ncards = 1\npaths = ["checks/*.py"]\ncommand = "python {file}"', "checks/real.py"))
+    (warning,) = capsys.readouterr().err.splitlines()
+    assert "checks/util.py, which calls nothing" in warning

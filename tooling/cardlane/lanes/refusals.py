@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from cardlane.config import Project
 from cardlane.config.placeholders import fill_placeholders, list_placeholders
-from cardlane.errors import UsageError
+from cardlane.errors import UsageError, tell
 from cardlane.lanes.commands import (
     find_python_script,
     find_rank_count,
@@ -15,7 +15,7 @@ from cardlane.lanes.commands import (
     spell_from_cwd,
 )
 from cardlane.lanes.jobs import Job
-from cardlane.lanes.scripts import only_defines_tests
+from cardlane.lanes.scripts import only_defines_helpers, only_defines_tests
 from cardlane.text import counted
 
 
@@ -63,10 +63,14 @@ def _require_script_that_runs(project: Project, job: Job, key: str) -> None:
     may_be_elsewhere = os.path.isabs(script) or (word == words[0] and "/" not in word)
     if not job.lane.prepare and not may_be_elsewhere and not os.path.exists(file):
         raise UsageError(f"{key}.command runs {script}, which doesn't exist in {project.root / job.lane.cwd}.")
-    if word == find_python_script(words) and file.suffix == ".py" and only_defines_tests(file):
+    if word != find_python_script(words) or file.suffix != ".py":
+        return
+    if only_defines_tests(file):
         raise UsageError(
             f"Lane {job.lane.name} would run {script} as a script, but that file only defines pytest tests. "
             "It would pass without running any of them.",
             'Put "-m", "pytest" before the file in the command, move the file to a lane without a command, '
             "or list it in the lane's `exclude`.",
         )
+    if only_defines_helpers(file):
+        tell(f"Warning: lane {job.group} runs {script}, which calls nothing. List it in the lane's `exclude`.")

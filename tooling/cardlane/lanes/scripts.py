@@ -8,8 +8,8 @@ from cardlane.python_source import parse_python
 
 SCRIPT_MESSAGE = (
     'This file has no test, and pytest doesn\'t run its `if __name__ == "__main__":` block.\n'
-    'Run the file in a lane with command = ["{python}", "{file}"], or add a test function that does what the block '
-    "does. If the file isn't meant to run, list it in the lane's `exclude`."
+    'Add a test function that does what the block does, or give its lane command = ["{python}", "{file}"].\n'
+    "If the file isn't meant to run, list it in the lane's `exclude`."
 )
 # A call with one of these names hands the file's tests to a runner, as `unittest.main()` does.
 RUNNER_NAMES = ("main", "run_tests", "run_module_suite")
@@ -36,6 +36,13 @@ def only_defines_tests(file: Path) -> bool:
         if _reaches_a_test(statement, definitions, tests):
             return False
     return True
+
+
+def only_defines_helpers(file: Path) -> bool:
+    """Tell whether a Python file has functions or classes, and nothing that would call them."""
+    nodes = list(_walk_module_level(_read_statements(file)))
+    defines = any(isinstance(node, Definition) for node in nodes)
+    return defines and not any(isinstance(node, ast.Call | ast.Assert | ast.Raise) for node in nodes)
 
 
 def _read_statements(file: Path) -> list[ast.stmt]:
