@@ -3,6 +3,8 @@
 - `sitecustomize` runs at the start of every Python process of a job. It guards the lease and starts coverage.
 - `pytest_plugin` runs in the job's pytest. With `job_filter` and `job_files` it picks the job's tests. With `reporter`,
   `process_facts` and `channel` it tells the runner about each test.
+- `card_skips` notices a test that skips for want of cards, with `skip_origins`, `skip_conditions` and `skip_causes`.
+  `card_words` has what it shares with the plan.
 - `job_spec` and `protocol` have what the runner and that plugin share.
 - `unit_pytest` runs pytest for `nox -s unit`.
 

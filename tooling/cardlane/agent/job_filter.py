@@ -71,6 +71,8 @@ class JobFilter:
     def _is_wanted(self, item: pytest.Item, replacements: Collection[str | None]) -> bool:
         if any(self._covers(node, item) for node in self._spec.without):
             return False
+        if self._spec.only and not any(self._covers(node, item) for node in self._spec.only):
+            return False
         if not self._spec.keep or self._name(item) in self._spec.keep:
             return True
         return any(node is None or self._covers(node, item) for node in replacements)

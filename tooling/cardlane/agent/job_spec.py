@@ -15,6 +15,8 @@ class JobSpec:
     start: str
     # The folders in which the job also takes what else pytest finds, each with the names in it that are not the job's.
     searches: dict[str, list[str]]
+    # If there are any, only the tests within these node ids run. The plan has read them, so they need not exist.
+    only: list[str]
     # The node ids to leave out.
     without: list[str]
     # The reasons, by node id.
@@ -28,6 +30,11 @@ class JobSpec:
 
     # Whether the job's command decides by itself which files pytest runs. Then all of them are the job's.
     takes_any_file: bool
+
+    # The size of the lease, whether it comes from what the tests declare, and the project's markers that declare it.
+    cards: int
+    is_sized_by_tests: bool
+    cards_markers: list[str]
 
     # These are absolute. For a command, `messages` is a folder, in which each pytest makes a file of its own.
     messages: str

@@ -19,6 +19,8 @@ STARTED = "started"
 TEARING_DOWN = "tearing-down"
 # It has `offset`, `in_teardown`, `after_refusal`, and what `cardlane.events.TestFinished` says of a test.
 FINISHED = "finished"
+# It has `cards`: the size of the lease, and `tests`: those that need more, each with its number or else 0.
+SHORT_OF_CARDS = "short-of-cards"
 # It has `versions`, by the name of the package.
 VERSIONS = "versions"
 # It has `modules`: the files of those that pytest has imported from the project, by name.

@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from cardlane.agent import protocol
+from cardlane.agent.card_skips import CardSkips
 from cardlane.agent.channel import Channel
 from cardlane.agent.command_session import (
     PARENT_VARIABLE,
@@ -48,6 +49,8 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
     channel = Channel(spec.messages)
     early_config.stash[SPEC] = spec
     early_config.stash[CHANNEL] = channel
+    # Before the conftests, which may make skip marks as they are imported.
+    early_config.pluginmanager.register(CardSkips(spec))
     if not spec.allows_pytest_cov:
         _turn_pytest_cov_off(early_config)
     try:

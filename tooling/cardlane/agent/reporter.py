@@ -7,6 +7,7 @@ from collections.abc import Generator, Sequence
 import pytest
 
 from cardlane.agent import protocol
+from cardlane.agent.card_skips import NEEDED_CARDS
 from cardlane.agent.channel import Channel
 from cardlane.agent.job_files import JobFiles
 from cardlane.agent.job_filter import NEEDS_CARD
@@ -27,6 +28,7 @@ class Reporter:
         self._channel = channel
         self._needs_card_reasons = {NEEDS_CARD + reason for reason in spec.needs_card.values()}
         self._has_collected = False
+        self._short_of_cards: dict[str, int] = {}
         # The reports of each unfinished test, by pytest's node id: for its setup, its call and its teardown.
         self._reports: dict[str, list[Report]] = defaultdict(list)
 
@@ -70,6 +72,8 @@ class Reporter:
         for node_id, reports in self._reports.items():
             if any(report.failed for report in reports):
                 self._send_result(self._files.name_test(node_id), reports)
+        if self._short_of_cards:
+            self._channel.send(protocol.SHORT_OF_CARDS, tests=self._short_of_cards, cards=self._spec.cards)
         self._send_modules()
         self._channel.send(protocol.SESSION_OVER)
         yield
@@ -88,6 +92,9 @@ class Reporter:
         if outcome == "skipped" and message in self._needs_card_reasons:
             outcome = "needs-card"
             message = message.removeprefix(NEEDS_CARD)
+        needed_cards = [getattr(report, NEEDED_CARDS) for report in reports if hasattr(report, NEEDED_CARDS)]
+        if needed_cards and not self._spec.is_sized_by_tests:
+            self._short_of_cards[test] = max(needed_cards)
         failures = [report for report in reports if report.failed]
         self._channel.send(
             protocol.FINISHED,
@@ -127,6 +134,8 @@ def _find_line(failures: Sequence[Report]) -> int | None:
 def _decide_outcome(reports: Sequence[Report]) -> tuple[str, str]:
     """Return the outcome that the reports of one test add up to, and its message."""
     for report in reports:
+        if report.failed and isinstance(report.longrepr, str) and hasattr(report, NEEDED_CARDS):
+            return "error", report.longrepr
         if report.failed and report.when == "call":
             return "failed", _describe_failure(report)
         if report.failed:

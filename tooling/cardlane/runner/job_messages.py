@@ -14,8 +14,10 @@ from cardlane.results.case import BAD_OUTCOMES
 from cardlane.results.diagnosis import diagnose, diagnose_gap
 from cardlane.runner import log_reader
 from cardlane.store.run_folder import require_space
+from cardlane.text import counted, name_some
 
 SEARCHED_BYTES = 1 << 22
+MOST_NAMED_TESTS = 5
 
 # From a test and a reason, it makes the advice that sets the test aside.
 GapCure = Callable[[str, str], str]
@@ -76,6 +78,8 @@ class MessageReader:
                     self._test_in_teardown = message["test"]
                 case protocol.FINISHED:
                     self._emit(self._describe_test(message))
+                case protocol.SHORT_OF_CARDS:
+                    self._emit(events.Notice(_describe_shortage(message["tests"], message["cards"])))
                 case protocol.VERSIONS:
                     self._emit(events.VersionsSeen(self._job, message["versions"]))
                 case protocol.IMPORTED:
@@ -150,6 +154,15 @@ class MessageReader:
             devices=found.devices,
             retry_after=found.retry_after,
         )
+
+
+def _describe_shortage(needed_by_test: dict[str, int], cards: int) -> str:
+    names = name_some(list(needed_by_test), MOST_NAMED_TESTS)
+    needed = max(needed_by_test.values()) or "N"
+    return (
+        f"Warning: {counted(len(needed_by_test), 'test')} had too few cards in a job with {cards}: {names}. "
+        f'Set `cards = "auto"` in the lane, or move such tests to a lane with `cards = {needed}`.'
+    )
 
 
 def _extract_error(traceback: str) -> str:

@@ -24,16 +24,27 @@ def make_job_spec(
         file=job.file,
         start=job.start_folder,
         searches={folder: list(names) for folder, names in job.searches.items()},
+        only=_list_planned_tests(job),
         without=list(job.without),
         skips=dict(job.skips),
         needs_card=dict(job.needs_card),
         keep=_choose_replacements(queued),
         allows_pytest_cov=_allows_pytest_cov(request),
         takes_any_file=job.takes_any_file,
+        cards=job.lane.cards,
+        is_sized_by_tests=job.lane.auto_cards,
+        cards_markers=list(request.project.cards_markers),
         messages=str(messages),
         log=str(log),
         refusals=str(refusals),
     )
+
+
+def _list_planned_tests(job: Job) -> list[str]:
+    """List the node ids of a job that runs one size of its file. pytest would stop at one that doesn't exist."""
+    if job.known_tests:
+        return list(job.only)
+    return []
 
 
 def _allows_pytest_cov(request: RunRequest) -> bool:
@@ -62,6 +73,8 @@ def build_pytest_command(job: Job, environment: JobEnvironment, spec_file: Path,
         command.append(f"--maxfail={maxfail}")
 
     nodes = job.only or (job.folder or job.file,)
+    if job.only and set(job.only) <= set(job.known_tests):
+        nodes = (job.folder or job.file,)
     if job.is_suite:
         # The project's own pytest settings and conftest files are meant for its own tests.
         command += ["-c", str(environment.pythonpath_folder / "cardlane/suites/pytest.ini"), "-p", "no:cacheprovider"]

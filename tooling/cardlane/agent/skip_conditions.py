@@ -1,0 +1,220 @@
+"""Read, in the source, the conditions under which a skip was made. None of the project's code is run for this."""
+
+import ast
+import contextlib
+import functools
+import inspect
+import linecache
+import operator
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from types import FunctionType
+from typing import Any
+
+from cardlane.agent.card_words import COUNT_SIGN
+from cardlane.agent.skip_origins import Place
+
+OTHER_DEVICES = re.compile(r"(?<![a-z])(cuda|xpu|mps|hpu|mlu|musa|rocm|tpu)", re.IGNORECASE)
+LARGEST_HOST = 1024
+DEEPEST_NAME = 3
+# The calls that take a skip's condition, each with the truth that makes it skip.
+_CONDITIONAL_SKIPS = {"skipif": True, "skipIf": True, "skipUnless": False}
+# A job has an NPU, so such a check can't have made it skip.
+_NPU_CHECK = re.compile(r"[\w.]*npu[\w.]*available(\(\))?|hasattr\(.*npu.*\)")
+_OPERATORS: dict[type, Callable[[int, int], int]] = {
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+}
+
+
+@dataclass(frozen=True)
+class Condition:
+    """What the condition of a skip has to do with the number of cards."""
+
+    counts_cards: bool = False
+    # It has no other part that could have made the test skip.
+    only_counts_cards: bool = False
+    # The fewest cards, from the lease's on, with which its comparisons don't skip. None if that can't be computed.
+    enough_cards: int | None = None
+
+
+def read_conditions(place: Place, cards: int) -> list[Condition]:
+    """Return the conditions that led to a line, from the nearest one. `cards` is the size of the lease."""
+    module = _parse(place.file)
+    reader = _ConditionReader(module, place, cards)
+    guards = reversed(list(_find_guards(module, place.line)))
+    return [reader.read(test, skips_if=truth) for test, truth in guards]
+
+
+@functools.cache
+def _parse(file: str) -> ast.Module:
+    return ast.parse("".join(linecache.getlines(file)))
+
+
+def _contains(node: ast.AST, line: int) -> bool:
+    first = min([getattr(part, "lineno", 1) for part in (node, *getattr(node, "decorator_list", ()))])
+    return bool(first <= line <= getattr(node, "end_lineno", line))
+
+
+def _find_guards(node: ast.AST, line: int) -> Iterator[tuple[ast.expr, bool]]:
+    """Yield each condition on the way to a line, from the outermost one, with the truth that it must have had."""
+    if isinstance(node, ast.If):
+        for branch, truth in ((node.body, True), (node.orelse, False)):
+            if any(_contains(statement, line) for statement in branch):
+                yield node.test, truth
+    if isinstance(node, ast.Call):
+        name = ast.unparse(node.func).rpartition(".")[2]
+        conditions = node.args[:1] + [keyword.value for keyword in node.keywords if keyword.arg == "condition"]
+        if name in _CONDITIONAL_SKIPS and conditions:
+            yield conditions[0], _CONDITIONAL_SKIPS[name]
+            return
+
+    earlier_exits: list[tuple[ast.expr, bool]] = []
+    for child in ast.iter_child_nodes(node):
+        if _contains(child, line):
+            if isinstance(child, ast.stmt):
+                yield from earlier_exits
+            yield from _find_guards(child, line)
+        elif isinstance(child, ast.If) and isinstance(child.body[-1], ast.Return | ast.Continue):
+            earlier_exits.append((child.test, False))
+
+
+def _split(test: ast.expr, *, truth: bool) -> Iterator[tuple[ast.expr, bool]]:
+    """Yield the parts that `and`, `or` and `not` join, each with the truth that speaks for a skip."""
+    if isinstance(test, ast.BoolOp):
+        for operand in test.values:
+            yield from _split(operand, truth=truth)
+    elif isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+        yield from _split(test.operand, truth=not truth)
+    elif isinstance(test, ast.Constant) and isinstance(test.value, str):
+        # pytest evaluates a text.
+        yield from _split(ast.parse(test.value.strip(), mode="eval").body, truth=truth)
+    else:
+        yield test, truth
+
+
+class _ConditionReader:
+    """Reads expressions with the variables of one place."""
+
+    def __init__(self, module: ast.Module, place: Place, cards: int) -> None:
+        self._place = place
+        self._cards = cards
+        self._assigned: dict[str, list[ast.expr]] = {}
+        self._note_assignments(module)
+
+    def read(self, test: ast.expr, *, skips_if: bool) -> Condition:
+        all_parts = _split(test, truth=skips_if)
+        parts = [(part, truth) for part, truth in all_parts if not _NPU_CHECK.fullmatch(ast.unparse(part))]
+        counting = [(part, truth) for part, truth in parts if self._counts_cards(part, DEEPEST_NAME)]
+        if not counting:
+            return Condition()
+        only_counts = len(counting) == len(parts)
+        if any(self._compare(part, self._cards) is None for part, _ in counting):
+            return Condition(True, only_counts)
+        for cards in range(self._cards, LARGEST_HOST + 1):
+            if all(self._compare(part, cards) != truth for part, truth in counting):
+                return Condition(True, only_counts, cards)
+        # More cards are no help, as for a test that needs exactly one.
+        return Condition(True, only_counts, self._cards)
+
+    def _note_assignments(self, node: ast.AST) -> None:
+        """Note what the module and the functions around the place assign to each name."""
+        for child in ast.iter_child_nodes(node):
+            if isinstance(child, ast.FunctionDef | ast.AsyncFunctionDef) and not _contains(child, self._place.line):
+                continue
+            if isinstance(child, ast.Assign | ast.AnnAssign | ast.NamedExpr) and child.value:
+                for target in getattr(child, "targets", None) or [getattr(child, "target", child)]:
+                    self._assigned.setdefault(ast.unparse(target), []).append(child.value)
+            self._note_assignments(child)
+
+    def _counts_cards(self, expression: ast.expr, depth: int) -> bool:
+        """Tell whether an expression depends on the number of cards, also through variables and functions."""
+        if _has_count(ast.unparse(expression)):
+            return True
+        if depth == 0:
+            return False
+        for node in ast.walk(expression):
+            if not isinstance(node, ast.Name | ast.Attribute) or OTHER_DEVICES.search(ast.unparse(node)):
+                continue
+            if any(self._counts_cards(value, depth - 1) for value in self._assigned.get(ast.unparse(node), ())):
+                return True
+            if _function_counts_cards(self._look_up(node), depth):
+                return True
+        return False
+
+    def _compare(self, part: ast.expr, cards: int) -> bool | None:
+        """Return the result of a comparison on a host with some cards, or None if that can't be computed."""
+        if not isinstance(part, ast.Compare) or len(part.ops) > 1 or type(part.ops[0]) not in _OPERATORS:
+            return None
+        left = self._compute(part.left, cards)
+        right = self._compute(part.comparators[0], cards)
+        if left is None or right is None:
+            return None
+        return bool(_OPERATORS[type(part.ops[0])](left, right))
+
+    def _compute(self, node: ast.expr, cards: int) -> int | None:
+        if isinstance(node, ast.BinOp) and type(node.op) in _OPERATORS:
+            left = self._compute(node.left, cards)
+            right = self._compute(node.right, cards)
+            if left is None or right is None:
+                return None
+            return _OPERATORS[type(node.op)](left, right)
+        value = self._look_up(node)
+        counts_cards = self._counts_cards(node, DEEPEST_NAME)
+        if type(value) is not int:
+            if counts_cards and isinstance(node, ast.Call):
+                return cards
+            return None
+        if not counts_cards:
+            return value
+        # A variable that has another value than the lease's size was only computed from the count.
+        if value == self._cards:
+            return cards
+        return None
+
+    def _look_up(self, node: ast.expr) -> Any:
+        """Return the value of a constant, a variable or a plain attribute, or else None."""
+        if isinstance(node, ast.Constant):
+            return node.value
+        if isinstance(node, ast.Name):
+            return self._place.local_names.get(node.id, self._place.global_names.get(node.id))
+        if isinstance(node, ast.Attribute):
+            return inspect.getattr_static(self._look_up(node.value), node.attr, None)
+        if isinstance(node, ast.Subscript):
+            container = self._look_up(node.value)
+            key = self._look_up(node.slice)
+            if type(container) is dict and isinstance(key, str):
+                return container.get(key)
+            if type(container) in (tuple, list) and type(key) is int and key < len(container):
+                return container[key]
+        return None
+
+
+def _has_count(source: str) -> bool:
+    """Tell whether some code counts cards, and not only another kind of device."""
+    for match in re.finditer(r"[\w.]+", source):
+        if COUNT_SIGN.search(match[0]) and not OTHER_DEVICES.search(match[0]):
+            return True
+    return False
+
+
+def _function_counts_cards(function: Any, depth: int) -> bool:
+    if depth == 0 or not isinstance(function, FunctionType):
+        return False
+    # Much of torch counts the cards only to check an index.
+    if str(function.__module__).partition(".")[0] in ("torch", "torch_npu"):
+        return False
+    # A function that was generated has no source.
+    with contextlib.suppress(OSError):
+        if _has_count(inspect.getsource(function)):
+            return True
+    callees = [function.__globals__.get(name) for name in function.__code__.co_names]
+    return any(_function_counts_cards(callee, depth - 1) for callee in callees)
