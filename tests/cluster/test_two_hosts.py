@@ -116,7 +116,7 @@ def test_a_lost_hosts_job_is_queued_again(two, space, start):
     for name in "ab":
         space.write(f"tests/test_{name}.py", PIDS + HOLDING)
     space.lane()
-    process = start()
+    process = start("--stream")
     for _ in "ab":
         read_until(process, "holding")
     two.cluster.remove_node(two.nodes[1], allow_graceful=False)

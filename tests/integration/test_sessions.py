@@ -110,7 +110,7 @@ def test_a_signal_ends_the_job_and_writes_the_reports(space, send, signal_number
     space.host()
     space.lane()
     space.write("tests/test_a.py", hanging_test)
-    nox = space.start("-s", "e2e", "--", "--out", "out", command=NOX)
+    nox = space.start("-s", "e2e", "--", "--out", "out", "--stream", command=NOX)
     test_pid = read_until(nox, " pid ").split()[-1]
 
     send(nox.pid, signal_number)

@@ -103,6 +103,11 @@ class Notice(Event):
 
     text: str
 
+    @property
+    def is_warning(self) -> bool:
+        # With Ray, the name of a host comes first.
+        return re.match(r"(\S+: )?Warning: ", self.text) is not None
+
 
 @dataclass(frozen=True)
 class LaneLeftOut(Event):
@@ -185,15 +190,16 @@ class JobStarted(Event):
     python: str
     exclusive: bool = False
     host: str = ""
+    # The words of the lane's `command`, with their placeholders filled.
+    command: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class JobOutput(Fleeting):
-    """A piece of a job's log, or of a `prepare` command's. What follows the last one is in the log alone."""
+    """A piece of a job's log, or of a `prepare` command's. An empty one says that the command is still running."""
 
     text: str
     job: int | None = None
-    is_last: bool = False
 
 
 @dataclass(frozen=True)

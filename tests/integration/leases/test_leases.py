@@ -74,8 +74,8 @@ def test_the_wait_is_bounded_and_what_fits_runs_first(space):
 
 def test_runs_at_once_share_no_card_and_no_port(space, capfd):
     cardlane = InProcessCardlane(space, capfd)
-    first = space.start("run", "slow")
-    second = space.start("run", "slow")
+    first = space.start("run", "slow", "--stream")
+    second = space.start("run", "slow", "--stream")
     read_until(first, "holding")
     read_until(second, "holding")
     assert sorted(space.leased_ids()) == ["0,1", "2,3"]
@@ -91,7 +91,7 @@ def test_runs_at_once_share_no_card_and_no_port(space, capfd):
 
 def test_an_exclusive_file_keeps_every_card_and_its_users_port(space):
     space.lane("alone", paths=["slow"], exclusive=["**/test_a.py"])
-    process = space.start("run", "alone", MASTER_PORT="29509")
+    process = space.start("run", "alone", "--stream", MASTER_PORT="29509")
     read_until(process, "holding")
     assert space.leased_ids() == ["0,1"]
     locks = LockFolder(Path(space.env["CARDLANE_LOCK_DIR"]))
@@ -103,7 +103,7 @@ def test_an_exclusive_file_keeps_every_card_and_its_users_port(space):
 
 def test_a_suspended_run_keeps_no_card_past_its_job(space):
     space.write("tests/test_a.py", HOLDING)
-    process = space.start("run", "main")
+    process = space.start("run", "main", "--stream")
     read_until(process, "holding")
     process.send_signal(signal.SIGSTOP)
     space.write("go", "")

@@ -31,7 +31,8 @@ def test_a_tests_text_stays_text_in_every_report_and_the_events_alone_rebuild_th
     step_summary = space.write("summary.md", "an earlier step's\n")
     run = space.run(GITHUB_ACTIONS="true", GITHUB_STEP_SUMMARY=str(step_summary)).expect(1)
 
-    (annotation,) = [line for line in run.stdout.splitlines() if line.strip().startswith("::")]
+    group, end_of_group, annotation = [line for line in run.stdout.splitlines() if line.strip().startswith("::")]
+    assert (group, end_of_group) == ("::group::The log of tests/test_a.py [main]", "::endgroup::")
     assert annotation.startswith("::error file=tests/test_a.py,line=6,title=cardlane-failed::")
     assert "100%25" in annotation
 

@@ -314,7 +314,7 @@ class TestSignals:
         quick.write("tests/test_a.py", HANGING)
         quick.write("tests/test_z.py", OTHER_FILE)
         quick.lane(cards=4)
-        process = quick.start("run", "--out", "out")
+        process = quick.start("run", "--out", "out", "--stream")
         read_until(process, "spawned")
         eventually(lambda: "test-started" in quick.read("out/events.jsonl"))
         return process

@@ -72,5 +72,5 @@ def test_one_that_another_run_is_using_is_refused(quick):
             assert main(["run", "--out", "out"]) == 3
         """,
     )
-    quick.run().expect(0, "Another run is using")
+    quick.run("--stream").expect(0, "Another run is using")
     assert quick.events()[0]["event"] == "run-started"

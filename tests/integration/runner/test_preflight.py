@@ -59,12 +59,17 @@ def test_prepare_runs_once_without_a_lease_and_its_failure_blocks_only_its_lane(
     for file in ("tests/test_a.py", "tests/test_b.py", "other/test_c.py"):
         space.write(file, WITNESS)
     space.write("fetch.py", WITNESS + "test_witness()")
-    space.lane("failing", paths=["other"], prepare=["false"])
+    space.lane("failing", paths=["other"], prepare=["sh", "-c", "echo no $((6 * 7)); false"])
     space.lane("misspelt", paths=["other"], prepare=["nope"])
     space.lane(prepare=["python", "fetch.py"], env={"MODEL": "m"})
     space.run().expect(
-        3, "Its prepare command exited with status 1", "Its prepare command could not be started", "2 passed, 2 errors"
+        3,
+        "failing.log in the run's folder:\n  | no 42\n",
+        "Its prepare command exited with status 1",
+        "Its prepare command could not be started",
+        "2 passed, 2 errors",
     )
+    assert space.read("out/logs/prepare/failing.log") == "no 42\n"
     prepared, *jobs = space.seen()
     assert (prepared["file"], prepared["MODEL"], len(jobs)) == ("fetch.py", "m", 2)
     assert "ASCEND_RT_VISIBLE_DEVICES" not in prepared

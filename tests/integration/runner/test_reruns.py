@@ -118,7 +118,7 @@ class TestPortClashes:
             address = probe.getsockname()
         quick.write("tests/test_a.py", WAITING + SERVING.format(address=address))
         quick.lane()
-        first = quick.start("run")
+        first = quick.start("run", "--stream")
         read_until(first, "serving")
         quick.run().expect(0, "port clash (a port is in use), so it runs once more as exclusive")
         finish(first).expect(0)

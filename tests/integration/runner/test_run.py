@@ -112,7 +112,7 @@ def test_output_is_live_and_a_closed_pipe_does_not_lose_the_run(space):
         """,
     )
     space.lane()
-    process = space.start("run", "--out", "out")
+    process = space.start("run", "--out", "out", "--stream")
     read_until(process, "said early")
     assert space.events("job-started")
     process.stdout.close()
@@ -136,13 +136,14 @@ def test_a_tests_text_stays_text_and_does_not_flood(quick):
         """,
     )
     quick.lane()
-    text = quick.run().expect(1, "::error::two", "goes to its log", "passed: tests/test_a.py::test_loud").text
+    text = quick.run().expect(1, "::error::two", "1 passed, 1 failed").text
     assert not [line for line in text.splitlines() if line.strip().startswith("::")]
     assert "##[" not in text
     assert "\x1b" not in text
-    assert len(text) < 400_000
+    assert len(text) < 10_000
     assert next((quick.root / "out/logs").iterdir()).stat().st_size > 5_000_000
     assert r"<b>\x00\udcff" in quick.cases()["test_odd"][1]
+    assert quick.run("--stream").expect(1).stdout.count("x" * 99) == 50000
 
 
 class TestNothingRan:

@@ -133,7 +133,7 @@ def test_nothing_is_left_when_the_runner_is_killed(project):
             subprocess.run([sys.executable, "sleeper.py"], start_new_session=True)
         """,
     )
-    runner = project.start("run", "--backend", "virtual", "--python", sys.executable)
+    runner = project.start("run", "--stream", "--backend", "virtual", "--python", sys.executable)
     sleeper = read_until(runner, "asleep").split()[-1]
     # The sleeper got its torch from the server too.
     [server] = importers_of_torch(project)

@@ -16,8 +16,8 @@ from cardlane.results.run import RunResult
 from support.made_up_runs import MadeUpRun, plan_job
 
 
-def replay(run, result, live_table=None):
-    terminal = Terminal(result, Console(), live_table)
+def replay(run, result, live_table=None, mode="quiet"):
+    terminal = Terminal(result, Console(), live_table, mode)
     for event in run.events:
         result.add(event)
         terminal.show(event)
@@ -25,8 +25,8 @@ def replay(run, result, live_table=None):
 
 @pytest.fixture
 def lines_of(capsys):
-    def replay_and_read(run):
-        replay(run, RunResult(run.folder))
+    def replay_and_read(run, mode="quiet"):
+        replay(run, RunResult(run.folder), mode=mode)
         return capsys.readouterr().out.splitlines()
 
     return replay_and_read
@@ -37,7 +37,8 @@ def test_each_step_of_a_run_gets_a_line(lines_of):
     run.add(events.Notice, "one\ntwo")
     run.add(events.LaneLeftOut, "big", "Too few cards.")
     run.add(events.LaneBlocked, "data", "No data.")
-    run.run_job({"test_it": "failed"})
+    run.run_job({"test_it": "failed"}, message="assert 1 == 2\nmore")
+    run.add(events.JobOutput, "only for the log\n", 0)
     run.add(events.JobRequeued, 0, "exclusive", "It runs again.")
     run.start_job(exclusive=True)
     run.finish_job(ending="stopped")
@@ -49,6 +50,7 @@ def test_each_step_of_a_run_gets_a_line(lines_of):
         "cardlane: Leaving out lane big. Too few cards.",
         "cardlane: Lane data can't run. No data.",
         "cardlane: a.py [main] starts on cards 0,1.",
+        "cardlane: failed: a.py::test_it [main]: assert 1 == 2",
         "cardlane: a.py [main]: 1 failed in 10 s.",
         "cardlane: a.py [main]: It runs again.",
         "cardlane: a.py [main] starts on cards 0,1, alone on the host.",
@@ -64,19 +66,55 @@ def test_the_output_of_several_jobs_is_marked_with_their_cards(lines_of):
     run.add(events.JobOutput, "half a ", 0)
     run.add(events.JobOutput, "line\nopen", 0)
     run.add(events.JobOutput, "other\n", 1)
-    assert lines_of(run)[3:] == ["  0,1 | half a line", "  0,1 | open", "  node1:2 | other"]
+    assert lines_of(run, "stream")[3:] == ["  0,1 | half a line", "  0,1 | open", "  node1:2 | other"]
 
 
-def test_a_job_that_printed_too_much_still_shows_its_outcomes(lines_of):
-    run = MadeUpRun(plan_job("a.py"))
-    run.start_job()
-    run.run_tests({"test_early": "passed"})
-    run.add(events.JobOutput, "much", 0, is_last=True)
-    run.run_tests({"test_late": "passed"})
-    assert lines_of(run)[2:] == [
-        "  | much",
-        "cardlane: The rest of this job's output goes to its log alone.",
-        "cardlane: passed: a.py::test_late",
+def test_on_github_each_log_is_one_group_whose_text_is_no_command(lines_of):
+    run = MadeUpRun(plan_job("a.py", variant="100%0A"), plan_job("b.py"))
+    run.add(events.JobOutput, "fetching")
+    run.start_job(0)
+    run.start_job(1, cards=(2,))
+    run.add(events.JobOutput, "a1\n::endgroup", 0)
+    run.add(events.JobOutput, "b1\n", 1)
+    run.add(events.JobOutput, "::\r::error::a2 ##[endgroup]", 0)
+    run.finish_job(0)
+    run.finish()
+    assert [line for line in lines_of(run, "groups") if not line.startswith("cardlane: ")] == [
+        "::group::The output of the prepare command",
+        "  | fetching",
+        "::endgroup::",
+        "::group::The log of a.py (100%250A) [main]",
+        "  | a1",
+        "  | ::endgroup::",
+        "  | ::error::a2 ## [endgroup]",
+        "::endgroup::",
+        "::group::The log of b.py [main]",
+        "  | b1",
+        "::endgroup::",
+    ]
+
+
+def test_after_a_long_silence_a_run_says_what_is_running(capsys, monkeypatch):
+    run = MadeUpRun(plan_job("a.py"), plan_job("b.py"))
+    run.start_job(0)
+    run.add(events.TestsCollected, 0, ("a.py::test_x", "a.py::test_y"))
+    run.add(events.TestStarted, 0, "a.py::test_x")
+    run.start_job(1, cards=(2,))
+    monkeypatch.setattr(time, "monotonic", lambda: 0)
+    result = RunResult(run.folder)
+    terminal = Terminal(result, Console(), None, "quiet")
+    for event in run.events:
+        result.add(event)
+        terminal.show(event)
+    capsys.readouterr()
+
+    for now in (30, 61, 90):
+        monkeypatch.setattr(time, "monotonic", lambda now=now: now)
+        monkeypatch.setattr(time, "time", lambda now=now: now)
+        terminal.show(events.JobOutput("", 0))
+    assert capsys.readouterr().out.splitlines() == [
+        "cardlane: Still running: a.py [main] for 1:01, 0/2 done, in test_x",
+        "  | b.py [main] for 1:01",
     ]
 
 

@@ -1,28 +1,25 @@
 """Run lanes of end-to-end tests on free cards. Words after `--` reach pytest."""
 
 import argparse
+import dataclasses
 import os
-import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from cardlane import events
+from cardlane.cli.display import Display, choose_output_mode
 from cardlane.cli.options import TESTS, WAIT, card_count, count, require_linux, seconds_to_wait
 from cardlane.config import Project
 from cardlane.lanes import require_settings_that_pytest_reads, split_pytest_args
 from cardlane.lanes.durations import estimates, read_durations
 from cardlane.report.console import Console
-from cardlane.report.terminal import Terminal
+from cardlane.report.job_output import OutputMode
 from cardlane.results.run import RunResult
 from cardlane.results.verdict import Verdict
 from cardlane.runner.choose import Choice, choose_jobs, fit_to_backend, keep_last_failed, keep_shard
 from cardlane.runner.request import RunRequest
 from cardlane.store.history import read_history, store_durations, update_history
 from cardlane.store.run_folder import claim_folder
-
-if TYPE_CHECKING:
-    from cardlane.report.live_table import LiveTable
 
 
 def python_from_here(word: str) -> str:
@@ -44,6 +41,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--retries": {"metavar": "N", "type": count, "default": 0, "help": "run a failed test up to N more times"},
     "--maxfail": {"metavar": "N", "type": count, "help": "stop the whole run after N failures"},
     "--last-failed": {"action": "store_true", "help": "only the tests that failed when they last ran here"},
+    "--stream": {"action": "store_true", "help": "show all that the jobs print, as they print it"},
     "--coverage": {"action": "store_true", "help": "keep each job's coverage, with all its ranks"},
     "--store-durations": {"action": "store_true", "help": "write the measured times to .test_durations"},
     "--ray": {"metavar": "ADDRESS", "help": "spread the jobs over the hosts of this Ray cluster"},
@@ -59,7 +57,9 @@ def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]
     # The folder is claimed first, so that an earlier green report doesn't survive a run that fails to start.
     with claim_folder(project.root, out) as folder:
         request = _build_request(project, options, tool_args, folder.path, console)
-        return _run_and_report(request, console, stores_durations=options.store_durations)
+        mode = choose_output_mode(request.pytest_args, stream=options.stream)
+        request = dataclasses.replace(request, shows_output=mode != "quiet")
+        return _run_and_report(request, console, mode, stores_durations=options.store_durations)
 
 
 def _build_request(
@@ -118,13 +118,13 @@ def _choose_backend(project: Project, options: argparse.Namespace, choice: Choic
     return default_backend(project, os.environ, pythons)
 
 
-def _run_and_report(request: RunRequest, console: Console, *, stores_durations: bool) -> int:
+def _run_and_report(request: RunRequest, console: Console, mode: OutputMode, *, stores_durations: bool) -> int:
     """Show the run as it happens, write its reports, and return the exit status."""
     from cardlane.processes.signals import Interrupts
     from cardlane.report.summary import report_verdict
     from cardlane.runner.run import run_lanes
 
-    display = _Display(console)
+    display = Display(console, mode)
     # Signals stay caught after the run, so that none cuts a report short.
     with Interrupts().caught() as interrupts:
         try:
@@ -133,34 +133,6 @@ def _run_and_report(request: RunRequest, console: Console, *, stores_durations: 
             display.close()
         _save_durations(request, result, console, stores_durations=stores_durations)
         return report_verdict(Verdict([result]), request.folder, console)
-
-
-class _Display:
-    """Shows a run's events as lines, and on a terminal also as a live table."""
-
-    def __init__(self, console: Console) -> None:
-        self._console = console
-        self._terminal: Terminal | None = None
-        self._table: LiveTable | None = None
-
-    def show(self, event: events.Event, result: RunResult) -> None:
-        if self._terminal is None:
-            self._table = _open_live_table(result)
-            self._terminal = Terminal(result, self._console, self._table)
-        self._terminal.show(event)
-
-    def close(self) -> None:
-        if self._table:
-            self._console.end_line()
-            self._table.close()
-
-
-def _open_live_table(result: RunResult) -> "LiveTable | None":
-    if not sys.stdout.isatty() or os.environ.get("TERM") in ("dumb", "unknown"):
-        return None
-    from cardlane.report.live_table import LiveTable
-
-    return LiveTable(result)
 
 
 def _save_durations(request: RunRequest, result: RunResult, console: Console, *, stores_durations: bool) -> None:

@@ -1,8 +1,11 @@
 """Print lines for a terminal or a CI log, so that a test's text can't act as a command there."""
 
+import contextlib
 import sys
+import time
+from collections.abc import Iterator
 
-from cardlane.text import plain
+from cardlane.text import one_line, plain
 
 # Every line starts with text of ours, so a test's `::error` is no command to GitHub Actions.
 GUTTER = "  | "
@@ -19,12 +22,35 @@ class Console:
         self._tail = "\n"
         self._last_gutter = GUTTER
         self._is_closed = False
+        self._last_write = time.monotonic()
+
+    @property
+    def silent_seconds(self) -> float:
+        """The time since anything was printed."""
+        return time.monotonic() - self._last_write
 
     def say(self, text: str, *, to_stderr: bool = False) -> None:
         """Print a message of cardlane's own, starting on a new line."""
         self.end_line()
         message = plain(text).strip().replace("\n", f"\n{GUTTER}")
         self._write(f"cardlane: {message}\n", to_stderr=to_stderr)
+
+    def heading(self, text: str) -> None:
+        """Print a line that stands out among long tracebacks."""
+        self.end_line()
+        self._write(f"\ncardlane: ===== {one_line(text)} =====\n")
+
+    @contextlib.contextmanager
+    def folded_group(self, title: str) -> Iterator[None]:
+        """Have GitHub Actions fold all that is printed within a block."""
+        self.end_line()
+        # GitHub would read `%0A` as the end of a line.
+        self._write(f"::group::{one_line(title).replace('%', '%25')}\n")
+        try:
+            yield
+        finally:
+            self.end_line()
+            self._write("::endgroup::\n")
 
     def command(self, text: str) -> None:
         """Print one line for the user to copy, with only spaces before it."""
@@ -33,12 +59,14 @@ class Console:
 
     def relay(self, text: str, gutter: str) -> None:
         """Print a piece of another program's output, with the gutter before each line. It may end within a line."""
+        if not text:
+            return
         if gutter != self._last_gutter:
             self.end_line()
         self._last_gutter = gutter
         *whole_lines, rest = plain(text).split("\n")
-        for line in whole_lines:
-            self._write_behind_gutter(f"{line}\n", gutter)
+        if whole_lines:
+            self._write_behind_gutter(f"\n{gutter}".join(whole_lines) + "\n", gutter)
         if rest:
             self._write_behind_gutter(rest, gutter)
 
@@ -61,6 +89,7 @@ class Console:
         with_tail = (self._tail + text).replace(_COMMAND_MARK, _HARMLESS_MARK)
         text = with_tail[len(self._tail) :]
         self._tail = with_tail[-(len(_COMMAND_MARK) - 1) :]
+        self._last_write = time.monotonic()
         if self._is_closed:
             return
         stream = sys.stdout

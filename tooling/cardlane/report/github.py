@@ -73,10 +73,16 @@ def _render_blocks(verdict: Verdict) -> Iterator[str]:
     for _, job, case in verdict.failures():
         yield _render_failure(job, case)
 
+    warning_rows = [[warning] for warning in wording.list_warnings(verdict)]
+    if warning_rows:
+        yield _render_table(["warnings"], warning_rows)
+
     job_rows = [_list_job_cells(job) for job in verdict.jobs]
     yield _render_table(["lane", "file", "cards", "seconds", "result"], job_rows)
 
-    needs_card_rows = [[job.plan.lane, case.test, case.message] for job, case in verdict.needing_a_card()]
+    needs_card_rows = []
+    for job, case in verdict.needing_a_card():
+        needs_card_rows.append([job.plan.lane, wording.format_test_name(job, case), case.message])
     if needs_card_rows:
         yield _render_table(["lane", "needs a card", "reason"], needs_card_rows)
 
@@ -86,15 +92,17 @@ def _render_failure(job: JobResult, case: TestResult) -> str:
     if case.fault:
         texts += [case.fault.evidence, case.fault.cure]
     texts.append(case.details[-MAX_TEXT_LENGTH:])
+    texts.append(wording.format_command(job))
     texts.append(wording.format_repeat_command(job, case))
     body = "".join(_render_text(text) for text in texts if text)
-    title = f"<code>{_escape(case.test)}</code> [{_escape(job.plan.lane)}] {_escape(wording.format_cause(case))}"
+    label = wording.format_job_label(job)
+    title = f"<code>{_escape(case.test)}</code> {_escape(label)} {_escape(wording.format_cause(case))}"
     return f"<details><summary>{case.outcome.upper()} {title}</summary>{body}</details>"
 
 
 def _list_job_cells(job: JobResult) -> list[str]:
     result = " ".join([f"{wording.format_job_counts(job)}.", *job.notes])
-    return [job.plan.lane, job.plan.target, wording.format_card_ids(job), f"{job.seconds:.0f}", result]
+    return [job.plan.lane, job.plan.title, wording.format_card_ids(job), f"{job.seconds:.0f}", result]
 
 
 def _render_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -27,15 +27,19 @@ def write_junit(verdict: Verdict, file: Path) -> None:
 
 
 def _build_suite(job: JobResult, run: RunResult) -> junitparser.TestSuite:
-    suite = junitparser.TestSuite(plain(f"{job.plan.lane}: {job.plan.target}"))
+    suite = junitparser.TestSuite(plain(f"{job.plan.lane}: {job.plan.title}"))
     for name, value in _list_properties(job, run):
         suite.add_property(plain(name), plain(value))
-    suite.add_testcases([_build_case(case) for case in job.cases])
+    suite.add_testcases([_build_case(case, job.plan.variant) for case in job.cases])
     return suite
 
 
 def _list_properties(job: JobResult, run: RunResult) -> Iterator[tuple[str, str]]:
     yield "lane", job.plan.lane
+    if job.plan.variant is not None:
+        yield "variant", job.plan.variant
+    if job.plan.command:
+        yield "command", wording.format_command(job)
     yield "backend", run.run.backend
     if job.start:
         yield "cards", wording.format_card_ids(job)
@@ -55,8 +59,11 @@ def _list_properties(job: JobResult, run: RunResult) -> Iterator[tuple[str, str]
         yield f"{kind}s", ",".join(names)
 
 
-def _build_case(case: TestResult) -> junitparser.TestCase:
+def _build_case(case: TestResult, variant: str | None) -> junitparser.TestCase:
     classname, name = _split_test_name(plain(case.test))
+    if variant is not None:
+        # Most viewers know a test by these two names alone, whatever its suite is.
+        name += f" ({plain(variant)})"
     element = junitparser.TestCase(name, classname, round(case.seconds, 3))
     result = _build_result(case)
     if result is not None:

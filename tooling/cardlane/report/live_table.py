@@ -11,6 +11,7 @@ from rich.text import Text
 
 from cardlane import events
 from cardlane.node_id import NodeId
+from cardlane.report import wording
 from cardlane.results.run import RunResult
 from cardlane.text import clock, one_line
 
@@ -98,7 +99,7 @@ class LiveTable:
         attempt = job.tries[-1]
         file_name = job.plan.target.rpartition("/")[2]
         test_names = [NodeId.parse(test).name or "" for test in attempt.running]
-        state = " ".join([file_name, f"[{job.plan.lane}]", *test_names])
+        state = " ".join([file_name, wording.format_job_label(job), *test_names])
         expected_end = attempt.start.time + job.plan.seconds
         return _Row(name, state, _Progress(len(attempt.cases), len(attempt.collected), expected_end))
 

@@ -1,4 +1,4 @@
-"""End a run or `cardlane report`: write the report files, then print a summary whose last line is the verdict."""
+"""End a run or `cardlane report`: write the report files, then print the tracebacks and the summary."""
 
 import contextlib
 import itertools
@@ -14,6 +14,7 @@ from cardlane.report.console import Console
 from cardlane.report.github import append_step_summary, list_annotations
 from cardlane.report.html import write_html
 from cardlane.report.junit import write_junit
+from cardlane.report.tracebacks import print_tracebacks
 from cardlane.results.verdict import Failure, Verdict
 
 MAX_FAILURES = 50
@@ -31,13 +32,15 @@ def report_verdict(verdict: Verdict, folder: Path, console: Console) -> int:
     console.end_line()
     _report_to_github(verdict, console)
 
+    failures = [failure for failure in verdict.failures() if _has_own_reason(failure)]
+    print_tracebacks(failures, console)
     _print_needing_a_card(verdict, console)
     for sentence in wording.describe_substitutions(verdict.jobs):
         console.say(sentence)
-    failures = [failure for failure in verdict.failures() if _has_own_reason(failure)]
     _print_failures(failures, console)
     for note in itertools.islice(_list_notes(verdict), MAX_NOTES):
         console.say(note)
+    _print_warnings(verdict, console)
     run_errors = [run.error for run in verdict.runs if run.error]
     for error in run_errors + write_errors:
         console.say(error, to_stderr=True)
@@ -119,6 +122,8 @@ def _describe_failure(failure: Failure) -> str:
     # The node id and the path of the log are never cut, because the user copies them.
     lines = [f"{case.outcome.upper()} {wording.format_test_title(job, case)}"]
     lines += [line[:MAX_LINE_LENGTH] for line in details]
+    if case.was_tried and job.plan.command:
+        lines.append(f"Command: {wording.format_command(job)}")
     if case.was_tried and job.plan.log:
         lines.append(f"Log: {run.folder / job.plan.log}")
     return "\n".join(lines)
@@ -135,6 +140,15 @@ def _list_notes(verdict: Verdict) -> Iterator[str]:
             for attempt in job.tries:
                 if attempt.requeue and attempt.is_discarded:
                     yield f"{wording.format_job_title(job)}: {attempt.requeue.text}"
+
+
+def _print_warnings(verdict: Verdict, console: Console) -> None:
+    """Print the warnings again, because progress and tracebacks have pushed them out of sight."""
+    warnings = wording.list_warnings(verdict)
+    for warning in warnings[:MAX_NOTES]:
+        console.say(warning)
+    if len(warnings) > MAX_NOTES:
+        console.say(f"And {len(warnings) - MAX_NOTES} more warnings. {HTML_FILE} lists them all.")
 
 
 def _print_repeat_commands(failures: Sequence[Failure], console: Console) -> None:

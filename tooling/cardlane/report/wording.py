@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from cardlane.errors import Status
+from cardlane.lanes.commands import find_pytest_word
 from cardlane.node_id import NodeId
 from cardlane.results.case import TestResult
 from cardlane.results.job import JobResult
@@ -113,14 +114,28 @@ def _format_counts(counts: Counter[str]) -> str:
     return ", ".join(parts) or "no tests"
 
 
+def format_job_label(job: JobResult) -> str:
+    """Return what tells a job from others of the same file: its variant and its lane, as in `(fsdp2) [4cards]`."""
+    if job.plan.variant is None:
+        return f"[{job.plan.lane}]"
+    return f"({job.plan.variant}) [{job.plan.lane}]"
+
+
 def format_job_title(job: JobResult) -> str:
-    """Name a job by its file and its lane."""
-    return f"{job.plan.target} [{job.plan.lane}]"
+    """Name a job by its file, its variant and its lane."""
+    return f"{job.plan.title} [{job.plan.lane}]"
 
 
 def format_test_title(job: JobResult, case: TestResult) -> str:
-    """Name a test by its node id and its lane."""
-    return f"{case.test} [{job.plan.lane}]"
+    """Name a test by its node id, its variant and its lane."""
+    return f"{case.test} {format_job_label(job)}"
+
+
+def format_test_name(job: JobResult, case: TestResult) -> str:
+    """Name a test by its node id and its variant."""
+    if job.plan.variant is None:
+        return case.test
+    return f"{case.test} ({job.plan.variant})"
 
 
 def format_card_ids(job: JobResult) -> str:
@@ -139,21 +154,40 @@ def format_cause(case: TestResult) -> str:
     return case.fault.cause
 
 
+def format_command(job: JobResult) -> str:
+    """Return the lane's command as the job has started it. The text is empty for plain pytest."""
+    if job.start and job.start.command:
+        return shlex.join(job.start.command)
+    return shlex.join(job.plan.command)
+
+
 def format_repeat_command(job: JobResult, case: TestResult) -> str | None:
     """Build the shell command that runs one test again, or return None if the test never ran."""
-    if not job.plan.repeat or not case.was_tried:
+    plan = job.plan
+    if not plan.repeat or not case.was_tried:
         return None
-    command = list(job.plan.repeat)
+    command = list(plan.repeat)
     node = NodeId.parse(case.test)
-    if job.plan.path:
+    calls_pytest = not plan.command or find_pytest_word(plan.command) is not None
+    takes_node_ids = not plan.command or (calls_pytest and "{file}" in plan.command)
+    if plan.path and takes_node_ids:
         # The test may be in another file, which the job's search found.
-        way_to_file = os.path.relpath(node.path, job.plan.target)
-        path = os.path.normpath(os.path.join(job.plan.path, way_to_file))
+        way_to_file = os.path.relpath(node.path, plan.target)
+        path = os.path.normpath(os.path.join(plan.path, way_to_file))
         command.append(str(node.with_path(path)))
-    elif node.parts:
-        # A shipped suite has no path in the project.
+    elif plan.path:
+        command.append(plan.path)
+    elif calls_pytest and node.parts:
+        # A shipped suite has no path in the project, and a command without `paths` names its own.
         command += ["-k", node.parts[-1]]
+    while command[-1] == "--":
+        command.pop()
     return shlex.join(command)
+
+
+def list_warnings(verdict: Verdict) -> list[str]:
+    """List the warnings of all runs, each once."""
+    return list(dict.fromkeys(warning.text for run in verdict.runs for warning in run.warnings))
 
 
 def describe_substitutions(jobs: Iterable[JobResult]) -> list[str]:

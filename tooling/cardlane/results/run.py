@@ -25,6 +25,7 @@ class RunResult:
         self.cards: dict[tuple[str, int], None] = {}
         self.set_aside: dict[tuple[str, int], str] = {}
         self.card_notes: list[str] = []
+        self.warnings: list[events.Notice] = []
 
     @property
     def jobs(self) -> list[JobResult]:
@@ -53,6 +54,8 @@ class RunResult:
             case events.RunStarted():
                 self.run = event
                 self.all_jobs = [JobResult(plan) for plan in event.jobs]
+            case events.Notice() if event.is_warning:
+                self.warnings.append(event)
             case events.LaneLeftOut():
                 self.left_out[event.subject] = event
             case events.LaneBlocked():

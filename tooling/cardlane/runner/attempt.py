@@ -71,7 +71,9 @@ class Attempt(abc.ABC):
         self._run = context.run
         self._log = self._run.folder.log_of(queued.job)
         self._folder = Path(tempfile.mkdtemp(prefix="job-", dir=context.scratch))
-        self._output = log_reader.LiveOutput(self._log, queued.index, self._run.emit)
+        self._output = log_reader.LiveOutput(
+            self._log, queued.index, self._run.emit, is_shown=self._run.request.shows_output
+        )
         self._stopped_as: events.Ending | None = None
         self._outcome: CommandResult | None = None
         self._outside_lease = ""
@@ -155,16 +157,17 @@ class Attempt(abc.ABC):
         """Emit the end of the try, and remove its scratch files."""
         assert self._outcome is not None
         job = self.queued.job
+        title = self.job_result.plan.title
         end = self._describe_end(self._outcome)
         if end.ending == "finished" and self._is_script():
             self._run.emit(events.TestFinished(self.queued.index, job.file, "error", 0, SCRIPT_MESSAGE, ""))
         if end.lingering:
-            self._run.emit(events.Notice(f"{job.file}: {end.lingering}"))
+            self._run.emit(events.Notice(f"{title}: {end.lingering}"))
         if end.stacks:
             with open(self._log, "a", encoding="utf-8") as log:
                 log.write(f"\nStacks at the timeout:\n{end.stacks}")
         if end.leftovers:
-            self._run.emit(events.Notice(f"{job.file} left processes behind, now ended: {', '.join(end.leftovers)}."))
+            self._run.emit(events.Notice(f"{title} left processes behind, now ended: {', '.join(end.leftovers)}."))
         for kind, name in read_substitutions(self._folder):
             self._run.emit(events.Substituted(self.queued.index, kind, name))
         # With a new time, so that the record stays in the order of time.
@@ -251,6 +254,9 @@ class Attempt(abc.ABC):
 
     def _describe_start(self) -> events.JobStarted:
         lane = self.queued.job.lane
+        command: tuple[str, ...] = ()
+        if lane.command:
+            command = tuple(self._spec.command)
         return events.JobStarted(
             job=self.queued.index,
             cards=tuple(card.id for card in self.lease.cards),
@@ -259,6 +265,7 @@ class Attempt(abc.ABC):
             ports=(self.lease.ports.first, self.lease.ports.last),
             python=self._environment.python,
             exclusive=self.queued.need.alone,
+            command=command,
         )
 
     def _describe_end(self, outcome: CommandResult) -> events.JobFinished:

@@ -1,35 +1,46 @@
 """Read a log in pieces of bounded size, however large it grows."""
 
 import codecs
+import time
 from pathlib import Path
 
 from cardlane import events
 
-LIVE_BYTES = 1 << 18
+PIECE_BYTES = 1 << 18
+SIGN_OF_LIFE_SECONDS = 5
 TAIL_BYTES = 1 << 14
 TAIL_LINES = 120
 
 
 class LiveOutput:
-    """Emits what is appended to a log, up to `LIVE_BYTES` in all."""
+    """Emits what is appended to a log, if that is shown. It also emits empty pieces, as a sign of life."""
 
-    def __init__(self, log: Path, job: int | None, emit: events.Emit) -> None:
+    def __init__(self, log: Path, job: int | None, emit: events.Emit, *, is_shown: bool) -> None:
         log.parent.mkdir(exist_ok=True)
         log.touch()
         self.log = log
         self.start = size_of(log)
         self._job = job
         self._emit = emit
+        self._is_shown = is_shown
         self._position = self.start
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+        self._next_sign_of_life = time.monotonic() + SIGN_OF_LIFE_SECONDS
 
     def relay(self) -> None:
         """Emit what has been appended since the last call."""
-        end = self.start + LIVE_BYTES
-        data = _read(self.log, self._position, end)
-        if data:
+        if self._is_shown:
+            self._emit_new_text()
+        if time.monotonic() >= self._next_sign_of_life:
+            self._next_sign_of_life = time.monotonic() + SIGN_OF_LIFE_SECONDS
+            self._emit(events.JobOutput("", self._job))
+
+    def _emit_new_text(self) -> None:
+        # The end is fixed first, because a job may write faster than its output can be shown.
+        end = size_of(self.log)
+        while data := _read(self.log, self._position, min(end, self._position + PIECE_BYTES)):
             self._position += len(data)
-            self._emit(events.JobOutput(self._decoder.decode(data), self._job, is_last=self._position >= end))
+            self._emit(events.JobOutput(self._decoder.decode(data), self._job))
 
 
 def size_of(log: Path) -> int:

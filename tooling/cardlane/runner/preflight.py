@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import os
-import shlex
 import shutil
 from collections import Counter
 from collections.abc import Mapping
@@ -15,8 +14,6 @@ from cardlane.config.placeholders import fill_placeholders
 from cardlane.lanes import Job
 from cardlane.lanes.commands import spell_for_command
 from cardlane.leases.ports import ports_set_in
-from cardlane.processes.supervisor import POLL_SECONDS, CommandSpec
-from cardlane.processes.supervisor_client import describe_result
 from cardlane.runner.context import RunContext
 from cardlane.runner.job_environment import (
     JobEnvironment,
@@ -25,7 +22,7 @@ from cardlane.runner.job_environment import (
     make_environment_on,
     name_program,
 )
-from cardlane.runner.log_reader import LiveOutput
+from cardlane.runner.prepare import run_prepare
 from cardlane.scheduling.needs import leave_out_what_cannot_fit, need_of
 from cardlane.scheduling.queue import QueuedJob
 
@@ -44,7 +41,7 @@ def run_preflight(context: RunContext) -> tuple[list[QueuedJob], dict[str, JobEn
 
     ready = []
     for lane in lanes:
-        if not lane.prepare or _prepare(lane, environments[lane.name], context):
+        if not lane.prepare or run_prepare(lane, environments[lane.name], context):
             ready.append(lane)
 
     with run.interrupts.allowed():
@@ -145,29 +142,3 @@ def _find_obstacle(job: Job, environment: JobEnvironment, root: Path) -> str | N
     if not os.access(folder / program, os.X_OK):
         return f'Its command needs {folder / program}, which is not executable. Put "bash" or "{{python}}" before it.'
     return None
-
-
-def _prepare(lane: Lane, environment: JobEnvironment, context: RunContext) -> bool:
-    """Run the lane's `prepare` command, and tell whether it succeeded."""
-    run = context.run
-    run.interrupts.check()
-    run.emit(events.Notice(f"Preparing lane {lane.name}: {shlex.join(lane.prepare)}"))
-    command = [name_program(lane.prepare[0], environment), *lane.prepare[1:]]
-    output = LiveOutput(context.scratch / "prepare.log", None, run.emit)
-    spec = CommandSpec(command, dict(environment.env), str(run.request.project.root), str(output.log))
-
-    process = context.supervisors.start(spec)
-    outcome = process.answer()
-    while outcome is None:
-        if run.interrupts.received:
-            process.stop()
-        output.relay()
-        context.supervisors.wait(POLL_SECONDS)
-        outcome = process.answer()
-    output.relay()
-    run.interrupts.check()
-
-    if outcome.returncode != 0:
-        run.emit(events.LaneBlocked(lane.name, f"Its prepare command {describe_result(outcome, spec)}."))
-        return False
-    return True

@@ -38,5 +38,7 @@ class RunRequest:
     maxfail: int | None = None
     coverage: bool = False
     ray: str | None = None
+    # Whether a listener shows what the jobs print. If not, their output only goes to their logs.
+    shows_output: bool = False
     # As in `events.RunStarted`.
     taken_by_other_lanes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
