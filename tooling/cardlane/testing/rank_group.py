@@ -14,7 +14,17 @@ from multiprocessing.process import BaseProcess
 from typing import Any
 
 from cardlane.testing.process_tree import ProcessTree, describe_exit
-from cardlane.testing.rank_process import AT_BARRIER, RANK_VARIABLE, RETURNED, RaisedError, Rank, RankCall, run_rank
+from cardlane.testing.rank_asserts import explain_comparison, find_rewritten_modules
+from cardlane.testing.rank_process import (
+    AT_BARRIER,
+    COMPARISON_FAILED,
+    RANK_VARIABLE,
+    RETURNED,
+    RaisedError,
+    Rank,
+    RankCall,
+    run_rank,
+)
 
 POLL_SECONDS = 0.1
 EXIT_POLL_SECONDS = 0.02
@@ -76,7 +86,8 @@ class RankGroup:
         context = multiprocessing.get_context("spawn")
         parent_end, child_end = context.Pipe()
         rank = Rank(index, self._size, self._port, child_end)
-        process = context.Process(target=run_rank, args=(rank, self._call), name=f"rank-{index}")
+        args = (find_rewritten_modules(), rank, self._call)
+        process = context.Process(target=run_rank, args=args, name=f"rank-{index}")
         try:
             # The rank inherits the variables, so they are already set when it imports the test's module.
             with child_end, mock.patch.dict(os.environ, variables):
@@ -123,6 +134,9 @@ class RankGroup:
                 continue
             if kind == AT_BARRIER:
                 self._at_barrier.add(index)
+            elif kind == COMPARISON_FAILED:
+                with contextlib.suppress(ConnectionError):
+                    pipe.send(explain_comparison(payload))
             elif kind == RETURNED:
                 self._results[index] = payload
             else:
