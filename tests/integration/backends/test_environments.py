@@ -84,10 +84,13 @@ def test_an_installed_tool_comes_first():
 def test_an_environment_counts_only_once_it_is_whole_and_is_then_reused(publish, capsys):
     with pytest.raises(HostError, match="mirror settings"):
         ensure_python("tool", ["tool==1"])
+    assert "No matching distribution found for tool==1" in capsys.readouterr().err
     publish("tool", "1", files=["tool.py"])
     python = ensure_python("tool", ["tool==1"])
     assert subprocess.check_output([python, "-c", "import tool; print(tool.VERSION)"]) == b"1\n"
-    capsys.readouterr()
+    shown = capsys.readouterr().err
+    assert "Installing tool==1" in shown
+    assert "Successfully installed" not in shown
     assert ensure_python("tool", ["tool==1"]) == python
     assert capsys.readouterr().err == ""
     assert not CachedEnvironment("tool", ["tool==2"], Path(sys.executable)).is_complete()

@@ -10,7 +10,6 @@ import json
 import os
 import platform
 import shutil
-import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -19,10 +18,12 @@ from cardlane.errors import HostError, tell
 from cardlane.git import environment_without_repository
 from cardlane.paths import cache_folder
 from cardlane.pythons.activation import VENV_PYTHON
+from cardlane.text import name_some
 
 FORMAT_VERSION = 1
 COMPLETION_MARK = "cardlane-environment.json"
 KEY_LENGTH = 12
+FIRST_PIP_WITH_RAW_PROGRESS = 25
 
 _IDENTIFY_PYTHON = "import os, sys; answer = os.path.realpath(sys.base_prefix) + ' ' + sys.version.strip()"
 
@@ -39,7 +40,7 @@ def ensure_environment(name: str, requirements: Sequence[str], base: Path | None
     environment = CachedEnvironment(name, sorted(requirements), base or Path(sys.executable))
     return environment.build(
         announcement=f"Installing what {name} needs. This happens once.",
-        fill=lambda python: pip_install(python, "--quiet", *requirements),
+        fill=lambda python: pip_install(python, *requirements, title=f"Installing {name_some(requirements, 3)}"),
     )
 
 
@@ -77,7 +78,7 @@ class CachedEnvironment:
         command += ["--python", str(self._base), str(self.folder)]
         if not self._has_pip:
             command.append("--no-seed")
-        _run_build_step(command, f"virtualenv could not create {self.folder}.")
+        _run_build_step("Creating the environment", command, f"virtualenv could not create {self.folder}.")
 
 
 @contextlib.contextmanager
@@ -103,13 +104,24 @@ def site_of(python: Path) -> Path:
     return next(python.parent.parent.glob("lib/python*/site-packages"))
 
 
-def pip_install(python: Path, *arguments: str) -> None:
+def pip_install(python: Path, *arguments: str, title: str = "Installing packages") -> None:
     """Install with pip, so that the user's mirror settings apply and bytecode is compiled once, here."""
+    options = ["--disable-pip-version-check", "--no-user", *_list_progress_options(python)]
     _run_build_step(
-        [str(python), "-m", "pip", "install", "--disable-pip-version-check", "--no-user", *arguments],
+        title,
+        [str(python), "-m", "pip", "install", *options, *arguments],
         f"pip could not install into {python.parent.parent}. pip's own message is above.",
         "Check the network, the free disk space and pip's mirror settings, then run again.",
     )
+
+
+def _list_progress_options(python: Path) -> list[str]:
+    """Return the option with which the pip of a cached environment reports on its downloads, if that pip has one."""
+    for folder in python.parent.parent.glob("lib/python*/site-packages/pip-*.dist-info"):
+        major_version = folder.name.removeprefix("pip-").partition(".")[0]
+        if int(major_version) >= FIRST_PIP_WITH_RAW_PROGRESS:
+            return ["--progress-bar=raw"]
+    return []
 
 
 def pip_environment() -> dict[str, str]:
@@ -123,9 +135,12 @@ def pip_environment() -> dict[str, str]:
     return env
 
 
-def _run_build_step(command: Sequence[str], failure: str, cure: str = "") -> None:
-    process = subprocess.run(command, env=pip_environment(), stdin=subprocess.DEVNULL, check=False)
-    if process.returncode != 0:
+def _run_build_step(title: str, command: Sequence[str], failure: str, cure: str = "") -> None:
+    from cardlane.pythons.build_step import run_step
+
+    result = run_step(title, command, pip_environment())
+    if not result.has_passed:
+        result.print_output()
         raise HostError(failure, cure)
 
 

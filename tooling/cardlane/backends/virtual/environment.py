@@ -14,7 +14,7 @@ from packaging.utils import canonicalize_name
 
 from cardlane.backends.virtual.versions import Pins, describe_pins, find_lock_file, virtual_pins
 from cardlane.config import Project
-from cardlane.errors import HostError, tell
+from cardlane.errors import HostError
 from cardlane.pythons.cached_env import CachedEnvironment, pip_install, site_of
 from cardlane.pythons.discovery import inspect_python
 
@@ -92,8 +92,7 @@ def _install_packages(python: Path, pins: Pins) -> None:
 
 
 def _install(python: Path, step: str, *arguments: str) -> None:
-    tell(f"Installing {step}.")
-    pip_install(python, "--prefer-binary", "--no-warn-conflicts", *arguments)
+    pip_install(python, "--prefer-binary", "--no-warn-conflicts", *arguments, title=f"Installing {step}")
 
 
 def _split_vllms_requirements(site: Path) -> tuple[list[str], list[str]]:

@@ -5,7 +5,6 @@ import json
 import os
 import re
 import shutil
-import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -17,9 +16,11 @@ from packaging.utils import canonicalize_name
 from cardlane.backends.virtual.packages.choice import installed_versions
 from cardlane.backends.virtual.packages.names import is_listed
 from cardlane.errors import HostError, tell
+from cardlane.pythons.build_step import run_step
 from cardlane.pythons.cached_env import CachedEnvironment, pip_environment, site_of
 from cardlane.pythons.discovery import OLDEST_PYTEST
 from cardlane.pythons.dist_info import write_dist_info
+from cardlane.text import counted, name_some
 
 FORMAT_VERSION = 1
 LEFT_OUT_FILE = "cardlane-left-out.json"
@@ -126,7 +127,8 @@ def _constraints(base_site: Path) -> Iterator[str]:
 def _install(python: Path, requirements: Sequence[str], scratch: Path) -> None:
     """Resolve first and install after, so that a package can't bring one that is never installed."""
     report = scratch / "report.json"
-    _pip(python, "--dry-run", "--report", str(report), "--constraint", str(scratch / "constraints.txt"), *requirements)
+    options = ["--dry-run", "--report", str(report), "--constraint", str(scratch / "constraints.txt")]
+    _pip(f"Choosing versions for {name_some(requirements, 3)}", python, *options, *requirements)
     chosen = []
     for entry in json.loads(report.read_bytes())["install"]:
         name = entry["metadata"]["name"]
@@ -135,7 +137,7 @@ def _install(python: Path, requirements: Sequence[str], scratch: Path) -> None:
         else:
             chosen.append(_exact_requirement(entry))
     if chosen:
-        _pip(python, "--no-deps", *chosen)
+        _pip(f"Installing {counted(len(chosen), 'package')}", python, "--no-deps", *chosen)
 
 
 def _exact_requirement(entry: dict[str, Any]) -> str:
@@ -152,24 +154,16 @@ def _exact_requirement(entry: dict[str, Any]) -> str:
     return f"{name} @ {url}"
 
 
-def _pip(python: Path, *arguments: str) -> None:
+def _pip(title: str, python: Path, *arguments: str) -> None:
     options = ["--disable-pip-version-check", "--no-user", "--no-input", "--prefer-binary", "--no-warn-conflicts"]
-    process = subprocess.run(
-        [str(python), "-m", "pip", "install", "--quiet", *options, *arguments],
-        env=pip_environment(),
-        # In the project's root, pip would take a folder for the package of the same name.
-        cwd=python.parent.parent,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        errors="replace",
-        check=False,
-    )
-    if process.returncode == 0:
+    command = [str(python), "-m", "pip", "install", *options, *arguments]
+    # In the project's root, pip would take a folder for the package of the same name.
+    result = run_step(title, command, pip_environment(), cwd=python.parent.parent)
+    if result.has_passed:
         return
-    lines = [line[:LONGEST_MESSAGE_LINE] for line in process.stderr.splitlines() if line.strip()]
+    lines = [line[:LONGEST_MESSAGE_LINE] for line in result.stderr.splitlines() if line.strip()]
     message = "\n".join(lines[-MOST_MESSAGE_LINES:])
-    if _NETWORK_TROUBLE.search(process.stderr):
+    if _NETWORK_TROUBLE.search(result.stderr):
         # This says nothing about the package, so no layer may remember it.
         raise HostError("pip could not reach its package index. Check the network and pip's mirror settings.")
     raise PipError(message)
