@@ -115,6 +115,23 @@ def test_a_sound_host_with_no_config(doctor, cardlane, site, tmp_path):
     cardlane("doctor").expect(0, "25.0.0", "9.1.0", "2.10.0.post4", "910B3 (a2), free", report["lease_folder"])
 
 
+def test_a_command_needs_its_program_and_no_pytest(doctor, space, site):
+    (site / "pytest-0.dist-info/METADATA").unlink()
+    (site / "pytest-0.dist-info").rmdir()
+    space.write("tests/run.py", "print()")
+    space.lane("script", paths=[], command=["{python}", "tests/run.py"])
+    assert doctor(0)["problems"] == []
+
+    space.lane("absent", paths=[], command=["no-such-launcher", "tests/run.py"])
+    space.lane("later", paths=[], command=["{python}", "a.py"], cwd="cloned", prepare=["true"])
+    report = doctor(3)
+    assert list_problems(report) == [("error", "lane absent"), ("warning", "lane later")]
+    assert "no-such-launcher" in report["problems"][0]["cause"]
+
+    space.lane("tests", cards="auto")
+    assert "has no pytest" in doctor(3)["problems"][0]["cause"]
+
+
 def test_the_guide_shows_the_shape_of_the_json(doctor, site):
     install(site, "vllm", "0.22.1")
     guide = (REPOSITORY / "docs/adopting.md").read_text(encoding="utf-8")

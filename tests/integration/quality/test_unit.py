@@ -97,6 +97,16 @@ def test_what_lanes_own_is_left_out(repo, cardlane):
     cardlane("unit", "tests/e2e/two").expect(2, "belongs to a lane")
 
 
+def test_a_commands_file_is_left_out_and_what_a_lane_excludes_is_not(repo, cardlane):
+    repo.write("tests/ranks/test_script.py", "raise SystemExit('needs torchrun')")
+    repo.write("tests/mixed/test_card.py", "import torch_npu")
+    repo.write("tests/mixed/test_on_cpu.py", "def test_it(): pass")
+    repo.lane("script", paths=[], command=["torchrun", "test_script.py"], cwd="tests/ranks")
+    repo.lane("mixed", cards="auto", paths=["tests/mixed"], exclude=["**/*_on_cpu.py"], variants=[{"name": "a"}])
+    configure(repo, paths=["tests/ranks", "tests/mixed"])
+    cardlane("unit").expect(0, "1 passed")
+
+
 FAILS = """
     def test_it():
         assert False

@@ -83,6 +83,22 @@ def test_only_declared_names_are_installed_and_never_those_that_need_hardware(mi
     assert missing(test, {"requirements.txt": declared.replace(" ", "\n")}) == ["google-cloud-x", "pillow", "pyyaml"]
 
 
+def test_the_files_and_options_of_each_kind_of_lane_count(missing):
+    config = """
+        exclude = ["**/test_left_out.py"]
+        args = ["--timeout=5"]
+        [tool.cardlane.lanes.script]
+        cards = 1
+        command = ["torchrun", "scripts/train.py"]
+    """
+    files = {
+        "tests/e2e/test_left_out.py": "import unwanted",
+        "scripts/train.py": "import wanted",
+        "requirements.txt": "wanted\nunwanted\npytest-timeout",
+    }
+    assert sorted(missing("", files, config)) == ["pytest-timeout", "wanted"]
+
+
 def test_what_the_base_has_stays(missing):
     assert missing("import fastapi, zmq, pytest", {"requirements.txt": "fastapi<0.124\nzmq\npytest>=6"}) == []
 

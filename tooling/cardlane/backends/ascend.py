@@ -11,6 +11,7 @@ from cardlane.devices.npu_smi import detect_cards, has_ascend_hardware
 from cardlane.devices.visibility import visible_cards
 from cardlane.errors import HostError
 from cardlane.events import Emit, Notice
+from cardlane.lanes.needs import lane_needs_pytest
 from cardlane.pythons.discovery import PythonInfo, choose_target_python, find_named_python
 from cardlane.scheduling.needs import Host
 
@@ -76,8 +77,8 @@ class Ascend:
         if named:
             python = find_named_python(named, self.project.root, env)
         else:
-            python = choose_target_python(self.project.root, env)
-        python.require_usable()
+            python = choose_target_python(self.project.root, env, needs_pytest=lane_needs_pytest(lane))
+        python.require_usable(needs_pytest=lane_needs_pytest(lane))
         if not python.has_torch_npu and python.path not in self._pythons_warned_of:
             self._pythons_warned_of.add(python.path)
             cure = "Name another Python with --python."

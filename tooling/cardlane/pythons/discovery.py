@@ -38,26 +38,28 @@ class PythonInfo:
     pytest: str | None
     has_torch_npu: bool
 
-    @property
-    def defect(self) -> str | None:
-        """Why tests can't run on this Python, as the end of a sentence that begins with its name."""
+    def find_defect(self, *, needs_pytest: bool = True) -> str | None:
+        """Say why tests can't run on this Python, as the end of a sentence that begins with its name."""
         if self.version < OLDEST_PYTHON:
             return "is Python {}.{}, and tests need {}.{} or later".format(*self.version, *OLDEST_PYTHON)
+        if not needs_pytest:
+            return None
         if self.pytest is None:
             return "has no pytest"
         if int(self.pytest.split(".")[0]) < OLDEST_PYTEST:
             return f"has pytest {self.pytest}, and tests need {OLDEST_PYTEST} or later"
         return None
 
-    def require_usable(self) -> "PythonInfo":
+    def require_usable(self, *, needs_pytest: bool = True) -> "PythonInfo":
         """Return this Python if tests can run on it, and raise if they can't."""
-        if not self.defect:
+        defect = self.find_defect(needs_pytest=needs_pytest)
+        if not defect:
             return self
         cure = "Name another Python with --python."
         if self.version >= OLDEST_PYTHON:
             install = f"{self.path} -m pip install 'pytest>={OLDEST_PYTEST}'"
             cure += f" Or run `{install}`; cardlane installs nothing into the target Python."
-        raise HostError(f"The target Python, {self.path}, {self.defect}.", cure)
+        raise HostError(f"The target Python, {self.path}, {defect}.", cure)
 
 
 def find_named_python(name: str, root: Path, env: Mapping[str, str]) -> PythonInfo:
@@ -84,20 +86,24 @@ def find_pythons(root: Path, env: Mapping[str, str]) -> Iterator[PythonInfo]:
             yield python
 
 
-def choose_target_python(root: Path, env: Mapping[str, str]) -> PythonInfo:
-    """Return the first Python that has torch_npu, or else the first that can run tests."""
-    first_usable = None
+def choose_target_python(root: Path, env: Mapping[str, str], *, needs_pytest: bool = True) -> PythonInfo:
+    """Return the first Python that has torch_npu, or else the first that can run tests.
+
+    One with pytest is preferred even where it isn't needed, so that all lanes get the same Python.
+    """
+    pythons = []
     for python in find_pythons(root, env):
         if python.has_torch_npu:
             return python
-        if first_usable is None and not python.defect:
-            first_usable = python
-    if first_usable is None:
+        pythons.append(python)
+    usable = [python for python in pythons if not python.find_defect()]
+    usable += [python for python in pythons if not python.find_defect(needs_pytest=needs_pytest)]
+    if not usable:
         raise HostError(
             f"No Python with torch_npu was found, and no Python with pytest {OLDEST_PYTEST} or later.",
             "Name the Python for the tests with --python, or with the lane's `python` key.",
         )
-    return first_usable
+    return usable[0]
 
 
 def inspect_python(program: str, root: Path, env: Mapping[str, str]) -> PythonInfo | None:

@@ -8,12 +8,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from cardlane.adopt.doctor import fit, host, targets
+from cardlane.adopt.doctor.lanes import check_lane
 from cardlane.adopt.doctor.packages import PACKAGES, inspect_python
 from cardlane.adopt.doctor.report import FORMAT_VERSION, CardState, Problem, Report, Target
-from cardlane.config import Project
+from cardlane.config import Lane, Project
 from cardlane.devices.cards import Card
 from cardlane.devices.npu_smi import detect_cards
 from cardlane.errors import CardlaneError
+from cardlane.lanes.needs import lane_needs_pytest
+from cardlane.pythons.discovery import PythonInfo
 from cardlane.vllm_ascend_project.checkout import find_checkout
 
 
@@ -31,8 +34,8 @@ class _Examination:
         self._problems: list[Problem] = []
 
     def make_report(self, named_backend: str | None, named_python: str | None) -> Report:
-        pythons = self._list_pythons(named_python)
-        backend = self._choose_backend(named_backend, pythons)
+        lanes_by_python = self._group_lanes(named_python)
+        backend = self._choose_backend(named_backend, list(lanes_by_python))
         needs_cards = backend == "ascend"
 
         cann_home, cann_version = self._load_cann()
@@ -44,10 +47,10 @@ class _Examination:
 
         visible_cards = [card for card in card_states if card.visible]
         found_targets: list[Target] = []
-        for python in pythons:
+        for python, lanes in lanes_by_python.items():
             # Without a backend, only a named Python can be examined.
             if backend or python:
-                found_targets += self._examine_target(backend, python, cann_version, visible_cards)
+                found_targets += self._examine_target(backend, python, lanes, cann_version, visible_cards)
 
         return Report(
             version=FORMAT_VERSION,
@@ -75,11 +78,12 @@ class _Examination:
         except OSError as error:
             self._problems.append(Problem("error", subject, str(error), "Check the permissions of that path."))
 
-    def _list_pythons(self, named: str | None) -> list[str | None]:
-        """Return each Python that the lanes would use. None stands for the backend's own choice."""
-        if named or not self._project.lanes:
-            return [named]
-        return list(dict.fromkeys(lane.python for lane in self._project.lanes.values()))
+    def _group_lanes(self, named: str | None) -> dict[str | None, list[Lane]]:
+        """Return the lanes by the Python that they would use. None stands for the backend's own choice."""
+        lanes_by_python: dict[str | None, list[Lane]] = {}
+        for lane in self._project.lanes.values():
+            lanes_by_python.setdefault(named or lane.python, []).append(lane)
+        return lanes_by_python or {named: []}
 
     def _choose_backend(self, named: str | None, pythons: list[str | None]) -> str | None:
         if sys.platform != "linux":
@@ -124,16 +128,32 @@ class _Examination:
             with self._record_errors("lease folder"):
                 self._problems += host.check_lease_folder(folder)
 
+    def _check_lanes(self, lanes: Sequence[Lane], python: PythonInfo) -> None:
+        for lane in lanes:
+            with self._record_errors(f"lane {lane.name}"):
+                self._problems += check_lane(self._project, lane, python, self._env)
+
     def _examine_target(
-        self, backend: str | None, named: str | None, cann_version: str | None, visible_cards: Sequence[CardState]
+        self,
+        backend: str | None,
+        named: str | None,
+        lanes: Sequence[Lane],
+        cann_version: str | None,
+        visible_cards: Sequence[CardState],
     ) -> Iterator[Target]:
         """Yield the target Python if it exists and answers, and record its problems."""
+        needs_pytest = not lanes or any(lane_needs_pytest(lane) for lane in lanes)
         with self._record_errors("target Python"):
-            python = targets.target_python(self._project, backend, named, self._env, self._problems)
+            python = targets.target_python(
+                self._project, backend, named, self._env, self._problems, needs_pytest=needs_pytest
+            )
             if python is None:
                 return
             with self._record_errors("target Python"):
-                python.require_usable()
+                python.require_usable(needs_pytest=needs_pytest)
+            # Without a backend, no lane can run on this system.
+            if backend:
+                self._check_lanes(lanes, python)
 
             contents = inspect_python(python.path, self._env)
             checkout = find_checkout(self._project)

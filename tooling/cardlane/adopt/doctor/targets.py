@@ -14,13 +14,19 @@ from cardlane.vllm_ascend_project.conventions import CHIPS_THAT_NEED_ATB
 
 
 def target_python(
-    project: Project, backend: str | None, named: str | None, env: Mapping[str, str], problems: list[Problem]
+    project: Project,
+    backend: str | None,
+    named: str | None,
+    env: Mapping[str, str],
+    problems: list[Problem],
+    *,
+    needs_pytest: bool = True,
 ) -> PythonInfo | None:
     """Return the Python that a run would use, if it exists yet, and add what it lacks to `problems`."""
     if named:
         return find_named_python(named, project.root, env)
     if backend != "virtual":
-        return choose_target_python(project.root, env)
+        return choose_target_python(project.root, env, needs_pytest=needs_pytest)
     # Late, because the backends need Linux.
     from cardlane.backends.virtual.environment import virtual_environment
     from cardlane.backends.virtual.packages import requested_packages

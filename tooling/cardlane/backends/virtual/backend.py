@@ -17,6 +17,7 @@ from cardlane.devices.cards import Card
 from cardlane.devices.locks import CardLocks
 from cardlane.devices.npu_smi import VIRTUAL_PROGRAMS
 from cardlane.events import Emit, Notice
+from cardlane.lanes.needs import lane_needs_pytest
 from cardlane.paths import PACKAGE_FOLDER, cache_folder
 from cardlane.pythons.discovery import PythonInfo, find_named_python
 from cardlane.pythons.dist_info import write_dist_info
@@ -105,14 +106,14 @@ class Virtual:
 
     def target_python(self, lane: Lane, named: str | None, env: Mapping[str, str]) -> PythonInfo:
         python = named or str(self._own_python(lane, env))
-        return find_named_python(python, self.project.root, env).require_usable()
+        return find_named_python(python, self.project.root, env).require_usable(needs_pytest=lane_needs_pytest(lane))
 
     def _own_python(self, lane: Lane, env: Mapping[str, str]) -> Path:
         """Build the environment that the lane needs, unless an earlier run has, and return its Python."""
         # First, so that a mistake in `packages` is told before minutes of building.
         requested = requested_packages(self.project)
         base = build_virtual_python(self.project, env)
-        if lane.suites and not lane.paths and not requested:
+        if lane.suites and not lane.paths and not lane.command and not requested:
             # The shipped suites import nothing of the project's tests.
             return base
         if base not in self._python_by_base:

@@ -14,6 +14,8 @@ from cardlane.backends.virtual.packages.imports import Imports, find_imports, fo
 from cardlane.backends.virtual.packages.names import is_listed, known_names, likely_packages
 from cardlane.config import Lane, Project
 from cardlane.errors import UsageError
+from cardlane.lanes.commands import list_command_words, runs_pytest
+from cardlane.lanes.needs import list_entries
 from cardlane.lanes.patterns import literal_prefix
 from cardlane.lanes.pytest_settings import find_pytest_settings
 from cardlane.node_id import NodeId
@@ -60,7 +62,7 @@ def installed_versions(site: Path) -> dict[str, str]:
 
 def _packages_of_tests(project: Project, site: Path, markers: Mapping[str, str], warn: Warn) -> dict[str, Requirement]:
     """Return the declared packages that the lanes' tests import or use as plugins, by their normalised names."""
-    lanes = [lane for lane in project.lanes.values() if lane.paths and not lane.python]
+    lanes = [lane for lane in project.lanes.values() if (lane.paths or lane.command) and not lane.python]
     if not lanes:
         return {}
     imports = find_imports(project.root, lanes)
@@ -96,8 +98,10 @@ def _has_module(site: Path, module: str) -> bool:
 
 
 def _pytest_settings_as_text(project: Project, lanes: Sequence[Lane]) -> str:
-    starts = {literal_prefix(NodeId.parse(entry).path) for lane in lanes for entry in lane.paths}
+    starts = {literal_prefix(NodeId.parse(entry).path) for lane in lanes for entry in list_entries(project.root, lane)}
     texts = []
+    for lane in filter(runs_pytest, lanes):
+        texts += [word for word in list_command_words(lane) if word.startswith("-")]
     for start in starts:
         _, settings = find_pytest_settings(project.root / start)
         # The descriptions of markers are prose, in which any word may occur.

@@ -13,7 +13,8 @@ from pathlib import Path
 
 from cardlane.config import Lane
 from cardlane.lanes import list_import_folders
-from cardlane.lanes.discovery import TestFiles
+from cardlane.lanes.discovery import TestFiles, is_excluded
+from cardlane.lanes.needs import list_entries
 from cardlane.node_id import NodeId
 
 # Of a larger file, the rest isn't read.
@@ -76,11 +77,12 @@ def folders_above(files: Sequence[Path], root: Path) -> set[Path]:
 
 def _test_files(root: Path, lanes: Sequence[Lane]) -> list[Path]:
     test_files = TestFiles(root)
-    paths = {NodeId.parse(entry).path for lane in lanes for entry in lane.paths}
     files = []
-    for path in paths:
-        for file in test_files.under(path) or ():
-            files.append(root / file)
+    for lane in lanes:
+        for path in {NodeId.parse(entry).path for entry in list_entries(root, lane)}:
+            for file in test_files.of_lane(lane, path) or ():
+                if file.endswith(".py") and not is_excluded(lane, file):
+                    files.append(root / file)
     return files
 
 
