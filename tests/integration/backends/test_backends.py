@@ -173,7 +173,8 @@ class TestTargetPython:
                 assert shutil.which("python") == "{vendor}"
 
             def test_it_sees_cardlane_and_nothing_else_of_ours():
-                assert set(os.listdir(os.environ["PYTHONPATH"])) <= {{"cardlane", "sitecustomize.py", "__pycache__"}}
+                ours = {{"cardlane", "sitecustomize.py", "for-commands", "__pycache__"}}
+                assert set(os.listdir(os.environ["PYTHONPATH"])) <= ours
         """
         space.write("tests/test_a.py", WITNESS + textwrap.dedent(tests))
         space.lane()
