@@ -71,7 +71,7 @@ def test_its_lanes_checks_and_plan(repo):
         **dict.fromkeys(["2cards", "4cards", "8cards"], "a3"),
         **dict.fromkeys(["1card-310p", "4cards-310p"], "310p"),
     }
-    assert {"nightly-1card", "ut-1card", "ut-2cards"} <= {lane.name for lane in lanes}
+    assert {"nightly-1card", "nightly-models", "ut-1card", "ut-2cards"} <= {lane.name for lane in lanes}
     repo.cardlane("init").expect(0, "nothing was changed")
     repo.cardlane("check").expect(0)
     nox(repo, "lint").expect(0)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from cardlane.adopt.init.from_ci.survey import CiSurvey
 from cardlane.adopt.init.tool_tables import make_lint_table, make_typecheck_table, make_unit_table
 from support.adopting import make_inventory
 
@@ -21,11 +22,12 @@ def test_without_a_call_mypy_gets_the_packages_or_its_own_files(tmp_path):
 
 
 def test_unit_tests_leave_out_end_to_end_ones(tmp_path):
-    table = make_unit_table(make_inventory(tmp_path, "tests", "tests/e2e/models", "csrc/tests"), lane_files=())
+    table = make_unit_table(make_inventory(tmp_path, "tests", "tests/e2e/models", "csrc/tests"), (), CiSurvey())
     assert (table["paths"], table["args"]) == (["tests"], ["--ignore=tests/e2e"])
     inventory = make_inventory(tmp_path, "tests/ut/x", files={".ci/a.yml": "env: {TORCH_DEVICE_BACKEND_AUTOLOAD: 0}"})
-    assert make_unit_table(inventory, ()) == {
+    assert make_unit_table(inventory, (), CiSurvey()) == {
         "paths": ["tests/ut"],
+        "args": [],
         "env": {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"},
     }
 
@@ -45,7 +47,9 @@ def test_unit_tests_leave_out_end_to_end_ones(tmp_path):
     ],
 )
 def test_unit_tests_get_a_python_that_can_import_the_project(tmp_path, files, python, env):
-    table = make_unit_table(make_inventory(tmp_path, "tests", files={"src/pkg/__init__.py": "", **files}), ())
+    table = make_unit_table(
+        make_inventory(tmp_path, "tests", files={"src/pkg/__init__.py": "", **files}), (), CiSurvey()
+    )
     assert (table.get("python"), table["env"]) == (python, env)
 
 

@@ -15,6 +15,8 @@ from cardlane.processes.write_step import run_write_step
 from cardlane.pythons.pins import OUR_VERSIONS, wanted_requirement
 from cardlane.text import plain
 
+MOST_SHOWN_PATHS = 3
+
 ARGUMENTS: dict[str, dict[str, Any]] = {
     "--dry-run": {"action": "store_true", "help": "print the changes as a diff, and change no file"},
     "--source": {
@@ -71,7 +73,12 @@ def _print_settings(project: Project) -> None:
 
 
 def _describe_lane(lane: Lane) -> str:
-    parts = [f"lane {lane.name}: {', '.join(lane.paths or lane.suites)}"]
+    targets = lane.paths or lane.suites or (" ".join(lane.command),)
+    parts = [f"lane {lane.name}: {', '.join(targets[:MOST_SHOWN_PATHS])}"]
+    if len(targets) > MOST_SHOWN_PATHS:
+        parts[0] += f" and {len(targets) - MOST_SHOWN_PATHS} more"
+    if len(lane.variants) > 1:
+        parts.append(f"{len(lane.variants)} variants")
     if lane.chip:
         parts.append(f"chip {lane.chip}")
     if lane.exclusive:

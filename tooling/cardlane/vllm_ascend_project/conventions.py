@@ -31,3 +31,16 @@ CHIPS_THAT_NEED_ATB = ("a2", "a3")
 
 # Importing this package patches vLLM, so an import of it is never unused.
 PATCH_PACKAGE = "vllm_ascend.patch"
+
+# The test that runs one YAML file on a single host, and the variables that tell it the file's folder and name.
+MODEL_TEST = "tests/e2e/nightly/single_node/models/scripts/test_single_node.py"
+MODEL_FOLDER_VARIABLE = "CONFIG_BASE_PATH"
+MODEL_FILE_VARIABLE = "CONFIG_YAML_PATH"
+# The folders of those files, by the schedule on which CI runs them.
+MODEL_FOLDERS = {
+    "nightly": "tests/e2e/nightly/single_node/models/configs",
+    "weekly": "tests/e2e/weekly/single_node/configs",
+}
+# .github/workflows/configs: the keys with which an entry names its YAML file and its runner.
+MODEL_FILE_KEY = "config_file_path"
+MODEL_RUNNER_KEY = "os"

@@ -4,7 +4,9 @@
 
 - These modules read the project, through `checks`: `inventory`, `folder_names`, `ci_data`, `start_method` and
   `mypy_calls`.
-- These decide the config: `lanes`, `tool_tables`, `virtual_tables` and `config_tables`.
+- These find lanes: `from_ci` in the commands of CI, `lanes` in the names of folders, and `model_lanes` in
+  vllm-ascend's YAML files. `all_lanes` puts them together.
+- These decide the config: `unit_paths`, `tool_tables`, `virtual_tables` and `config_tables`.
 - These change the text of one kind of file: `toml_edit`, `ruff_protection`, `nox_file` and `hooks`.
 - `source` finds the URL of cardlane itself, and `edits` writes the files.
 """

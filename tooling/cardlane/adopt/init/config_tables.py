@@ -1,16 +1,22 @@
 """Work out the tables under `[tool.cardlane]` that a project lacks. A table that the project has is left alone."""
 
 import dataclasses
+import functools
 import math
 import posixpath
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from cardlane.adopt.init import ci_data, start_method
+from cardlane.adopt.init.all_lanes import find_all_lanes
 from cardlane.adopt.init.folder_names import E2E_FOLDER
+from cardlane.adopt.init.from_ci.report import explain_how_to_write_a_lane, report_ci
+from cardlane.adopt.init.from_ci.survey import CiSurvey, survey_ci
 from cardlane.adopt.init.inventory import Inventory
-from cardlane.adopt.init.lanes import FoundLane, find_lanes
+from cardlane.adopt.init.lanes import FoundLane
+from cardlane.adopt.init.toml_edit import CommentedTable
 from cardlane.adopt.init.tool_tables import make_lint_table, make_typecheck_table, make_unit_table
+from cardlane.adopt.init.unit_paths import find_card_tests
 from cardlane.adopt.init.virtual_tables import names_a_tiny_model, read_known_needs_card
 from cardlane.checks import files_needing_the_host
 from cardlane.checks.layout import Layout
@@ -23,6 +29,14 @@ from cardlane.vllm_ascend_project.checkout import find_checkout
 
 TIMEOUT_FACTOR = 2
 TIMEOUT_STEP_SECONDS = 600
+# A longer `env` gets a table of its own.
+LONGEST_INLINE_ENV = 100
+# The keys of a lane: what it runs, then where, then the rest.
+KEY_ORDER = (
+    *("cards", "paths", "exclude", "cwd", "command", "args"),
+    *("chip", "runner", "image"),
+    *("default", "timeout", "exclusive", "env", "variants"),
+)
 
 # The keys and values of each table, by the table's path below `tool.cardlane`.
 Tables = dict[tuple[str, ...], dict[str, Any]]
@@ -32,30 +46,34 @@ def find_missing_tables(inventory: Inventory, durations: Mapping[str, float]) ->
     project = inventory.project
     existing = project.pyproject.get("tool", {}).get("cardlane", {})
     wants_tiny_models = find_checkout(project) is not None
+    get_survey = functools.cache(functools.partial(survey_ci, inventory))
     if "lanes" in existing:
         jobs_by_file = Layout(project, inventory.files).jobs
         lane_files = set(jobs_by_file)
         tables = _find_missing_needs_card(inventory, jobs_by_file, existing["lanes"])
         start_method.warn_about_lanes_that_fork(inventory, project.lanes.values())
     else:
-        lanes = find_lanes(inventory)
-        lane_files = {file for lane in lanes for file in lane.files}
-        tables = _make_lane_tables(inventory, lanes, durations)
-        _warn_about_gaps(inventory, lanes, lane_files)
+        new = find_all_lanes(inventory, get_survey())
+        lane_files = {file for lane in new.lanes for file in lane.files}
+        tables = {}
+        if new.markers and "cards-markers" not in existing:
+            tables[()] = {"cards-markers": list(new.markers)}
+        tables |= _make_lane_tables(inventory, new.lanes, durations)
+        report_ci(get_survey(), new.lanes)
+        _warn_about_gaps(inventory, new.lanes, lane_files, get_survey())
         # This is done only at the first set-up. Later, tiny models could replace real ones that the lanes use.
         wants_tiny_models = wants_tiny_models or names_a_tiny_model(inventory, lane_files)
 
     if wants_tiny_models and "tiny-models" not in existing.get("virtual", {}):
         tables[("virtual",)] = {"tiny-models": True}
-    if "lint" not in existing:
-        lint_table = make_lint_table(inventory)
-        if lint_table:
-            tables[("lint",)] = lint_table
+    lint_table = make_lint_table(inventory)
+    if lint_table:
+        tables[("lint",)] = _drop_empty_values(lint_table)
     if "typecheck" not in existing:
-        tables[("typecheck",)] = make_typecheck_table(inventory)
+        tables[("typecheck",)] = _drop_empty_values(make_typecheck_table(inventory))
     if "unit" not in existing:
-        tables[("unit",)] = make_unit_table(inventory, lane_files)
-    return {path: _drop_empty_values(table) for path, table in tables.items()}
+        tables[("unit",)] = _drop_empty_values(make_unit_table(inventory, lane_files, get_survey()))
+    return tables
 
 
 def _drop_empty_values(table: Mapping[str, Any]) -> dict[str, Any]:
@@ -70,24 +88,31 @@ def _make_lane_tables(inventory: Inventory, lanes: Sequence[FoundLane], duration
 
     tables: Tables = {}
     for lane in lanes:
-        table: dict[str, Any] = {
-            "cards": lane.cards,
-            "paths": list(lane.paths),
-            "chip": lane.chip,
-            "runner": ci_data.find_runner_label(inventory, lane.chip, lane.cards),
-        }
+        table: dict[str, Any] = dict.fromkeys(KEY_ORDER)
+        table["cards"] = lane.cards
+        table["paths"] = list(lane.paths)
+        table["chip"] = lane.chip
+        table["runner"] = ci_data.find_runner_label(inventory, lane.chip, lane.cards)
+        table["timeout"] = _choose_timeout(lane, durations)
+        table |= _drop_empty_values(lane.settings)
         if not lane.is_default:
             table["default"] = False
-        table["timeout"] = _choose_timeout(lane, durations)
-        table["exclusive"] = [file for file in lane.files if file in exclusive]
-        table["env"] = env
-        tables["lanes", lane.name] = table
+        table["exclusive"] = sorted(exclusive.intersection(lane.files).union(table["exclusive"] or ()))
+        table["env"] = env | (table["env"] or {})
 
+        own_tables = {}
+        if len(str(table["env"])) > LONGEST_INLINE_ENV:
+            own_tables["env"] = table.pop("env")
         # In a table of its own, each skip has a line of its own, from which `stale-skip` gets its age.
         for key, reasons in reasons_by_key.items():
-            own_reasons = _select_tests(reasons, lane.files)
-            if own_reasons:
-                tables["lanes", lane.name, key] = own_reasons
+            own_tables[key] = _select_tests(reasons, lane.files)
+
+        table = _drop_empty_values(table)
+        if lane.source:
+            table = CommentedTable(table, f"From {lane.source}")
+        tables["lanes", lane.name] = table
+        for key, values in _drop_empty_values(own_tables).items():
+            tables["lanes", lane.name, key] = values
     return tables
 
 
@@ -117,19 +142,21 @@ def _choose_timeout(lane: FoundLane, durations: Mapping[str, float]) -> int | No
         file = NodeId.parse(test).path
         if file in seconds_by_file:
             seconds_by_file[file] += seconds
-    needed = TIMEOUT_FACTOR * max(seconds_by_file.values())
+    needed = TIMEOUT_FACTOR * max(seconds_by_file.values(), default=0)
     rounded = TIMEOUT_STEP_SECONDS * math.ceil(needed / TIMEOUT_STEP_SECONDS)
     if rounded <= Lane.timeout:
         return None
     return min(rounded, MAX_SECONDS)
 
 
-def _warn_about_gaps(inventory: Inventory, lanes: Sequence[FoundLane], lane_files: Collection[str]) -> None:
+def _warn_about_gaps(
+    inventory: Inventory, lanes: Sequence[FoundLane], lane_files: Collection[str], survey: CiSurvey
+) -> None:
     estimated = ", ".join(lane.name for lane in lanes if lane.is_estimated)
     if estimated:
         tell(
             f"Warning: check the number of cards of {estimated}. "
-            "The folders give no number, so init took it from the code of the tests."
+            "Neither CI nor the folders give a number, so init took it from the code of the tests."
         )
 
     left_out = [file for file in inventory.tests if E2E_FOLDER in file.split("/") and file not in lane_files]
@@ -139,4 +166,4 @@ def _warn_about_gaps(inventory: Inventory, lanes: Sequence[FoundLane], lane_file
         tell("\n  ".join([heading, *folders]))
 
     if not lanes:
-        tell("No folder of tests has a name such as `2-cards`. Add a [tool.cardlane.lanes.NAME] table for each lane.")
+        explain_how_to_write_a_lane(survey, find_card_tests(inventory, inventory.tests, survey), inventory.tests)

@@ -1,10 +1,11 @@
-"""Group the tests that need cards into lanes, and name the lanes."""
+"""Group tests into lanes by the names of their folders, and name the lanes."""
 
 import posixpath
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from cardlane.adopt.init.ci_data import Routes
 from cardlane.adopt.init.folder_names import UNIT_FOLDERS, PathHints, read_path_hints
@@ -42,6 +43,10 @@ class FoundLane:
     files: Sequence[str]
     # The number of cards comes from the code of some tests, which may ask for more than can be seen.
     is_estimated: bool
+    # More keys of the lane's table.
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    # The lines of CI that the lane comes from. It is empty for a lane from the names of folders.
+    source: str = ""
 
 
 def find_lanes(inventory: Inventory) -> list[FoundLane]:
@@ -65,6 +70,11 @@ def find_lanes(inventory: Inventory) -> list[FoundLane]:
         )
         lanes.append(lane)
     return lanes
+
+
+def has_pull_request_lanes(lanes: Iterable[FoundLane]) -> bool:
+    """Tell whether a folder such as `pull_request` has some of these lanes."""
+    return any(_find_folder(PULL_REQUEST_FOLDERS, file.split("/")) for lane in lanes for file in lane.files)
 
 
 def _read_all_hints(inventory: Inventory) -> dict[str, PathHints]:
@@ -91,7 +101,7 @@ def _classify(inventory: Inventory, hints_by_file: Mapping[str, PathHints]) -> t
     for file, hints in hints_by_file.items():
         if not hints.cards and not machines[hints.entry].cards:
             unsized_entries[file] = hints.entry
-    estimates = _estimate_cards(inventory, unsized_entries)
+    estimates = estimate_cards(inventory, unsized_entries)
 
     has_pull_request_folder = any(_find_folder(PULL_REQUEST_FOLDERS, hints.parents) for hints in hints_by_file.values())
     files_by_kind = defaultdict(list)
@@ -105,7 +115,7 @@ def _classify(inventory: Inventory, hints_by_file: Mapping[str, PathHints]) -> t
     return files_by_kind, set(unsized_entries)
 
 
-def _estimate_cards(inventory: Inventory, entry_by_file: Mapping[str, str]) -> Counter[str]:
+def estimate_cards(inventory: Inventory, entry_by_file: Mapping[str, str]) -> Counter[str]:
     """Return, for each entry, the most cards that the code of one of its tests asks for."""
     estimates = Counter[str]()
     if not entry_by_file:
@@ -148,11 +158,11 @@ def _name_lanes(kinds: Iterable[_Kind]) -> dict[str, list[_Kind]]:
     kinds_by_lane = defaultdict(list)
     for kind in sorted(kinds):
         kinds_by_lane[kind.group, kind.cards, kind.chip].append(kind)
-    lanes_by_short_name = Counter(_make_short_name(group, cards) for group, cards, _ in kinds_by_lane)
+    lanes_by_short_name = Counter(make_short_name(group, cards) for group, cards, _ in kinds_by_lane)
 
     lanes: dict[str, list[_Kind]] = {}
     for (group, cards, chip), lane_kinds in kinds_by_lane.items():
-        name = _make_short_name(group, cards)
+        name = make_short_name(group, cards)
         has_rival = lanes_by_short_name[name] > 1
         if chip and has_rival and (lane_kinds[0].chip_in_path or name in lanes):
             name = f"{name}-{chip}"
@@ -160,7 +170,8 @@ def _name_lanes(kinds: Iterable[_Kind]) -> dict[str, list[_Kind]]:
     return lanes
 
 
-def _make_short_name(group: str, cards: int) -> str:
+def make_short_name(group: str, cards: int) -> str:
+    """Return a name such as `2cards` or `nightly-1card`."""
     name = f"{cards}cards"
     if cards == 1:
         name = "1card"

@@ -11,7 +11,7 @@ from cardlane.adopt.init.config_tables import find_missing_tables
 from cardlane.adopt.init.edits import Change, Edit, make_edit
 from cardlane.adopt.init.hooks import add_hooks, find_missing_hooks
 from cardlane.adopt.init.inventory import Inventory
-from cardlane.adopt.init.nox_file import NOXFILE, add_sessions, has_sessions
+from cardlane.adopt.init.nox_file import NOXFILE, has_sessions, make_noxfile
 from cardlane.adopt.init.ruff_protection import add_protected_imports
 from cardlane.adopt.init.source import find_source_url, is_local
 from cardlane.adopt.init.toml_edit import add_to_table
@@ -32,7 +32,7 @@ def plan_edits(project: Project, source: str | None) -> list[Edit]:
 
     changes = _plan_config_changes(inventory, durations)
     noxfile = project.root / NOXFILE
-    changes[noxfile] = [functools.partial(_add_missing_sessions, noxfile, get_requirement)]
+    changes[noxfile] = [functools.partial(_add_missing_sessions, inventory, get_requirement)]
 
     hooks_file = project.root / HOOKS_FILE
     commands = find_missing_hooks(project)
@@ -74,10 +74,10 @@ def _plan_config_changes(inventory: Inventory, durations: dict[str, float]) -> d
     return changes
 
 
-def _add_missing_sessions(noxfile: Path, get_requirement: Callable[[], str], text: str) -> str:
+def _add_missing_sessions(inventory: Inventory, get_requirement: Callable[[], str], text: str) -> str:
     if has_sessions(text):
         return text
-    return add_sessions(noxfile, text, get_requirement())
+    return make_noxfile(inventory, text, get_requirement())
 
 
 def _make_requirement(source: str | None) -> str:

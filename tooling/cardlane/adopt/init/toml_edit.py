@@ -17,6 +17,14 @@ from cardlane.errors import UsageError
 LONGEST_ONE_LINE_LIST = 90
 
 
+class CommentedTable(dict[str, Any]):
+    """The keys of a new table, with a comment for the line above its header."""
+
+    def __init__(self, values: Mapping[str, Any], comment: str) -> None:
+        super().__init__(values)
+        self.comment = comment
+
+
 def add_to_table(file: Path, text: str, path: Sequence[str], values: Mapping[str, Any]) -> str:
     """Return the text with these keys in the table at `path`. If a key exists, its list gains the new items."""
     expected = parse_toml(text)
@@ -36,6 +44,8 @@ def add_to_table(file: Path, text: str, path: Sequence[str], values: Mapping[str
 def _append_table(text: str, path: Sequence[str], values: Mapping[str, Any]) -> str:
     header = ".".join(tomlkit.key(part).as_string() for part in path)
     lines = [f"[{header}]", *_format_pairs(values)]
+    if isinstance(values, CommentedTable):
+        lines.insert(0, "# " + "".join(filter(str.isprintable, values.comment)))
     return append_paragraph(text, "\n".join(lines) + "\n")
 
 
@@ -56,17 +66,24 @@ def _merge(document: Any, path: Sequence[str], values: Mapping[str, Any]) -> Non
             table[key] = copy.deepcopy(value)
 
 
-def _format_pairs(table: Mapping[str, Any]) -> list[str]:
-    return [f"{tomlkit.key(key).as_string()} = {_format_value(value)}" for key, value in table.items()]
+def _format_pairs(table: Mapping[str, Any], *, is_inline: bool = False) -> list[str]:
+    lines = []
+    for key, value in table.items():
+        lines.append(f"{tomlkit.key(key).as_string()} = {_format_value(value, is_inline=is_inline)}")
+    return lines
 
 
-def _format_value(value: Any) -> str:
+def _format_value(value: Any, *, is_inline: bool = False) -> str:
     if isinstance(value, dict):
-        return "{ " + ", ".join(_format_pairs(value)) + " }"
-    item = tomlkit.item(value)
-    if isinstance(value, list) and len(item.as_string()) > LONGEST_ONE_LINE_LIST:
-        item.multiline(True)
-    return str(item.as_string())
+        return "{ " + ", ".join(_format_pairs(value, is_inline=True)) + " }"
+    if not isinstance(value, list):
+        return str(tomlkit.item(value).as_string())
+    items = [_format_value(item) for item in value]
+    one_line = f"[{', '.join(items)}]"
+    # An inline table has to stay on one line.
+    if is_inline or len(one_line) <= LONGEST_ONE_LINE_LIST:
+        return one_line
+    return "[\n" + "".join(f"    {item},\n" for item in items) + "]"
 
 
 def _parses_to(text: str, expected: Any) -> bool:

@@ -1,13 +1,14 @@
 """Work out the `lint`, `typecheck` and `unit` tables that fit a project."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
-from cardlane.adopt.init.folder_names import E2E_FOLDER, UNIT_FOLDERS
 from cardlane.adopt.init.formatter import make_formatter_setting
+from cardlane.adopt.init.from_ci.survey import CiSurvey
 from cardlane.adopt.init.inventory import Inventory
 from cardlane.adopt.init.mypy_calls import MypyCall, find_mypy_calls
+from cardlane.adopt.init.unit_paths import choose_unit_tests
 from cardlane.checks.layout import TEST_FOLDERS
 from cardlane.config import Project
 from cardlane.config.model import HOOK_STAGES
@@ -99,14 +100,10 @@ def _merge_mypy_calls(calls: Sequence[MypyCall], default_targets: list[str]) -> 
     }
 
 
-def make_unit_table(inventory: Inventory, lane_files: Collection[str]) -> dict[str, Any]:
-    """Take the tests that are in no lane as the unit tests."""
-    tests = [file for file in inventory.tests if file not in lane_files and not file.startswith(".")]
-    if not tests:
-        tell("No unit test was found. Until there is one, `unit` fails, and so does `nox` without arguments.")
-    table = _choose_unit_paths(tests)
-
-    table["env"] = {}
+def make_unit_table(inventory: Inventory, lane_files: Collection[str], survey: CiSurvey) -> dict[str, Any]:
+    """Take the tests that are in no lane and need no card as the unit tests."""
+    table = choose_unit_tests(inventory, lane_files, survey)
+    table.setdefault("env", {})
     # Without this setting, a torch_npu that finds no CANN makes `import torch` fail.
     if any(str(ci_table.get(AUTOLOAD_VARIABLE)) == "0" for _, ci_table in inventory.ci_tables):
         table["env"][AUTOLOAD_VARIABLE] = "0"
@@ -116,17 +113,6 @@ def make_unit_table(inventory: Inventory, lane_files: Collection[str]) -> dict[s
         # An environment that cardlane builds has the project's dependencies, but not the project.
         table["env"]["PYTHONPATH"] = "src"
     return table
-
-
-def _choose_unit_paths(tests: list[str]) -> dict[str, Any]:
-    in_test_folders = [file for file in tests if file.partition("/")[0] in TEST_FOLDERS]
-    tests = in_test_folders or tests
-    unit_folders = _find_folders(UNIT_FOLDERS, tests)
-    if unit_folders:
-        return {"paths": unit_folders}
-    # End-to-end tests that are in no lane would otherwise count as unit tests.
-    ignored = [f"--ignore={folder}" for folder in _find_folders([E2E_FOLDER], tests)]
-    return {"paths": _find_folders(TEST_FOLDERS, tests), "args": ignored}
 
 
 def _needs_own_python(project: Project) -> bool:
@@ -146,18 +132,6 @@ def _needs_own_python(project: Project) -> bool:
 
     has_dev_group = "dev" in project.pyproject.get("dependency-groups", {})
     return not has_dev_group and any(requirements_named(project, r"pytest[\w.-]*"))
-
-
-def _find_folders(names: Collection[str], files: Iterable[str]) -> list[str]:
-    """Return the outermost folder above each file that has one of these names."""
-    found = set()
-    for file in files:
-        folders = file.split("/")[:-1]
-        for depth, folder in enumerate(folders, start=1):
-            if folder.lower() in names:
-                found.add("/".join(folders[:depth]))
-                break
-    return sorted(found)
 
 
 def _find_packages(inventory: Inventory) -> list[str]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from cardlane.checks.ci.operators import evaluate_operators, is_truthy
 from cardlane.checks.documents import mapping
 from cardlane.checks.values import HOLE, Text, with_location_of
 
@@ -15,6 +16,9 @@ LONGEST_ADDITION = 100_000
 
 # The values that expressions can use, under the names of GitHub's contexts, such as `matrix` and `inputs`.
 Contexts = dict[str, Any]
+
+# If the contexts have this key, comparisons and functions are worked out too. `check` does without, for speed.
+EXACT = "exact"
 
 _EXPRESSION = re.compile(r"\$\{\{((?:(?!\$\{\{|\}\}).)*)\}\}", re.DOTALL)
 _FROM_JSON = re.compile(r"fromJSON\((.*)\)", re.IGNORECASE)
@@ -78,8 +82,30 @@ def expand_from_json(value: Any, contexts: Contexts) -> Any:
         return None
 
 
+def is_false(condition: str, contexts: Contexts) -> bool:
+    """Tell whether the value of an `if` is known to be false."""
+    whole = _EXPRESSION.fullmatch(condition.strip())
+    if whole:
+        condition = whole[1]
+    return is_truthy(_evaluate_exactly(condition, contexts)) is False
+
+
+def _evaluate_exactly(expression: str, contexts: Contexts) -> str:
+    def look_up(name: str) -> str:
+        value = _evaluate_operand(name, contexts)
+        if not isinstance(value, str):
+            return HOLE
+        if value == BLANK:
+            return ""
+        return value
+
+    return evaluate_operators(expression, look_up)
+
+
 def _evaluate(expression: str, contexts: Contexts) -> str:
-    """Evaluate names and strings, with `||` between them. Anything else gives a `HOLE`."""
+    """Evaluate names and strings, with `||` between them. Anything else gives a `HOLE`, unless `EXACT` is set."""
+    if EXACT in contexts:
+        return _evaluate_exactly(expression, contexts)
     for operand in expression.split("||"):
         value = _evaluate_operand(operand.strip(), contexts)
         if not isinstance(value, str):

@@ -13,6 +13,12 @@ from cardlane.checks.values import HOLE
 
 DEEPEST_SUBSTITUTION = 32
 LONGEST_WORD = 50_000
+# `split_tokens` puts these marks in its words: one for a `$` that is only text, and two around the script of `$(...)`.
+PLAIN_DOLLAR = "\4"
+SUBSTITUTION_START = "\5"
+SUBSTITUTION_END = "\6"
+# In the result of `split_tokens`, `name=(a b)` is a command of this word, `name=`, `a` and `b`.
+ARRAY = "(=)"
 
 _TOKEN = re.compile(
     r"""(?P<gap>(?:[ \t]|\\\n)+)
@@ -53,6 +59,10 @@ class Word:
     is_input: bool = False
 
 
+class Operator(Word):
+    """A bracket, the end of a line, or an operator such as `&&`."""
+
+
 Command = list[Word]
 
 
@@ -70,6 +80,11 @@ def split_commands(script: str) -> list[Command]:
     `name=(a b)` becomes `for name in a b`, and the brackets of a subshell are commands of their own.
     """
     return _Lexer(script).split()
+
+
+def split_tokens(script: str) -> list[Word]:
+    """Return the words and the operators of a script, for a reader that needs to know how its commands are joined."""
+    return [word for command in _TokenLexer(script).split() for word in command]
 
 
 def parse_script(script: str) -> Program:
@@ -281,3 +296,64 @@ class _Lexer:
         else:
             self._position = len(self._script)
         self._delimiter = ""
+
+
+class _TokenLexer(_Lexer):
+    """Also keeps the operators, and leaves the script of each `$(...)` in its word."""
+
+    def __init__(self, script: str) -> None:
+        super().__init__(script)
+        # For each open `$(...)`: where its script starts, and how many commands came before it.
+        self._substitutions: list[tuple[int, int]] = []
+
+    def _read_token(self, token: re.Match[str], level: _Level) -> None:
+        if token.lastgroup == "single_quoted":
+            level.extend_word(token["single_quoted"].replace("$", PLAIN_DOLLAR), self._line, is_quoted=True)
+        elif token[0] == "\\$":
+            level.extend_word(PLAIN_DOLLAR, self._line)
+        else:
+            super()._read_token(token, level)
+
+    def _read_substitution(self, text: str, level: _Level) -> None:
+        if text != level.closer:
+            self._substitutions.append((self._position, len(self._commands)))
+        super()._read_substitution(text, level)
+
+    def _close_substitution(self) -> None:
+        start, command_count = self._substitutions.pop()
+        del self._commands[command_count:]
+        self._levels.pop()
+        word = self._levels[-1].words[-1]
+        script = self._script[start : self._position - 1]
+        word.text = word.text.removesuffix(HOLE) + SUBSTITUTION_START + script + SUBSTITUTION_END
+
+    def _read_operator(self, text: str, level: _Level) -> None:
+        next_character = self._script[self._position : self._position + 1]
+        if text == "(" and next_character == "(" and level.open_word is None:
+            self._skip_arithmetic(level)
+            return
+        was_in_array = level.in_array
+        super()._read_operator(text, level)
+        if was_in_array and text == ")":
+            self._commands.append([Operator(";", self._line)])
+        elif text not in "()" and not level.in_array:
+            if text + next_character in ("&&", "||", ";;"):
+                self._position += 1
+                text += next_character
+            self._commands.append([Operator(text, self._line)])
+
+    def _skip_arithmetic(self, level: _Level) -> None:
+        end = self._script.find("))", self._position)
+        if end < 0:
+            end = len(self._script)
+        self._position = end + len("))")
+        level.extend_word(HOLE, self._line)
+
+    def _start_array(self, name: str, level: _Level) -> None:
+        assignment = level.words[-1]
+        super()._start_array(name, level)
+        level.words = [Word(ARRAY, self._line), assignment]
+
+    def _read_bracket(self, text: str, level: _Level) -> None:
+        super()._read_bracket(text, level)
+        self._commands[-1] = [Operator(text, self._line)]

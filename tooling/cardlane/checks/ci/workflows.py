@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-from cardlane.checks.ci.expressions import Contexts, PlannedMatrix, fill_table, fill_text
+from cardlane.checks.ci.expressions import EXACT, Contexts, PlannedMatrix, fill_table, fill_text, is_false
 from cardlane.checks.ci.matrix import expand_matrix
 from cardlane.checks.ci.shell_state import Shell
 from cardlane.checks.ci.workspace import WORKSPACE, Workspace
@@ -26,9 +26,21 @@ _KEYS_THAT_NAME_NO_FILE = ("run", "filters", "name", "description")
 _STEP_OUTPUT = re.compile(r"\$\{\{\s*steps\.(?P<step>[\w-]+)\.outputs\.[\w-]+\s*\}\}")
 # Under this key, the contexts have the matrix of each step that has run `cardlane plan`, by the step's id.
 _PLANNED_STEPS = "planned steps"
+# Under this key, the contexts have the `JobSource` of the job that is being expanded.
+_JOB = "job source"
 
 # A YAML mapping, such as a workflow, a job or a step.
 Table = dict[str, Any]
+
+
+class JobSource(NamedTuple):
+    """A job as it is written, and the values for its expressions in one row of its matrix."""
+
+    name: str
+    table: Table
+    contexts: Contexts
+    # The workflow that started the run, then those that it called. The last one has the job.
+    workflows: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -44,6 +56,9 @@ class Step:
     origins: list[Text] = field(default_factory=list)
     # The lanes that the script prints with `cardlane plan`. Whoever reads the script fills it.
     planned_lanes: set[str] = field(default_factory=set)
+    job: JobSource | None = None
+    # The step as it is written.
+    table: Table = field(default_factory=dict)
 
     def start_shell(self) -> Shell:
         """Return the state in which the script starts."""
@@ -55,7 +70,9 @@ class Step:
 class Workflows:
     """The workflows of a project. It remembers which workflows and actions the expanded steps have used."""
 
-    def __init__(self, files: ProjectFiles, documents: Documents) -> None:
+    def __init__(self, files: ProjectFiles, documents: Documents, *, is_exact: bool = False) -> None:
+        """With `is_exact`, expressions are worked out in full, and what an `if` turns off is left out."""
+        self._is_exact = is_exact
         self._files = files
         self._documents = documents
         self.paths = sorted(path for path in files.files if _is_workflow(path) and files.has_file(path))
@@ -118,9 +135,11 @@ class Workflows:
             "needs": {},
             "github": {"workspace": WORKSPACE, "event": {"inputs": default_inputs}},
         }
+        if self._is_exact:
+            contexts[EXACT] = True
 
         for name, job in _order_jobs(mapping(workflow.get("jobs"))):
-            if _is_turned_off(job):
+            if _is_turned_off(job, contexts):
                 continue
             planned_steps: dict[str, PlannedMatrix] = {}
             for row in expand_matrix(mapping(job.get("strategy")).get("matrix"), contexts):
@@ -128,6 +147,7 @@ class Workflows:
                 if self._steps_left < 0:
                     return
                 job_contexts = {**contexts, "matrix": row, _PLANNED_STEPS: planned_steps}
+                job_contexts[_JOB] = JobSource(name, job, job_contexts, callers)
                 yield from self._expand_job(workflow, job, job_contexts, callers)
             contexts["needs"][name] = {"outputs": _find_planned_outputs(job, planned_steps)}
 
@@ -147,7 +167,7 @@ class Workflows:
     ) -> Iterator[Step]:
         for step in map(mapping, steps):
             self._steps_left -= 1
-            if self._steps_left < 0 or _is_turned_off(step):
+            if self._steps_left < 0 or _is_turned_off(step, outer):
                 continue
             contexts = {**outer, "env": outer["env"] | fill_table(step.get("env"), outer)}
             inputs = fill_table(step.get("with"), contexts)
@@ -165,7 +185,7 @@ class Workflows:
 
             script = _find_script(step)
             if isinstance(script, Text):
-                expanded = _make_step(script, step.get("working-directory", default_folder), contexts, workspace)
+                expanded = _make_step(script, step, default_folder, contexts, workspace)
                 yield expanded
                 if expanded.planned_lanes:
                     _record_plan(str(step.get("id")), expanded, outer[_PLANNED_STEPS])
@@ -221,9 +241,13 @@ def _find_planned_outputs(job: Table, planned_steps: Mapping[str, PlannedMatrix]
     return outputs
 
 
-def _is_turned_off(job_or_step: Table) -> bool:
+def _is_turned_off(job_or_step: Table, contexts: Contexts) -> bool:
     condition = job_or_step.get("if")
-    return isinstance(condition, str) and _FALSE.fullmatch(condition) is not None
+    if not isinstance(condition, str):
+        return False
+    if EXACT in contexts:
+        return is_false(condition, contexts)
+    return _FALSE.fullmatch(condition) is not None
 
 
 def _is_checkout(step: Table) -> bool:
@@ -246,15 +270,17 @@ def _find_script(step: Table) -> Any:
     return step.get("run") or inputs.get("command") or inputs.get("run")
 
 
-def _make_step(script: Text, folder: Any, contexts: Contexts, workspace: Workspace) -> Step:
+def _make_step(script: Text, step: Table, default_folder: Any, contexts: Contexts, workspace: Workspace) -> Step:
     origins = [value for value in contexts["env"].values() if isinstance(value, Text)]
     return Step(
         script=with_location_of(script, fill_text(script, contexts, origins)),
         workspace=workspace,
-        folder=fill_text(folder, contexts),
+        folder=fill_text(step.get("working-directory", default_folder), contexts),
         env=contexts["env"],
         matrix_row=mapping(contexts["matrix"]),
         origins=origins,
+        job=contexts.get(_JOB),
+        table=step,
     )
 
 
