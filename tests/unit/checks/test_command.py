@@ -209,7 +209,7 @@ def test_a_files_tests_share_one_limit(repo):
         N = range(64)
     """)
     for number in range(99):
-        sample += f"def test_{number}(): os.environ['A'] = [[0 for a in N] for b in N]\n"
+        sample += f"def test_{number}(): os.environ['A{number}'] = [[0 for a in N] for b in N]\n"
     outcome = checked(repo, {"tests/test_a.py": sample})
     assert 0 < len(outcome.new) < 99
     assert len(outcome.new) + len(outcome.unknown) == 99

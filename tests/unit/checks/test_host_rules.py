@@ -2,7 +2,9 @@
 
 import pytest
 
-from support.checking import assert_marked, subjects
+from cardlane.checks.analysis.ports_and_devices import LEASED_VARIABLES
+from cardlane.leases.ports import OFFSETS
+from support.checking import WORKFLOW, assert_marked, found, subjects, workflow
 
 
 @pytest.fixture(autouse=True)
@@ -54,6 +56,9 @@ def test_ports_that_are_bound_or_served_on(repo):
         @patch("socket.socket")
         def test_mock(_):
             socket.socket().bind(("", 8012))
+        def test_server_with_a_mock():
+            with patch("socket.socket"):
+                product.ElasticServer(port=8013, tp=1)
     """
     assert_marked(repo, "fixed-port", {"tests/e2e/test_a.py": sample, "tests/ut/test_b.py": unit})
 
@@ -73,6 +78,59 @@ def test_ports_and_ids_in_the_yaml_that_drives_a_test(repo):
     files = {"tests/e2e/model.yaml": text, "tests/e2e/data.yaml": "port: 9000", "deploy/model.yaml": text}
     assert subjects(repo, "fixed-port", files) == ["13399", "30000", "7100", "8080"]
     assert subjects(repo, "fixed-devices") == ["0,1", "2,3"]
+
+
+def test_a_master_port_that_nothing_binds(repo):
+    sample = """
+        import os, torch.distributed as dist
+
+        def test_file(tmp_path):
+            os.environ["MASTER_PORT"] = "8001"
+            dist.init_process_group("gloo", init_method=f"file://{tmp_path}/store")
+        def test_store():
+            os.environ["MASTER_PORT"] = "8002"
+            dist.init_process_group("gloo", store=dist.HashStore())
+        def test_default():
+            os.environ.setdefault("MASTER_PORT", "8003")
+            dist.init_process_group("gloo")
+        def test_environment():
+            os.environ["MASTER_PORT"] = "8004"  # <- 8004
+            dist.init_process_group("gloo", init_method="env://")
+    """
+    assert_marked(repo, "fixed-port", {"tests/e2e/test_a.py": sample})
+    assert {*LEASED_VARIABLES} == {*OFFSETS, "ASCEND_RT_VISIBLE_DEVICES"}
+
+
+@pytest.mark.parametrize(("release", "ports"), [("0.3.7.post2", ["20100", "30000"]), ("0.3.8", ["20100"])])
+@pytest.mark.parametrize("hosts", ["num_nodes: 2", "launch: torchrun --nnodes 2"])
+def test_a_job_on_several_hosts_collides_only_with_its_own_mooncake(repo, hosts, release, ports):
+    text = f"""
+        {hosts}
+        server_cmd: ASCEND_RT_VISIBLE_DEVICES=0 vllm serve m --port 8080
+        transfer: [{{connector: MooncakeConnector, kv_port: 30000}}, {{kv_port: 20100}}]
+    """
+    files = {
+        "tests/e2e/a.yaml": text,
+        "tests/e2e/b.yaml": text.replace("Mooncake", "Other"),
+        "Dockerfile": f"ARG MOONCAKE_TAG=v{release}",
+    }
+    assert subjects(repo, "fixed-port", files) == ports
+    assert subjects(repo, "fixed-devices") == []
+
+
+def test_outside_lanes_a_port_is_a_warning_and_in_a_script_for_people_nothing(repo):
+    sample = """
+        import socket
+
+        def test_it():
+            socket.socket().bind(("", 8000))
+        if __name__ == "__main__":
+            test_it()
+    """
+    files = dict.fromkeys(["tests/e2e/test_a.py", "tests/test_in_ci.py", "tests/test_by_hand.py"], sample)
+    findings = found(repo, "fixed-port", {WORKFLOW: workflow("python tests/test_in_ci.py"), **files})
+    severities = {finding.path: finding.severity for finding in findings}
+    assert severities == {"tests/e2e/test_a.py": "error", "tests/test_in_ci.py": "warning"}
 
 
 def test_device_ids(repo):
@@ -147,11 +205,12 @@ def test_a_helper_of_an_exclusive_file_is_judged_by_its_callers(repo):
 
 
 def test_changes_to_the_environment(repo):
+    # Outside the lane, the files share the process of the unit tests.
     sample = """
         import contextlib, multiprocessing, os, unittest, pytest
         from os import environ
         from unittest.mock import patch
-        from tests.e2e.settings import MODEL
+        from tests.ut.settings import MODEL
 
         os.environ["AT_IMPORT"] = "1"  # <- at import
         if __name__ == "__main__":
@@ -229,7 +288,7 @@ def test_changes_to_the_environment(repo):
 
         os.environ["IMPORTED"] = MODEL = "1"  # <- IMPORTED
     """
-    files = {"tests/e2e/conftest.py": conftest, "tests/e2e/settings.py": settings, "tests/e2e/test_a.py": sample}
+    files = {"tests/ut/conftest.py": conftest, "tests/ut/settings.py": settings, "tests/ut/test_a.py": sample}
     assert_marked(repo, "env-leak", files)
 
 

@@ -57,6 +57,12 @@ def test_which_skips_age(repo):
 
         @pytest.mark.skip("new driver, until 2020-01-31")
         def test_last_day(): pass
+        @pytest.mark.skip("Permanent: shows a wrong use")
+        def test_stays(): pass
+        @pytest.mark.skip("local test only")
+        def test_for_people(): pass
+        @pytest.mark.skip("permanently broken, needs a manual fix")  # <- `permanent`
+        def test_similar_words(): pass
         @pytest.mark.skipif(sys.platform == "win32", reason="no cards")
         def test_conditional(): pass
         def test_in_a_branch():

@@ -10,7 +10,7 @@ compares the others with the baseline. The parts, from the top:
     python/       Python modules, their tests and their skips
     ci/           workflows, shell scripts and test lists
     baseline.py   the accepted findings; `moves.py` finds where their files have moved
-    layout.py     which files are tests, and which lanes they belong to
+    layout.py     which files are tests, and which lanes they belong to; `keywords.py` reads pytest's `-k`
     documents.py  YAML and JSON; `config_lines.py` finds a line in the config
     files.py      the list of the project's files, and their content
     values.py     values that know where they were written, or that are unknown
@@ -27,6 +27,7 @@ from dataclasses import dataclass
 from cardlane.checks.analysis import ports_and_devices
 from cardlane.checks.baseline import baseline_path, drop_accepted, write_baseline
 from cardlane.checks.context import CheckContext
+from cardlane.checks.rule import subject_of
 from cardlane.checks.rules import RULES
 from cardlane.checks.silencing import drop_silenced
 from cardlane.config import Project
@@ -60,7 +61,7 @@ def check(project: Project, paths: Sequence[str] = (".",), *, use_baseline: bool
         if context.covers(path):
             found.add(finding)
 
-    every = sorted(drop_silenced(found, context), key=_report_order)
+    every = sorted(drop_silenced(_drop_weaker_twins(found), context), key=_report_order)
     new = every
     if use_baseline:
         new = drop_accepted(project, context.project_files, every)
@@ -84,6 +85,16 @@ def files_needing_the_host(project: Project) -> set[str]:
             if ports_and_devices.port_claims(context, trace) or ports_and_devices.device_claims(context, trace):
                 files.add(trace.file)
     return files
+
+
+def _drop_weaker_twins(findings: set[Finding]) -> list[Finding]:
+    """Keep only the error where a helper's line gives an error through one test, and a warning through another."""
+    errors = {_identity(finding) for finding in findings if finding.severity == "error"}
+    return [finding for finding in findings if finding.severity == "error" or _identity(finding) not in errors]
+
+
+def _identity(finding: Finding) -> tuple[str, int, str, str]:
+    return finding.path, finding.line, finding.rule, subject_of(finding)
 
 
 def _report_order(finding: Finding) -> tuple[str, int, str, str]:

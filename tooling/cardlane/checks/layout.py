@@ -4,17 +4,24 @@ import dataclasses
 import functools
 import itertools
 import posixpath
+import re
+from collections.abc import Sequence
 
+from cardlane.checks import keywords
 from cardlane.checks.files import ProjectFiles, folders_above
-from cardlane.config import Project
+from cardlane.config import Lane, Project, Variant
 from cardlane.lanes import Job, make_jobs
 from cardlane.lanes.collection_rules import DEFAULT_FILE_NAMES, DEFAULT_SKIPPED_FOLDERS
-from cardlane.lanes.discovery import TestFiles
+from cardlane.lanes.commands import runs_pytest
+from cardlane.lanes.discovery import TestFiles, list_matching_files
 from cardlane.lanes.patterns import covers_node, fits_name_patterns
+from cardlane.lanes.pytest_args import read_pytest_args
+from cardlane.lanes.pytest_call import PytestCall
 from cardlane.lanes.pytest_settings import find_pytest_settings
 from cardlane.node_id import NodeId
 
 TEST_FOLDERS = ("tests", "test")
+_KEYWORD_OPTION = re.compile(r"-[xvsql]*k")
 
 
 class Layout:
@@ -51,22 +58,49 @@ class Layout:
         return {folder for folder in folders if folders.isdisjoint(folders_above(folder))}
 
     @functools.cached_property
-    def jobs(self) -> dict[str, list[Job]]:
-        """The lanes' jobs for each test file. A lane's missing path is left out: `missing-target` reports it."""
+    def all_jobs(self) -> list[Job]:
+        """The jobs of all lanes. A lane's missing path is left out: `missing-target` reports it."""
         lanes = {}
         for name, lane in self.project.lanes.items():
             paths = tuple(filter(self._entry_exists, lane.paths))
-            lanes[name] = dataclasses.replace(lane, suites=(), paths=paths)
+            # Without any path, a lane's command would have another meaning.
+            if paths or not lane.paths:
+                lanes[name] = dataclasses.replace(lane, suites=(), paths=paths, variants=self._keep_existing(lane))
         project = dataclasses.replace(self.project, lanes=lanes)
+        return make_jobs(project, list(lanes.values()))
+
+    @functools.cached_property
+    def jobs(self) -> dict[str, list[Job]]:
+        """The lanes' jobs for each file that they run."""
         jobs: dict[str, list[Job]] = {}
-        for job in make_jobs(project, list(lanes.values())):
+        for job in self.all_jobs:
             jobs.setdefault(job.file, []).append(job)
         return jobs
+
+    @functools.cached_property
+    def lane_targets(self) -> list[str]:
+        """The paths and node ids that belong to lanes, and so aren't unit tests."""
+        targets: list[str] = []
+        for lane in self.project.lanes.values():
+            if not lane.exclude:
+                targets += lane.paths
+        for job in self.all_jobs:
+            if job.lane.exclude or not job.lane.paths:
+                targets += job.targets
+        return list(dict.fromkeys(targets))
 
     def jobs_running(self, file: str, test: str) -> list[Job]:
         """Return the jobs that run at least one case of a test."""
         node_id = str(NodeId(file, test))
         return [job for job in self.jobs.get(file, ()) if _runs_a_case(job, node_id)]
+
+    def jobs_with_variant_file(self, file: str) -> list[Job]:
+        """Return the jobs whose variant is made from this file."""
+        return [job for job in self.all_jobs if job.variant and job.variant.file == file]
+
+    def is_lane_script(self, file: str) -> bool:
+        """Tell whether a lane runs this file as its main program."""
+        return any(not runs_pytest(job.lane) for job in self.jobs.get(file, ()))
 
     def may_be_a_list(self, path: str) -> bool:
         """Tell whether a file may be a list of tests: the config says so, or the file names a folder of tests."""
@@ -78,8 +112,10 @@ class Layout:
 
     def is_test_file(self, path: str) -> bool:
         """Tell whether a lane runs this file, or pytest would collect it."""
-        if path in self.jobs:
-            return True
+        return path in self.jobs or self.has_name_of_test(path)
+
+    def has_name_of_test(self, path: str) -> bool:
+        """Tell whether pytest would collect this file, going by its name and its folders."""
         if not path.endswith(".py") or not self.serves_tests(path):
             return False
         if not fits_name_patterns(path, self.pytest_setting("python_files", *DEFAULT_FILE_NAMES)):
@@ -99,6 +135,15 @@ class Layout:
             return next(folders_above(start))
         return start
 
+    def _keep_existing(self, lane: Lane) -> tuple[Variant, ...]:
+        """Return the lane's variants, without the entries of `files` that match nothing."""
+        variants = []
+        for variant in lane.variants:
+            files = tuple(pattern for pattern in variant.files if list_matching_files(self.project.root, pattern))
+            if files or not variant.files:
+                variants.append(dataclasses.replace(variant, files=files))
+        return tuple(variants)
+
     def _entry_exists(self, entry: str) -> bool:
         path = NodeId.parse(entry).path
         start = self.project.root / self._finder.start_of(path)
@@ -110,7 +155,20 @@ def overlap(one: str, other: str) -> bool:
     return covers_node(one, other) or covers_node(other, one)
 
 
+def find_keyword(words: Sequence[str]) -> str:
+    """Return the expression of `-k` among pytest's arguments. As in pytest, the last one counts."""
+    keyword = ""
+    for argument in read_pytest_args(words):
+        if _KEYWORD_OPTION.fullmatch(argument.option or ""):
+            keyword = argument.value or ""
+    return keyword
+
+
 def _runs_a_case(job: Job, node_id: str) -> bool:
     if job.only and not any(overlap(selected, node_id) for selected in job.only):
         return False
-    return not any(covers_node(excluded, node_id) for excluded in job.without)
+    words = PytestCall().list_words(job.lane)
+    if keywords.deselects(find_keyword(words), node_id):
+        return False
+    deselected = [argument.value or "" for argument in read_pytest_args(words) if argument.option == "--deselect"]
+    return not any(covers_node(excluded, node_id) for excluded in (*job.without, *deselected))

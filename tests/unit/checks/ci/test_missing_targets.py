@@ -68,6 +68,17 @@ def test_files_among_the_tests_that_any_command_or_input_is_given(repo):
     assert_marked(repo, "missing-target", {WORKFLOW: text})
 
 
+def test_a_path_that_no_job_needs_is_at_most_a_warning(repo):
+    test_list = """
+        tests: [tests/ut, tests/e2e, tests/ut/test_run.py]
+        source_dependencies: [tests/watched.py]
+        times: {tests/ut/test_timed.py: 20}
+    """
+    files = {WORKFLOW: workflow("run list.yml; pytest tests --ignore tests/ignored"), "list.yml": test_list}
+    severities = {finding.message.split("`")[1]: finding.severity for finding in found(repo, "missing-target", files)}
+    assert severities == {"tests/ut/test_run.py": "error", "tests/watched.py": "warning", "tests/ignored": "warning"}
+
+
 def test_a_lanes_missing_path_is_a_finding(repo):
     repo.lane(paths=["tests/e2e", "tests/gone", "tests/ut/test_u.py::test_two"], exclusive=["**/test_gone.py"])
     findings = found(repo, "missing-target")

@@ -56,6 +56,15 @@ def reached(repo, files):
         ),
         ("pytest tests --ignore-glob='*_b.py' --deselect tests/ut/test_u.py::test_one", "a"),
         ("pytest tests/e2e/test_a.py --ignore tests/e2e", "a"),
+        ("pytest tests --ignore-glob='*deep'", "au"),
+        ("pytest -k 'not (test_a.py or test_b) and slow'", "u"),
+        ("pytest -k 'not test_one[1] or ('", "abu"),
+        ("pytest -k test_u", "u"),
+        ("pytest -o 'python_files=*_a.py *_b.py'", "ab"),
+        ("echo '[pytest]' > pytest.ini; echo 'python_files = *_u.py' >> pytest.ini; pytest tests", "u"),
+        ("echo 'python_files = *_u.py' > notes; pytest tests", "abu"),
+        ("python -m unittest discover -s tests/e2e -p '*_b.py'", "b"),
+        ("python -m unittest -v tests.ut.test_u.TestIt", "u"),
         ("pytest tests/e2e/test_*.py", "a"),
         ("cd tests/e2e && pytest deep", "b"),
         (
@@ -322,6 +331,17 @@ def test_reusable_workflows_matrices_and_actions(repo):
             # "tests/e2e/test_a.py"
             """,
         ),
+        ("python tests/run.py", "tests/run.py", 'unittest.TestLoader().discover("tests/ut")'),
+        (
+            "python tools/run.py",
+            "tools/run.py",
+            """
+            for file in glob.glob("tests/ut/**/test_*.py"):
+                subprocess.run([sys.executable, file])
+            """,
+        ),
+        ("python count.py; pytest tests/ut", "count.py", 'print(glob.glob("tests/**/test_*.py"))'),
+        ("pytest -c ci.ini tests", "ci.ini", "[pytest]\npython_files = *_u.py"),
         ("python lint.py; pytest tests/ut", "lint.py", 'LANGUAGES = ["go", "pytest", "lua"]'),
         ("pytest @list.txt", "list.txt", "tests/ut/test_u.py"),
         ("xargs pytest < list.txt", "list.txt", "tests/ut -k quick"),

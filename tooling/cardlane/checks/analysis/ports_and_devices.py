@@ -8,6 +8,7 @@ from typing import Any
 
 from cardlane.checks.analysis.launches import GROUP_JOINERS, Launch, options_in
 from cardlane.checks.context import CheckContext
+from cardlane.checks.files import folders_above
 from cardlane.checks.interpreter.recorder import VISIBLE_DEVICES
 from cardlane.checks.interpreter.trace import Call, EnvironmentWrite, Trace
 from cardlane.checks.python.modules import last_name
@@ -18,6 +19,8 @@ UNPRIVILEGED_PORTS = range(1024, 65536)
 CLIENT_COMMANDS = ("curl", "wget", "ssh", "bench", "nc", "redis-cli")
 # The words of a command line that say which program it runs, as in `vllm bench serve`.
 PROGRAM_WORDS = 3
+# cardlane sets these for each job. This package can't import `leases`, so a test compares the two.
+LEASED_VARIABLES = ("HCCL_IF_BASE_PORT", "MASTER_PORT", "VLLM_DP_MASTER_PORT", VISIBLE_DEVICES)
 
 _LISTENER_NAME = re.compile(
     r"(TCPStore|(HTTP|TCP|UDP)Server|\b(create|start|make|start_http)_server"
@@ -105,6 +108,15 @@ def is_exclusive(context: CheckContext, file: str) -> bool:
     return bool(jobs) and all(job.exclusive for job in jobs)
 
 
+def is_in_a_lane(context: CheckContext, file: str) -> bool:
+    """Tell whether a lane runs this file, or may use it as a helper."""
+    layout = context.layout
+    if layout.is_test_file(file):
+        return file in layout.jobs
+    folder = next(folders_above(file))
+    return any(folder in folders_above(lane_file) for lane_file in layout.jobs)
+
+
 def _ports_among(pairs: Iterable[tuple[Any, Any]]) -> Iterator[Any]:
     for name, value in pairs:
         if isinstance(name, str) and _PORT_NAME.fullmatch(name):
@@ -117,7 +129,7 @@ def _port_uses(context: CheckContext, trace: Trace) -> Iterator[_Use]:
             yield port, call.test_line
 
     launches = _certain_launches(context, trace)
-    servers = [launch for launch in launches if not _is_client(launch)]
+    servers = [launch for launch in launches if not _is_client(launch) and not _has_mocked_socket(launch, trace)]
     for launch in servers:
         for port in named_ports(launch.words):
             yield port, launch.call.test_line
@@ -134,8 +146,37 @@ def _port_uses(context: CheckContext, trace: Trace) -> Iterator[_Use]:
 
     has_reader = bool(launches) or _joins_a_group(trace)
     for write in trace.writes:
-        if write.name == "MASTER_PORT" or (has_reader and _PORT_NAME.fullmatch(write.name or "")):
+        if _gives_way(context, trace, write):
+            continue
+        if write.name == "MASTER_PORT":
+            is_read = not _meets_elsewhere(context, trace)
+        else:
+            is_read = has_reader and _PORT_NAME.fullmatch(write.name or "") is not None
+        if is_read:
             yield write.value, write.test_line
+
+
+def _gives_way(context: CheckContext, trace: Trace, write: EnvironmentWrite) -> bool:
+    """Tell whether a write is only a default, for a variable that the lease or the lane sets."""
+    if not write.is_default:
+        return False
+    jobs = context.layout.jobs.get(trace.file, ())
+    return write.name in LEASED_VARIABLES or (bool(jobs) and all(write.name in job.lane.env for job in jobs))
+
+
+def _meets_elsewhere(context: CheckContext, trace: Trace) -> bool:
+    """Tell whether all groups of a trace meet through a file, a store or an address, and so ignore `MASTER_PORT`."""
+    joins = [call for call in _listening_calls(trace) if call.short_name in GROUP_JOINERS]
+    if not joins or any(launch.kind not in ("process", "ranks") for launch in _certain_launches(context, trace)):
+        return False
+    return all(map(_has_own_meeting_point, joins))
+
+
+def _has_own_meeting_point(call: Call) -> bool:
+    if call.keywords.get("store") is not None:
+        return True
+    arguments = (*call.args, *call.keywords.values())
+    return any(isinstance(value, str) and value.startswith(("file:", "tcp:")) for value in arguments)
 
 
 def _device_uses(context: CheckContext, trace: Trace) -> Iterator[_Use]:
@@ -144,7 +185,9 @@ def _device_uses(context: CheckContext, trace: Trace) -> Iterator[_Use]:
         if VISIBLE_DEVICES in launch.env:
             yield launch.env[VISIBLE_DEVICES], launch.call.test_line
     for write in trace.writes:
-        if write.name == VISIBLE_DEVICES and (launches or _joins_a_group(trace) or _takes_effect(write, trace)):
+        if write.name != VISIBLE_DEVICES or _gives_way(context, trace, write):
+            continue
+        if launches or _joins_a_group(trace) or _takes_effect(write, trace):
             yield write.value, write.test_line
 
 
@@ -183,6 +226,11 @@ def _program_words(launch: Launch) -> list[str]:
 
 def _is_client(launch: Launch) -> bool:
     return any(word in CLIENT_COMMANDS for word in _program_words(launch))
+
+
+def _has_mocked_socket(launch: Launch, trace: Trace) -> bool:
+    """Tell whether a server is an object in the test's own process, which gets a mock in place of a socket."""
+    return "socket" in trace.patched and launch.call.short_name.endswith("Server") and not launch.call.args
 
 
 def _runs_on_cards(context: CheckContext, trace: Trace) -> bool:

@@ -5,7 +5,8 @@
 1. `workflows` expands GitHub workflows into steps, with the help of `matrix` and `expressions`.
 2. `shell_parser` splits a step's script into commands, and `shell_runner` follows them. `shell_state` keeps the
    script's variables and folder, and `workspace` keeps what one step leaves for the next.
-3. `commands` decides what each command means, with the help of `test_commands`. `targets` and `lists` record the tests.
+3. `commands` decides what each command means, with the help of `test_commands`. `runner_calls`, `own_runners`,
+   `targets` and `lists` record the tests. `lane_commands` adds the commands of the lanes that CI runs.
 
 The rules `never-run` and `missing-target` use the result. `cardlane init` uses the first two stages to find the calls
 of mypy. Nothing is run.

@@ -15,11 +15,31 @@ def find_chosen_sessions(words: Sequence[str]) -> list[str]:
     """Return the lanes that the arguments of `run` or `plan` choose, as nox names their sessions."""
     if runs_no_file(words):
         return []
-    sessions = []
-    for previous, word in itertools.pairwise(["", *words]):
-        if not word.startswith("-") and not _takes_next_word(previous):
-            sessions.append(f"e2e-{word}")
+    sessions = [f"e2e-{word}" for word in find_operands(words)]
     return sessions or [find_default_session(words)]
+
+
+def find_operands(words: Sequence[str]) -> list[str]:
+    """Return the lanes, globs, paths and node ids among the arguments of `run` or `plan`."""
+    own_words = itertools.takewhile(lambda word: word != "--", words)
+    operands = []
+    for previous, word in itertools.pairwise(["", *own_words]):
+        if not word.startswith("-") and not _takes_next_word(previous):
+            operands.append(word)
+    return operands
+
+
+def find_variants(words: Sequence[str]) -> tuple[str, ...]:
+    """Return the names and globs that `--variant` gives. There are none if a name is unknown."""
+    variants = []
+    for previous, word in itertools.pairwise(["", *words]):
+        if previous == "--variant":
+            variants.append(word)
+        elif word.startswith("--variant="):
+            variants.append(word.partition("=")[2])
+    if any(HOLE in variant for variant in variants):
+        return ()
+    return tuple(variants)
 
 
 def find_default_session(words: Sequence[str]) -> str:

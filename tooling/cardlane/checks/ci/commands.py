@@ -2,16 +2,15 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from cardlane.checks.ci import test_commands
-from cardlane.checks.ci.expressions import BLANK
 from cardlane.checks.ci.reached_tests import ReachedTests
+from cardlane.checks.ci.runner_calls import RunnerCallReader
 from cardlane.checks.ci.shell_runner import ASSIGN
 from cardlane.checks.ci.shell_state import Shell
 from cardlane.checks.ci.targets import TargetRecorder
-from cardlane.checks.ci.workspace import WORKSPACE
 from cardlane.checks.files import folders_above, names_an_output
 from cardlane.checks.layout import Layout
 from cardlane.checks.values import HOLE, Location, Text, located
@@ -49,10 +48,9 @@ class CommandReader:
     """Records the meaning of commands in the reached tests."""
 
     def __init__(self, layout: Layout, reach: ReachedTests, targets: TargetRecorder) -> None:
-        self._layout = layout
         self._files = layout.tree
-        self._reach = reach
         self._targets = targets
+        self.runners = RunnerCallReader(layout, reach, targets)
 
     def read(self, words: list[Text], shell: Shell) -> Iterator[ScriptCall]:
         """Record what a command does, and yield the shell scripts that it starts."""
@@ -69,75 +67,12 @@ class CommandReader:
             self._targets.mentioned_files.append(task_file)
 
         runner, arguments = test_commands.find_runner(words)
-        if runner in ("nox", "cardlane"):
-            self._read_sessions(runner, arguments, shell)
-        elif runner:
-            self._read_test_runner(runner, arguments, words[0].place, shell)
+        if runner:
+            # An earlier word may come from a variable, and then has the location of that variable.
+            runner_word = words[-len(arguments) - 1]
+            self.runners.read(runner, arguments, runner_word.place, shell)
         else:
             yield from self._read_other_command(program, words, shell)
-
-    def record_unit_tests(self, paths: Sequence[str]) -> None:
-        """Record a run of the `unit` session on these paths, or on its own paths if there are none."""
-        project = self._layout.project
-        excluded = [entry for lane in project.lanes.values() for entry in lane.paths]
-        excluded += test_commands.read_pytest_call(project.unit.tool.args).excluded
-        for path in paths or project.unit.paths or self._layout.testpaths or ["."]:
-            self._reach.add(path, tuple(excluded))
-
-    def _read_sessions(self, runner: str, arguments: Sequence[str], shell: Shell) -> None:
-        words = [word.replace(BLANK, HOLE) for word in arguments]
-        for session in test_commands.find_planned_sessions(runner, words):
-            shell.planned_lanes.update(test_commands.find_lanes(self._layout.project, session))
-        for session in test_commands.find_sessions(runner, words):
-            self._reach.lanes.update(test_commands.find_lanes(self._layout.project, session))
-            if test_commands.may_be_session(session, "unit"):
-                operands = test_commands.read_pytest_call(arguments).targets
-                self.record_unit_tests(self._resolve_all(filter(self._is_path_of_session, operands), shell))
-
-    def _is_path_of_session(self, word: str) -> bool:
-        """Tell a path from the name of a session or a command."""
-        return "/" in word or (word in self._files.folders and word != "unit")
-
-    def _read_test_runner(self, runner: str, arguments: Sequence[str], location: Location, shell: Shell) -> None:
-        call = test_commands.read_pytest_call(arguments)
-        excluded = tuple(self._resolve_all(call.excluded, shell))
-
-        targets = []
-        has_unknown_target = False
-        for word in call.targets:
-            # unittest also takes the names of modules.
-            target = self._targets.resolve(word, shell, must_exist=runner != "unittest")
-            if target:
-                targets.append(target)
-            elif HOLE in word:
-                has_unknown_target = True
-        for word in call.possible_targets:
-            target = self._targets.resolve(word, shell, must_exist=False)
-            if target and (target in self._files.folders or target.endswith(".py")):
-                targets.append(target)
-        self._targets.record_mentions(" ".join(call.argument_files), ".")
-        if not targets and not call.targets and not call.argument_files:
-            targets = self._find_default_targets(shell)
-
-        if not call.runs_nothing:
-            for target in targets:
-                self._reach.add(target, excluded)
-        if has_unknown_target:
-            self._targets.record_blind_spot(location)
-
-    def _resolve_all(self, words: Iterable[str], shell: Shell) -> list[str]:
-        targets = [self._targets.resolve(word, shell) for word in words]
-        return [target for target in targets if target]
-
-    def _find_default_targets(self, shell: Shell) -> list[str]:
-        """Return what pytest runs when it gets no path."""
-        folder = shell.resolve(".", self._files)
-        if folder is None and shell.folder.startswith(WORKSPACE):
-            return []
-        if folder is not None and folder.path != ".":
-            return [folder.path]
-        # A folder outside the workspace is taken for an image's copy of the project.
-        return self._layout.testpaths or ["."]
 
     def _read_other_command(self, program: str, words: list[Text], shell: Shell) -> Iterator[ScriptCall]:
         # The nearest earlier word that is no option, such as `python` in `timeout 9 python -u run.py`.

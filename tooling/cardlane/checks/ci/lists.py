@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from cardlane.checks.ci.reached_tests import ReachedTests
+from cardlane.checks.ci.reached_tests import ReachedTests, Route
 from cardlane.checks.documents import SUFFIXES, Documents, is_true, sequence
 from cardlane.checks.files import folders_above, join_path
 from cardlane.checks.layout import Layout
-from cardlane.checks.values import Location, Text, located
+from cardlane.checks.values import Location, Text, located, walk
 from cardlane.lanes.patterns import is_glob
 from cardlane.node_id import NodeId
 
@@ -21,6 +21,7 @@ _PATH_WITH_OPTIONS = re.compile(r"[\w./-]+(\.py(::\S+)?|/[\w/]*)\s+(-+\w|\d)")
 _EXCLUDES = re.compile(r"skip|ignore|exclude|disable|deselect|(black|block|deny).?list", re.IGNORECASE)
 # In the name of a key, these words say that its paths only decide when to run.
 _ONLY_WATCHES = re.compile(r"depend|source|changed|trigger|filter", re.IGNORECASE)
+_DURATION = re.compile(r"time$|duration|seconds", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -62,8 +63,10 @@ class ListReader:
             return
 
         self._reach.has_lists = True
+        # To know the duration of a whole file, the list's runner must run that file alone.
+        timed_files = frozenset(self._resolve(word, path) for word in _find_timed_files(self._load(path)))
         for entry, target in entries:
-            self._record(entry, target)
+            self._record(entry, target, timed_files)
 
     def _load(self, path: str) -> list[Any]:
         if path.endswith(SUFFIXES):
@@ -104,14 +107,15 @@ class ListReader:
         existing = sum(map(self._files.exists, paths))
         return existing < len(paths) / 2
 
-    def _record(self, entry: _Entry, target: NodeId) -> None:
+    def _record(self, entry: _Entry, target: NodeId, timed_files: frozenset[str]) -> None:
         if entry.runs:
-            self._reach.add(str(target), entry.excluded)
+            self._reach.add(str(target), Route(excluded=entry.excluded, alone=timed_files))
         elif self._is_only_a_prefix(target.path):
             # A path that is only watched may be the start of several names.
             return
         if not is_glob(target.path):
-            self._reach.require(self._documents.locate_word(entry.word, entry.word.place), str(target))
+            location = self._documents.locate_word(entry.word, entry.word.place)
+            self._reach.require(location, str(target), is_needed=entry.runs)
 
     def _is_only_a_prefix(self, path: str) -> bool:
         return not self._files.exists(path) and any(file.startswith(path) for file in self._files.files)
@@ -126,6 +130,24 @@ def _find_entries(data: Any, runs: bool, excluded: tuple[str, ...]) -> Iterator[
     else:
         for item in sequence(data):
             yield from _find_entries(item, runs, excluded)
+
+
+def _find_timed_files(data: Any) -> Iterator[str]:
+    """Yield the files that are keys of a table of durations, or that stand beside a duration."""
+    for table in walk(data):
+        if not isinstance(table, dict):
+            continue
+        for key, value in table.items():
+            if not _is_number(value):
+                continue
+            if key.endswith(".py"):
+                yield key
+            elif _DURATION.search(key):
+                yield from (text for text in table.values() if isinstance(text, str) and text.endswith(".py"))
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, str) and value.replace(".", "").isdecimal()
 
 
 def _find_paths(text: str) -> list[str]:
@@ -145,9 +167,8 @@ def _find_entries_in_table(table: dict[str, Any], runs: bool, excluded: tuple[st
     excluded += tuple(join_path(".", entry.word) for entry in _find_entries(skips, runs=False, excluded=()))
 
     for key, value in table.items():
-        if ".py" in key:
-            # A table of durations runs nothing.
-            is_number = isinstance(value, str) and value.replace(".", "").isdecimal()
-            yield from _find_entries(key, runs and not is_number, excluded)
+        # A table of durations runs nothing, and an entry that is left over does no harm.
+        if ".py" in key and not _is_number(value):
+            yield from _find_entries(key, runs, excluded)
         key_runs_nothing = _EXCLUDES.search(key) or _ONLY_WATCHES.search(key)
         yield from _find_entries(value, runs and not is_turned_off and not key_runs_nothing, excluded)

@@ -3,7 +3,7 @@
 import re
 
 from cardlane.checks.ci.expressions import BLANK
-from cardlane.checks.ci.reached_tests import ReachedTests
+from cardlane.checks.ci.reached_tests import Process, ReachedTests, Route
 from cardlane.checks.ci.shell_state import Shell
 from cardlane.checks.documents import Documents
 from cardlane.checks.files import join_path
@@ -32,7 +32,7 @@ class TargetRecorder:
         # How often tests were mentioned or searched for, outside the arguments of a test runner.
         self.test_mentions = 0
 
-    def resolve(self, word: str, shell: Shell, *, must_exist: bool = True) -> str | None:
+    def resolve(self, word: str, shell: Shell, *, must_exist: bool = True, is_needed: bool = True) -> str | None:
         """Return a word's path or node id from the root, and record that it must exist if that is certain.
 
         An unknown part becomes a wildcard. The result is None for an unknown path, or one in another repository.
@@ -53,14 +53,14 @@ class TargetRecorder:
             target = str(written.with_path(path))
         is_certain = resolved.is_certain or path in self._files.files
         if must_exist and is_certain and isinstance(word, Text) and not is_glob(path):
-            self._reach.require(self._find_origin(word, shell), target)
+            self._reach.require(self._find_origin(word, shell), target, is_needed=is_needed)
         return target
 
     def record_search(self, word: str, shell: Shell) -> None:
         """Record the tests that a script searches for, since it does that in order to run them."""
         path = self.resolve(word, shell, must_exist=False)
         if path and self._layout.serves_tests(f"{path}/."):
-            self._reach.add(path)
+            self._reach.add(path, Route())
             self.test_mentions += 1
 
     def record_mentions(self, text: str, folder: str) -> None:
@@ -73,9 +73,10 @@ class TargetRecorder:
             if path is None:
                 continue
             if self._layout.is_test_file(path):
-                self._reach.add(str(written.with_path(path)))
+                self._reach.add(str(written.with_path(path)), Route(Process.OWN))
                 self.test_mentions += 1
-            else:
+            # A lane may have a script of any name, which may start more tests.
+            if not self._layout.has_name_of_test(path):
                 self.mentioned_files.append(path)
 
     def record_blind_spot(self, location: Location) -> None:

@@ -6,8 +6,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 from cardlane.checks.ci.commands import CommandReader
+from cardlane.checks.ci.lane_commands import list_lane_scripts
 from cardlane.checks.ci.lists import ListReader
-from cardlane.checks.ci.reached_tests import ReachedTests
+from cardlane.checks.ci.own_runners import record_own_runner
+from cardlane.checks.ci.reached_tests import LaneCall, ReachedTests
 from cardlane.checks.ci.shell_parser import PastLimitError, parse_script
 from cardlane.checks.ci.shell_runner import DEEPEST_CALL, MOST_WORDS, follow_script
 from cardlane.checks.ci.shell_state import Shell
@@ -84,8 +86,8 @@ class CiReader:
         project = self._layout.project
         if not self.workflows.paths:
             # Without workflows, people are taken to run every session themselves.
-            self.reach.lanes.update(project.lanes)
-            self._commands.record_unit_tests(())
+            self.reach.lane_calls.update(map(LaneCall, project.lanes))
+            self._commands.runners.record_unit_tests(())
 
         mentioned_files = self._targets.mentioned_files
         mentioned_files.extend(filter(self._project_files.has_file, project.check.lists))
@@ -107,6 +109,10 @@ class CiReader:
                 self._scan_settings(path)
             mentioned_files.sort()
             yield from self._read_mentioned_files()
+
+        for call in list_lane_scripts(self._layout, self._documents, self.reach):
+            self._read_script(call.script, call.shell)
+        yield from self._read_mentioned_files()
 
         for location, path in self.workflows.local_uses:
             self.reach.require(location, path)
@@ -150,6 +156,8 @@ class CiReader:
         strings = "\n".join(_LINE_FROM_FIRST_QUOTE.findall(text))
         self._targets.record_mentions(strings, next(folders_above(path)))
 
+        if record_own_runner(self._layout, self.reach, path, text):
+            return
         calls = list(_PYTEST_CALL.finditer(text))
         for call in calls:
             for word in _QUOTED_PATH.findall(call["arguments"]):

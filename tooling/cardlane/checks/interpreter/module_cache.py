@@ -52,6 +52,8 @@ class ModuleCache:
         if module.path in self._imported:
             return self._imported[module.path]
         scope = Scope(module)
+        if self.layout.is_lane_script(module.path):
+            scope.names["__name__"] = "__main__"
         with self.new_interpreter(Location(module.path, 1)) as interpreter:
             interpreter.import_scope = scope
             interpreter.recorder.trace.is_import = True

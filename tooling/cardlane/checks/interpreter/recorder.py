@@ -1,5 +1,6 @@
 """Fill a trace with calls, changes to the environment, and mocks."""
 
+from dataclasses import replace
 from typing import Any
 
 from cardlane.checks.interpreter.operators import entries_of, key_of
@@ -116,7 +117,11 @@ class Recorder:
                 entries = {key_of(first): second}
             else:
                 entries = entries_of(first or {})
+            first_write = len(self.trace.writes)
             self._record_assignments(entries | call.keywords, call)
+            if call.short_name == "setdefault":
+                defaults = [replace(write, is_default=True) for write in self.trace.writes[first_write:]]
+                self.trace.writes[first_write:] = defaults
 
     def _record_environ_patch(self, call: Call, entries: Any) -> None:
         # The patches of these two fixtures last until the end of the test.

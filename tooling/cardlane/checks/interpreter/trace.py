@@ -96,6 +96,8 @@ class EnvironmentWrite:
     is_undone: bool
     # The number of calls in the trace before this write.
     after_calls: int
+    # It is a `setdefault`, so a value from outside wins.
+    is_default: bool = False
 
 
 @dataclass(eq=False)

@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from cardlane.checks.analysis.ports_and_devices import Claim, device_claims, device_ids, is_exclusive
+from cardlane.checks.analysis.hosts import needs_several_hosts
+from cardlane.checks.analysis.ports_and_devices import Claim, device_claims, device_ids, is_exclusive, is_in_a_lane
+from cardlane.checks.analysis.processes import is_run_only_by_hand
 from cardlane.checks.analysis.server_yaml import load_server_files
 from cardlane.checks.context import CheckContext
 from cardlane.checks.interpreter.recorder import VISIBLE_DEVICES
@@ -13,36 +15,51 @@ from cardlane.checks.values import Text, walk, with_location_of
 from cardlane.findings import Finding
 
 RULE = "fixed-devices"
-CAUSE = f"in {VISIBLE_DEVICES} overrides the lease"
+CAUSE = f"in {VISIBLE_DEVICES} overrides the cards that the job was given"
 _SETTING = re.compile(rf"{VISIBLE_DEVICES}\W+(\d[\d,]*)")
 
 
 def check(context: CheckContext) -> Iterator[Finding]:
     for trace in context.traces:
         for claim in device_claims(context, trace):
-            yield from _check_claim(context, trace.file, claim)
+            if not is_run_only_by_hand(context, trace.file):
+                yield from _check_claim(context, trace.file, claim)
     for documents in load_server_files(context, _SETTING):
-        for value in _values_in_yaml(documents):
-            if isinstance(value, Text) and device_ids(value):
-                location = context.documents.locate_word(value, value.place)
-                yield make_finding(RULE, location, value, CAUSE, "Don't set this variable")
+        if not needs_several_hosts(documents):
+            yield from _check_yaml(context, documents)
+
+
+def _check_yaml(context: CheckContext, documents: list[Any]) -> Iterator[Finding]:
+    for value in _values_in_yaml(documents):
+        if not isinstance(value, Text) or not device_ids(value):
+            continue
+        jobs = context.layout.jobs_with_variant_file(value.place.path)
+        if jobs and all(job.exclusive for job in jobs):
+            continue
+        location = context.documents.locate_word(value, value.place)
+        yield make_finding(RULE, location, value, CAUSE, "Don't set this variable", is_warning=not jobs)
 
 
 def _check_claim(context: CheckContext, file: str, claim: Claim) -> Iterator[Finding]:
     if claim.computed_in:
         subject = claim.computed_in
-        cause = "chooses the device ids for this call, which overrides the lease"
+        cause = "chooses the device ids for this call, which overrides the cards that the job was given"
     else:
         subject = claim.value
         cause = CAUSE
 
+    if not is_in_a_lane(context, file):
+        cure = "Take the ids from the variable's value at the start of the test, or don't set the variable"
+        yield make_finding(RULE, claim.location, subject, cause, cure, is_warning=True)
+        return
     if not is_exclusive(context, file):
         cure = "Take the ids from `leased_cards()`, or don't set the variable, or mark the file `exclusive` in its lane"
         yield make_finding(RULE, claim.location, subject, cause, cure)
         return
     for job in context.layout.jobs[file]:
         lane = job.lane
-        if max(device_ids(claim.value)) >= lane.cards:
+        # With `cards = "auto"`, each test has a size of its own.
+        if not lane.auto_cards and max(device_ids(claim.value)) >= lane.cards:
             cure = f"Lane {lane.name} gives an exclusive file the ids 0 to {lane.cards - 1}, so use only those"
             yield make_finding(RULE, claim.location, subject, cause, cure)
 

@@ -2,38 +2,111 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
-from cardlane.checks.analysis.ports_and_devices import as_port, is_exclusive, named_ports, port_claims
+from cardlane.checks.analysis.hosts import needs_several_hosts
+from cardlane.checks.analysis.ports_and_devices import as_port, is_exclusive, is_in_a_lane, named_ports, port_claims
+from cardlane.checks.analysis.processes import is_run_only_by_hand
 from cardlane.checks.analysis.server_yaml import command_lines, load_server_files
+from cardlane.checks.analysis.versions import find_supported
+from cardlane.checks.config_lines import CONFIG_FILE, locate_in_config
 from cardlane.checks.context import CheckContext
 from cardlane.checks.rule import make_finding
+from cardlane.checks.values import Text
 from cardlane.findings import Finding
+from cardlane.lanes.commands import list_command_words
 
 RULE = "fixed-port"
 CAUSE = "is a literal port, so two jobs on one host may try to use it at the same time"
 _PORT_SIGN = re.compile(r"(?:port|PORT)\w*\W+\d{4}")
 
+# Mooncake's Ascend transport listens on a random port for each card, in a block that the card's id chooses.
+# The numbers are from `ascend_direct_transport.cpp` in its releases.
+MOONCAKE_FIRST_PORT = 20_000
+MOONCAKE_BLOCK = 100
+MOONCAKE_OLD_BLOCK = 1000
+MOONCAKE_FIRST_RELEASE_WITH_SMALL_BLOCKS = (0, 3, 8)
+MOST_CARDS_IN_A_HOST = 16
+
 
 def check(context: CheckContext) -> Iterator[Finding]:
     yield from _check_traces(context)
     yield from _check_yaml(context)
+    if context.covers(CONFIG_FILE):
+        yield from _check_lanes(context)
 
 
 def _check_traces(context: CheckContext) -> Iterator[Finding]:
-    cure = "Take a port from `free_port()`, or mark the file `exclusive` in its lane"
     for trace in context.traces:
         if is_exclusive(context, trace.file):
             continue
         for claim in port_claims(context, trace):
             # A helper that is traced alone answers only for the ports in its own file.
-            if trace.test or claim.location.path == trace.file:
+            if not trace.test and claim.location.path != trace.file:
+                continue
+            if is_in_a_lane(context, trace.file):
+                cure = "Take a port from `free_port()`, or mark the file `exclusive` in its lane"
                 yield make_finding(RULE, claim.location, claim.value, CAUSE, cure)
+            elif not is_run_only_by_hand(context, trace.file):
+                cure = "Let the system choose a free port"
+                yield make_finding(RULE, claim.location, claim.value, CAUSE, cure, is_warning=True)
+
+
+def _check_lanes(context: CheckContext) -> Iterator[Finding]:
+    """Check `command` and `args`. A port in a lane's `env` is leased, or is known only to the test that reads it."""
+    lanes = {job.group: job.lane for job in context.layout.all_jobs if not job.exclusive and job.starts_process}
+    for lane in lanes.values():
+        for port in map(as_port, named_ports(list_command_words(lane))):
+            if port:
+                location = locate_in_config(context.documents, f"lanes.{lane.name}", str(port))
+                yield make_finding(RULE, location, str(port), CAUSE, "Write `{port}` in its place")
 
 
 def _check_yaml(context: CheckContext) -> Iterator[Finding]:
+    # The ports of jobs that share no host, and that use Mooncake.
+    beside_mooncake = []
     for documents in load_server_files(context, _PORT_SIGN):
-        for value in named_ports([documents, *command_lines(documents)]):
-            port = as_port(value)
-            if port:
-                location = context.documents.locate_word(value, value.place)
-                yield make_finding(RULE, location, str(port), CAUSE, "Let the test fill in a free port")
+        if not needs_several_hosts(documents):
+            for value in _ports_in_yaml(documents):
+                yield from _check_shared_host(context, value)
+        elif "mooncake" in str(documents).lower():
+            beside_mooncake += _ports_in_yaml(documents)
+    yield from _check_mooncake_range(context, beside_mooncake)
+
+
+def _ports_in_yaml(documents: list[Any]) -> list[Text]:
+    return [value for value in named_ports([documents, *command_lines(documents)]) if as_port(value)]
+
+
+def _check_shared_host(context: CheckContext, value: Text) -> Iterator[Finding]:
+    jobs = context.layout.jobs_with_variant_file(value.place.path)
+    if jobs and all(job.exclusive for job in jobs):
+        return
+    cure = "Let the test fill in a free port"
+    if jobs:
+        cure += ", or mark this file `exclusive` in its lane"
+    location = context.documents.locate_word(value, value.place)
+    yield make_finding(RULE, location, str(as_port(value)), CAUSE, cure, is_warning=not jobs)
+
+
+def _check_mooncake_range(context: CheckContext, values: list[Text]) -> Iterator[Finding]:
+    """Report the ports that the job's own Mooncake may take first."""
+    suspects = [value for value in values if int(value) in _mooncake_ports(MOONCAKE_OLD_BLOCK)]
+    if not suspects:
+        return
+    versions = find_supported(context, "mooncake").versions
+    ports = _mooncake_ports(MOONCAKE_BLOCK)
+    if any(version.release < MOONCAKE_FIRST_RELEASE_WITH_SMALL_BLOCKS for version in versions):
+        ports = _mooncake_ports(MOONCAKE_OLD_BLOCK)
+    cause = f"is among the ports {ports[0]} to {ports[-1]}, of which Mooncake takes some at random"
+    for value in suspects:
+        if int(value) in ports:
+            location = context.documents.locate_word(value, value.place)
+            yield make_finding(
+                RULE, location, str(int(value)), cause, "Choose a port outside that range", is_warning=True
+            )
+
+
+def _mooncake_ports(block: int) -> range:
+    # A block includes its upper end.
+    return range(MOONCAKE_FIRST_PORT, MOONCAKE_FIRST_PORT + block * MOST_CARDS_IN_A_HOST + 1)

@@ -1,5 +1,6 @@
 """Report a script or a data file of the project that a test names, and that doesn't exist."""
 
+import itertools
 import posixpath
 import re
 from collections.abc import Iterator
@@ -7,7 +8,7 @@ from typing import Any
 
 from cardlane.checks.analysis.launches import Launch
 from cardlane.checks.context import CheckContext
-from cardlane.checks.files import names_an_output
+from cardlane.checks.files import join_path, names_an_output
 from cardlane.checks.interpreter.objects import FAKE_ROOT, FAKE_ROOT_TOP
 from cardlane.checks.interpreter.trace import Call, Trace
 from cardlane.checks.rule import make_finding
@@ -55,14 +56,21 @@ def _find_missing(context: CheckContext, trace: Trace) -> Iterator[tuple[Locatio
     for call in trace.calls:
         excused.update(map(_relative_to_root, _excused_by(call)))
     changes_folder = any(call.short_name == "chdir" or "cwd" in call.keywords for call in trace.calls)
+    folders = {job.lane.cwd for job in context.layout.jobs.get(trace.file, ())} or {"."}
 
-    for value in needed:
+    for value, folder in itertools.product(needed, folders):
         path = _relative_to_root(value)
-        starts_in_our_folder = "/" in path and path.partition("/")[0] in context.project_files.folders
-        is_ours = _is_built_from_root(value) or (starts_in_our_folder and not changes_folder)
-        if not is_ours or path in excused or posixpath.dirname(path) in excused:
+        if path in excused or posixpath.dirname(path) in excused:
             continue
-        if not context.project_files.exists(path):
+        # A path that the test has made absolute may count from `__file__` or from the lane's folder.
+        if _is_built_from_root(value) and context.project_files.exists(join_path(folder, path)):
+            continue
+        first_folder = join_path(folder, path.partition("/")[0])
+        starts_in_our_folder = "/" in path and first_folder in context.project_files.folders
+        if not value.startswith("/"):
+            path = join_path(folder, path)
+        is_ours = _is_built_from_root(value) or (starts_in_our_folder and not changes_folder)
+        if is_ours and not context.project_files.exists(path):
             yield value.place, path
 
 

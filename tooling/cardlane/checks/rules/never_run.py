@@ -5,6 +5,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 
+from cardlane.checks.ci.reached_tests import Route
 from cardlane.checks.context import CheckContext
 from cardlane.checks.files import join_path
 from cardlane.checks.python.collection import Test
@@ -21,7 +22,7 @@ def check(context: CheckContext) -> Iterator[Finding]:
         return
     reach = context.ci.reach
     for target in _targets_started_by_tests(context):
-        reach.add(target)
+        reach.add(target, Route())
     # If it is unknown what a part of CI runs, that part may run any test.
     if reach.is_partial or (reach.blind_spots and not reach.has_lists):
         return
@@ -57,7 +58,9 @@ def _ci_runs_all_tests(context: CheckContext) -> bool:
 
 def _is_run(context: CheckContext, module: Module, test: Test) -> bool:
     reach = context.ci.reach
-    return reach.runs(module.path, test.name) or not reach.lanes.isdisjoint(_lanes_of(context, module, test))
+    if reach.runs(module.path, test.name):
+        return True
+    return any(reach.runs_job(job, test.name) for job in context.layout.jobs_running(module.path, test.name))
 
 
 def _lanes_of(context: CheckContext, module: Module, test: Test) -> set[str]:
@@ -70,6 +73,9 @@ def _report(context: CheckContext, module: Module, test: Test, subject: str) -> 
         lane = min(lanes)
         cause = f"no workflow names it or runs its lane {lane}"
         cure = f"Run `nox -s e2e-{lane}` in a workflow, or delete the test"
+    elif context.ci.reach.is_left_out(module.path, test.name) and context.ci.reach.has_workflows:
+        cause = "each run of its folder or file leaves it out"
+        cure = "Let one of those runs take the test, or delete the test"
     elif context.ci.reach.has_workflows:
         cause = "no workflow, script or test list reaches it"
         cure = "Add the test to one of them, or delete the test"

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
+from cardlane.checks.analysis.versions import Supported, find_supported, versions_in
 from cardlane.checks.context import CheckContext
 from cardlane.checks.python.modules import Module, assigned_values, first_line, last_name
 from cardlane.checks.rule import make_finding
@@ -17,14 +18,8 @@ if TYPE_CHECKING:
     from packaging.version import Version
 
 RULE = "stale-guard"
-LOWER_BOUND_OPERATORS = (">=", "~=")
 _GUARD_CALL = f"{VERSION_GUARD_SUFFIX}(".encode()
 _GUARD_SIGN = re.compile(rf"{VERSION_GUARD_SUFFIX}\(|\.__version__ *[=!]=")
-# A version after a hyphen is part of another name, such as the tag of an image.
-_VERSION = re.compile(r"(?<![\w.])(?<!\w-)v?(\d{1,9}(?:\.\d{1,9})+(?:(?:a|b|rc|\.post|\.dev)\d{1,9})*)")
-_PINNING_FILE = re.compile(
-    r"\.github/.*\.ya?ml|(.*/)?(Dockerfile[^/]*|[^/]*requirements[^/]*\.txt)|pyproject\.toml|setup\.py"
-)
 
 
 class _Guard(NamedTuple):
@@ -35,23 +30,11 @@ class _Guard(NamedTuple):
     version: "Version"
 
 
-class _Supported(NamedTuple):
-    """The versions of one package that the project supports."""
-
-    versions: set["Version"]
-    # The lowest version after a `>=`. All versions above it are supported too.
-    lower_bound: "Version | None" = None
-
-    def has_dropped(self, version: "Version") -> bool:
-        """Tell whether a version is unsupported. One that is newer than all others is yet to come, so it isn't."""
-        return version not in self.versions and version < (self.lower_bound or max(self.versions))
-
-
 def check(context: CheckContext) -> Iterator[Finding]:
-    supported_by_package: dict[str, _Supported] = {}
+    supported_by_package: dict[str, Supported] = {}
     for guard in _find_all_guards(context):
         if guard.package not in supported_by_package:
-            supported_by_package[guard.package] = _find_supported(context, guard.package)
+            supported_by_package[guard.package] = find_supported(context, guard.package)
         supported = supported_by_package[guard.package]
         if not supported.versions:
             context.project_files.note(guard.location, f"which versions of {guard.package} the project supports")
@@ -85,7 +68,7 @@ def _find_guards(module: Module) -> Iterator[_Guard]:
         if isinstance(operand, ast.Name):
             operand = constants.get(operand.id, operand)
         if isinstance(operand, ast.Constant) and isinstance(operand.value, str):
-            versions = _versions_in(operand.value)
+            versions = versions_in(operand.value)
             if versions:
                 yield _Guard(module.location_of(node), package, operand.value, versions[0])
 
@@ -133,43 +116,3 @@ def _read_comparison(module: Module, node: ast.Call | ast.Compare) -> tuple[str,
         if attribute == "__version__":
             return package, node.comparators[0]
     return None
-
-
-def _find_supported(context: CheckContext, package: str) -> _Supported:
-    """Return the versions that the config declares, or else those that the project pins anywhere."""
-    name_pattern = re.escape(package).replace("_", "[-_]")
-    for declared_name, versions in context.project.check.versions.items():
-        if re.fullmatch(name_pattern, declared_name, re.IGNORECASE):
-            return _Supported(set(_versions_in(" ".join(versions))))
-    return _find_pinned(context, name_pattern)
-
-
-def _find_pinned(context: CheckContext, name_pattern: str) -> _Supported:
-    # Such as `vllm`, `VLLM_TAG` or `vllm-release-tag`.
-    key = rf"{name_pattern}(?:[-_](?:version|tag|ref|branch|release)s?)*"
-    # The key outside a comment, an operator, and the rest of the line with the items of a YAML list below it.
-    pin = re.compile(
-        rf"""^[^#\n]*?(?<![\w/.-]){key}["']? *(>=|~=|==|=|:)(.*(?:\n *- .*)*)""", re.IGNORECASE | re.MULTILINE
-    )
-    # A file that is named after the key contains only versions.
-    version_file = re.compile(rf"(\.github/)?\.?{key}(\.\w+)?", re.IGNORECASE)
-
-    pinned = set()
-    lower_bounds = []
-    for path in context.project_files.files:
-        if version_file.fullmatch(path):
-            pinned.update(_versions_in(context.project_files.text(path)))
-        elif _PINNING_FILE.fullmatch(path):
-            for operator, value in pin.findall(context.project_files.text(path)):
-                versions = _versions_in(re.sub(r"#.*", "", value))
-                pinned.update(versions)
-                if versions and operator in LOWER_BOUND_OPERATORS:
-                    lower_bounds.append(versions[0])
-    return _Supported(pinned, min(lower_bounds, default=None))
-
-
-def _versions_in(text: str) -> list["Version"]:
-    # Imported late: a hook must start fast, and most files have no guard.
-    from packaging.version import VERSION_PATTERN, Version
-
-    return [Version(word) for word in _VERSION.findall(text) if re.fullmatch(VERSION_PATTERN, word, re.VERBOSE)]

@@ -20,6 +20,17 @@ from cardlane.node_id import SEPARATOR, NodeId
 
 RULE = "stale-skip"
 _UNTIL = re.compile(r"until\W{1,3}(\d{4})[-/.](\d\d?)[-/.](\d\d?)", re.IGNORECASE)
+# A reason says that its skip is meant to stay with the word `permanent`, or by saying that people run the test.
+_MEANT_TO_STAY = re.compile(
+    r"""\b(
+        permanent
+      | (local|manual)(ly)?([ -](tests?|testing|runs?|use|debugging))?[ -]only
+      | only\ (for\ |run\ |runs\ )?(local|manual)(ly)?
+      | run\ (it\ |this\ )?(locally|manually|by\ hand)
+      | manual\ test
+    )\b""",
+    re.VERBOSE | re.IGNORECASE,
+)
 
 
 def check(context: CheckContext) -> Iterator[Finding]:
@@ -47,12 +58,14 @@ def check(context: CheckContext) -> Iterator[Finding]:
                 cause = f"should have been skipped only {until[0]}"
                 yield make_finding(RULE, location, subject, cause, "Fix or delete the test")
             continue
+        if _MEANT_TO_STAY.search(skip.reason):
+            continue
         is_old = history.is_old(path, skip)
         if is_old is None:
             unknown_ages += 1
             context.project_files.note(location, "the age of this skip")
         elif is_old:
-            cure = "Fix or delete the test, or add `until YYYY-MM-DD` to the reason"
+            cure = "Fix or delete the test, or add `until YYYY-MM-DD` or `permanent` to the reason"
             yield make_finding(RULE, location, subject, f"has been skipped for more than {days} days", cure)
 
     if unknown_ages:

@@ -1,0 +1,33 @@
+"""Tell how a test file is run: in a process of its own, or in one that it shares with other files."""
+
+from cardlane.checks.ci.reached_tests import Process
+from cardlane.checks.context import CheckContext
+from cardlane.checks.python.modules import Module
+from cardlane.checks.python.scripts import is_script
+
+
+def find_process(context: CheckContext, module: Module) -> Process:
+    """Return the worst way in which a lane, CI or the `unit` session runs a test file."""
+    # Each file of a lane has a job of its own. Asking this first also spares a hook from reading CI.
+    if module.path in context.layout.jobs:
+        return Process.OWN
+    processes = _find_processes_in_ci(context, module)
+    if Process.SHARED in processes:
+        return Process.SHARED
+    if processes == {Process.OWN} or is_script(module):
+        return Process.OWN
+    return Process.UNKNOWN
+
+
+def is_run_only_by_hand(context: CheckContext, file: str) -> bool:
+    """Tell whether a file is a script that no lane has, and that no call in CI surely runs."""
+    module = context.modules.get(file)
+    if module is None or file in context.layout.jobs or not is_script(module):
+        return False
+    return _find_processes_in_ci(context, module) <= {Process.UNKNOWN}
+
+
+def _find_processes_in_ci(context: CheckContext, module: Module) -> set[Process]:
+    reach = context.ci.read()
+    names = [test.name for test in context.tests.get(module, ())] or [""]
+    return {route.process_of(module.path) for name in names for route in reach.find_routes(module.path, name)}
