@@ -93,12 +93,12 @@ def test_ports_in_a_command_and_in_the_main_block_of_its_script(repo):
 
 def test_the_file_of_a_variant(repo):
     server = "server_cmd: ASCEND_RT_VISIBLE_DEVICES=0 vllm serve m --port 8000"
-    variants = {"files": "tests/used/*.yaml", "env": {"CONFIG": "{path}"}}
-    repo.lane(variants=variants, exclusive=["tests/used/alone.yaml"])
-    files = dict.fromkeys(["tests/used/shared.yaml", "tests/used/alone.yaml", "tests/other.yaml"], server)
+    variants = {"files": "configs/*.yaml", "env": {"CONFIG": "{path}"}}
+    repo.lane(variants=variants, exclusive=["configs/alone.yaml"])
+    files = dict.fromkeys(["configs/shared.yaml", "configs/alone.yaml", "tests/other.yaml"], server)
     for rule in ("fixed-port", "fixed-devices"):
         severities = {finding.path: finding.severity for finding in found(repo, rule, files)}
-        assert severities == {"tests/used/shared.yaml": "error", "tests/other.yaml": "warning"}
+        assert severities == {"configs/shared.yaml": "error", "tests/other.yaml": "warning"}
 
 
 def test_a_relative_path_counts_from_cwd(repo):

@@ -24,11 +24,10 @@ import gc
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from cardlane.checks.analysis import ports_and_devices
 from cardlane.checks.baseline import baseline_path, drop_accepted, write_baseline
 from cardlane.checks.context import CheckContext
 from cardlane.checks.rule import subject_of
-from cardlane.checks.rules import RULES
+from cardlane.checks.rules import apply_rules
 from cardlane.checks.silencing import drop_silenced
 from cardlane.config import Project
 from cardlane.findings import Finding
@@ -52,11 +51,9 @@ class Outcome:
 
 def check(project: Project, paths: Sequence[str] = (".",), *, use_baseline: bool = True) -> Outcome:
     """Apply all rules to some files and folders, whose paths are relative to the root."""
-    found: set[Finding] = set()
     with _pause_garbage_collector():
         context = CheckContext(project, paths)
-        for rule in RULES:
-            found.update(rule(context))
+        found = set(apply_rules(context))
     for path, finding in context.project_files.unusable.items():
         if context.covers(path):
             found.add(finding)
@@ -76,6 +73,9 @@ def find(project: Project) -> list[Finding]:
 
 def files_needing_the_host(project: Project) -> set[str]:
     """Return the test files that use a literal port or literal device ids, themselves or through their helpers."""
+    # Imported late, because it brings the interpreter, which a hook often doesn't need.
+    from cardlane.checks.analysis import ports_and_devices
+
     files = set()
     with _pause_garbage_collector():
         context = CheckContext(project, ["."])

@@ -59,7 +59,7 @@ class CheckContext:
         """The tests of each chosen test module. The chosen helper modules are here too, with no tests."""
         tests: dict[Module, list[Test]] = {}
         for path in self.chosen_files:
-            if not path.endswith(".py") or not (self.layout.serves_tests(path) or path in self.layout.jobs):
+            if not path.endswith(".py") or not (self.layout.serves_tests(path) or self.layout.is_lane_script(path)):
                 continue
             module = self.modules.get(path)
             if module is None:

@@ -14,7 +14,7 @@ from cardlane.lanes import Job, make_jobs
 from cardlane.lanes.collection_rules import DEFAULT_FILE_NAMES, DEFAULT_SKIPPED_FOLDERS
 from cardlane.lanes.commands import runs_pytest
 from cardlane.lanes.discovery import TestFiles, list_matching_files
-from cardlane.lanes.patterns import covers_node, fits_name_patterns
+from cardlane.lanes.patterns import covers_file, covers_node, fits_name_patterns
 from cardlane.lanes.pytest_args import read_pytest_args
 from cardlane.lanes.pytest_call import PytestCall
 from cardlane.lanes.pytest_settings import find_pytest_settings
@@ -31,6 +31,9 @@ class Layout:
         self.project = project
         self.tree = project_files
         self.serves_tests = functools.cache(self._serves_tests)
+        self.has_name_of_test = functools.cache(self._has_name_of_test)
+        variants = [variant for lane in project.lanes.values() for variant in lane.variants]
+        self._variant_patterns = [pattern for variant in variants for pattern in variant.files]
         self._finder = TestFiles(project.root)
         _, self._pytest_settings = find_pytest_settings(project.root)
 
@@ -100,6 +103,9 @@ class Layout:
 
     def is_lane_script(self, file: str) -> bool:
         """Tell whether a lane runs this file as its main program."""
+        # Finding the jobs takes a walk through the lanes' folders, which a hook mostly doesn't need.
+        if not any(lane.command for lane in self.project.lanes.values()):
+            return False
         return any(not runs_pytest(job.lane) for job in self.jobs.get(file, ()))
 
     def may_be_a_list(self, path: str) -> bool:
@@ -114,7 +120,7 @@ class Layout:
         """Tell whether a lane runs this file, or pytest would collect it."""
         return path in self.jobs or self.has_name_of_test(path)
 
-    def has_name_of_test(self, path: str) -> bool:
+    def _has_name_of_test(self, path: str) -> bool:
         """Tell whether pytest would collect this file, going by its name and its folders."""
         if not path.endswith(".py") or not self.serves_tests(path):
             return False
@@ -126,7 +132,9 @@ class Layout:
 
     def _serves_tests(self, path: str) -> bool:
         """Tell whether a file is a test, or a helper or data for tests."""
-        return not self.areas.isdisjoint(folders_above(path)) or posixpath.basename(path) == "conftest.py"
+        if not self.areas.isdisjoint(folders_above(path)) or posixpath.basename(path) == "conftest.py":
+            return True
+        return any(covers_file(pattern, path) for pattern in self._variant_patterns)
 
     def _folder_of(self, entry: str) -> str:
         """Return the folder that contains all tests of a path, a glob or a node id."""

@@ -1,24 +1,19 @@
-"""Tell whether a YAML file describes a job that has several hosts to itself."""
+"""Tell the YAML files of jobs that have several hosts to themselves from the other ones, without parsing them."""
 
 import re
-from typing import Any
 
-from cardlane.checks.analysis.launches import options_in
-from cardlane.checks.analysis.server_yaml import command_lines
-from cardlane.checks.values import as_integer, walk
-
-_HOST_COUNT_NAME = re.compile(r"(n|n_|num_?)(nodes|hosts|machines)|(node|host)_(count|num)", re.IGNORECASE)
-
-
-def needs_several_hosts(documents: list[Any]) -> bool:
-    """Tell whether a key or an option, such as `num_nodes` or `--nnodes`, asks for more than one host."""
-    for part in walk(documents):
-        if isinstance(part, dict) and any(_asks_for_several(name, value) for name, value in part.items()):
-            return True
-    return any(_asks_for_several(*option) for words in command_lines(documents) for option in options_in(words))
+# A key or an option that asks for more than one host, such as `num_nodes: 2` or `--nnodes 2`.
+_HOST_COUNT = (
+    r"""\b(?i:(n|n[_-]|num[_-]?)(nodes|hosts|machines)|(node|host)[_-](count|num))[\s"':=,-]+([2-9]|[1-9]\d)"""
+)
+_SEVERAL_HOSTS = rf"(?m:^[^#\n]*?{_HOST_COUNT})"
 
 
-def _asks_for_several(name: Any, value: Any) -> bool:
-    if not _HOST_COUNT_NAME.fullmatch(str(name).replace("-", "_")):
-        return False
-    return (as_integer(value) or 1) > 1
+def on_one_host(sign: str) -> re.Pattern[str]:
+    """Return a pattern for a text that has the sign, and doesn't ask for several hosts."""
+    return re.compile(rf"(?s)\A(?=.*?{sign})(?!.*?{_SEVERAL_HOSTS})")
+
+
+def on_several_hosts(*signs: str) -> re.Pattern[str]:
+    """Return a pattern for a text that has all the signs, and asks for several hosts."""
+    return re.compile(r"(?s)\A" + "".join(f"(?=.*?{sign})" for sign in (*signs, _SEVERAL_HOSTS)))

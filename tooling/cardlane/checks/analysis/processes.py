@@ -4,13 +4,16 @@ from cardlane.checks.ci.reached_tests import Process
 from cardlane.checks.context import CheckContext
 from cardlane.checks.python.modules import Module
 from cardlane.checks.python.scripts import is_script
+from cardlane.lanes.patterns import covers_file
 
 
 def find_process(context: CheckContext, module: Module) -> Process:
     """Return the worst way in which a lane, CI or the `unit` session runs a test file."""
-    # Each file of a lane has a job of its own. Asking this first also spares a hook from reading CI.
+    # Each file of a lane has a job of its own. Asking the config first also spares a hook from reading CI.
     if module.path in context.layout.jobs:
         return Process.OWN
+    if _is_named_as_unit_test(context, module.path):
+        return Process.SHARED
     processes = _find_processes_in_ci(context, module)
     if Process.SHARED in processes:
         return Process.SHARED
@@ -27,7 +30,18 @@ def is_run_only_by_hand(context: CheckContext, file: str) -> bool:
     return _find_processes_in_ci(context, module) <= {Process.UNKNOWN}
 
 
+def _is_named_as_unit_test(context: CheckContext, file: str) -> bool:
+    return any(covers_file(path, file) for path in context.project.unit.paths)
+
+
 def _find_processes_in_ci(context: CheckContext, module: Module) -> set[Process]:
-    reach = context.ci.read()
+    """Return how the calls in CI run a file. The reading ends at the first call that runs it with other files."""
     names = [test.name for test in context.tests.get(module, ())] or [""]
-    return {route.process_of(module.path) for name in names for route in reach.find_routes(module.path, name)}
+
+    def is_shared() -> bool:
+        routes = context.ci.reach.find_routes(module.path, names[0])
+        return any(route.process_of(module.path) is Process.SHARED for route in routes)
+
+    context.ci.read(is_shared)
+    routes = [route for name in names for route in context.ci.reach.find_routes(module.path, name)]
+    return {route.process_of(module.path) for route in routes}

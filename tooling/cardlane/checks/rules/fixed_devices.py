@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from cardlane.checks.analysis.hosts import needs_several_hosts
+from cardlane.checks.analysis.hosts import on_one_host
 from cardlane.checks.analysis.ports_and_devices import Claim, device_claims, device_ids, is_exclusive, is_in_a_lane
 from cardlane.checks.analysis.processes import is_run_only_by_hand
 from cardlane.checks.analysis.server_yaml import load_server_files
@@ -24,9 +24,8 @@ def check(context: CheckContext) -> Iterator[Finding]:
         for claim in device_claims(context, trace):
             if not is_run_only_by_hand(context, trace.file):
                 yield from _check_claim(context, trace.file, claim)
-    for documents in load_server_files(context, _SETTING):
-        if not needs_several_hosts(documents):
-            yield from _check_yaml(context, documents)
+    for documents in load_server_files(context, on_one_host(_SETTING.pattern)):
+        yield from _check_yaml(context, documents)
 
 
 def _check_yaml(context: CheckContext, documents: list[Any]) -> Iterator[Finding]:

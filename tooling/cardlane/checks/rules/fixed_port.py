@@ -1,16 +1,16 @@
 """Report a literal port that a test binds or serves on."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
-from cardlane.checks.analysis.hosts import needs_several_hosts
+from cardlane.checks.analysis.hosts import on_one_host, on_several_hosts
 from cardlane.checks.analysis.ports_and_devices import as_port, is_exclusive, is_in_a_lane, named_ports, port_claims
 from cardlane.checks.analysis.processes import is_run_only_by_hand
 from cardlane.checks.analysis.server_yaml import command_lines, load_server_files
 from cardlane.checks.analysis.versions import find_supported
 from cardlane.checks.config_lines import CONFIG_FILE, locate_in_config
 from cardlane.checks.context import CheckContext
+from cardlane.checks.documents import YAML_SUFFIXES
 from cardlane.checks.rule import make_finding
 from cardlane.checks.values import Text
 from cardlane.findings import Finding
@@ -18,7 +18,7 @@ from cardlane.lanes.commands import list_command_words
 
 RULE = "fixed-port"
 CAUSE = "is a literal port, so two jobs on one host may try to use it at the same time"
-_PORT_SIGN = re.compile(r"(?:port|PORT)\w*\W+\d{4}")
+_PORT_NAME = r"(?:port|PORT)\w*\W+"
 
 # Mooncake's Ascend transport listens on a random port for each card, in a block that the card's id chooses.
 # The numbers are from `ascend_direct_transport.cpp` in its releases.
@@ -31,7 +31,9 @@ MOST_CARDS_IN_A_HOST = 16
 
 def check(context: CheckContext) -> Iterator[Finding]:
     yield from _check_traces(context)
-    yield from _check_yaml(context)
+    if any(path.endswith(YAML_SUFFIXES) for path in context.chosen_files):
+        yield from _check_yaml(context)
+        yield from _check_mooncake_range(context)
     if context.covers(CONFIG_FILE):
         yield from _check_lanes(context)
 
@@ -63,15 +65,9 @@ def _check_lanes(context: CheckContext) -> Iterator[Finding]:
 
 
 def _check_yaml(context: CheckContext) -> Iterator[Finding]:
-    # The ports of jobs that share no host, and that use Mooncake.
-    beside_mooncake = []
-    for documents in load_server_files(context, _PORT_SIGN):
-        if not needs_several_hosts(documents):
-            for value in _ports_in_yaml(documents):
-                yield from _check_shared_host(context, value)
-        elif "mooncake" in str(documents).lower():
-            beside_mooncake += _ports_in_yaml(documents)
-    yield from _check_mooncake_range(context, beside_mooncake)
+    for documents in load_server_files(context, on_one_host(rf"{_PORT_NAME}\d{{4}}")):
+        for value in _ports_in_yaml(documents):
+            yield from _check_shared_host(context, value)
 
 
 def _ports_in_yaml(documents: list[Any]) -> list[Text]:
@@ -89,22 +85,29 @@ def _check_shared_host(context: CheckContext, value: Text) -> Iterator[Finding]:
     yield make_finding(RULE, location, str(as_port(value)), CAUSE, cure, is_warning=not jobs)
 
 
-def _check_mooncake_range(context: CheckContext, values: list[Text]) -> Iterator[Finding]:
-    """Report the ports that the job's own Mooncake may take first."""
-    suspects = [value for value in values if int(value) in _mooncake_ports(MOONCAKE_OLD_BLOCK)]
-    if not suspects:
+def _check_mooncake_range(context: CheckContext) -> Iterator[Finding]:
+    """Report the ports that a job's own Mooncake may take first, though the job shares no host."""
+    # Most projects have no such file, and then needn't be searched for Mooncake's release.
+    if not any(_load_files_with_mooncake(context, _mooncake_ports(MOONCAKE_OLD_BLOCK))):
         return
     versions = find_supported(context, "mooncake").versions
     ports = _mooncake_ports(MOONCAKE_BLOCK)
     if any(version.release < MOONCAKE_FIRST_RELEASE_WITH_SMALL_BLOCKS for version in versions):
         ports = _mooncake_ports(MOONCAKE_OLD_BLOCK)
+
     cause = f"is among the ports {ports[0]} to {ports[-1]}, of which Mooncake takes some at random"
-    for value in suspects:
-        if int(value) in ports:
-            location = context.documents.locate_word(value, value.place)
-            yield make_finding(
-                RULE, location, str(int(value)), cause, "Choose a port outside that range", is_warning=True
-            )
+    cure = "Choose a port outside that range"
+    for documents in _load_files_with_mooncake(context, ports):
+        for value in _ports_in_yaml(documents):
+            if int(value) in ports:
+                location = context.documents.locate_word(value, value.place)
+                yield make_finding(RULE, location, str(int(value)), cause, cure, is_warning=True)
+
+
+def _load_files_with_mooncake(context: CheckContext, ports: range) -> Iterator[list[Any]]:
+    """Yield the documents of each file for several hosts that names Mooncake, and may have one of these ports."""
+    thousands = "|".join(str(number // 1000) for number in ports[::1000])
+    return load_server_files(context, on_several_hosts("(?i:mooncake)", rf"{_PORT_NAME}({thousands})\d{{3}}"))
 
 
 def _mooncake_ports(block: int) -> range:
