@@ -57,13 +57,13 @@ def project(repo):
         import os
 
 
-        def test_passes():
-            assert True
-
-
         def test_fails():
             os.environ["MASTER_PORT"] = "29500"
             assert 1 == 2
+
+
+        def test_passes():
+            assert True
         """,
     )
     return repo

@@ -6,6 +6,7 @@ compares the others with the baseline. The parts, from the top:
     rules/        one module for each rule; `rule.py` makes their findings
     context.py    what the rules share; each part is read when a rule first asks for it
     analysis/     what a trace asks of its host: cards, ports and device ids
+    declared/     how many cards each test declares, by a marker or a skip
     interpreter/  follows a test without running it, and gives a trace of what the test would do
     python/       Python modules, their tests and their skips
     ci/           workflows, shell scripts and test lists
