@@ -405,3 +405,106 @@ def test_the_harnesss_own_settings(repo):
             LLM("m", **engine_settings(tensor_parallel_size=2))
     """
     assert_marked(repo, RULE, {"tests/test_a.py": sample})
+
+
+def test_a_name_alone_makes_no_engine(repo):
+    product = """
+        from vllm import LLM
+
+        class GridRunner:
+            def __init__(self, dp): ...
+
+        class BatchRunner:
+            def __init__(self, tp):
+                self.engine = _load(tp)
+
+        def _load(tp):
+            return LLM("m", tensor_parallel_size=tp)
+    """
+    sample = """
+        from demo import BatchRunner, GridRunner
+        from elsewhere import EvalRunner, MeshRunner, TileServer
+
+        class PlanRunner:
+            def __init__(self, data_parallel_size): ...
+
+        def test_no_engines():
+            GridRunner(dp=3)
+            PlanRunner(data_parallel_size=3)
+            MeshRunner(tp=3)
+            TileServer(dp=3)
+        def test_wrapper_in_the_product():
+            BatchRunner(tp=4)  # <- tp 4
+        def test_wrapper_of_another_project():
+            EvalRunner(tensor_parallel_size=4)  # <- tp 4
+    """
+    package = {"demo/__init__.py": "from demo.run import BatchRunner, GridRunner", "demo/run.py": product}
+    assert_marked(repo, RULE, package | {"tests/test_a.py": sample})
+
+
+def test_in_an_auto_lane_a_test_has_what_it_declares(repo):
+    repo.lane("auto", cards="auto", paths=["tests/test_a.py"])
+    sample = """
+        import pytest, torch
+        from vllm import LLM
+
+        def test_undeclared():
+            LLM("m", tensor_parallel_size=2)  # <- lane auto gives it 1. Declare its size
+        @pytest.mark.cards(4)
+        def test_marked():
+            LLM("m", tensor_parallel_size=4)
+        @pytest.mark.skipif(torch.npu.device_count() < 2, reason="")
+        def test_declares_too_few():
+            LLM("m", tensor_parallel_size=4)  # <- lane auto gives it 2
+        @pytest.mark.parametrize("size", [1, 8])
+        def test_skips(size):
+            if torch.npu.device_count() < size:
+                pytest.skip()
+            LLM("m", tensor_parallel_size=size)
+    """
+    assert_marked(repo, RULE, {"tests/test_a.py": sample})
+
+
+def test_the_projects_own_markers(repo):
+    repo.write("pyproject.toml", '[tool.cardlane]\ncards-markers = ["npus"]\n' + repo.read("pyproject.toml"))
+    sample = """
+        import pytest
+        from vllm import LLM
+
+        @pytest.mark.npus(4)  # <- npus(4), lane 2cards has 2
+        def test_large(): ...
+        @pytest.mark.npus(2)
+        def test_fits(): ...
+        @pytest.mark.npus(1)
+        def test_understated():
+            LLM("m", tensor_parallel_size=2)  # <- its `npus` marker has 1
+    """
+    assert_marked(repo, RULE, {"tests/test_a.py": sample})
+
+
+def test_variants_have_their_own_sizes(repo):
+    repo.lane("a", cards=1, paths=["tests/test_a.py"], variants=[{"name": "big", "cards": 4}])
+    repo.lane("b", cards=4, paths=["tests/test_b.py"], variants=[{"name": "small", "cards": 2}])
+    repo.lane("c", cards=1, paths=["tests/test_c.py"], variants={"files": "tests/c.yaml", "env": {"C": "{name}"}})
+    fixed = {"files": "tests/d.yaml", "env": {"C": "{name}"}, "cards": 2}
+    repo.lane("d", cards=8, paths=["tests/test_d.py"], variants=fixed)
+    sample = "from vllm import LLM\ndef test_it(): LLM('m', tensor_parallel_size=4)"
+    server = "server_cmd: vllm serve m --tensor-parallel-size 4"
+    files = {
+        "tests/test_a.py": sample,
+        "tests/test_b.py": f"{sample}  # <- variant small of lane b has 2",
+        "tests/test_c.py": sample,
+        "tests/test_d.py": "",
+        "tests/c.yaml": server,
+        "tests/d.yaml": f"{server}  # <- variant d of lane d has 2",
+    }
+    assert_marked(repo, RULE, files)
+
+
+def test_a_command_with_more_ranks_than_cards(repo):
+    repo.lane("fits", cards=4, paths=[], command=["torchrun", "--nproc_per_node", "4", "tests/ranks.py"])
+    repo.lane("filled", cards=1, paths=[], command=["torchrun", "--nproc-per-node={cards}", "tests/ranks.py"])
+    repo.lane("small", cards=2, paths=[], command=["torchrun", "--nproc-per-node=8", "tests/ranks.py"])
+    [finding] = found(repo, RULE, {"tests/ranks.py": "print()"})
+    assert "starts 8 ranks, lane small has 2" in finding.message
+    assert "=8" in repo.read("pyproject.toml").splitlines()[finding.line - 1]

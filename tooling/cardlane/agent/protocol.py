@@ -21,6 +21,8 @@ TEARING_DOWN = "tearing-down"
 FINISHED = "finished"
 # It has `cards`: the size of the lease, and `tests`: those that need more, each with its number or else 0.
 SHORT_OF_CARDS = "short-of-cards"
+# It has `text`, which the user should see even if the job's output isn't shown.
+WARNING = "warning"
 # It has `versions`, by the name of the package.
 VERSIONS = "versions"
 # It has `modules`: the files of those that pytest has imported from the project, by name.

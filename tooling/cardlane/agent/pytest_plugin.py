@@ -33,7 +33,6 @@ SPEC = pytest.StashKey[JobSpec]()
 CHANNEL = pytest.StashKey[Channel]()
 # Only a pytest beneath a command has it.
 LOCAL_RANKS = pytest.StashKey[int]()
-HAS_STOPPED_PYTEST_COV = pytest.StashKey[bool]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -88,15 +87,8 @@ def _turn_pytest_cov_off(early_config: pytest.Config) -> None:
     options = early_config.known_args_namespace
     if getattr(options, "cov_source", None):
         options.no_cov = True
-        early_config.stash[HAS_STOPPED_PYTEST_COV] = True
-
-
-def pytest_report_header(config: pytest.Config) -> list[str]:
-    if config.stash.get(HAS_STOPPED_PYTEST_COV, False):
-        return [
-            "cardlane: pytest-cov is off, and its floor isn't checked. `cardlane run --coverage` measures each job."
-        ]
-    return []
+        text = "pytest-cov is off, and its floor isn't checked. `cardlane run --coverage` measures each job."
+        early_config.stash[CHANNEL].send(protocol.WARNING, text=text)
 
 
 @pytest.hookimpl(tryfirst=True)

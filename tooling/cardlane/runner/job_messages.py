@@ -80,6 +80,8 @@ class MessageReader:
                     self._emit(self._describe_test(message))
                 case protocol.SHORT_OF_CARDS:
                     self._emit(events.Notice(_describe_shortage(message["tests"], message["cards"])))
+                case protocol.WARNING:
+                    self._emit(events.Notice(f"Warning: {message['text']}"))
                 case protocol.VERSIONS:
                     self._emit(events.VersionsSeen(self._job, message["versions"]))
                 case protocol.IMPORTED:

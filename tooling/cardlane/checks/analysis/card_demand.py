@@ -6,11 +6,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from cardlane.checks.analysis.engine_wrappers import starts_an_engine
 from cardlane.checks.analysis.launches import GROUP_JOINERS, Launch, find_launches
 from cardlane.checks.analysis.ports_and_devices import device_ids
 from cardlane.checks.interpreter.calls import TORCH_RANK_STARTERS
 from cardlane.checks.interpreter.recorder import VISIBLE_DEVICES
 from cardlane.checks.interpreter.trace import Call, Trace
+from cardlane.checks.python.modules import Modules
 from cardlane.checks.values import Located, Location, as_integer
 from cardlane.vllm_ascend_project.conventions import NODE_COUNT_OPTION, PROCESSES_PER_NODE_OPTION
 
@@ -100,17 +102,22 @@ def engine_factors(settings: Mapping[Any, Any]) -> dict[str, Any]:
     has_remote_ranks = "data_parallel_rank" in settings or "data_parallel_address" in settings
     if has_remote_ranks and "data_parallel_size_local" not in settings:
         factors.pop("dp", None)
+    # SGLang then divides the tensor-parallel cards among the data-parallel ranks.
+    if str(settings.get("enable_dp_attention", False)).lower() != "false":
+        factors.pop("dp", None)
     return factors
 
 
 class CardCounter:
-    """Counts the cards of one trace. `declared` is the config's `launchers`."""
+    """Counts the cards of one trace. `declared` is the config's `launchers`, and `modules` has the helpers' code."""
 
-    def __init__(self, trace: Trace, declared: Mapping[str, tuple[str | int, ...]]) -> None:
+    def __init__(
+        self, trace: Trace, declared: Mapping[str, tuple[str | int, ...]], modules: Modules | None = None
+    ) -> None:
         self._trace = trace
         self._declared = declared
         launches = [launch for launch in find_launches(trace, declared) if not launch.call.context.is_optional]
-        self._launches = launches[:MOST_LAUNCHES]
+        self._launches = [launch for launch in launches[:MOST_LAUNCHES] if _may_use_cards(launch, modules)]
         self._calls_by_process: dict[Call | None, list[Call]] = {}
         for call in trace.calls:
             if not call.context.is_optional:
@@ -184,6 +191,11 @@ class CardCounter:
             index = _device_index(call)
             if index is not None and call.is_external and not self._trace.is_mocked(call):
                 yield CardDemand(index + 1, f"devices 0 to {index}", call.test_line, names_a_device=True)
+
+
+def _may_use_cards(launch: Launch, modules: Modules | None) -> bool:
+    # Without a size a launch counts as one card at most, which isn't worth reading its code for.
+    return not engine_factors(launch.settings) or starts_an_engine(launch, modules)
 
 
 def _one_card(test_line: Location) -> CardDemand:

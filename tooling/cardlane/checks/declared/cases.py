@@ -153,12 +153,18 @@ class CaseReader:
 
     def _may_count_cards(self, test: CollectedTest, scopes: list[Scope]) -> bool:
         """Tell from the text whether a test, its fixtures or its set-up may look at the number of cards."""
-        fixture_names = fixture_closure(test.implicit_fixtures + requested_names(test.function.node), test.fixtures)
+
+        def list_fixtures(names: list[str]) -> list[Function]:
+            return [test.fixtures[name].function for name in fixture_closure(names, test.fixtures)]
+
         set_up = [scope.names.get(name) for scope in scopes for name in (*MODULE_SET_UP, *CLASS_SET_UP)]
-        functions = [test.function, *(test.fixtures[name].function for name in fixture_names)]
+        functions = [test.function, *list_fixtures(requested_names(test.function.node))]
         functions += [function for function in set_up if isinstance(function, Function)]
         class_modules = [scope.module for scope in scopes if scope.parent]
-        return self._host.size_filter.may_stop_for_cards(functions, class_modules)
+        # No test sees what such a fixture has counted, so each stands alone.
+        groups = [functions, *(list_fixtures([name]) for name in test.implicit_fixtures)]
+        size_filter = self._host.size_filter
+        return any(size_filter.may_stop_for_cards(self._module, group, class_modules) for group in groups)
 
     def _follow_marks(self, test: CollectedTest, case: parametrize.Case, levels: list[_Level]) -> Notes:
         """Return the notes of the test's own level, with the marks of one case and with the skips of all wrappers."""

@@ -50,7 +50,7 @@ class FileSizes:
 
 
 class SizeReader:
-    """Reads the files of one project. `env` is what the tests' lane sets."""
+    """Reads the files of one project. In its methods, `env` is what the file's lane sets."""
 
     def __init__(self, layout: Layout, modules: Modules | None = None) -> None:
         import_roots = [join_path(".", path) for path in layout.pytest_setting("pythonpath")]
@@ -104,7 +104,8 @@ class SizeReader:
             for node in conftest.syntax.body:
                 if isinstance(node, FunctionNode) and node.name in relevant:
                     decorators = "".join(map(ast.unparse, node.decorator_list))
-                    if node.name in module.text or "autouse" in decorators or "name=" in decorators:
+                    skips_unasked = "autouse" in decorators and node.name in self._size_filter.list_skip_names(conftest)
+                    if node.name in module.text or skips_unasked or "name=" in decorators:
                         return True
         return False
 

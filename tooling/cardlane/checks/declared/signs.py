@@ -53,16 +53,21 @@ class SizeFilter:
         """Return the names in a module that lead to a count of cards or to a card marker."""
         return self._sizes.relevant_names(module)
 
+    def list_skip_names(self, module: Module) -> set[str]:
+        """Return the names in a module that lead to a skip."""
+        return self._skips.relevant_names(module)
+
     def is_worth_entering(self, module: Module, function: FunctionNode) -> bool:
         """Tell whether the interpreter should follow a call into a function."""
         if "mark" in module.source(function):
             return True
         return self._sizes.is_worth_entering(module, function) or self._skips.is_worth_entering(module, function)
 
-    def may_stop_for_cards(self, functions: Sequence[Function], class_modules: Sequence[Module]) -> bool:
-        """Tell whether a test with its fixtures may end early because of the number of cards."""
+    def may_stop_for_cards(
+        self, module: Module, functions: Sequence[Function], class_modules: Sequence[Module]
+    ) -> bool:
+        """Tell whether some functions may end a test of a module early, because of the number of cards."""
         if not self._sizes.reaches_sign(functions, class_modules):
             return False
         # Helpers that start servers often count cards, and their many assertions say nothing about a test's size.
-        test_module = functions[0].scope.module
-        return COUNT_SIGN.search(test_module.text) is not None or self._skips.reaches_sign(functions, class_modules)
+        return COUNT_SIGN.search(module.text) is not None or self._skips.reaches_sign(functions, class_modules)
