@@ -113,7 +113,7 @@ def test_pytest_cov_in_addopts_holds_no_single_file_against_its_floor(space, opt
     for name in "ab":
         space.write(f"tests/test_{name}.py", f"import demo\ndef test_it(): demo.{name}()")
     space.lane()
-    space.run("--stream", *options).expect(0, "pytest-cov is off", "): 2 passed in")
+    space.run(*options).expect(0, "pytest-cov is off", "): 2 passed in")
     if options:
         data = coverage.CoverageData(space.root / "out/coverage/tests.test_b@main.coverage")
         data.read()

@@ -197,6 +197,22 @@ SAMPLES = {
             pytest.skip(allow_module_level=True)
         def test_any_4(): ...
     """,
+    "a fixture that reads a marker": """
+        @pytest.fixture(autouse=True)
+        def check_cards(request):
+            if request.node.get_closest_marker("pair") and torch.npu.device_count() < 2:
+                pytest.skip()
+        @pytest.mark.pair
+        def test_marked_2(): ...
+        def test_plain_1(): ...
+    """,
+    "constants of the product and of a class": """
+        from demo.devices import count_all
+        class TestIt:
+            SIZE = 3
+            @pytest.mark.skipif(count_all() < SIZE, reason="")
+            def test_both_3(self): ...
+    """,
     "only a fixture": """
         def test_fixture_4(four_cards): ...
     """,
@@ -206,6 +222,8 @@ SAMPLES = {
 def read_sizes(space, source):
     space.write("tests/conftest.py", CONFTEST)
     space.write("tests/helpers.py", HELPERS)
+    space.write("src/demo/__init__.py", "")
+    space.write("src/demo/devices.py", "import torch\ndef count_all(): return torch.npu.device_count()")
     space.write(FILE, IMPORTS + textwrap.dedent(source))
     project = Project(space.root, cards_markers=("npus", "on_cards", "several"))
     sizes = SizeReader(make_layout(project, [FILE])).read_tests(FILE, {"RANKS": "6"})

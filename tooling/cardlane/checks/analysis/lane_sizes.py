@@ -56,4 +56,4 @@ class LaneSizes:
         # Imported late: a hook must start fast, and most projects declare no sizes.
         from cardlane.checks.declared.reader import SizeReader
 
-        return SizeReader(self._context.layout, self._context.modules)
+        return SizeReader(self._context.layout)

@@ -91,7 +91,7 @@ class CaseReader:
 
     def read_test(self, test: FoundTest) -> TestReading:
         function = test.function
-        levels = [self._read_level([(function.node, function.scope)], [])]
+        levels = [self._read_level([(function.node, test.scope)], [])]
         scopes = []
         for owner in test.classes:
             lineage = list(owner.lineage())
@@ -104,9 +104,10 @@ class CaseReader:
 
         fixtures = self._host.fixture_finder.visible_from(scopes)
         marks = [mark for level in levels for mark in level.notes.marks]
-        decorator_trace = Trace(self._module.path)
-        decorators = [decorator for level in levels for decorator in level.decorators]
-        collected = CollectedTest(function, [], decorator_trace, fixtures, _list_implicit_fixtures(fixtures, marks))
+        implicit_fixtures = _list_implicit_fixtures(fixtures, marks)
+        collected = CollectedTest(
+            function, list(map(CallResult, marks)), Trace(self._module.path), fixtures, implicit_fixtures
+        )
 
         axes, has_certain_ids = _find_axes(collected, marks)
         # pytest's releases disagree on the order of the marks that a class inherits.
@@ -123,6 +124,7 @@ class CaseReader:
             if follows_body:
                 self._follow_body(collected, case, levels, notes)
             cases.append(_sum_up(case_id, [notes, *(level.notes for level in levels[1:])]))
+        decorators = [decorator for level in levels for decorator in level.decorators]
         return TestReading(cases, is_renamed=any(map(_renames, decorators)))
 
     def _read_level(self, definitions: list[tuple[Any, Scope]], scopes: list[Scope]) -> _Level:

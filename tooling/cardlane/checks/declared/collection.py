@@ -20,6 +20,8 @@ class FoundTest:
     # The node id without the path, such as `TestA::test_b`.
     name: str
     function: Function
+    # Where its decorators are evaluated: in its module, or in the class that defines it.
+    scope: Scope
     # The classes from which pytest collects it, from the innermost one.
     classes: tuple[Class, ...]
 
@@ -56,8 +58,8 @@ class TestFinder:
             if isinstance(value, Class) and value not in classes and self._is_test_class(name, value):
                 yield from self._find_among(_list_members(value), (*path, name), (value, *classes))
             elif self._is_function_name(name) and _is_test_function(value):
-                owner = next(iter(classes), None)
-                yield FoundTest(SEPARATOR.join([*path, name]), dataclasses.replace(value, owner=owner), classes)
+                function = dataclasses.replace(value, owner=next(iter(classes), None))
+                yield FoundTest(SEPARATOR.join([*path, name]), function, (value.owner or value).scope, classes)
 
     def _is_function_name(self, name: str) -> bool:
         return _fits(name, self._collector.function_patterns)

@@ -24,7 +24,7 @@ from cardlane.checks.interpreter.statements import Jump
 from cardlane.checks.interpreter.trace import Call, CallResult
 from cardlane.checks.layout import Layout
 from cardlane.checks.python.modules import PARSE_ERRORS, FunctionNode, Module, Modules, last_name
-from cardlane.checks.values import UNKNOWN, Location, Number, Opaque, as_integer, is_known_text, name_of
+from cardlane.checks.values import UNKNOWN, Location, Number, Opaque, as_integer, is_known_text
 
 # The marks that skip, each with the truth of its condition that makes it skip.
 CONDITIONAL_SKIPS = {"skipif": True, "skipIf": True, "skipUnless": False}
@@ -55,7 +55,7 @@ class Notes:
     # The places that end the test early, and those that may do so.
     skips: set[Location] = field(default_factory=set)
     possible_skips: set[Location] = field(default_factory=set)
-    # The other marks that were put on a test, from the nearest one.
+    # The marks that were put on a test, from the nearest one.
     marks: list[Call] = field(default_factory=list)
 
     def add_skips_of(self, other: "Notes") -> None:
@@ -219,6 +219,13 @@ class HostInterpreter(Interpreter):
             return self._ask_host(name, location, result)
         return result
 
+    def _get_marker(self, name: Any) -> Any:
+        """Answer `get_closest_marker`. All marks of the test are known here, so one that isn't found is absent."""
+        marker = super()._get_marker(name)
+        if marker is UNKNOWN and is_known_text(name):
+            return None
+        return marker
+
     def _ask_host(self, function_name: str, location: Location, fallback: Any) -> Any:
         """Return what a function says about the host, going by its name, or else the fallback."""
         short_name = last_name(function_name)
@@ -252,22 +259,19 @@ class HostInterpreter(Interpreter):
 
     def _note_mark(self, mark: Opaque, location: Location) -> bool:
         """Note a mark that is put on a test. Return False if the value is no mark."""
-        call = getattr(mark, "call", None)
-        name = name_of(call or mark)
-        short_name = last_name(name)
-        if short_name in self._host.markers:
-            cards = None
-            if call:
-                cards = find_marked_size(call.args, call.keywords)
-            self.notes.markers.append(Marker(short_name, cards, location))
-        elif name in UNCONDITIONAL_SKIPS:
+        if not isinstance(mark, CallResult):
+            # A bare mark is one without arguments.
+            mark = CallResult(self.recorder.record_call(mark.name, [], {}, location))
+        call = mark.call
+        if call.short_name in self._host.markers:
+            self.notes.markers.append(Marker(call.short_name, find_marked_size(call.args, call.keywords), location))
+        elif call.name in UNCONDITIONAL_SKIPS:
             self._note_skip(location)
-        elif call and short_name in CONDITIONAL_SKIPS:
+        elif call.short_name in CONDITIONAL_SKIPS:
             self._note_conditional_skip(call)
-        elif call and ".mark." in name:
-            self.notes.marks.append(call)
-        else:
+        elif ".mark." not in call.name:
             return False
+        self.notes.marks.append(call)
         return True
 
     def _note_conditional_skip(self, mark: Call) -> None:

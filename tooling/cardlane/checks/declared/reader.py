@@ -53,7 +53,8 @@ class SizeReader:
     """Reads the files of one project. In its methods, `env` is what the file's lane sets."""
 
     def __init__(self, layout: Layout, modules: Modules | None = None) -> None:
-        import_roots = [join_path(".", path) for path in layout.pytest_setting("pythonpath")]
+        # A package in `src` is installed, so no setting names that folder.
+        import_roots = [join_path(".", path) for path in (*layout.pytest_setting("pythonpath"), "src")]
         self.modules = modules or Modules(layout.tree, import_roots)
         self._layout = layout
         self._markers = (OUR_MARKER, *layout.project.cards_markers)
@@ -92,7 +93,7 @@ class SizeReader:
 
     def _may_declare(self, module: Module, host: Host) -> bool:
         """Tell from the text whether a file may declare a size. Most files don't, and need not be followed."""
-        if self._size_filter.list_size_names(module):
+        if self._size_filter.may_declare(module):
             return True
         # The filter leaves out the names of tests, and a file may import those.
         for name, dotted_name in module.imports.items():
@@ -100,12 +101,15 @@ class SizeReader:
             if is_test and self.modules.locate(dotted_name, module.path):
                 return True
         for conftest in self.modules.conftests(module.path):
-            relevant = self._size_filter.list_size_names(conftest) & host.fixture_finder.function_names_in(conftest)
+            relevant = self._size_filter.list_count_names(conftest) & host.fixture_finder.function_names_in(conftest)
             for node in conftest.syntax.body:
                 if isinstance(node, FunctionNode) and node.name in relevant:
                     decorators = "".join(map(ast.unparse, node.decorator_list))
-                    skips_unasked = "autouse" in decorators and node.name in self._size_filter.list_skip_names(conftest)
-                    if node.name in module.text or skips_unasked or "name=" in decorators:
+                    is_named = node.name in module.text or "name=" in decorators
+                    skips = node.name in self._size_filter.list_skip_names(conftest)
+                    if skips and (is_named or "autouse" in decorators):
+                        return True
+                    if is_named and self._size_filter.list_skip_names(module):
                         return True
         return False
 

@@ -1,5 +1,6 @@
 """Tell from its text whether code can declare a size. Most code can't, and following it would make planning slow."""
 
+import functools
 import re
 from collections.abc import Callable, Iterable, Sequence
 
@@ -9,7 +10,7 @@ from cardlane.checks.interpreter.prefilter import Prefilter
 from cardlane.checks.layout import Layout
 from cardlane.checks.python.modules import FunctionNode, Module, Modules
 
-_SKIP_SIGN = re.compile(r"\b(skip|fail|xfail)\(|[sS]kipTest|import.*\bskip\b")
+_SKIP_SIGN = re.compile(r"\b(skip|fail|xfail)\(|[sS]kip(Test|if|If|Unless)|import.*\bskip\b")
 
 
 class _PatternFilter(Prefilter):
@@ -40,18 +41,28 @@ class SizeFilter:
 
     def __init__(self, layout: Layout, modules: Modules) -> None:
         self._layout = layout
+        self.is_helper = functools.cache(self._is_helper)
         # Our marker's name is a common word, so it needs its dot.
-        signs = [COUNT_SIGN.pattern, rf"\.{OUR_MARKER}\b", *map(re.escape, layout.project.cards_markers)]
-        self._sizes = _PatternFilter(modules, self.is_helper, re.compile("|".join(signs)))
+        marker_signs = [rf"\.{OUR_MARKER}\b", *map(re.escape, layout.project.cards_markers)]
+        self._counts = _PatternFilter(modules, self.is_helper, COUNT_SIGN)
         self._skips = _PatternFilter(modules, self.is_helper, _SKIP_SIGN)
+        self._markers = _PatternFilter(modules, self.is_helper, re.compile("|".join(marker_signs)))
 
-    def is_helper(self, path: str) -> bool:
-        """Tell whether calls into a file are followed. Many projects ship their skips in a module of the product."""
-        return self._layout.serves_tests(path) or "test" in path or "/" not in path
+    def _is_helper(self, path: str) -> bool:
+        """Tell whether calls into a file are followed. The product too may have skips for tests, or count cards."""
+        if self._layout.serves_tests(path) or "test" in path or "/" not in path:
+            return True
+        return COUNT_SIGN.search(self._layout.tree.text(path)) is not None
 
-    def list_size_names(self, module: Module) -> set[str]:
-        """Return the names in a module that lead to a count of cards or to a card marker."""
-        return self._sizes.relevant_names(module)
+    def may_declare(self, module: Module) -> bool:
+        """Tell whether a module may declare a size, itself or through its helpers."""
+        if COUNT_SIGN.search(module.text) or self._markers.relevant_names(module):
+            return True
+        return bool(self.list_count_names(module) and self.list_skip_names(module))
+
+    def list_count_names(self, module: Module) -> set[str]:
+        """Return the names in a module that lead to a count of cards."""
+        return self._counts.relevant_names(module)
 
     def list_skip_names(self, module: Module) -> set[str]:
         """Return the names in a module that lead to a skip."""
@@ -61,13 +72,13 @@ class SizeFilter:
         """Tell whether the interpreter should follow a call into a function."""
         if "mark" in module.source(function):
             return True
-        return self._sizes.is_worth_entering(module, function) or self._skips.is_worth_entering(module, function)
+        return any(signs.is_worth_entering(module, function) for signs in (self._counts, self._skips, self._markers))
 
     def may_stop_for_cards(
         self, module: Module, functions: Sequence[Function], class_modules: Sequence[Module]
     ) -> bool:
         """Tell whether some functions may end a test of a module early, because of the number of cards."""
-        if not self._sizes.reaches_sign(functions, class_modules):
+        if not self._counts.reaches_sign(functions, class_modules):
             return False
         # Helpers that start servers often count cards, and their many assertions say nothing about a test's size.
         return COUNT_SIGN.search(module.text) is not None or self._skips.reaches_sign(functions, class_modules)
