@@ -203,6 +203,16 @@ class JobOutput(Fleeting):
 
 
 @dataclass(frozen=True)
+class DebuggerOpened(Fleeting):
+    """A job gets the terminal for a debugger. Until the run has it back, all output is that job's."""
+
+
+@dataclass(frozen=True)
+class DebuggerClosed(Fleeting):
+    """The run has the terminal back."""
+
+
+@dataclass(frozen=True)
 class Fault:
     """Whose fault a failure is, the first failing rank's lines, and the end of the test's own output."""
 

@@ -1,10 +1,11 @@
 """What every Python process of a job does as it starts.
 
 It guards the lease, lets the runner ask for its stack, records the tiny models that it uses and the shared memory that
-it makes, and starts coverage. The job's supervisor imports the guard and the records, for processes without this file.
+it makes, connects pdb to the terminal, and starts coverage. The job's supervisor imports the guard and the records, for
+processes without this file.
 
 The runner puts this file on the job's `PYTHONPATH` as `sitecustomize`, so it has to load in whichever Python a test
-starts. That is why it imports nothing of cardlane's, and imports other modules only where it needs them.
+starts. That is why it imports each module only where it needs it, and nothing of cardlane's unless a debugger starts.
 """
 
 from __future__ import annotations
@@ -16,7 +17,7 @@ import sys
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
-    from types import FrameType
+    from types import FrameType, TracebackType
 
 VISIBLE_DEVICES = "ASCEND_RT_VISIBLE_DEVICES"
 # For each audit event that starts a program: the index of the environment among the event's arguments.
@@ -38,6 +39,10 @@ COVERAGE_FILE = "coverage"
 # It names the list of the command's shared memory. `cardlane.processes.segments` describes that list.
 SEGMENT_LIST_VARIABLE = "CARDLANE_SEGMENT_LIST"
 FILE_SEGMENT = "file"
+
+# For a lane's `command`, the runner sets the first with `--pdb`. With `--trace`, the second names the job's file.
+POST_MORTEM_VARIABLE = "CARDLANE_POST_MORTEM"
+TRACED_SCRIPT_VARIABLE = "CARDLANE_TRACED_SCRIPT"
 
 
 class OutsideLeaseError(RuntimeError):
@@ -204,6 +209,55 @@ def _dump_stack_on_signal(job_folder: str) -> None:
     faulthandler.register(signal.SIGRTMIN + STACK_SIGNAL_OFFSET, descriptor, all_threads=True)
 
 
+def _connect_first_debugger(job_folder: str) -> None:
+    """Connect pdb to the runner's terminal as soon as the process makes a debugger. Most processes never do."""
+    is_connected = False
+
+    def hook(event: str, arguments: tuple[object, ...]) -> None:
+        nonlocal is_connected
+        if event == "pdb.Pdb" and not is_connected:
+            is_connected = True
+            from cardlane.agent.debugger import connect_pdb_to_runner
+
+            connect_pdb_to_runner(job_folder)
+
+    sys.addaudithook(hook)
+
+
+def _debug_failed_script() -> None:
+    """Start pdb if an exception ends the user's script. A launcher such as torchrun only repeats a rank's failure."""
+    plain_hook = sys.excepthook
+
+    def hook(kind: type[BaseException], error: BaseException, stack: TracebackType | None) -> None:
+        if _is_installed_program(sys.argv[0]):
+            plain_hook(kind, error, stack)
+            return
+        from cardlane.agent.debugger import debug_uncaught_exception
+
+        debug_uncaught_exception(kind, error, stack)
+
+    sys.excepthook = hook
+
+
+def _is_installed_program(path: str) -> bool:
+    folder = os.path.dirname(os.path.abspath(path))
+    if folder == os.path.dirname(sys.executable):
+        return True
+    return not {"site-packages", "dist-packages"}.isdisjoint(folder.split(os.sep))
+
+
+def _trace_script(script: str) -> None:
+    """Start pdb at the first line of this script, if the process runs it as its main program."""
+
+    def hook(event: str, arguments: tuple[object, ...]) -> None:
+        if event == "exec" and os.path.realpath(getattr(arguments[0], "co_filename", "")) == script:
+            from cardlane.agent.debugger import stop_at_next_main_program
+
+            stop_at_next_main_program()
+
+    sys.addaudithook(hook)
+
+
 def _start_coverage(job_folder: str, root: str) -> None:
     import coverage
 
@@ -268,6 +322,13 @@ def _set_up_process(own_folder: str) -> None:
         return
 
     _dump_stack_on_signal(job_folder)
+
+    _connect_first_debugger(job_folder)
+    if os.environ.get(POST_MORTEM_VARIABLE):
+        _debug_failed_script()
+    traced_script = os.environ.get(TRACED_SCRIPT_VARIABLE)
+    if traced_script:
+        _trace_script(traced_script)
 
     guard = LeaseGuard.for_job(os.environ)
     if guard:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from cardlane.cli.debugging import can_debug, split_debugger_options
 from cardlane.cli.display import Display, choose_output_mode
 from cardlane.cli.options import TESTS, WAIT, card_count, count, require_linux, seconds_to_wait
 from cardlane.config import Project
@@ -42,6 +43,8 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--maxfail": {"metavar": "N", "type": count, "help": "stop the whole run after N failures"},
     "--last-failed": {"action": "store_true", "help": "only the tests that failed when they last ran here"},
     "--stream": {"action": "store_true", "help": "show all that the jobs print, as they print it"},
+    "--pdb": {"action": "store_true", "help": "start pdb at each failure; one job at a time, with no timeout"},
+    "--trace": {"action": "store_true", "help": "as --pdb, but start pdb at the beginning of each test"},
     "--coverage": {"action": "store_true", "help": "keep each job's coverage, with all its ranks"},
     "--store-durations": {"action": "store_true", "help": "write the measured times to .test_durations"},
     "--ray": {"metavar": "ADDRESS", "help": "spread the jobs over the hosts of this Ray cluster"},
@@ -57,7 +60,7 @@ def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]
     # The folder is claimed first, so that an earlier green report doesn't survive a run that fails to start.
     with claim_folder(project.root, out) as folder:
         request = _build_request(project, options, tool_args, folder.path, console)
-        mode = choose_output_mode(request.pytest_args, stream=options.stream)
+        mode = choose_output_mode(request.pytest_args, stream=options.stream or bool(request.debugger_options))
         request = dataclasses.replace(request, shows_output=mode != "quiet")
         return _run_and_report(request, console, mode, stores_durations=options.store_durations)
 
@@ -66,6 +69,8 @@ def _build_request(
     project: Project, options: argparse.Namespace, tool_args: Sequence[str], folder: Path, console: Console
 ) -> RunRequest:
     """Turn the command line into a request."""
+    debugger_options, tool_args = split_debugger_options(tool_args, pdb=options.pdb, trace=options.trace)
+    has_terminal = can_debug(debugger_options, options.ray)
     selection, pytest_args = split_pytest_args(tool_args, project.root)
     choice = choose_jobs(
         project, options.lanes, options.tests_from, selection, options.suite or (), pytest_args, options.variant
@@ -102,6 +107,8 @@ def _build_request(
         maxfail=options.maxfail or None,
         coverage=options.coverage,
         ray=options.ray,
+        has_terminal=has_terminal,
+        debugger_options=debugger_options,
         taken_by_other_lanes=choice.taken_by_other_lanes,
     )
 

@@ -48,6 +48,11 @@ class Interrupts:
         finally:
             self._may_raise = False
 
+    def note(self, number: int) -> None:
+        """Act as if this signal had come, unless another one has."""
+        if self.received is None:
+            self.received = number
+
     def check(self) -> None:
         """Raise if a signal has come."""
         if self.received:

@@ -27,6 +27,7 @@ from typing import Any, Literal
 
 import psutil
 
+from cardlane.agent.debugger_protocol import NO_TIMEOUT_FILE
 from cardlane.agent.sitecustomize import SEGMENT_LIST_VARIABLE, LeaseGuard
 from cardlane.errors import tell
 from cardlane.prctl import adopt_orphans
@@ -73,6 +74,8 @@ class CommandSpec:
     # A folder that is removed here only if the runner has died. It has the list of the command's shared memory.
     # A command without one, such as a lane's `prepare`, has no lease: it isn't watched, and its shared memory stays.
     scratch: str | None = None
+    # Whether a signal to stop goes to the command's whole process group, as Ctrl-C does. Shells don't pass it on.
+    signals_group: bool = False
 
 
 @dataclass(frozen=True)
@@ -193,13 +196,17 @@ def _watch_command(pid: int, spec: CommandSpec, runner: socket.socket, received_
             return CommandResult("exited", returncode, leftovers=_describe_processes(leftovers))
         stop_signal = _wait_for_stop_request(runner, received_signals)
         if stop_signal is not None:
-            _stop_command(pid, stop_signal)
+            _stop_command(pid, stop_signal, spec)
             return CommandResult("stopped")
-        if time.monotonic() > deadline:
+        if time.monotonic() > deadline and not _is_being_debugged(spec):
             if spec.stacks:
                 dump_stacks(Path(spec.stacks))
-            _stop_command(pid, signal.SIGINT)
+            _stop_command(pid, signal.SIGINT, spec)
             return CommandResult("timed-out")
+
+
+def _is_being_debugged(spec: CommandSpec) -> bool:
+    return spec.scratch is not None and Path(spec.scratch, NO_TIMEOUT_FILE).exists()
 
 
 def _wait_for_stop_request(runner: socket.socket, received_signals: list[int]) -> int | None:
@@ -216,13 +223,17 @@ def _wait_for_stop_request(runner: socket.socket, received_signals: list[int]) -
     return request[0]
 
 
-def _stop_command(pid: int, signal_number: int) -> None:
+def _stop_command(pid: int, signal_number: int, spec: CommandSpec) -> None:
     """Signal the command, and give it time to end. On SIGINT pytest says where it was, and tears its fixtures down."""
     deadline = time.monotonic() + TEARDOWN_SECONDS
     with contextlib.suppress(ProcessLookupError, ChildProcessError):
         if _poll_child(pid) is not None:
             return
-        os.kill(pid, signal_number)
+        # A group that has the command's own id was made for the command.
+        if spec.signals_group and os.getpgid(pid) == pid:
+            os.killpg(pid, signal_number)
+        else:
+            os.kill(pid, signal_number)
         while _poll_child(pid) is None and time.monotonic() < deadline:
             time.sleep(POLL_SECONDS)
 

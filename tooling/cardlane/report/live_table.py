@@ -45,7 +45,7 @@ class LiveTable:
         self._expected_end: float | None = None
         # The list is replaced and never changed, because rich draws from a thread of its own.
         self._rows: list[_Row] = []
-        self._live = Live(get_renderable=self._draw, refresh_per_second=REFRESHES_PER_SECOND, transient=True)
+        self._live: Live | None = None
 
     def update(self, event: events.Event) -> None:
         """Bring the rows up to date. The run's result must already have the event."""
@@ -53,15 +53,26 @@ class LiveTable:
             return
         self._track(event)
         self._rows = self._build_rows()
-        if isinstance(event, events.JobStarted):
-            # Not before: while an environment is built, other processes write to the terminal.
-            with contextlib.suppress(OSError):
-                self._live.start(refresh=True)
+        # Not before a job starts: while an environment is built, other processes write to the terminal.
+        if isinstance(event, events.JobStarted | events.DebuggerClosed):
+            self._open()
+        elif isinstance(event, events.DebuggerOpened):
+            self.close()
 
     def close(self) -> None:
         """Remove the rows from the terminal."""
+        if self._live:
+            with contextlib.suppress(OSError):
+                self._live.stop()
+            self._live = None
+
+    def _open(self) -> None:
+        if self._live:
+            return
+        # A new one each time, because one that starts again erases as many lines as it last had.
+        self._live = Live(get_renderable=self._draw, refresh_per_second=REFRESHES_PER_SECOND, transient=True)
         with contextlib.suppress(OSError):
-            self._live.stop()
+            self._live.start(refresh=True)
 
     def _track(self, event: events.Event) -> None:
         match event:

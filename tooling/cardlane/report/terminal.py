@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from cardlane import events
 from cardlane.node_id import NodeId
 from cardlane.report import wording
-from cardlane.report.console import Console
+from cardlane.report.console import GUTTER, Console
 from cardlane.report.job_output import OutputMode, open_output_view
 from cardlane.results.case import BAD_OUTCOMES
 from cardlane.results.job import JobResult, describe_missing
@@ -31,9 +31,16 @@ class Terminal:
         self._live_table = live_table
         self._output = open_output_view(mode, result, console)
         self._shown_warnings: set[str] = set()
+        self._is_debugging = False
 
     def show(self, event: events.Event) -> None:
         """Print what the user should know of the event. The run's result must already have the event."""
+        if isinstance(event, events.DebuggerOpened | events.DebuggerClosed):
+            self._is_debugging = isinstance(event, events.DebuggerOpened)
+            self._console.end_line()
+        if self._is_debugging and isinstance(event, events.JobOutput):
+            self._console.relay(event.text, GUTTER)
+            return
         self._output.show(event)
         message = self._describe(event)
         if message is not None:

@@ -26,6 +26,8 @@ class RunResult:
         self.set_aside: dict[tuple[str, int], str] = {}
         self.card_notes: list[str] = []
         self.warnings: list[events.Notice] = []
+        # The run stands still for a debugger, so the times of its jobs then mean nothing.
+        self.was_debugged = False
 
     @property
     def jobs(self) -> list[JobResult]:
@@ -56,6 +58,8 @@ class RunResult:
                 self.all_jobs = [JobResult(plan) for plan in event.jobs]
             case events.Notice() if event.is_warning:
                 self.warnings.append(event)
+            case events.DebuggerOpened():
+                self.was_debugged = True
             case events.LaneLeftOut():
                 self.left_out[event.subject] = event
             case events.LaneBlocked():

@@ -4,6 +4,7 @@ import abc
 import dataclasses
 import functools
 import json
+import math
 import shutil
 import tempfile
 import time
@@ -12,6 +13,7 @@ from pathlib import Path
 
 from cardlane import events
 from cardlane.agent.command_session import SPEC_VARIABLE
+from cardlane.agent.sitecustomize import POST_MORTEM_VARIABLE, TRACED_SCRIPT_VARIABLE
 from cardlane.config.placeholders import fill_placeholders
 from cardlane.lanes.commands import spell_for_command
 from cardlane.lanes.scripts import SCRIPT_MESSAGE, is_script
@@ -22,6 +24,8 @@ from cardlane.results.attempt import AttemptResult
 from cardlane.results.gaps import describe_cure
 from cardlane.runner import log_reader
 from cardlane.runner.context import RunContext
+from cardlane.runner.debugging import JobDebugger
+from cardlane.runner.forgotten_breakpoints import BreakpointWatch
 from cardlane.runner.job_environment import JobEnvironment, private_folder_variables
 from cardlane.runner.job_messages import MessageReader
 from cardlane.runner.pytest_command import make_job_spec
@@ -77,6 +81,10 @@ class Attempt(abc.ABC):
         self._stopped_as: events.Ending | None = None
         self._outcome: CommandResult | None = None
         self._outside_lease = ""
+        self._breakpoints = BreakpointWatch(self._folder, self._run.emit)
+        self.debugger: JobDebugger | None = None
+        if self._run.request.has_terminal:
+            self.debugger = JobDebugger(self._folder, queued.index, self._output, self._run)
 
     @property
     def result(self) -> AttemptResult:
@@ -113,15 +121,19 @@ class Attempt(abc.ABC):
             "python": self._environment.python,
         }
         self._complete_env(env, spec_file)
+        timeout = job.lane.timeout
+        if self._run.request.debugger_options:
+            timeout = math.inf
         self._spec = CommandSpec(
             command=self._build_command(spec_file),
             env=env,
             cwd=str(root / job.lane.cwd),
             log=str(self._log),
-            timeout=job.lane.timeout,
+            timeout=timeout,
             descriptors=list(self.lease.descriptors),
             stacks=str(self._folder / STACKS_FILE),
             scratch=str(self._folder),
+            signals_group=bool(job.lane.command),
         )
         self._run.emit(self._describe_start())
         warm_start = self._context.warm_servers.for_job(self._environment, job.file)
@@ -131,6 +143,8 @@ class Attempt(abc.ABC):
         """Ask the job to end. The first call decides how its end is reported."""
         if self._stopped_as is None:
             self._stopped_as = ending
+        if self.debugger:
+            self.debugger.close()
         self._process.stop()
 
     def has_ended(self) -> bool:
@@ -148,6 +162,9 @@ class Attempt(abc.ABC):
         self._relay_messages()
         if self.has_left_its_lease():
             self.stop("stopped")
+        self._breakpoints.check(self._count_finished_tests())
+        if self._breakpoints.problem and self._outcome is None:
+            self._process.stop()
 
     def has_left_its_lease(self) -> bool:
         """Tell whether the job has asked for other cards, which it may get in another try."""
@@ -157,6 +174,8 @@ class Attempt(abc.ABC):
         """Emit the end of the try, and remove its scratch files."""
         assert self._outcome is not None
         job = self.queued.job
+        if self.debugger:
+            self.debugger.close()
         title = self.job_result.plan.title
         end = self._describe_end(self._outcome)
         if end.ending == "finished" and self._is_script():
@@ -190,6 +209,10 @@ class Attempt(abc.ABC):
     @abc.abstractmethod
     def _relay_messages(self) -> None:
         """Take in what our pytest plugin has written since the last call."""
+
+    @abc.abstractmethod
+    def _count_finished_tests(self) -> int:
+        """Count the results that our pytest plugin has sent so far."""
 
     @abc.abstractmethod
     def _has_read_file(self) -> bool:
@@ -240,7 +263,8 @@ class Attempt(abc.ABC):
 
         env = dict(job_env)
         # This run may itself be the command of a job.
-        env.pop(SPEC_VARIABLE, None)
+        for name in (SPEC_VARIABLE, POST_MORTEM_VARIABLE, TRACED_SCRIPT_VARIABLE):
+            env.pop(name, None)
         env |= private_folder_variables(job_env, self._folder, self._log.with_suffix(".cann"))
         env |= pool.leases.variables(self.lease, job_env, self._folder)
         env |= self._context.coverage.variables(self._environment)
@@ -270,6 +294,8 @@ class Attempt(abc.ABC):
 
     def _describe_end(self, outcome: CommandResult) -> events.JobFinished:
         judgement = self._judge(outcome)
+        if judgement.ending == "broken" and self._breakpoints.problem:
+            judgement = dataclasses.replace(judgement, problem=self._breakpoints.problem)
         log_tail = ""
         if judgement.ending != "finished":
             log_tail = log_reader.read_tail(self._log, self._output.start, log_reader.size_of(self._log))

@@ -7,7 +7,9 @@ from pathlib import Path
 
 from cardlane import events
 from cardlane.agent.command_session import PARENT_VARIABLE, SPEC_VARIABLE
+from cardlane.agent.sitecustomize import POST_MORTEM_VARIABLE, TRACED_SCRIPT_VARIABLE
 from cardlane.lanes.commands import find_pytest_word, list_command_words, runs_pytest, spell_from_cwd
+from cardlane.lanes.pytest_call import ADDOPTS_VARIABLE
 from cardlane.processes.supervisor import CommandResult
 from cardlane.processes.supervisor_client import describe_result
 from cardlane.runner import log_reader
@@ -55,11 +57,27 @@ class CommandAttempt(Attempt):
         # This run may itself have been started by a test.
         for name in (PARENT_VARIABLE, "PYTEST_CURRENT_TEST", "PYTEST_XDIST_WORKER"):
             env.pop(name, None)
+        self._add_debugger_variables(env)
+
+    def _add_debugger_variables(self, env: dict[str, str]) -> None:
+        """Pass `--pdb` and `--trace` to any pytest beneath the command, and to the Python scripts that it runs."""
+        job = self.queued.job
+        request = self._run.request
+        if not request.debugger_options:
+            return
+        env[ADDOPTS_VARIABLE] = " ".join([env.get(ADDOPTS_VARIABLE, ""), *request.debugger_options])
+        if "--pdb" in request.debugger_options:
+            env[POST_MORTEM_VARIABLE] = "1"
+        if "--trace" in request.debugger_options and not runs_pytest(job.lane):
+            env[TRACED_SCRIPT_VARIABLE] = os.path.realpath(request.project.root / job.file)
 
     def _relay_messages(self) -> None:
         self._messages.relay()
         for session in self._messages.sessions:
             self._check_imports(session.reader)
+
+    def _count_finished_tests(self) -> int:
+        return sum(len(session.finished) for session in self._messages.sessions)
 
     def _has_read_file(self) -> bool:
         return any(session.reader.has_read_file for session in self._messages.sessions)

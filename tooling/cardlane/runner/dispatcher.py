@@ -1,6 +1,7 @@
 """Keep the host's cards busy with a run's jobs until none is left."""
 
 import contextlib
+import signal
 import time
 from collections.abc import Mapping
 
@@ -69,6 +70,7 @@ class Dispatcher:
             self._run.folder.check()
             if self._follow_running_jobs():
                 next_round = 0
+            self._serve_debuggers()
             self._queue_after_pauses()
             if self._budget.is_used_up():
                 self._stop_for_failures()
@@ -106,6 +108,15 @@ class Dispatcher:
                 self._finish(attempt)
         return len(self._running) < count_before
 
+    def _serve_debuggers(self) -> None:
+        """Give the terminal to each job that waits at a prompt, one job after the other."""
+        for attempt in self._running:
+            if attempt.debugger and attempt.debugger.has_waiting_prompt():
+                # The host's other runs would keep cards free for this run, which starts nothing meanwhile.
+                self._leases.leave_queue()
+                attempt.relay()
+                attempt.debugger.serve()
+
     def _count_failures(self, attempt: Attempt) -> None:
         if attempt.has_left_its_lease():
             self._budget.forget_job(attempt.queued.index)
@@ -119,12 +130,20 @@ class Dispatcher:
         self._pool.drain(attempt.lease.cards)
         self._judge_cards(attempt)
         next_try = None
-        if not self._budget.is_used_up():
+        if attempt.debugger and attempt.debugger.has_quit:
+            self._stop_after_debugger()
+        elif not self._budget.is_used_up():
             next_try = decide_next_try(attempt.queued, attempt.job_result, self._request.retries, self._pool.can_serve)
         if next_try is None:
             self._budget.count_finished_job(attempt.queued.index, attempt.job_result)
         else:
             self._requeue(attempt, next_try)
+
+    def _stop_after_debugger(self) -> None:
+        """End the run, as pytest ends its session when the user quits the debugger."""
+        if self._queue or self._running or self._pausing:
+            self._run.emit(events.Notice("You have quit the debugger, so the other jobs don't run to their end."))
+            self._run.interrupts.note(signal.SIGINT)
 
     def _judge_cards(self, attempt: Attempt) -> None:
         """Set cards aside after a hardware fault, and take back those whose fault turned out to be the test's."""
@@ -181,6 +200,8 @@ class Dispatcher:
         """Tell whether the run has every card that it may use. Then there is nothing to ask npu-smi."""
         if not self._running:
             return False
+        if self._request.debugger_options:
+            return True
         leased = sum(len(attempt.lease.held) for attempt in self._running)
         if self._card_limit and leased >= self._card_limit:
             return True
@@ -211,7 +232,9 @@ class Dispatcher:
             self._run.emit(events.Forecast(seconds_left))
 
     def _list_candidates(self) -> list[QueuedJob]:
-        """List the jobs that could be the next one without taking the run over its limit of cards."""
+        """List the jobs that could be the next one without taking the run over its limit of cards or of jobs."""
+        if self._request.debugger_options and self._running:
+            return []
         candidates = self._queue.first_of_each_need()
         if self._card_limit is None:
             return candidates

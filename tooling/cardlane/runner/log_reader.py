@@ -1,7 +1,9 @@
 """Read a log in pieces of bounded size, however large it grows."""
 
 import codecs
+import contextlib
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from cardlane import events
@@ -10,6 +12,7 @@ PIECE_BYTES = 1 << 18
 SIGN_OF_LIFE_SECONDS = 5
 TAIL_BYTES = 1 << 14
 TAIL_LINES = 120
+RECENT_LINES = 20
 
 
 class LiveOutput:
@@ -34,6 +37,20 @@ class LiveOutput:
         if time.monotonic() >= self._next_sign_of_life:
             self._next_sign_of_life = time.monotonic() + SIGN_OF_LIFE_SECONDS
             self._emit(events.JobOutput("", self._job))
+
+    @contextlib.contextmanager
+    def shown(self) -> Iterator[None]:
+        """Emit the output for the length of a block. Of what was hidden before, the last lines come first."""
+        was_shown = self._is_shown
+        end = size_of(self.log)
+        if not was_shown:
+            hidden = _read(self.log, max(self._position, end - TAIL_BYTES), end)
+            self._position = end - sum(map(len, hidden.splitlines(keepends=True)[-RECENT_LINES:]))
+        self._is_shown = True
+        try:
+            yield
+        finally:
+            self._is_shown = was_shown
 
     def _emit_new_text(self) -> None:
         # The end is fixed first, because a job may write faster than its output can be shown.

@@ -32,7 +32,8 @@ class PytestAttempt(Attempt):
     def _build_command(self, spec_file: Path) -> list[str]:
         job = self.queued.job
         command = build_pytest_command(job, self._environment, spec_file, self.maxfail)
-        return [*command, *map(self._fill, job.lane.args), *self._run.request.pytest_args]
+        request = self._run.request
+        return [*command, *request.debugger_options, *map(self._fill, job.lane.args), *request.pytest_args]
 
     def _complete_env(self, env: dict[str, str], spec_file: Path) -> None:
         """Add nothing, because pytest gets the spec as an option."""
@@ -43,6 +44,9 @@ class PytestAttempt(Attempt):
         if verdict and self._outcome is None and time.monotonic() > verdict.heard_at + EXIT_GRACE_SECONDS:
             self._process.stop()
         self._check_imports(self._messages)
+
+    def _count_finished_tests(self) -> int:
+        return len(self.result.cases)
 
     def _has_read_file(self) -> bool:
         return self._messages.has_read_file

@@ -40,5 +40,9 @@ class RunRequest:
     ray: str | None = None
     # Whether a listener shows what the jobs print. If not, their output only goes to their logs.
     shows_output: bool = False
+    # Whether a debugger in a job can have the user's terminal.
+    has_terminal: bool = False
+    # Any of `--pdb` and `--trace`. With one of them, jobs run one at a time and have no timeout.
+    debugger_options: Sequence[str] = ()
     # As in `events.RunStarted`.
     taken_by_other_lanes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)

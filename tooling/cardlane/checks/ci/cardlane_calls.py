@@ -6,7 +6,19 @@ from collections.abc import Sequence
 from cardlane.checks.values import HOLE
 
 # The options of `run` and `plan` that take no value. This package can't import `cli`, so a test compares the two.
-FLAGS = frozenset(("--help", "--any-chip", "--last-failed", "--coverage", "--store-durations", "--json", "--stream"))
+FLAGS = frozenset(
+    (
+        "--help",
+        "--any-chip",
+        "--last-failed",
+        "--coverage",
+        "--store-durations",
+        "--json",
+        "--stream",
+        "--pdb",
+        "--trace",
+    )
+)
 
 _HELP_OPTIONS = ("-h", "--help")
 
