@@ -2,9 +2,9 @@
 
 from pathlib import PurePosixPath
 
-from cardlane.config import Lane, Project
-from cardlane.lanes.commands import find_target
+from cardlane.config import Project
 from cardlane.lanes.discovery import TestFiles, is_excluded
+from cardlane.lanes.needs import list_entries
 from cardlane.node_id import NodeId
 
 
@@ -17,7 +17,7 @@ def list_owned_by_lanes(project: Project) -> tuple[list[str], list[str]]:
     files: set[str] = set()
     node_ids = []
     for lane in project.lanes.values():
-        for entry in _list_entries(project, lane):
+        for entry in list_entries(project.root, lane):
             if NodeId.parse(entry).name is None:
                 files.update(file for file in test_files.of_lane(lane, entry) or () if not is_excluded(lane, file))
             else:
@@ -26,15 +26,6 @@ def list_owned_by_lanes(project: Project) -> tuple[list[str], list[str]]:
     owned = files | _find_owned_folders(files, test_files)
     outermost = [path for path in owned if str(PurePosixPath(path).parent) not in owned]
     return sorted(outermost), node_ids
-
-
-def _list_entries(project: Project, lane: Lane) -> tuple[str, ...]:
-    """List the lane's paths. A command without any owns the file that it runs."""
-    if lane.command and not lane.paths:
-        target = find_target(project.root, lane)
-        if target:
-            return (target,)
-    return lane.paths
 
 
 def _find_owned_folders(owned_files: set[str], test_files: TestFiles) -> set[str]:
