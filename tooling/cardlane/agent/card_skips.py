@@ -39,10 +39,13 @@ class CardSkips:
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        # pytest replaces unittest's exception while it makes the report, and the traceback would be lost.
+        raised = call.excinfo
         report = yield
+        raised = raised or call.excinfo
         marked = _read_markers(item, [OUR_MARKER, *self._spec.cards_markers])
-        if report.skipped and call.excinfo and not hasattr(report, "wasxfail"):
-            error = call.excinfo.value
+        if report.skipped and raised and not hasattr(report, "wasxfail"):
+            error = raised.value
             self._judge(report, lambda reason: self._origins.find_for_test(item, error, reason), marked)
         elif report.when == "call" and marked > self._spec.cards:
             setattr(report, NEEDED_CARDS, marked)

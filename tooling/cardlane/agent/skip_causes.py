@@ -12,7 +12,8 @@ from cardlane.agent.skip_origins import Origin
 
 _NUMBER_WORDS = {"one": 1, "a single": 1, "two": 2, "three": 3, "four": 4, "six": 6, "eight": 8, "sixteen": 16}
 _CARD = r"(?:npu|gpu|card|device|accelerator|rank|die)s?\b|\N{CJK UNIFIED IDEOGRAPH-5361}"
-_NUMBER = rf"\d{{1,3}}|{'|'.join(_NUMBER_WORDS)}"
+# A longer number is a chip's name.
+_NUMBER = rf"\d{{1,2}}|{'|'.join(_NUMBER_WORDS)}"
 # As in "2 NPUs", "4+ visible Ascend devices" and "8-card". A number inside a chip's name is none.
 _STATED_CARDS = re.compile(
     rf"(?<![a-z0-9.])(?P<above>> ?|more than )?(?P<number>{_NUMBER})"

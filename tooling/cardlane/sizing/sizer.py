@@ -45,7 +45,7 @@ class Sizer:
         return SizeReader(self._layout)
 
     def _size_by_variant(self, job: Job) -> Job:
-        if not job.variant or not job.variant.file or not job.variant.file.endswith(SUFFIXES):
+        if not job.variant or not job.variant.file or not job.variant.file.lower().endswith(SUFFIXES):
             return job
         cards = count_cards(self._documents.load(job.variant.file), job.lane.env)
         self._warn_if_unusable(job.variant.file)

@@ -39,7 +39,7 @@ class LaneSizes:
         """Return what a job has, before any test declares more."""
         cards = job.lane.cards
         variant = job.variant
-        if variant and variant.cards is None and variant.file and variant.file.endswith(SUFFIXES):
+        if variant and variant.cards is None and variant.file and variant.file.lower().endswith(SUFFIXES):
             cards = count_cards(self._context.documents.load(variant.file), job.lane.env) or cards
         elif not variant or variant.cards is None:
             return Limit(cards, f"lane {job.lane.name} has {cards}", "Move the test to a larger lane")

@@ -189,7 +189,7 @@ def _yaml_files_named_by(context: CheckContext, job: Job) -> Iterator[str]:
         # What a job of such a lane gets depends on its tests.
         return
     if job.variant and job.variant.file:
-        if job.variant.file.endswith(SUFFIXES) and context.covers(job.variant.file):
+        if job.variant.file.lower().endswith(SUFFIXES) and context.covers(job.variant.file):
             yield job.variant.file
         return
     for value in job.lane.env.values():

@@ -5,8 +5,6 @@ import re
 
 import pytest
 
-from support.quick_runs import QuickWorkspace
-
 FILE = "tests/test_a.py"
 SPLIT = """
     import os, pytest
@@ -92,6 +90,13 @@ SKIPS = """
         def test_short_method(self):
             if device_count() < TWO:
                 self.skipTest("no")
+    class Whole(unittest.TestCase):
+        @classmethod
+        def setUpClass(cls):
+            if device_count() < TWO:
+                raise unittest.SkipTest("no")
+        def test_short_first(self): ...
+        def test_short_second(self): ...
 
     @pytest.mark.skip(reason="needs 8 cards")
     def test_other_always(): ...
@@ -119,14 +124,6 @@ MODULE_SKIP = """
 """
 
 
-@pytest.fixture
-def quick(tmp_path):
-    workspace = QuickWorkspace(tmp_path)
-    workspace.host()
-    yield workspace
-    workspace.close()
-
-
 def write_skips(space, **lane):
     space.write("pyproject.toml", '[tool.cardlane]\ncards-markers = ["npus"]\n')
     space.lane(**lane)
@@ -137,7 +134,6 @@ def write_skips(space, **lane):
 
 @pytest.mark.parametrize("command", [{}, {"command": ["{python}", "-m", "pytest", "{file}"]}], ids=["plain", "command"])
 def test_each_test_runs_once_with_its_own_cards(space, command):
-    space.host()
     space.lane(cards="auto", **command)
     space.write(FILE, SPLIT)
     space.run().expect(0, "5 passed")
@@ -175,6 +171,6 @@ def test_in_another_lane_it_draws_one_warning(quick):
     write_skips(quick, cards=1)
     quick.run().expect(0)
     (warning,) = [event["text"] for event in quick.events("notice") if "too few cards" in event["text"]]
-    assert "9 tests" in warning
+    assert "11 tests" in warning
     assert f"{FILE}::test_short_alias" in warning
     assert "`cards = 8`" in warning
