@@ -45,12 +45,29 @@ def run_nox(space, *args, **options):
 
 def test_the_sessions_and_which_run_by_default(space):
     space.lane("2cards", paths=["not yet there"])
+    space.lane("auto", cards="auto", variants=[{"name": "a"}, {"name": "b"}])
+    space.lane("nightly", variants={"files": "*.yaml", "env": {"CONFIG": "{name}"}})
 
     lines = run_nox(space, "--list").expect(0).stdout.splitlines()
 
     # nox marks a default session with a star.
     sessions = [line.partition(" ->")[0] for line in lines if line.startswith(("* ", "- "))]
-    assert sessions == ["* lint", "- format", "* typecheck", "* unit", "- e2e", "- e2e-2cards", "* own"]
+    assert sessions == [
+        "* lint",
+        "- format",
+        "* typecheck",
+        "* unit",
+        "- e2e",
+        "- e2e-2cards",
+        "- e2e-auto",
+        "- e2e-nightly",
+        "* own",
+    ]
+    assert [line.partition("-> Run lane ")[2] for line in lines if line.startswith("- e2e-")] == [
+        "2cards on 2 cards.",
+        "auto in 2 variants, on the cards that each test declares.",
+        "nightly in its variants, each on the cards that it needs.",
+    ]
 
 
 def test_a_config_error_is_one_message(space):

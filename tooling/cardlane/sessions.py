@@ -10,7 +10,7 @@ from pathlib import Path
 import nox
 import nox.registry
 
-from cardlane.config import load_project
+from cardlane.config import Lane, load_project
 from cardlane.errors import CardlaneError
 from cardlane.text import counted
 
@@ -39,8 +39,23 @@ def register() -> None:
     _add_session("unit", "Run the unit tests under coverage.", root, ["unit"], default=True)
     _add_session("e2e", "Run every default lane that fits this host.", root, ["run"], default=False)
     for lane in project.lanes.values():
-        description = f"Run lane {lane.name} on {counted(lane.cards, 'card')}."
-        _add_session(f"e2e-{lane.name}", description, root, ["run", lane.name], default=False)
+        _add_session(f"e2e-{lane.name}", _describe_lane(lane), root, ["run", lane.name], default=False)
+
+
+def _describe_lane(lane: Lane) -> str:
+    """Describe a lane from its config alone. Every call of nox comes here, so no test and no variant's file is read."""
+    cards = counted(lane.cards, "card")
+    if lane.auto_cards:
+        cards = "the cards that each test declares"
+    if not lane.variants:
+        return f"Run lane {lane.name} on {cards}."
+
+    variants = counted(len(lane.variants), "variant")
+    if any(variant.files for variant in lane.variants):
+        variants = "its variants"
+    if any(variant.files or variant.cards not in (None, lane.cards) for variant in lane.variants):
+        return f"Run lane {lane.name} in {variants}, each on the cards that it needs."
+    return f"Run lane {lane.name} in {variants}, on {cards}."
 
 
 def _add_session(name: str, description: str, root: Path, command: list[str], *, default: bool) -> None:

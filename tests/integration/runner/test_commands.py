@@ -223,3 +223,20 @@ def test_pytest_gets_the_lanes_folder_and_arguments_and_no_excluded_file(space):
     space.lane(paths=["sub/tests"], cwd="sub", exclude=["**/*_on_cpu.*"], args=args)
     space.run().expect(0, "1 deselected")
     assert results(space) == {"sub/tests/test_a.py::test_here": "passed"}
+
+
+def test_a_script_whose_unittest_skips_every_test_has_run_nothing(space):
+    space.write(
+        "check.py",
+        """
+        import unittest
+
+        class Check(unittest.TestCase):
+            @unittest.skip("no card")
+            def test_it(self): pass
+
+        unittest.main()
+        """,
+    )
+    space.lane(paths=["check.py"], command=["python", "{file}"])
+    space.run().expect(4, "1 skipped")

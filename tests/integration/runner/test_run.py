@@ -146,6 +146,16 @@ def test_a_tests_text_stays_text_and_does_not_flood(quick):
     assert quick.run("--stream").expect(1).stdout.count("x" * 99) == 50000
 
 
+def test_pytests_help_is_shown_once_and_needs_no_card(quick, capfd):
+    for name in "ab":
+        quick.write(f"tests/test_{name}.py", PASSING)
+    quick.write("tests/conftest.py", "def pytest_addoption(parser): parser.addoption('--own', help='Our own option')")
+    quick.lane()
+    quick.run("--", "--help").expect(0, "cardlane run --help")
+    assert capfd.readouterr().out.count("Our own option") == 1
+    assert not (quick.bin / "calls").exists()
+
+
 class TestNothingRan:
     @pytest.fixture(autouse=True)
     def _two_lanes(self, quick):

@@ -26,7 +26,8 @@ def can_debug(debugger_options: Sequence[str], ray: str | None) -> bool:
     """Tell whether a debugger in a job can have the terminal. If the user asks for one that can't, raise."""
     if not debugger_options:
         # Some CI systems give each step a terminal, where nobody would answer a forgotten breakpoint.
-        return not ray and not os.environ.get("CI") and _has_terminal()
+        is_ci = os.environ.get("CI", "").lower() not in ("", "0", "false")
+        return not ray and not is_ci and _has_terminal()
     option = debugger_options[0]
     if ray:
         raise UsageError(f"{option} doesn't go with --ray, because the jobs run on other hosts.")

@@ -11,6 +11,7 @@ from cardlane.cli.debugging import can_debug, split_debugger_options
 from cardlane.cli.display import Display, choose_output_mode
 from cardlane.cli.options import TESTS, WAIT, card_count, count, require_linux, seconds_to_wait
 from cardlane.config import Project
+from cardlane.errors import tell
 from cardlane.lanes import require_settings_that_pytest_reads, split_pytest_args
 from cardlane.lanes.durations import estimates, read_durations
 from cardlane.report.console import Console
@@ -53,6 +54,8 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
 
 def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]) -> int:
     require_linux("run")
+    from cardlane.runner.pytest_help import asks_for_help, show_pytest_help
+
     out = None
     if options.out:
         out = options.out.absolute()
@@ -60,6 +63,10 @@ def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]
     # The folder is claimed first, so that an earlier green report doesn't survive a run that fails to start.
     with claim_folder(project.root, out) as folder:
         request = _build_request(project, options, tool_args, folder.path, console)
+        if asks_for_help(request.pytest_args, request.jobs):
+            status = show_pytest_help(request)
+            tell("`cardlane run --help` lists cardlane's own options.")
+            return status
         mode = choose_output_mode(request.pytest_args, stream=options.stream or bool(request.debugger_options))
         request = dataclasses.replace(request, shows_output=mode != "quiet")
         return _run_and_report(request, console, mode, stores_durations=options.store_durations)

@@ -24,6 +24,7 @@ MAX_MESSAGE_LINES = 3
 MAX_LINE_LENGTH = 300
 # pytest ends a usage error with its cause, its settings file and its root.
 USAGE_ERROR_LINES = 3
+TRACEBACK_START = "Traceback (most recent call last):"
 
 
 def report_verdict(verdict: Verdict, folder: Path, console: Console) -> int:
@@ -112,10 +113,14 @@ def _print_failures(failures: Sequence[Failure], console: Console) -> None:
 
 def _describe_failure(failure: Failure) -> str:
     run, job, case = failure
-    details = case.message.strip().splitlines()[:MAX_MESSAGE_LINES]
+    # The message of a failed rank goes on with its traceback, which has been printed whole.
+    headline, _, _ = case.message.partition(f"\n{TRACEBACK_START}")
+    details = headline.strip().splitlines()[:MAX_MESSAGE_LINES]
     if case.fault:
         details.append(f"Cause: {wording.format_cause(case)}.")
-        details += case.fault.evidence.splitlines()
+        evidence = case.fault.evidence.splitlines()
+        if not _is_in_traceback(evidence, case.details):
+            details += evidence
     elif job.end and job.end.ending == "bad-usage":
         details += job.end.log_tail.splitlines()[-USAGE_ERROR_LINES:]
 
@@ -127,6 +132,12 @@ def _describe_failure(failure: Failure) -> str:
     if case.was_tried and job.plan.log:
         lines.append(f"Log: {run.folder / job.plan.log}")
     return "\n".join(lines)
+
+
+def _is_in_traceback(evidence: Sequence[str], traceback: str) -> bool:
+    """Tell whether the excerpt is only a rank's traceback that the test has raised again."""
+    raised = "\n".join(line for line in traceback.splitlines() if line.startswith("E "))
+    return TRACEBACK_START in raised and all(line.strip() in raised for line in evidence if line != "[...]")
 
 
 def _list_notes(verdict: Verdict) -> Iterator[str]:

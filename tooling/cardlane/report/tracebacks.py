@@ -8,6 +8,8 @@ from cardlane.results.case import TestResult
 from cardlane.results.verdict import Failure
 
 LOG_LINES = 40
+# This is all that the log has of a test that printed nothing.
+PYTEST_VERDICTS = ("FAILED", "ERROR")
 
 
 def print_tracebacks(failures: Sequence[Failure], console: Console) -> None:
@@ -39,7 +41,7 @@ def print_tracebacks(failures: Sequence[Failure], console: Console) -> None:
 
 def _find_log_end(case: TestResult) -> str:
     """Return the last lines that the test printed, unless its details have them already, as after a crash."""
-    if case.fault is None or case.fault.output in case.details:
+    if case.fault is None or case.fault.output in case.details or case.fault.output in PYTEST_VERDICTS:
         return ""
     if not case.details:
         # A command has no traceback but the one in its log.

@@ -12,6 +12,7 @@ from cardlane.lanes.commands import find_pytest_word, list_command_words, runs_p
 from cardlane.lanes.pytest_call import ADDOPTS_VARIABLE
 from cardlane.processes.supervisor import CommandResult
 from cardlane.processes.supervisor_client import describe_result
+from cardlane.results.unittest_log import explain_idle_unittest
 from cardlane.runner import log_reader
 from cardlane.runner.attempt import Attempt, Judgement
 from cardlane.runner.command_messages import CommandMessages
@@ -99,6 +100,10 @@ class CommandAttempt(Attempt):
         result = events.TestFinished(self.queued.index, job.file, "passed", self.elapsed, "", "")
         if outcome.returncode != 0:
             result = dataclasses.replace(result, outcome="failed", message=problem, fault=self._find_fault(job.file))
+        else:
+            reason = explain_idle_unittest(self._read_log())
+            if reason:
+                result = dataclasses.replace(result, outcome="skipped", message=reason)
         self._run.emit(result)
 
     def _judge_pytest(self, outcome: CommandResult, problem: str) -> Judgement:
@@ -134,5 +139,7 @@ class CommandAttempt(Attempt):
     def _list_ended_by_launcher(self, outcome: CommandResult) -> set[int]:
         if outcome.how != "exited" or not any(session.running for session in self._messages.sessions):
             return set()
-        log = log_reader.read_both_ends(self._log, self._output.start, log_reader.size_of(self._log), SEARCHED_BYTES)
-        return set(map(int, ENDED_BY_LAUNCHER.findall(log)))
+        return set(map(int, ENDED_BY_LAUNCHER.findall(self._read_log())))
+
+    def _read_log(self) -> str:
+        return log_reader.read_both_ends(self._log, self._output.start, log_reader.size_of(self._log), SEARCHED_BYTES)

@@ -1,17 +1,20 @@
 """Run any command under a lease, with the user's own terminal."""
 
 import contextlib
+import dataclasses
 import os
 import shutil
 import signal
 import tempfile
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from cardlane import events
 from cardlane.backends import BACKENDS, Backend
 from cardlane.config import Lane, Project
+from cardlane.config.placeholders import fill_placeholders
 from cardlane.errors import HostError, Status, UsageError, tell
 from cardlane.leases.card_pool import CardPool
 from cardlane.leases.manager import Lease
@@ -22,28 +25,61 @@ from cardlane.processes.supervisor import POLL_SECONDS, CommandResult, CommandSp
 from cardlane.processes.supervisor_client import Supervisors
 from cardlane.pythons.dist_info import write_dist_info
 from cardlane.runner.container import Container
-from cardlane.runner.job_environment import build_pythonpath_folder, make_job_environment, private_folder_variables
+from cardlane.runner.job_environment import (
+    build_pythonpath_folder,
+    make_job_environment,
+    name_program,
+    private_folder_variables,
+)
 from cardlane.scheduling.needs import Need, format_ids
 
 STDERR = 2
 
 
-def execute(
-    project: Project, command: Sequence[str], cards: int, backend_name: str, wait: float, container: Container | None
-) -> int:
+@dataclass(frozen=True)
+class _Start:
+    """How the command starts, as far as that is known before the lease."""
+
+    command: Sequence[str]
+    env: dict[str, str]
+    cwd: Path
+    # The lane's target Python.
+    python: str = ""
+
+
+@dataclass(frozen=True)
+class ExecRequest:
+    """A command, and what it is to get."""
+
+    project: Project
+    command: Sequence[str]
+    cards: int
+    backend: str
+    wait: float
+    container: Container | None = None
+    # The command gets its chip, Python, variables and folder.
+    lane: Lane | None = None
+    any_chip: bool = False
+
+
+def execute(request: ExecRequest) -> int:
     """Wait for a lease, run the command under it, and return the command's own status."""
+    project = request.project
+    container = request.container
     inherited = _list_inherited_descriptors()
     with Interrupts().caught() as interrupts, tempfile.TemporaryDirectory(prefix="cardlane-") as name:
         scratch = Path(name)
         try:
             with interrupts.allowed():
-                backend = BACKENDS[backend_name](project, os.environ, _print_notice)
-                pool = CardPool(backend, project.ascend, os.environ, scratch, _print_notice)
-                env = _make_environment(backend, Lane("exec", cards), project.root, scratch)
-                need = Need(cards, ports=ports_set_in(env))
-                _require_fit(pool, need)
-                _require_program(command[0], env, container)
-                lease = _wait_for_lease(pool, need, f"`{' '.join(command)}`", WaitTimer(wait, _print_notice))
+                backend = BACKENDS[request.backend](project, os.environ, print_notice)
+                pool = CardPool(backend, project.ascend, os.environ, scratch, print_notice)
+                start = _prepare_start(request, backend, scratch)
+                command = start.command
+                env = start.env
+                need = Need(request.cards, _choose_chip(request, backend), ports_set_in(env))
+                _require_fit(pool, need, request.lane)
+                _require_program(start, container)
+                lease = _wait_for_lease(pool, need, f"`{' '.join(command)}`", WaitTimer(request.wait, print_notice))
         except Interrupted:
             return Status.SIGNAL_BASE + (interrupts.received or 0)
 
@@ -55,10 +91,12 @@ def execute(
                 cleanup_command = container.build_remove_command()
             else:
                 env = {**env, **private_folder_variables(env, scratch), **lease_variables}
+            if request.lane:
+                command, env = _fill_placeholders(start, env, request.lane)
             spec = CommandSpec(
                 command=list(command),
                 env=env,
-                cwd=os.getcwd(),
+                cwd=str(start.cwd),
                 log=None,
                 descriptors=list(lease.descriptors),
                 inherited=inherited,
@@ -67,6 +105,8 @@ def execute(
                 scratch=name,
             )
             _announce(lease, backend)
+            if start.cwd != Path.cwd():
+                tell(f"The command runs in {start.cwd}, as the lane's jobs do.")
             outcome = _run_supervised(spec, interrupts)
             return _to_exit_status(outcome, interrupts)
 
@@ -82,16 +122,33 @@ def _list_inherited_descriptors() -> list[int]:
     return inherited
 
 
-def _print_notice(event: events.Event) -> None:
+def print_notice(event: events.Event) -> None:
+    """Print the notices of something that is no run, such as the building of an environment."""
     if isinstance(event, events.Notice):
         tell(event.text)
 
 
-def _make_environment(backend: Backend, lane: Lane, root: Path, scratch: Path) -> dict[str, str]:
+def _prepare_start(request: ExecRequest, backend: Backend, scratch: Path) -> _Start:
     """Make the command's environment. A pytest in it has the harness and its plugin, as in a job."""
+    root = request.project.root
     folder = build_pythonpath_folder(scratch / "pythonpath", backend)
     entry_points = {"pytest11": ["cardlane.testing.plugin = cardlane.testing.plugin"]}
     write_dist_info(folder, "cardlane_harness", "0", entry_points)
+    if request.lane is None:
+        env = _make_plain_environment(backend, Lane("exec", request.cards), root, folder)
+        return _Start(request.command, env, Path.cwd())
+
+    cwd = (root / request.lane.cwd).resolve()
+    if not cwd.is_dir():
+        raise UsageError(f"The `cwd` of lane {request.lane.name}, {cwd}, is not a folder.")
+    # Without the lane's own command, whose pytest would look for a run to report to.
+    lane = dataclasses.replace(request.lane, command=())
+    environment = make_job_environment(lane, None, backend, root, folder)
+    command = [name_program(request.command[0], environment), *request.command[1:]]
+    return _Start(command, dict(environment.job_env), cwd, environment.python)
+
+
+def _make_plain_environment(backend: Backend, lane: Lane, root: Path, folder: Path) -> dict[str, str]:
     if backend.is_simulated:
         return dict(make_job_environment(lane, None, backend, root, folder).job_env)
     env = backend.environment(lane)
@@ -101,19 +158,47 @@ def _make_environment(backend: Backend, lane: Lane, root: Path, scratch: Path) -
     return {**env, "PYTHONPATH": os.pathsep.join(import_folders)}
 
 
-def _require_fit(pool: CardPool, need: Need) -> None:
+def _fill_placeholders(start: _Start, env: dict[str, str], lane: Lane) -> tuple[list[str], dict[str, str]]:
+    """Return the words and the variables with their placeholders filled, as for a job. There is no `{file}`."""
+    values = {"cards": str(lane.cards), "port": env["MASTER_PORT"], "python": start.python}
+    command = [fill_placeholders(word, values) for word in start.command]
+    filled_env = dict(env)
+    if lane.command:
+        for name in lane.env:
+            filled_env[name] = fill_placeholders(env[name], values)
+    return command, filled_env
+
+
+def _choose_chip(request: ExecRequest, backend: Backend) -> str | None:
+    """Return the chip that the cards must have, if any."""
+    lane = request.lane
+    if lane is None or request.any_chip or backend.posed_chip(lane) == lane.chip:
+        return None
+    return lane.chip
+
+
+def _require_fit(pool: CardPool, need: Need, lane: Lane | None) -> None:
     pool.refresh()
     reason = pool.why_it_cannot_fit(need, None)
-    if reason:
-        raise HostError(f"The command {reason}")
+    if not reason:
+        return
+    cure = ""
+    if lane:
+        cure = f"--cards and --any-chip override what lane {lane.name} asks for."
+    raise HostError(f"The command {reason}", cure)
 
 
-def _require_program(program: str, env: dict[str, str], container: Container | None) -> None:
+def _require_program(start: _Start, container: Container | None) -> None:
     """Make sure that there is something to run, so that nobody waits for cards in vain."""
     if container:
         container.fetch_image()
-    elif not shutil.which(program, path=env.get("PATH")):
-        raise UsageError(f"There is no program {program!r} to run.", "Check its name, and PATH.")
+        return
+    program = start.command[0]
+    path = program
+    if os.sep in program:
+        path = str(start.cwd / program)
+    if not shutil.which(path, path=start.env.get("PATH")):
+        raise UsageError(f"There is no program {program!r} to run in {start.cwd}.", "Check its name, and PATH.")
 
 
 def _wait_for_lease(pool: CardPool, need: Need, purpose: str, wait_timer: WaitTimer) -> Lease:

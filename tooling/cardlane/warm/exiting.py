@@ -14,7 +14,7 @@ from cardlane.warm.program import Program
 
 
 def run_and_exit(program: Program) -> NoReturn:
-    """Run the program. An exception, or an exit with a message, is left to the interpreter."""
+    """Run the program. Ctrl-C, or an exit with a message, is left to the interpreter."""
     status = 0
     try:
         program.run()
@@ -22,11 +22,22 @@ def run_and_exit(program: Program) -> NoReturn:
         if not isinstance(request.code, int | None):
             raise
         status = request.code or 0
+    except Exception as error:
+        _report_uncaught(error)
+        status = 1
     # The interpreter's own first steps: wait for the threads, then call the exit handlers.
     threading._shutdown()  # type: ignore[attr-defined]
     atexit._run_exitfuncs()
     _flush_open_files()
     os._exit(status & 0xFF)
+
+
+def _report_uncaught(error: Exception) -> None:
+    """Print the traceback that a fresh interpreter would, which has none of this package's frames."""
+    stack = error.__traceback__
+    while stack and stack.tb_frame.f_globals.get("__package__") == __package__:
+        stack = stack.tb_next
+    sys.excepthook(type(error), error.with_traceback(stack), stack)
 
 
 def _flush_open_files() -> None:
