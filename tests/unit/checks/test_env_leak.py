@@ -59,6 +59,15 @@ def test_a_lanes_command_may_run_all_files_in_one_process(repo):
     assert severities(repo, {}) == SHARED
 
 
+@pytest.mark.parametrize(
+    ("args", "expected"),
+    [([], SHARED), (["--ignore-glob=tests/*"], UNKNOWN), (["-o", "python_files=*_on_cpu.py"], UNKNOWN)],
+)
+def test_the_unit_session_shares_a_process_among_the_files_that_it_takes(repo, args, expected):
+    repo.configure("unit", paths=["tests"], args=args)
+    assert severities(repo, {WORKFLOW: workflow("true")}) == expected
+
+
 def test_a_value_that_each_variant_gives_anyway(repo):
     variants = [{"name": "a", "env": {"IN_FIRST": "1"}}]
     repo.lane(variants=variants)

@@ -75,6 +75,7 @@ def test_ports_and_ids_in_the_yaml_that_drives_a_test(repo):
           --max-model-len 8192
           --kv-transfer-config '{"kv_port": "30000"}'
     """
+    repo.write("tests/e2e/test_a.py", "")
     files = {"tests/e2e/model.yaml": text, "tests/e2e/data.yaml": "port: 9000", "deploy/model.yaml": text}
     assert subjects(repo, "fixed-port", files) == ["13399", "30000", "7100", "8080"]
     assert subjects(repo, "fixed-devices") == ["0,1", "2,3"]

@@ -95,7 +95,9 @@ def test_the_file_of_a_variant(repo):
     server = "server_cmd: ASCEND_RT_VISIBLE_DEVICES=0 vllm serve m --port 8000"
     variants = {"files": "configs/*.yaml", "env": {"CONFIG": "{path}"}}
     repo.lane(variants=variants, exclusive=["configs/alone.yaml"])
-    files = dict.fromkeys(["configs/shared.yaml", "configs/alone.yaml", "tests/other.yaml"], server)
+    repo.lane("whole-host", cards=16, env={"CONFIG": "large.yaml"})
+    unused = ["tests/other.yaml", "tests/far/away/other.yaml"]
+    files = dict.fromkeys(["configs/shared.yaml", "configs/alone.yaml", "tests/large.yaml", *unused], server)
     for rule in ("fixed-port", "fixed-devices"):
         severities = {finding.path: finding.severity for finding in found(repo, rule, files)}
         assert severities == {"configs/shared.yaml": "error", "tests/other.yaml": "warning"}

@@ -97,10 +97,6 @@ class Layout:
         node_id = str(NodeId(file, test))
         return [job for job in self.jobs.get(file, ()) if _runs_a_case(job, node_id)]
 
-    def jobs_with_variant_file(self, file: str) -> list[Job]:
-        """Return the jobs whose variant is made from this file."""
-        return [job for job in self.all_jobs if job.variant and job.variant.file == file]
-
     def is_lane_script(self, file: str) -> bool:
         """Tell whether a lane runs this file as its main program."""
         # Finding the jobs takes a walk through the lanes' folders, which a hook mostly doesn't need.

@@ -2,6 +2,8 @@
 
 import re
 
+# A job with this many cards has its host to itself.
+MOST_CARDS_IN_A_HOST = 16
 # A key or an option that asks for more than one host, such as `num_nodes: 2` or `--nnodes 2`.
 _HOST_COUNT = (
     r"""\b(?i:(n|n[_-]|num[_-]?)(nodes|hosts|machines)|(node|host)[_-](count|num))[\s"':=,-]+([2-9]|[1-9]\d)"""

@@ -9,17 +9,20 @@ from cardlane.checks.ci.expressions import BLANK
 from cardlane.checks.ci.reached_tests import LaneCall, Process, ReachedTests, Route
 from cardlane.checks.ci.shell_state import Shell
 from cardlane.checks.ci.targets import TargetRecorder
+from cardlane.checks.ci.unit_session import find_overridden_file_names, record_unit_tests
 from cardlane.checks.ci.workspace import WORKSPACE
 from cardlane.checks.layout import Layout, find_keyword
 from cardlane.checks.values import HOLE, Location
 from cardlane.lanes.patterns import is_glob
-from cardlane.lanes.pytest_args import CONFIG_OPTIONS, OVERRIDE_OPTIONS, read_pytest_args
+from cardlane.lanes.pytest_args import CONFIG_OPTIONS, read_pytest_args
 from cardlane.node_id import NodeId
 
 # pytest reads these files by itself, so a job may write one to change the settings.
 SETTINGS_FILES = ("pytest.ini", ".pytest.ini", "tox.ini", "setup.cfg")
 # The setting in a line of an ini file, or of a script that writes one.
 _FILE_NAMES_SETTING = re.compile(r"""^[^#\n]*python_files *= *([^\n"'>\\]+)""", re.MULTILINE)
+# A variable, an expression, or the bracket of a list in TOML.
+_UNKNOWN_PART = re.compile(rf"[$\[{HOLE}{BLANK}]")
 _UNITTEST_START_OPTIONS = ("-s", "--start-directory")
 _UNITTEST_PATTERN_OPTIONS = ("-p", "--pattern")
 _UNITTEST_VALUE_OPTIONS = (*_UNITTEST_START_OPTIONS, *_UNITTEST_PATTERN_OPTIONS, "-t", "--top-level-directory")
@@ -43,14 +46,6 @@ class RunnerCallReader:
         else:
             self._read_pytest(arguments, location, shell)
 
-    def record_unit_tests(self, paths: Sequence[str]) -> None:
-        """Record a run of the `unit` session on these paths, or on its own paths if there are none."""
-        unit = self._layout.project.unit
-        excluded = (*self._layout.lane_targets, *test_commands.read_pytest_call(unit.tool.args).excluded)
-        route = Route(Process.SHARED, excluded, keyword=find_keyword(unit.tool.args))
-        for path in paths or unit.paths or self._layout.testpaths or ["."]:
-            self._reach.add(path, route)
-
     def _read_sessions(self, runner: str, arguments: Sequence[str], shell: Shell) -> None:
         words = [word.replace(BLANK, HOLE) for word in arguments]
         for session in test_commands.find_planned_sessions(runner, words):
@@ -66,7 +61,8 @@ class RunnerCallReader:
                 self._reach.lane_calls.add(LaneCall(lane, tuple(targets), variants))
             if test_commands.may_be_session(session, "unit"):
                 operands = test_commands.read_pytest_call(arguments).targets
-                self.record_unit_tests(self._resolve_all(filter(self._is_path_of_session, operands), shell))
+                paths = self._resolve_all(filter(self._is_path_of_session, operands), shell)
+                record_unit_tests(self._layout, self._reach, paths)
 
     def _split_off_targets(
         self, sessions: list[str], arguments: Sequence[str], shell: Shell
@@ -183,11 +179,8 @@ class RunnerCallReader:
         """Return `python_files`, if an option of the call sets it, or a settings file that the job writes."""
         texts = []
         settings_files: Sequence[str] = SETTINGS_FILES
-        overrides = []
         for argument in read_pytest_args(arguments):
-            if argument.option in OVERRIDE_OPTIONS:
-                overrides.append(argument.value or "")
-            elif argument.option in CONFIG_OPTIONS and argument.value:
+            if argument.option in CONFIG_OPTIONS and argument.value:
                 path = self._targets.resolve(argument.value, shell, must_exist=False) or ""
                 texts.append(self._files.text(path))
                 settings_files = [path]
@@ -195,10 +188,13 @@ class RunnerCallReader:
             lines_before_call = self._files.text(location.path).split("\n")[: location.line]
             texts.append("\n".join(lines_before_call))
 
-        settings = _FILE_NAMES_SETTING.findall("\n".join([*texts, *overrides]))
-        if not settings or re.search(rf"[$\[{HOLE}{BLANK}]", settings[-1]):
+        file_names = find_overridden_file_names(arguments)
+        settings = _FILE_NAMES_SETTING.findall("\n".join(texts))
+        if settings and not file_names:
+            file_names = tuple(settings[-1].split())
+        if any(_UNKNOWN_PART.search(name) for name in file_names):
             return ()
-        return tuple(settings[-1].split())
+        return file_names
 
     def _resolve_all(self, words: Iterable[str], shell: Shell, *, is_needed: bool = True) -> list[str]:
         targets = [self._targets.resolve(word, shell, is_needed=is_needed) for word in words]

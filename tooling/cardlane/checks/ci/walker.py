@@ -14,6 +14,7 @@ from cardlane.checks.ci.shell_parser import PastLimitError, parse_script
 from cardlane.checks.ci.shell_runner import DEEPEST_CALL, MOST_WORDS, follow_script
 from cardlane.checks.ci.shell_state import Shell
 from cardlane.checks.ci.targets import TargetRecorder
+from cardlane.checks.ci.unit_session import record_unit_tests
 from cardlane.checks.ci.workflows import Workflows
 from cardlane.checks.ci.workspace import Workspace
 from cardlane.checks.documents import SUFFIXES, Documents
@@ -87,7 +88,7 @@ class CiReader:
         if not self.workflows.paths:
             # Without workflows, people are taken to run every session themselves.
             self.reach.lane_calls.update(map(LaneCall, project.lanes))
-            self._commands.runners.record_unit_tests(())
+            record_unit_tests(self._layout, self.reach)
 
         mentioned_files = self._targets.mentioned_files
         mentioned_files.extend(filter(self._project_files.has_file, project.check.lists))

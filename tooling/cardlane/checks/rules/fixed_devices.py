@@ -8,6 +8,7 @@ from cardlane.checks.analysis.hosts import on_one_host
 from cardlane.checks.analysis.ports_and_devices import Claim, device_claims, device_ids, is_exclusive, is_in_a_lane
 from cardlane.checks.analysis.processes import is_run_only_by_hand
 from cardlane.checks.analysis.server_yaml import load_server_files
+from cardlane.checks.analysis.yaml_users import find_severity
 from cardlane.checks.context import CheckContext
 from cardlane.checks.interpreter.recorder import VISIBLE_DEVICES
 from cardlane.checks.rule import make_finding
@@ -32,11 +33,11 @@ def _check_yaml(context: CheckContext, documents: list[Any]) -> Iterator[Finding
     for value in _values_in_yaml(documents):
         if not isinstance(value, Text) or not device_ids(value):
             continue
-        jobs = context.layout.jobs_with_variant_file(value.place.path)
-        if jobs and all(job.exclusive for job in jobs):
-            continue
-        location = context.documents.locate_word(value, value.place)
-        yield make_finding(RULE, location, value, CAUSE, "Don't set this variable", is_warning=not jobs)
+        severity = find_severity(context, value.place.path)
+        if severity:
+            location = context.documents.locate_word(value, value.place)
+            cure = "Don't set this variable, or mark the job `exclusive` in its lane"
+            yield make_finding(RULE, location, value, CAUSE, cure, is_warning=severity == "warning")
 
 
 def _check_claim(context: CheckContext, file: str, claim: Claim) -> Iterator[Finding]:

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-from cardlane.checks.analysis.hosts import on_one_host, on_several_hosts
+from cardlane.checks.analysis.hosts import MOST_CARDS_IN_A_HOST, on_one_host, on_several_hosts
 from cardlane.checks.analysis.ports_and_devices import as_port, is_exclusive, is_in_a_lane, named_ports, port_claims
 from cardlane.checks.analysis.processes import is_run_only_by_hand
 from cardlane.checks.analysis.server_yaml import command_lines, load_server_files
 from cardlane.checks.analysis.versions import find_supported
+from cardlane.checks.analysis.yaml_users import find_severity
 from cardlane.checks.config_lines import CONFIG_FILE, locate_in_config
 from cardlane.checks.context import CheckContext
 from cardlane.checks.documents import YAML_SUFFIXES
@@ -26,7 +27,6 @@ MOONCAKE_FIRST_PORT = 20_000
 MOONCAKE_BLOCK = 100
 MOONCAKE_OLD_BLOCK = 1000
 MOONCAKE_FIRST_RELEASE_WITH_SMALL_BLOCKS = (0, 3, 8)
-MOST_CARDS_IN_A_HOST = 16
 
 
 def check(context: CheckContext) -> Iterator[Finding]:
@@ -75,14 +75,12 @@ def _ports_in_yaml(documents: list[Any]) -> list[Text]:
 
 
 def _check_shared_host(context: CheckContext, value: Text) -> Iterator[Finding]:
-    jobs = context.layout.jobs_with_variant_file(value.place.path)
-    if jobs and all(job.exclusive for job in jobs):
+    severity = find_severity(context, value.place.path)
+    if severity is None:
         return
-    cure = "Let the test fill in a free port"
-    if jobs:
-        cure += ", or mark this file `exclusive` in its lane"
+    cure = "Let the test fill in a free port, or mark the job `exclusive` in its lane"
     location = context.documents.locate_word(value, value.place)
-    yield make_finding(RULE, location, str(as_port(value)), CAUSE, cure, is_warning=not jobs)
+    yield make_finding(RULE, location, str(as_port(value)), CAUSE, cure, is_warning=severity == "warning")
 
 
 def _check_mooncake_range(context: CheckContext) -> Iterator[Finding]:
