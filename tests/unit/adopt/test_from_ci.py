@@ -1,11 +1,13 @@
-"""Each test writes a small project, applies what `init` plans, and looks at the jobs of the config that results."""
+"""Each test writes a small project, adds the tables of `init`, and looks at the jobs of the config that results."""
 
 import textwrap
 
 import pytest
 
-from cardlane.adopt.init import apply_edits, plan_edits
+from cardlane.adopt.init.config_tables import find_missing_tables
 from cardlane.adopt.init.from_ci.machines import Device, read_device, read_host
+from cardlane.adopt.init.inventory import Inventory
+from cardlane.adopt.init.toml_edit import add_to_table
 from cardlane.checks.ci.job_model import CiJob
 from cardlane.config import load_project
 from cardlane.lanes.jobs import make_jobs
@@ -13,7 +15,6 @@ from cardlane.lanes.refusals import require_runnable_jobs
 from cardlane.vllm_ascend_project.conventions import MODEL_FOLDERS, MODEL_TEST
 from support.adopting import write
 
-SOURCE = "https://example.invalid/cardlane.zip"
 PYTEST_FILE = "def test_it(): pass"
 SCRIPT = "import torch.distributed\nif __name__ == '__main__': print()"
 FILES = {
@@ -37,8 +38,11 @@ def adopt(root, script=None, files=()):
         files[".github/workflows/ci.yml"] = workflow(script)
     for name, text in files.items():
         write(root / name, text)
-    with apply_edits(plan_edits(load_project(root), SOURCE)):
-        return load_project(root)
+    config = ""
+    for path, values in find_missing_tables(Inventory(load_project(root)), {}).items():
+        config = add_to_table(root / "pyproject.toml", config, ("tool", "cardlane", *path), values)
+    write(root / "pyproject.toml", config)
+    return load_project(root)
 
 
 def list_jobs(project):
@@ -124,6 +128,8 @@ def test_a_plain_runner_needs_a_sign_in_the_job(tmp_path, first_line, has_lane):
         ("python FILE --num-processes=2 $EXTRA", 2, "{python} {file} --num-processes=2"),
         ("ASCEND_RT_VISIBLE_DEVICES=0,1,2 coverage run --source . -m pytest -sv -n 2 FILE -k 'a or b'", 3, "-k a or b"),
         ("docker exec -e A=1 box bash -c 'cd /code && $PYTHON -m pytest --junitxml=$OUT FILE'", 4, ""),
+        ("docker run -d -e ASCEND_RT_VISIBLE_DEVICES=4,5 cann:9; docker exec box pytest FILE", 2, ""),
+        ("flock /tmp/card -c 'pytest FILE'", 4, ""),
         ("python -m unittest -v FILE", 4, "{python} -m unittest -v dist/test_ranks.py"),
     ],
 )
@@ -155,7 +161,7 @@ def test_a_lane_has_the_settings_of_its_job(tmp_path, capsys):
     assert "# From .github/workflows/ci.yml:14\n" in project.config_file.read_text()
     told = capsys.readouterr().err
     assert all(word in told for word in ("ci.yml:14", "secrets: HF_TOKEN", "KEY", "https_proxy", "MASTER_PORT", "DATA"))
-    assert plan_edits(project, SOURCE) == []
+    assert find_missing_tables(Inventory(project), {}) == {}
 
 
 def test_one_file_with_several_settings_has_variants(tmp_path):
@@ -166,6 +172,17 @@ def test_one_file_with_several_settings_has_variants(tmp_path):
         ("mode-b", 4, {"MODE": "b"}, ("--fast",)),
         ("world-size-2", 2, {}, ("--fast", "--world-size", "2")),
     ]
+
+
+def test_a_wildcard_gives_only_the_files_with_tests(tmp_path):
+    files = {"tests/ops/__init__.py": "", "tests/ops/shapes.py": "SIZE = 1", "tests/ops/data.json": "{}"}
+    project = adopt(tmp_path, "cd tests; pytest --verbose ops/*", files)
+    assert [job.file for job in list_jobs(project)] == ["tests/ops/test_c.py", "tests/ops/test_d.py"]
+
+
+def test_a_script_may_need_more_cards_than_the_label_says(tmp_path):
+    files = {"tests/run.sh": "python -m data\ntorchrun --nproc_per_node=8 -m trainer"}
+    assert describe_jobs(adopt(tmp_path, "bash tests/run.sh", files)) == [("tests/run.sh", 8, "bash {file}")]
 
 
 def test_no_lane_takes_a_file_from_another(tmp_path):

@@ -24,6 +24,8 @@ FILES = {
     "tests/inner.sh": 'cd "$(dirname "$0")/deep"; for f in *.py; do show "$f" "$@"; done',
 }
 SCRIPTS = [
+    'while IFS= read -r f; do show "$f"; done < list.txt; ls tests/*.py | sort | while read f; do show $f; done',
+    """mapfile -t T < <(find tests/deep -type f); show "${T[@]}" """,
     'A=(x "y z"); A+=(w); for i in "${A[@]}"; do show "$i" ${#A[@]}; done',
     'A=(1 2); B=(p q); for i in "${!A[@]}"; do show ${A[$i]} "${B[i]}"; done',
     "A=(\n a # first\n # b\n c\n)\nshow ${A[*]}",

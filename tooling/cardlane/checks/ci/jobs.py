@@ -70,8 +70,10 @@ def _read_labels(written: Any, source: JobSource) -> Iterator[str]:
         yield label
         return
     listed = re.fullmatch(r"\$\{\{\s*matrix\.([\w-]+)\s*\}\}", str(value))
-    if listed:
-        yield from map(str, sequence(mapping(source.contexts["matrix"]).get(listed[1])))
+    row = mapping(source.contexts["matrix"])
+    if listed and isinstance(row.get(listed[1]), list):
+        yield from map(str, row[listed[1]])
+        return
     # In `a && 'b' || 'c'`, the last string is the runner of the usual case.
     yield label + "".join(_STRING.findall(str(value))[-1:])
 

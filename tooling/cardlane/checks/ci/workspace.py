@@ -29,6 +29,9 @@ class Workspace:
     created: set[str] = field(default_factory=set)
     # The variables that were written to `$GITHUB_ENV`.
     exported: dict[str, list[str]] = field(default_factory=dict)
+    # The variables and the folder of the container that the job started last. Only `tracing` keeps them.
+    container_env: dict[str, str] = field(default_factory=dict)
+    container_folder: str = HOLE
 
     def record_created(self, absolute_path: str) -> None:
         path = absolute_path.removeprefix(f"{WORKSPACE}/")

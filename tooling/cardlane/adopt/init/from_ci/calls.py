@@ -195,8 +195,15 @@ def _add_settings_of_call(run: CiRun, call: Call, reading: Reading) -> CiRun:
         run,
         env={**variables.choose_env(call, run.cwd, reading), **run.env},
         timeout=call.timeout,
-        fewest_cards=max(read_fewest_cards(inner.words) for inner in call.walk()),
+        fewest_cards=max(map(_count_fewest_cards, call.walk())),
     )
+
+
+def _count_fewest_cards(call: Call) -> int:
+    python = split_python_call(call)
+    if python is None:
+        return 1
+    return python.count_processes() or read_fewest_cards(call.words)
 
 
 def _omit(call: Call, reason: Reason) -> Reading:

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 
 from cardlane.adopt.init.from_ci import variables
 from cardlane.adopt.init.from_ci.model import CiRun, Reading, Reason
+from cardlane.adopt.init.from_ci.programs import has_test_in_name
 from cardlane.checks.ci.expressions import BLANK
 from cardlane.checks.ci.tracing.state import Call
 from cardlane.checks.values import HOLE
 from cardlane.errors import UsageError
-from cardlane.lanes.discovery import TestFiles
+from cardlane.lanes.discovery import SUPPORT_FILES, TestFiles
 from cardlane.lanes.patterns import covers_file
 from cardlane.lanes.pytest_args import EXCLUDING_OPTIONS, Argument, read_pytest_args
 from cardlane.lanes.pytest_settings import find_pytest_settings, get_words
@@ -48,9 +49,10 @@ def read_pytest_run(call: Call, words: Sequence[str], reading: Reading) -> CiRun
         return sorter.problem
 
     cwd = call.folder.locate_self()
+    paths = [path for path in sorter.paths if not _is_helper_module(call, path)] or sorter.paths
     run = CiRun(
         place=call.place,
-        paths=tuple(dict.fromkeys(sorter.paths or _find_default_paths(call, cwd))),
+        paths=tuple(dict.fromkeys(paths or _find_default_paths(call, cwd))),
         exclude=tuple(sorter.exclude),
         args=tuple(sorter.args),
         cwd=cwd,
@@ -94,6 +96,9 @@ class _Sorter:
 
     def _add_operand(self, word: str, *, may_be_a_value: bool) -> None:
         path = self._locate(word)
+        # A wildcard of the shell also gives the files that only serve the tests.
+        if path and posixpath.basename(path) in SUPPORT_FILES:
+            return
         is_test_path = path is not None and (path in self._folder.files.folders or ".py" in path)
         if path and is_test_path and (not may_be_a_value or re.search(r"(^|/)test|_test\.py", path)):
             self.paths.append(path)
@@ -127,6 +132,13 @@ class _Sorter:
         if path is None:
             return None
         return str(node.with_path(path))
+
+
+def _is_helper_module(call: Call, path: str) -> bool:
+    """Tell whether a path is a Python file in which nothing is named like a test."""
+    if not path.endswith(".py") or has_test_in_name(path):
+        return False
+    return not re.search(r"def test|class \w*Test", call.folder.files.text(path))
 
 
 def _find_default_paths(call: Call, cwd: str) -> list[str]:

@@ -4,13 +4,14 @@ import abc
 import contextlib
 import enum
 import fnmatch
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import ClassVar
 
 from cardlane.checks.ci.expressions import BLANK
-from cardlane.checks.ci.shell_parser import Word
+from cardlane.checks.ci.shell_parser import SUBSTITUTION_START, Word
 from cardlane.checks.ci.tracing import syntax
 from cardlane.checks.ci.tracing.expansion import Expander
+from cardlane.checks.ci.tracing.outputs import predict_output
 from cardlane.checks.ci.tracing.state import State
 from cardlane.checks.values import HOLE
 
@@ -109,6 +110,26 @@ class ControlFlow(abc.ABC):
             self.state = outer_state
             self.is_background = was_background
 
+    def capture_output(self, run: Callable[[], object]) -> str:
+        """Return what the commands print that `run` follows, or a `HOLE`."""
+        outer_output = self.output
+        output: list[str] = []
+        self.output = output
+        try:
+            run()
+        finally:
+            self.output = outer_output
+        if not output or HOLE in output:
+            return HOLE
+        return "\n".join(output)
+
+    def read_input(self, word: Word) -> str:
+        """Return the text that a command gets from `< file` or `< <(script)`."""
+        text = self.make_expander().expand_text(word.text)
+        if word.text.startswith(SUBSTITUTION_START):
+            return text
+        return predict_output(["cat", text], self.state.folder)
+
     def expand_all(self, words: Sequence[Word]) -> list[str]:
         expander = self.make_expander()
         return [text for word in words for text in expander.expand_word(word)]
@@ -118,12 +139,18 @@ class ControlFlow(abc.ABC):
             result = self.run(pipeline.nodes[0])
         else:
             result = Result.LIKELY_SUCCESS
-            for node in pipeline.nodes:
-                if not _is_sort(node):
-                    self.run_apart(node, self.state.copy())
+            self._run_stages([node for node in pipeline.nodes if not _is_sort(node)])
         if not pipeline.is_negated:
             return result
         return {Result.SUCCESS: Result.FAILURE, Result.FAILURE: Result.SUCCESS}.get(result, Result.UNKNOWN)
+
+    def _run_stages(self, nodes: list[syntax.Node]) -> None:
+        match nodes:
+            case [source, syntax.While() as loop] if _find_read_variable(loop):
+                self._run_for_lines(loop, self.capture_output(lambda: self.run_apart(source, self.state.copy())))
+            case _:
+                for node in nodes:
+                    self.run_apart(node, self.state.copy())
 
     def _run_chain(self, chain: syntax.Chain) -> Result:
         result = self.run(chain.first)
@@ -164,7 +191,17 @@ class ControlFlow(abc.ABC):
             if not self._run_round(loop.body):
                 break
 
+    def _run_for_lines(self, loop: syntax.While, text: str) -> None:
+        """Follow `while read name` over the lines of a text."""
+        for line in text.splitlines():
+            self.state.variables[_find_read_variable(loop)] = [line.strip()]
+            if not self._run_round(loop.body):
+                break
+
     def _run_while(self, loop: syntax.While) -> None:
+        if loop.input and _find_read_variable(loop):
+            self._run_for_lines(loop, self.read_input(loop.input))
+            return
         for _ in range(MOST_WHILE_ROUNDS):
             condition = self.run(loop.condition)
             if condition is Result.FAILURE:
@@ -209,6 +246,16 @@ class ControlFlow(abc.ABC):
             yield
         finally:
             self.is_certain = was_certain
+
+
+def _find_read_variable(loop: syntax.While) -> str:
+    """Return the name in `while read name`, or an empty text for any other loop."""
+    match loop.condition:
+        case syntax.Block([syntax.Simple(words) | syntax.Chain(syntax.Simple(words))]):
+            texts = [word.text for word in words if not word.text.startswith(("-", "IFS="))]
+            if len(texts) == 2 and texts[0] == "read":
+                return texts[1]
+    return ""
 
 
 def _is_sort(node: syntax.Node) -> bool:

@@ -58,6 +58,8 @@ class For:
 class While:
     condition: "Node"
     body: Block
+    # The word after `done <`.
+    input: Word | None = None
 
 
 @dataclass
@@ -151,7 +153,9 @@ class _Parser:
         if node is None:
             node = self._read_simple()
         while self._tokens and self._tokens[-1].is_redirected:
-            self._tokens.pop()
+            word = self._tokens.pop()
+            if word.is_input and isinstance(node, While):
+                node.input = word
         self._depth -= 1
         return node
 

@@ -48,6 +48,8 @@ class _Tracer(ControlFlow):
         self.calls: list[Call] = []
         # Where the current script starts.
         self._start = start
+        # The line of the current command in that script, counted from 0.
+        self._line = 0
         self._functions: dict[str, tuple[syntax.Node, Location]] = {}
         self._depth = 0
         self._commands_left = MOST_COMMANDS
@@ -92,20 +94,17 @@ class _Tracer(ControlFlow):
         if script.startswith("("):
             # It is arithmetic.
             return HOLE
-        outer_output = self.output
-        output: list[str] = []
-        self.output = output
-        try:
-            self.run_script(script, self._start, self.state.copy())
-        finally:
-            self.output = outer_output
-        if not output or HOLE in output:
-            return HOLE
-        return "\n".join(output)
+        start = self._start._replace(line=self._start.line + self._line)
+        return self.capture_output(lambda: self.run_script(script, start, self.state.copy()))
 
     def run_simple(self, words: list[Word]) -> Result:
         written = [word for word in words if not word.is_redirected]
         if not written:
+            return Result.SUCCESS
+        self._line = written[0].line
+        inputs = [word for word in words if word.is_input]
+        if written[0].text in ("mapfile", "readarray") and inputs:
+            self._assign_array(written[-1].text, self.read_input(inputs[0]).splitlines())
             return Result.SUCCESS
         if written[0].text == ARRAY:
             self._assign_array(written[1].text, self.expand_all(written[2:]))

@@ -37,6 +37,8 @@ _COVERAGE_VALUE_OPTIONS = ("--source", "--rcfile", "--data-file", "--include", "
 # All other options of `docker run` and `docker exec` take a value.
 _CONTAINER_FLAG = re.compile(r"-[itdPq]+|--(rm|privileged|init|detach|interactive|tty|read-only|quiet)|-.*=.*")
 _RUNS_TESTS = re.compile(r"pytest|python[0-9.]*|\w+run|accelerate|deepspeed|coverage|bash|make|.*\.(py|sh)|\w+=.*")
+_WRAPPER_NAME = re.compile(r"su|runuser|flock|retry|[\w-]+-(run|exec|submit|lock|retry)|with-[\w-]+")
+_STARTS_PYTHON = re.compile(r"pytest|python[0-9.]*|torchrun|bash")
 _DURATION = re.compile(r"([0-9]{1,9}(?:\.[0-9]+)?)([smhd]?)")
 _SECONDS_BY_UNIT = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -56,9 +58,13 @@ def enter_container(call: Call) -> Call | None:
     words = [word for word in call.words[1:] if word.strip(BLANK)]
     if call.program not in CONTAINER_PROGRAMS or words[:1] not in (["run"], ["exec"]):
         return None
-    del words[0]
-    env = {}
-    folder = dataclasses.replace(call.folder, path=HOLE)
+    workspace = call.folder.workspace
+    is_new = words.pop(0) == "run"
+    if is_new:
+        workspace.container_env = {}
+        workspace.container_folder = HOLE
+    env = dict(workspace.container_env)
+    folder = dataclasses.replace(call.folder, path=workspace.container_folder)
     # An unknown word before an option stands for more options.
     while len(words) > 1 and (words[0].startswith("-") or (HOLE in words[0] and words[1].startswith("-"))):
         word = words.pop(0)
@@ -72,6 +78,9 @@ def enter_container(call: Call) -> Call | None:
             env[name] = text
             if not has_value:
                 env[name] = call.env.get(name, BLANK)
+    if is_new:
+        workspace.container_env = env
+        workspace.container_folder = folder.path
     # The first word that is left names the image or the container.
     return dataclasses.replace(call, words=words[1:], env=env, folder=folder)
 
@@ -102,6 +111,18 @@ def _unwrap_once(call: Call) -> Call | None:
         if rest[:1] == ["-m"]:
             rest.insert(0, "python")
         return dataclasses.replace(call, words=rest)
+    return _unwrap_by_name(call)
+
+
+def _unwrap_by_name(call: Call) -> Call | None:
+    """Take off a program of the CI host whose name says that it starts another, as `retry` and `flock` do."""
+    if not _WRAPPER_NAME.fullmatch(call.words[0]):
+        return None
+    for position, word in enumerate(call.words[1:], start=1):
+        if _STARTS_PYTHON.fullmatch(word):
+            return dataclasses.replace(call, words=call.words[position:])
+        if " " in word and any(map(_STARTS_PYTHON.fullmatch, word.split())):
+            return dataclasses.replace(call, words=["sh", "-c", word])
     return None
 
 
