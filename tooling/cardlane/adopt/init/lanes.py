@@ -120,10 +120,11 @@ def estimate_cards(inventory: Inventory, entry_by_file: Mapping[str, str]) -> Co
     estimates = Counter[str]()
     if not entry_by_file:
         return estimates
-    for trace in CheckContext(inventory.project, list(entry_by_file)).traces:
+    context = CheckContext(inventory.project, list(entry_by_file))
+    for trace in context.traces:
         if not trace.test:
             continue
-        demand = CardCounter(trace, inventory.project.check.launchers).peak()
+        demand = CardCounter(trace, inventory.project.check.launchers, context.modules).peak()
         if demand:
             entry = entry_by_file[trace.file]
             estimates[entry] = max(estimates[entry], min(demand.cards, MAX_CARDS))
