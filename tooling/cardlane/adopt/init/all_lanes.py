@@ -30,7 +30,7 @@ def find_all_lanes(inventory: Inventory, survey: CiSurvey) -> NewLanes:
     # Such a project has said by its folders what runs for a change, and on how many cards.
     do_folders_lead = has_pull_request_lanes(folder_lanes)
     if do_folders_lead:
-        folder_lanes += find_model_lanes(inventory)
+        folder_lanes += find_model_lanes(inventory, survey.npu.runs)
         _drop_runs_of_files(survey, {file for lane in folder_lanes for file in lane.files})
     else:
         folder_lanes = _keep_what_ci_leaves(folder_lanes, survey)

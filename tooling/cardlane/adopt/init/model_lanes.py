@@ -1,9 +1,11 @@
 """Make a lane for each folder of YAML files that vllm-ascend runs through its one test for a single host."""
 
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from cardlane.adopt.init.from_ci.machines import count_cards_of_labels
+from cardlane.adopt.init.from_ci.lanes import choose_timeout
+from cardlane.adopt.init.from_ci.model import CiRun
 from cardlane.adopt.init.inventory import Inventory
 from cardlane.adopt.init.lanes import FoundLane
 from cardlane.checks.values import Location, Text
@@ -11,7 +13,7 @@ from cardlane.vllm_ascend_project import conventions
 from cardlane.vllm_ascend_project.checkout import find_checkout
 
 
-def find_model_lanes(inventory: Inventory) -> list[FoundLane]:
+def find_model_lanes(inventory: Inventory, runs: Sequence[CiRun]) -> list[FoundLane]:
     """Return lanes with one variant for each YAML file that CI lists. They aren't default lanes."""
     test = conventions.MODEL_TEST
     if not find_checkout(inventory.project) or not inventory.files.has_file(test):
@@ -36,6 +38,7 @@ def find_model_lanes(inventory: Inventory) -> list[FoundLane]:
             is_estimated=False,
             settings={
                 "exclude": [file for file in files if file not in listed],
+                "timeout": choose_timeout([run for run in runs if test in run.files]),
                 "variants": {"files": f"{folder}/*.yaml", "env": env},
             },
             source=f"{first_place.path}:{first_place.line}",

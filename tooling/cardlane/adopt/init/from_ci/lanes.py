@@ -31,7 +31,7 @@ def _make_lane(name: str, group: Group) -> FoundLane:
         "env": dict(shared.env),
         "runner": list(run.host.runner),
         "image": run.host.image,
-        "timeout": _choose_timeout(group.runs),
+        "timeout": choose_timeout(group.runs),
         "exclusive": sorted({path for each in group.runs if each.is_exclusive for path in each.paths}),
     }
     if run.has_auto_cards:
@@ -87,9 +87,9 @@ def _make_variant(name: str, setting: Setting, lane_cards: int) -> dict[str, Any
     return variant
 
 
-def _choose_timeout(runs: Sequence[CiRun]) -> int | None:
+def choose_timeout(runs: Sequence[CiRun]) -> int | None:
     """Return the longest time that CI gives one of the runs, unless that is the default."""
-    longest = max(run.timeout or Lane.timeout for run in runs)
+    longest = max((run.timeout or Lane.timeout for run in runs), default=Lane.timeout)
     if longest == Lane.timeout:
         return None
     return min(math.ceil(longest), MAX_SECONDS)
