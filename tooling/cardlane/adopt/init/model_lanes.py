@@ -3,8 +3,8 @@
 import posixpath
 from collections.abc import Iterator, Sequence
 
-from cardlane.adopt.init.from_ci.machines import count_cards_of_labels
 from cardlane.adopt.init.from_ci.lanes import choose_timeout
+from cardlane.adopt.init.from_ci.machines import count_cards_of_labels
 from cardlane.adopt.init.from_ci.model import CiRun
 from cardlane.adopt.init.inventory import Inventory
 from cardlane.adopt.init.lanes import FoundLane
