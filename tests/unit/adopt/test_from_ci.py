@@ -146,7 +146,7 @@ def test_a_lane_has_the_settings_of_its_job(tmp_path, capsys):
             strategy: {matrix: {chip: [a3], skip: [yes]}}
             runs-on: ${{ matrix.chip == 'a3' && 'linux-aarch64-a3-2' || 'ubuntu-latest' }}
             container: {image: "cann:9-${{ matrix.chip }}"}
-            timeout-minutes: 90
+            timeout-minutes: ${{ github.ref == 'main' && 90 || 30 }}
             steps:
             - if: matrix.skip != 'yes'
               run: pytest dist

@@ -81,9 +81,11 @@ def _read_labels(written: Any, source: JobSource) -> Iterator[str]:
 def _read_minutes(written: Any, source: JobSource) -> float | None:
     """Return the seconds of a `timeout-minutes`."""
     minutes = fill_text(written, source.contexts)
+    choices = [minutes]
     if not re.fullmatch(r"[0-9]{1,6}", minutes):
-        return None
-    return int(minutes) * 60 or None
+        # In `a && 240 || 120`, the longest choice is enough for both cases.
+        choices = re.findall(r"(?:&&|\|\|)\s*([0-9]{1,6})\b", str(written))
+    return max(map(int, choices), default=0) * 60 or None
 
 
 def _is_scheduled(workflow: str, documents: Documents) -> bool:
