@@ -127,6 +127,17 @@ def test_a_script_is_traced_its_children_take_turns_and_its_failure_is_debugged(
     assert exit_status(terminal) == 1
 
 
+def test_after_quit_the_other_job_gets_no_prompt(space):
+    for name in "ab":
+        space.write(f"tests/test_{name}.py", STOPS)
+    space.lane()
+    terminal = start(space)
+    terminal.sendline("quit")
+    assert exit_status(terminal) == 128 + signal.SIGINT
+    assert PROMPT not in terminal.before
+    assert "you quit the debugger" in terminal.before
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_a_run_that_is_ended_at_a_prompt_leaves_a_usable_terminal_and_no_process(space, number):
     space.write("stops.py", "import os\nopen('pid', 'w').write(str(os.getpid()))\nbreakpoint()\npass")

@@ -96,6 +96,11 @@ class Attempt(abc.ABC):
         return time.monotonic() - self._started_at
 
     @property
+    def has_quit_debugger(self) -> bool:
+        """Whether the user has left one of the job's debuggers with `quit` or Ctrl-D."""
+        return self.debugger is not None and self.debugger.has_quit
+
+    @property
     def _files_root(self) -> Path:
         """The folder from which the job's file counts."""
         if self.queued.job.is_suite:
@@ -296,6 +301,8 @@ class Attempt(abc.ABC):
         judgement = self._judge(outcome)
         if judgement.ending == "broken" and self._breakpoints.problem:
             judgement = dataclasses.replace(judgement, problem=self._breakpoints.problem)
+        elif judgement.ending == "broken" and self.has_quit_debugger:
+            judgement = dataclasses.replace(judgement, problem="you quit the debugger")
         log_tail = ""
         if judgement.ending != "finished":
             log_tail = log_reader.read_tail(self._log, self._output.start, log_reader.size_of(self._log))

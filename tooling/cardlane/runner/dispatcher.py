@@ -110,7 +110,12 @@ class Dispatcher:
 
     def _serve_debuggers(self) -> None:
         """Give the terminal to each job that waits at a prompt, one job after the other."""
+        if self._run.interrupts.received:
+            return
         for attempt in self._running:
+            # The run stops when a job that the user has quit has ended, so other jobs get no more prompts.
+            if any(other.has_quit_debugger for other in self._running if other is not attempt):
+                continue
             if attempt.debugger and attempt.debugger.has_waiting_prompt():
                 # The host's other runs would keep cards free for this run, which starts nothing meanwhile.
                 self._leases.leave_queue()
@@ -130,7 +135,7 @@ class Dispatcher:
         self._pool.drain(attempt.lease.cards)
         self._judge_cards(attempt)
         next_try = None
-        if attempt.debugger and attempt.debugger.has_quit:
+        if attempt.has_quit_debugger:
             self._stop_after_debugger()
         elif not self._budget.is_used_up():
             next_try = decide_next_try(attempt.queued, attempt.job_result, self._request.retries, self._pool.can_serve)
