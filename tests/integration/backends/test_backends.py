@@ -242,6 +242,11 @@ class TestCann:
         assert env["LINES_OF"] == "a\nb"
         assert env["ARGUMENTS"] == "0"
 
+    def test_a_lanes_pythonpath_does_not_hide_its_modules(self, space):
+        ascend = make_ascend(space, ASCEND_HOME_PATH="/cann", PYTHONPATH="/other:/cann/python/site-packages")
+        env = ascend.environment(Lane("main", 1, env={"PYTHONPATH": "src"}))
+        assert env["PYTHONPATH"] == "src:/cann/python/site-packages"
+
     def test_is_left_alone_when_it_is_loaded(self, space):
         assert make_ascend(space, ASCEND_HOME_PATH="/mine").environment(LANE)["ASCEND_HOME_PATH"] == "/mine"
 

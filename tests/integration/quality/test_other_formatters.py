@@ -38,6 +38,14 @@ def test_a_project_that_lints_with_ruff_gets_only_its_fixes(repo, cardlane):
     assert "README.md" not in list_changed(repo)
 
 
+def test_ruff_settings_that_nothing_calls_beside_another_linter_are_not_applied(repo, cardlane):
+    write_hooks(repo, {"id": "flake8"})
+    repo.commit(files={**FILES, "pyproject.toml": BLACK + "[tool.ruff.lint]\nselect = ['F']"})
+    cardlane("format").expect(0, "nothing was done")
+    repo.write("Makefile", "lint:\n\truff check .\n")
+    cardlane("lint").expect(1, "ruff check failed (3)")
+
+
 def test_ruff_still_formats_the_files_of_its_own_hook(repo, cardlane):
     write_hooks(repo, {"id": "ruff-format", "files": "^src/"}, {"id": "black", "exclude": "^src/"})
     repo.commit(files={**FILES, "pyproject.toml": BLACK})

@@ -78,6 +78,12 @@ def test_labels_give_the_chip_and_the_cards(labels, chip, cards):
     assert (read_device(job, []), host.chip, host.cards) == (Device.NPU, chip, cards)
 
 
+@pytest.mark.parametrize(("label", "cards"), [("910b-2", 2), ("910b", 4)])
+def test_mounted_cards_count_only_where_the_label_has_no_number(label, cards):
+    options = " ".join(f"--device /dev/davinci{number}" for number in range(4))
+    assert read_host(CiJob("test", "ci.yml", (label,), container_options=options), []).cards == cards
+
+
 @pytest.mark.parametrize("label", ["ubuntu-latest", "linux-amd64-cpu-8", "a2-highgpu-1g", "L20x8", "linux-a100-2"])
 def test_a_cann_image_makes_no_npu_job_of_another_runner(label):
     assert read_device(CiJob("test", "npu.yml", (label,), "ascendai/cann:9"), []) is not Device.NPU
@@ -269,6 +275,21 @@ def test_tests_of_a_gpu_job_or_of_a_runner_on_npus_are_no_unit_tests(tmp_path):
     }
     project = adopt(tmp_path, "python tests/ops/run.py", files)
     assert project.unit.paths == ("tests/test_b_on_cpu.py",)
+
+
+@pytest.mark.parametrize(
+    ("code", "is_unit_test"),
+    [
+        ("from lib import device\nx = ones(1).to(device)", False),
+        ("x = ones(1, device=lib.get_device_type())", False),
+        ("from .common import check_model", False),
+        ("device = 'cpu'\nx = ones(1, device=device)", True),
+        ("y = ones(1, device=x.device)", True),
+    ],
+)
+def test_a_test_on_whatever_device_the_host_has_is_no_unit_test(tmp_path, code, is_unit_test):
+    unit = adopt(tmp_path, "pytest tests/ops", {"tests/test_a.py": code, "tests/common.py": "x.npu()"}).unit
+    assert (unit.paths == ("tests",) and not unit.tool.args) == is_unit_test
 
 
 GITLAB = """

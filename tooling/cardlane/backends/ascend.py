@@ -1,5 +1,6 @@
 """The backend for real cards."""
 
+import os
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -53,7 +54,12 @@ class Ascend:
         return None
 
     def environment(self, lane: Lane) -> dict[str, str]:
-        return {**self.env, **lane.env}
+        env = {**self.env, **lane.env}
+        if "PYTHONPATH" in lane.env:
+            # Without CANN's own modules, such as `tbe`, no op can be compiled.
+            folders = [lane.env["PYTHONPATH"], *cann.list_python_folders(self.env)]
+            env["PYTHONPATH"] = os.pathsep.join(folders)
+        return env
 
     def add_job_variables(self, env: Mapping[str, str], python: Path) -> dict[str, str]:
         return {**self._fit_atb_to_python(env), CHIP_VARIABLE: self._chip}

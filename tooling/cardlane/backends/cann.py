@@ -39,6 +39,14 @@ class CannEnvironment:
     atb_script: Path | None
 
 
+def list_python_folders(env: Mapping[str, str]) -> list[str]:
+    """List the entries of `PYTHONPATH` that are CANN's."""
+    if not env.get(CANN_HOME):
+        return []
+    entries = env.get("PYTHONPATH", "").split(os.pathsep)
+    return [entry for entry in entries if Path(entry).is_relative_to(env[CANN_HOME])]
+
+
 def load_cann(project: Project, env: Mapping[str, str]) -> CannEnvironment:
     """Load CANN and then ATB, each unless its variable shows that it is loaded. Many shells load only CANN."""
     scripts = _list_configured_scripts(project)

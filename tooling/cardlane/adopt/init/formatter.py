@@ -6,7 +6,7 @@ from cardlane.pythons.hook_config import read_hook_config
 from cardlane.pythons.requirements import ruff_config
 from cardlane.quality.formatters import RUFF, OtherFormatter, calls_ruff_format, find_other_formatter
 from cardlane.quality.ruff.hooks import read_ruff_hooks
-from cardlane.quality.ruff.scope import IMPORT_SORTERS, has_ruff_check
+from cardlane.quality.ruff.scope import IMPORT_SORTERS, OUR_RUFF_HOOKS, has_ruff_check
 from cardlane.quality.tool_calls import RUFF_CHECK, find_hook_calls, find_script_calls
 from cardlane.text import one_line
 
@@ -63,4 +63,4 @@ def _find_style_tool(project: Project) -> OtherFormatter | None:
 def _has_chosen_ruff_format(project: Project) -> bool:
     if "format" in ruff_config(project).values or calls_ruff_format(project):
         return True
-    return any(hook.id in ("cardlane-format", "cardlane-lint") for hook in read_hook_config(project).hooks)
+    return any(hook.id in OUR_RUFF_HOOKS for hook in read_hook_config(project).hooks)

@@ -27,6 +27,12 @@ _USES_A_CARD = re.compile(
                   |(ASCEND_RT|CUDA)_VISIBLE_DEVICES["']\]\s*=[^=]|device_target\s*=\s*["']Ascend)""",
     re.MULTILINE | re.VERBOSE,
 )
+# Code for several kinds of device asks the project for the host's own, as in `.to(get_device())` or `device=DEVICE`.
+_USES_THE_HOSTS_DEVICE = re.compile(
+    r"(\.to\(|\bdevice=)(\w*(?i:device)(_type|_name)?\s*[,)]|[\w.]*(get|current)_\w*(device|accelerator)\w*\()"
+)
+_CHOOSES_THE_CPU = re.compile(r"""(?i:device)\w*\ =\ (torch\.device\()?["'](cpu|meta)["']""")
+_IMPORTED_MODULE = re.compile(r"^from (?:tests?\.(?:\w+\.)*|\.)?(\w+) import\b", re.MULTILINE)
 _USES_A_STAND_IN = re.compile(r"\bmock\b|Mock\b|\bmonkeypatch\b|sys\.modules\[")
 # A conftest that does this replaces the device for all the tests below it.
 _REPLACES_THE_DEVICE = re.compile(r"""sys\.modules(\[|\.setdefault\()["']torch_npu""")
@@ -78,7 +84,18 @@ def choose_unit_tests(inventory: Inventory, lane_files: Collection[str], survey:
 def find_card_tests(inventory: Inventory, tests: Iterable[str], survey: CiSurvey) -> list[str]:
     """List the files that CI runs only on cards, or whose code plainly uses one."""
     on_cards = survey.gpu_files.union(*(run.inner_files for run in survey.npu.runs))
-    return [file for file in tests if file in on_cards or _plainly_uses_a_card(inventory, file)]
+    return [file for file in tests if file in on_cards or _uses_a_card(inventory, file)]
+
+
+def _uses_a_card(inventory: Inventory, file: str) -> bool:
+    """Tell whether a test uses a card, itself or through a module in its folder that it imports from."""
+    if _plainly_uses_a_card(inventory, file):
+        return True
+    text = inventory.files.text(file)
+    if _USES_A_STAND_IN.search(text):
+        return False
+    siblings = [posixpath.join(posixpath.dirname(file), f"{name}.py") for name in _IMPORTED_MODULE.findall(text)]
+    return any(_plainly_uses_a_card(inventory, sibling) for sibling in siblings if sibling in inventory.files.files)
 
 
 def _find_neighbours(tests: Sequence[str], card_files: set[str]) -> set[str]:
@@ -97,7 +114,12 @@ def _plainly_uses_a_card(inventory: Inventory, file: str) -> bool:
     # A conftest may name a device in a fixture that few tests use, but its import is needed by all.
     if any(re.search(r"^import torch_npu\b", text, re.MULTILINE) for text in texts):
         return True
-    return _USES_A_CARD.search(texts[0]) is not None and not _USES_A_STAND_IN.search(texts[0])
+    text = texts[0]
+    if _USES_A_STAND_IN.search(text):
+        return False
+    if _USES_THE_HOSTS_DEVICE.search(text) and not _CHOOSES_THE_CPU.search(text):
+        return True
+    return _USES_A_CARD.search(text) is not None
 
 
 def _choose_cpu_run(

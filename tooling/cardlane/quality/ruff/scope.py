@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 
 from cardlane.config import Project
+from cardlane.pythons.hook_config import read_hook_config
 from cardlane.pythons.requirements import find_nearest_ruff_config
 from cardlane.quality.formatters import OTHER, has_ruff_settings, leaves_formatting_alone
 from cardlane.quality.ruff.hooks import COMMANDS, RuffHook, has_own_hook
-from cardlane.quality.tool_calls import find_hook_calls
+from cardlane.quality.tool_calls import RUFF_CHECK, find_hook_calls, find_script_calls
 from cardlane.quality.tool_settings import find_settings
 
 IMPORT_SORTERS = ("isort", "usort", "reorder-python-imports")
+OTHER_LINTERS = ("flake8", "autoflake", "pyflakes", "pycodestyle", "pylint", *IMPORT_SORTERS)
+OUR_RUFF_HOOKS = ("cardlane-format", "cardlane-lint")
 # Each of these selects ruff's rule for the order of imports.
 SORTING_SELECTORS = ("ALL", "I", "I0", "I00", "I001")
 
@@ -31,7 +34,18 @@ def choose_commands(project: Project, hooks: Sequence[RuffHook]) -> list[str]:
 
 def has_ruff_check(project: Project, hooks: Sequence[RuffHook]) -> bool:
     """Tell whether the project itself lints with ruff."""
-    return has_own_hook(hooks, "check") or has_ruff_settings(project)
+    if has_own_hook(hooks, "check"):
+        return True
+    return has_ruff_settings(project) and not _has_unused_ruff_settings(project)
+
+
+def _has_unused_ruff_settings(project: Project) -> bool:
+    """Tell whether other tools do the work of `ruff check`, and nothing calls ruff."""
+    if not find_hook_calls(project, OTHER_LINTERS) and not find_script_calls(project, OTHER_LINTERS):
+        return False
+    if any(hook.id in OUR_RUFF_HOOKS for hook in read_hook_config(project).hooks):
+        return False
+    return not find_hook_calls(project, [RUFF_CHECK]) and not find_script_calls(project, [RUFF_CHECK])
 
 
 def describe_work_left_out(project: Project, commands: Sequence[str]) -> list[str]:
@@ -46,7 +60,7 @@ def describe_work_left_out(project: Project, commands: Sequence[str]) -> list[st
     else:
         descriptions = [f"formatting is left to {formatter}"]
     if "check" not in commands:
-        descriptions.append("did not run ruff check (the project has no hook or settings for it)")
+        descriptions.append("did not run ruff check (the project doesn't use it)")
     return descriptions
 
 

@@ -110,7 +110,8 @@ def read_host(job: CiJob, calls: Sequence[Call]) -> Host:
     container_words = _list_container_words(calls)
     cards = count_cards_of_labels(job.labels)
     device_files = set(_DEVICE_FILE.findall(f"{job.container_options} {container_words}"))
-    if len(device_files) > (cards or 0):
+    # Runners that share a host often mount all of its cards, and use only as many as their label says.
+    if device_files and not cards:
         cards = len(device_files)
     runner: tuple[str, ...] = ()
     if all(map(_is_known, job.labels)):
