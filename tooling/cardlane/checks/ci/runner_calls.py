@@ -13,13 +13,15 @@ from cardlane.checks.ci.unit_session import find_overridden_file_names, record_u
 from cardlane.checks.ci.workspace import WORKSPACE
 from cardlane.checks.layout import Layout, find_keyword
 from cardlane.checks.values import HOLE, Location
+from cardlane.errors import UsageError
 from cardlane.lanes.patterns import is_glob
 from cardlane.lanes.pytest_args import CONFIG_OPTIONS, read_pytest_args
+from cardlane.lanes.pytest_settings import get_words, read_settings_file
 from cardlane.node_id import NodeId
 
 # pytest reads these files by itself, so a job may write one to change the settings.
 SETTINGS_FILES = ("pytest.ini", ".pytest.ini", "tox.ini", "setup.cfg")
-# The setting in a line of an ini file, or of a script that writes one.
+# The setting in a line of a script that writes such a file.
 _FILE_NAMES_SETTING = re.compile(r"""^[^#\n]*python_files *= *([^\n"'>\\]+)""", re.MULTILINE)
 # A variable, an expression, or the bracket of a list in TOML.
 _UNKNOWN_PART = re.compile(rf"[$\[{HOLE}{BLANK}]")
@@ -177,24 +179,39 @@ class RunnerCallReader:
 
     def _find_file_names(self, arguments: Sequence[str], location: Location, shell: Shell) -> tuple[str, ...]:
         """Return `python_files`, if an option of the call sets it, or a settings file that the job writes."""
-        texts = []
-        settings_files: Sequence[str] = SETTINGS_FILES
+        named_file = None
         for argument in read_pytest_args(arguments):
             if argument.option in CONFIG_OPTIONS and argument.value:
-                path = self._targets.resolve(argument.value, shell, must_exist=False) or ""
-                texts.append(self._files.text(path))
-                settings_files = [path]
-        if not shell.workspace.created.isdisjoint(settings_files):
-            lines_before_call = self._files.text(location.path).split("\n")[: location.line]
-            texts.append("\n".join(lines_before_call))
+                named_file = self._targets.resolve(argument.value, shell, must_exist=False) or HOLE
+        settings_files: Sequence[str] = SETTINGS_FILES
+        if named_file:
+            settings_files = [named_file]
 
         file_names = find_overridden_file_names(arguments)
-        settings = _FILE_NAMES_SETTING.findall("\n".join(texts))
-        if settings and not file_names:
-            file_names = tuple(settings[-1].split())
+        if not file_names and not shell.workspace.created.isdisjoint(settings_files):
+            file_names = self._read_written_file_names(location)
+        elif not file_names and named_file:
+            file_names = self._read_file_names_in(named_file)
         if any(_UNKNOWN_PART.search(name) for name in file_names):
             return ()
         return file_names
+
+    def _read_written_file_names(self, call: Location) -> tuple[str, ...]:
+        """Return the last `python_files` that a script or a workflow has before a call."""
+        lines = self._files.text(call.path).split("\n")[: call.line]
+        settings = _FILE_NAMES_SETTING.findall("\n".join(lines))
+        if not settings:
+            return ()
+        return tuple(settings[-1].split())
+
+    def _read_file_names_in(self, path: str) -> tuple[str, ...]:
+        if self._files.content(path) is None:
+            return ()
+        try:
+            return tuple(get_words(read_settings_file(self._files.root / path) or {}, "python_files"))
+        except UsageError:
+            self._files.note(Location(path, 1), "pytest's settings in this file")
+            return ()
 
     def _resolve_all(self, words: Iterable[str], shell: Shell, *, is_needed: bool = True) -> list[str]:
         targets = [self._targets.resolve(word, shell, is_needed=is_needed) for word in words]
