@@ -2,17 +2,12 @@
 
 import dataclasses
 import functools
-import os
-import shutil
 from collections import Counter
 from collections.abc import Mapping
-from pathlib import Path
 
 from cardlane import events
 from cardlane.config import Lane
-from cardlane.config.placeholders import fill_placeholders
 from cardlane.lanes import Job
-from cardlane.lanes.commands import spell_for_command
 from cardlane.leases.ports import ports_set_in
 from cardlane.runner.context import RunContext
 from cardlane.runner.job_environment import (
@@ -20,8 +15,8 @@ from cardlane.runner.job_environment import (
     build_pythonpath_folder,
     find_target_python,
     make_environment_on,
-    name_program,
 )
+from cardlane.runner.obstacles import find_obstacle
 from cardlane.runner.prepare import run_prepare
 from cardlane.scheduling.needs import leave_out_what_cannot_fit, need_of
 from cardlane.scheduling.queue import QueuedJob
@@ -118,27 +113,8 @@ def _can_start_jobs(
     """Tell whether the folder and the program of each of the lane's jobs are there. If not, block the lane."""
     for queued in jobs:
         if queued.job.lane.name == lane.name:
-            obstacle = _find_obstacle(queued.job, environments[queued.job.group], context.run.request.project.root)
+            obstacle = find_obstacle(queued.job, environments[queued.job.group], context.run.request.project.root)
             if obstacle:
                 context.run.emit(events.LaneBlocked(lane.name, obstacle))
                 return False
     return True
-
-
-def _find_obstacle(job: Job, environment: JobEnvironment, root: Path) -> str | None:
-    folder = root / job.lane.cwd
-    if not folder.is_dir():
-        return f"Its `cwd`, {folder}, is not a folder."
-    if not job.lane.command:
-        return None
-    word = fill_placeholders(job.lane.command[0], {"file": spell_for_command(job.file, job.lane)})
-    program = name_program(word, environment)
-    if "/" not in program:
-        if shutil.which(program, path=environment.job_env.get("PATH")):
-            return None
-        return f"Its command needs {program}, which is neither beside {environment.python} nor on PATH."
-    if not (folder / program).is_file():
-        return f"Its command needs {folder / program}, which doesn't exist."
-    if not os.access(folder / program, os.X_OK):
-        return f'Its command needs {folder / program}, which is not executable. Put "bash" or "{{python}}" before it.'
-    return None
