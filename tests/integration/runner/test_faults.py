@@ -200,6 +200,19 @@ def advance(clock_file, seconds):
         file.write("." * seconds)
 
 
+def test_a_pytest_that_ends_in_good_order_at_the_timeout_has_still_timed_out(space, tmp_path):
+    space.write("tests/test_a.py", HOLDING)
+    space.lane(timeout=500)
+    clock = space.write("clock/sitecustomize.py", CLOCK).parent
+    clock_file = space.write("clock/seconds", "")
+    env = {"PYTHONPATH": str(clock), "CLOCK_FILE": str(clock_file)}
+    process = space.start("run", "--out", "out", "--stream", **env)
+    read_until(process, "holding")
+    advance(clock_file, 500)
+    assert "didn't exit" not in finish(process).expect(1).text
+    assert space.cases()["test_holds"] == ("error", "pytest timed out after 500 s")
+
+
 def test_a_timeout_dumps_every_stack_and_ends_the_whole_tree(space, tmp_path):
     space.write("tests/test_a.py", STUCK_RANKS)
     space.write("tests/test_b.py", STUCK_IN_C)

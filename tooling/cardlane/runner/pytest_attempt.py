@@ -7,7 +7,7 @@ from cardlane import events
 from cardlane.processes.supervisor import CommandResult
 from cardlane.processes.supervisor_client import describe_result
 from cardlane.runner.attempt import Attempt, Judgement
-from cardlane.runner.job_messages import MessageReader
+from cardlane.runner.job_messages import MessageReader, PytestVerdict
 from cardlane.runner.pytest_command import build_pytest_command
 
 PYTEST_OK = 0
@@ -25,6 +25,8 @@ class PytestAttempt(Attempt):
     """Runs one pytest, and emits the result of each test as soon as there is one."""
 
     _messages: MessageReader
+    # Whether the process was still there long after its verdict.
+    _has_lingered = False
 
     def _open_messages(self, path: Path) -> None:
         self._messages = self._open_reader(path, self._run.emit)
@@ -42,6 +44,7 @@ class PytestAttempt(Attempt):
         self._messages.relay()
         verdict = self._messages.verdict
         if verdict and self._outcome is None and time.monotonic() > verdict.heard_at + EXIT_GRACE_SECONDS:
+            self._has_lingered = True
             self._process.stop()
         self._check_imports(self._messages)
 
@@ -54,7 +57,7 @@ class PytestAttempt(Attempt):
     def _judge(self, outcome: CommandResult) -> Judgement:
         lingering = ""
         verdict = self._messages.verdict
-        if verdict and outcome.how in ("stopped", "timed-out") and self._stopped_as is None:
+        if verdict and self._was_ended_after_verdict(outcome, verdict):
             # Only the process was ended. pytest itself had finished, so its verdict stands.
             outcome = CommandResult("exited", verdict.status)
             lingering = _describe_lingering(verdict.waits_for)
@@ -70,6 +73,14 @@ class PytestAttempt(Attempt):
             fault = self._diagnose_early_end(self._messages, blamed)
         crashed = outcome.how in ("exited", "lost") and not self._messages.session_is_over
         return Judgement(ending, problem, fault, crashed, lingering)
+
+    def _was_ended_after_verdict(self, outcome: CommandResult, verdict: PytestVerdict) -> bool:
+        if outcome.how not in ("stopped", "timed-out") or self._stopped_as is not None:
+            return False
+        # pytest also gives a verdict when the signal that ends a job interrupts it, as at a timeout.
+        if verdict.status == PYTEST_INTERRUPTED:
+            return outcome.how == "stopped" and self._has_lingered
+        return True
 
     def _decide_ending(self, outcome: CommandResult) -> events.Ending:
         """Say how the try ended. pytest's status alone isn't believed: `os._exit(0)` in a test makes it look green."""
