@@ -5,6 +5,8 @@
   `process_facts` and `channel` it tells the runner about each test.
 - `card_skips` notices a test that skips for want of cards, with `skip_origins`, `skip_conditions` and `skip_causes`.
   `card_words` has what it shares with the plan.
+- `command_plugin` loads that plugin into each pytest beneath a lane's command, and `command_session` keeps them apart.
+- `debugger` lets pdb use the runner's terminal, and `debugger_protocol` has what it shares with the runner.
 - `job_spec` and `protocol` have what the runner and that plugin share.
 - `unit_pytest` runs pytest for `nox -s unit`.
 

@@ -102,8 +102,8 @@ def _add_failures(failed_by_file: dict[str, list[str]], tests: Sequence[str]) ->
 
 
 def _list_measurable_jobs(run: RunResult, jobs: Sequence[Job]) -> list[tuple[Job, JobResult]]:
-    """List the jobs whose time predicts their next run. One that failed, or that the user filtered, doesn't."""
-    if run.run.selective:
+    """List the jobs whose time predicts their next run. One that failed, was filtered or was debugged doesn't."""
+    if run.run.selective or run.was_debugged:
         return []
     return [(job, result) for job, result in zip(jobs, run.all_jobs, strict=True) if _ran_cleanly(result)]
 
