@@ -42,9 +42,9 @@ def test_a_measured_time_counts_until_the_durations_file_is_newer(root):
 
 
 def test_the_time_at_a_debuggers_prompt_is_no_duration(root):
-    run = make_run({"test_it": "passed"})
-    run.result.add(events.DebuggerOpened(0, "process 1"))
-    assert learn_from(root, run).seconds == {}
+    result = make_run({"test_it": "passed"}).finish()
+    result.add(events.DebuggerOpened())
+    assert store_durations(root, result, [JOB]) == 0
 
 
 def test_durations_are_stored_for_each_test_and_for_the_file(root):

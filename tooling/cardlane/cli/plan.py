@@ -5,7 +5,7 @@ import functools
 import json
 import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from cardlane.cli.options import MOST_SHARDS, TESTS, card_count
@@ -55,9 +55,10 @@ def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]
     selection, pytest_args = split_pytest_args(tool_args, project.root)
     choice = choose_jobs(project, options.lanes, options.tests_from, selection, (), pytest_args, options.variant)
     choice = keep_shard(fit_to_backend(choice, options.backend, project.root), options.shard, project.root)
+    find_need = _make_need_finder(options.chip)
     host = _imagine_host(options.cards or 0, options.chip)
     if options.cards:
-        choice = _keep_what_fits(choice, host, options.chip)
+        choice = _keep_what_fits(choice, host, find_need)
     if output_format == "github":
         print(json.dumps({"include": _build_matrix(choice, options.shards)}))
         return Status.PASSED
@@ -67,7 +68,7 @@ def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]
     tasks = []
     for index, job in enumerate(choice.jobs):
         if job.starts_process:
-            tasks.append(Task(index, _need_of(job, options.chip), seconds[index]))
+            tasks.append(Task(index, find_need(job), seconds[index]))
     slots = schedule(tasks, host, None)
     set_aside = _list_tests_needing_a_card(choice.jobs)
     if output_format == "json":
@@ -102,9 +103,15 @@ def _check_options(options: argparse.Namespace, output_format: str) -> None:
         )
 
 
-def _need_of(job: Job, chip: str | None) -> Need:
-    ports = ports_set_in({**os.environ, **job.lane.env})
-    return need_of(job, ports, any_chip=chip is None)
+def _make_need_finder(chip: str | None) -> Callable[[Job], Need]:
+    """Return a function that gives a job's need on a host with this chip."""
+    # Copied once, because reading `os.environ` is slow.
+    inherited = dict(os.environ)
+
+    def find_need(job: Job) -> Need:
+        return need_of(job, ports_set_in(inherited | dict(job.lane.env)), any_chip=chip is None)
+
+    return find_need
 
 
 def _imagine_host(size: int, chip: str | None) -> Host:
@@ -119,9 +126,9 @@ def _imagine_host(size: int, chip: str | None) -> Host:
     return Host(cards, cards)
 
 
-def _keep_what_fits(choice: Choice, host: Host, chip: str | None) -> Choice:
+def _keep_what_fits(choice: Choice, host: Host, find_need: Callable[[Job], Need]) -> Choice:
     """Tell the user what doesn't fit the host, and return the rest."""
-    needs = [(job, _need_of(job, chip)) for job in choice.jobs if job.starts_process]
+    needs = [(job, find_need(job)) for job in choice.jobs if job.starts_process]
     find_reason = functools.partial(why_it_cannot_fit, host=host, settings=AscendSettings(), max_cards=None)
     jobs = choice.jobs
     for event in leave_out_what_cannot_fit(needs, find_reason, choice.lanes, choice.lanes_are_named):

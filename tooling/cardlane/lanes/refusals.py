@@ -22,7 +22,8 @@ from cardlane.text import counted
 def require_runnable_jobs(project: Project, jobs: Sequence[Job]) -> None:
     """Raise `UsageError` for the first job that is set up wrongly."""
     for job in jobs:
-        if not job.starts_process:
+        is_plain = not job.lane.command and job.lane.cwd == "."
+        if is_plain or not job.starts_process:
             continue
         key = f"{project.config_file}: tool.cardlane.lanes.{job.lane.name}"
         # `prepare` may make the folder and the script.

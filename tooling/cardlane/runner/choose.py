@@ -107,7 +107,8 @@ def choose_jobs(
 
     taken = {}
     if scopes or variants:
-        lanes = [lane for lane in lanes if lane.name in _lane_names(all_jobs)]
+        lanes_with_jobs = _lane_names(all_jobs)
+        lanes = [lane for lane in lanes if lane.name in lanes_with_jobs]
     else:
         taken = _find_taken_by_other_lanes(project, lanes, claims)
     for name, tests in taken.items():
