@@ -113,9 +113,7 @@ class ListReader:
         elif self._is_only_a_prefix(target.path):
             # A path that is only watched may be the start of several names.
             return
-        # Most entries are paths that exist, and finding their lines would slow a hook down.
-        may_be_missing = target.name or not self._files.exists(target.path)
-        if may_be_missing and not is_glob(target.path):
+        if not is_glob(target.path):
             location = self._documents.locate_word(entry.word, entry.word.place)
             self._reach.require(location, str(target), is_needed=entry.runs)
 
