@@ -168,13 +168,32 @@ def test_pytest_beneath_a_script_reports_its_tests(space):
 
 @pytest.mark.parametrize(
     ("test", "after", "status"),
-    [("pass", "exit 3", 1), ("import os; os._exit(0)", "", 1), ("import pytest; pytest.skip()", "", 4)],
+    [
+        ("pass", "python -m pytest -p cardlane.agent.command_plugin gone.py; true", 1),
+        ("pass", "python -m tests.test_a", 1),
+        ("pass", "exit 3", 1),
+        ("import os; os._exit(0)", "", 1),
+        ("import pytest; pytest.skip()", "", 4),
+    ],
 )
 def test_a_script_with_pytest_is_never_green_for_what_did_not_pass(space, test, after, status):
     space.write("tests/test_a.py", f"def test_a(): {test}")
     space.write("ci.sh", f"python -m pytest -p cardlane.agent.command_plugin tests\n{after}")
     space.lane(paths=[], command=["bash", "ci.sh"])
     space.run().expect(status)
+
+
+def test_a_script_cannot_pass_by_giving_python_a_file_of_pytest_tests(space):
+    space.write("tests/test_a.py", "def test_a(): assert False")
+    space.lane(command=["bash", "-c", 'cd tests && python "../$1"', "bash", "{file}"])
+    space.run().expect(1, "only defines pytest tests")
+    assert results(space) == {"tests/test_a.py": "error"}
+
+
+def test_a_variant_that_chooses_no_test_is_exit_4(quick):
+    quick.write("tests/test_a.py", "def test_a(): pass")
+    quick.lane(variants=[{"name": "all"}, {"name": "typo", "args": ["-k", "test_b"]}])
+    quick.run().expect(4, "lane main (typo) ran no test")
 
 
 def test_a_missing_program_is_told_before_a_card_is_used(space):

@@ -6,6 +6,7 @@ import textwrap
 import pytest
 
 from cardlane.config import load_project
+from cardlane.config.placeholders import escape_placeholders, fill_placeholders
 from cardlane.errors import UsageError
 from cardlane.lanes import list_owned_by_lanes
 from cardlane.lanes.commands import find_pytest_word, find_python_script
@@ -57,6 +58,11 @@ def names(jobs):
         ('command = "torchrun --standalone test_a.py"', "only defines pytest tests"),
         ('command = ["python", "{file}"]\npaths = ["a.py::test_b"]', "can't run a.py::test_b alone"),
         ('paths = ["test_a.py"]\ncwd = "gone"', "not a folder"),
+        ('paths = ["a.py"]\nargs = ["--verbose", "test_a.py"]', "Move it to `paths`"),
+        ('paths = ["test_a.py"]\nvariants = { name = "one", args = "test_a.py::test_it" }', "Move it to `paths`"),
+        ('paths = ["test_a.py"]\ncommand = "pytest {file} ."', "Move it to `paths`"),
+        ('command = "pytest test_gone.py"', "test_gone.py, which doesn't exist"),
+        ('command = "pytest ."\nexclude = "test_a.py"', "has no effect"),
         ('cwd = "../other"', "not a path inside the project"),
         ("variants = []", "would run nothing"),
         ('variants = ["fast"]', "must be a list of tables"),
@@ -187,3 +193,16 @@ def test_a_helper_among_the_scripts_draws_a_warning(project, space, capsys):
     choose(project('[lane.main]\ncards = 1\npaths = ["checks/*.py"]\ncommand = "python {file}"', "checks/real.py"))
     (warning,) = capsys.readouterr().err.splitlines()
     assert "checks/util.py, which calls nothing" in warning
+
+
+@pytest.mark.parametrize("text", ["--fmt={cards}", "{{cards}}", "${cards}", '{"a":{"cards":1}}', "{a}{cards}}"])
+def test_any_text_can_be_an_argument(text):
+    assert fill_placeholders(escape_placeholders(text), {"cards": "2"}) == text
+
+
+def test_a_mistyped_test_draws_a_warning_before_the_run_waits(project, capsys):
+    loaded = project('[lane.main]\ncards = 1\npaths = ["test_a.py"]', tests=["test_a.py"])
+    choose(loaded, "test_a.py::test_it[1]", "test_a.py::test_ti")
+    (warning,) = capsys.readouterr().err.splitlines()
+    assert "doesn't mention test_ti" in warning
+    assert "test_it" in warning

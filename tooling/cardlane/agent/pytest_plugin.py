@@ -117,7 +117,16 @@ def pytest_configure(config: pytest.Config) -> None:
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_cmdline_main(config: pytest.Config) -> Generator[None, int, int]:
     """Send pytest's exit status as soon as it has one. A thread of a test may keep the process alive for ever."""
-    status = yield
+    try:
+        status = yield
+    except pytest.UsageError:
+        _conclude(config, pytest.ExitCode.USAGE_ERROR)
+        raise
+    _conclude(config, status)
+    return status
+
+
+def _conclude(config: pytest.Config, status: int) -> None:
     if SPEC in config.stash and not _is_xdist_worker(config):
         waits_for = []
         # The tests may have left `threading` or `multiprocessing` patched.
@@ -127,7 +136,6 @@ def pytest_cmdline_main(config: pytest.Config) -> Generator[None, int, int]:
     if LOCAL_RANKS in config.stash:
         with contextlib.suppress(Exception):
             close_session(Path(config.stash[SPEC].messages), status, config.stash[LOCAL_RANKS])
-    return status
 
 
 def _is_xdist_worker(config: pytest.Config) -> bool:

@@ -35,6 +35,7 @@ OUTSIDE_LEASE_FILE = "outside-lease"
 SUBSTITUTIONS_FILE = "substitutions"
 STACKS_FILE = "stacks"
 COVERAGE_FILE = "coverage"
+MAIN_PROGRAMS_FILE = "main-programs"
 
 # It names the list of the command's shared memory. `cardlane.processes.segments` describes that list.
 SEGMENT_LIST_VARIABLE = "CARDLANE_SEGMENT_LIST"
@@ -209,6 +210,23 @@ def _dump_stack_on_signal(job_folder: str) -> None:
     faulthandler.register(signal.SIGRTMIN + STACK_SIGNAL_OFFSET, descriptor, all_threads=True)
 
 
+def _record_main_program(job_folder: str) -> None:
+    """Tell the runner which file this process ran. A shell script may hand Python a file that only defines tests."""
+    import atexit
+
+    first_folder = os.getcwd()
+
+    # Only at the end, because with `-m` Python names the file after this module has run.
+    def record() -> None:
+        try:
+            with open(os.path.join(job_folder, MAIN_PROGRAMS_FILE), "ab") as file:
+                file.write(os.fsencode(os.path.join(first_folder, sys.argv[0])) + b"\0")
+        except (OSError, IndexError):
+            return
+
+    atexit.register(record)
+
+
 def _connect_first_debugger(job_folder: str) -> None:
     """Connect pdb to the runner's terminal as soon as the process makes a debugger. Most processes never do."""
     is_connected = False
@@ -322,6 +340,10 @@ def _set_up_process(own_folder: str) -> None:
         return
 
     _dump_stack_on_signal(job_folder)
+
+    # Beneath a lane's command, but not beneath a test. `cardlane.agent.command_session` explains both variables.
+    if os.environ.get("CARDLANE_JOB_SPEC") and not os.environ.get("CARDLANE_PARENT_SESSION"):
+        _record_main_program(job_folder)
 
     _connect_first_debugger(job_folder)
     if os.environ.get(POST_MORTEM_VARIABLE):

@@ -215,9 +215,12 @@ def _list_tests_needing_a_card(jobs: Sequence[Job]) -> list[dict[str, str]]:
         if job.skip_reason is not None:
             continue
         reasons = job.all_needs_card or job.needs_card
+        variant = {}
+        if job.variant:
+            variant["variant"] = job.variant.name
         for test, reason in reasons.items():
             if not job.only or any(covers_node(node, test) for node in job.only):
-                entries.append({"lane": job.lane.name, "test": test, "reason": reason})
+                entries.append({"lane": job.lane.name, "test": test, "reason": reason, **variant})
     return entries
 
 
@@ -245,7 +248,8 @@ def _print_json(slots: Sequence[Slot], jobs: Sequence[Job], set_aside: Sequence[
 
 def _print_table(slots: Sequence[Slot], jobs: Sequence[Job], set_aside: Sequence[Mapping[str, str]]) -> None:
     for entry in set_aside:
-        print(one_line(f"needs-card: {entry['test']} [{entry['lane']}]: {entry['reason']}"))
+        group = "/".join(entry[key] for key in ("lane", "variant") if key in entry)
+        print(one_line(f"needs-card: {entry['test']} [{group}]: {entry['reason']}"))
     card_lists = [format_ids(slot.cards) for slot in slots]
     width = max(map(len, ["cards", *card_lists]))
     print(f"{'start':>8} {'takes':>8}  {'cards':<{width}}  job")

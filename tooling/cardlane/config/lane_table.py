@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from cardlane.config.lane import CHIPS, SUITE_CARDS, Lane, Variant
-from cardlane.config.placeholders import JOB_PLACEHOLDERS, VARIANT_PLACEHOLDERS, list_placeholders
+from cardlane.config.placeholders import JOB_PLACEHOLDERS, VARIANT_PLACEHOLDERS, escape_placeholders, list_placeholders
 from cardlane.config.table import Table
 from cardlane.node_id import NodeId
 
@@ -57,6 +57,9 @@ def read_lane(lanes: Table, name: str) -> Lane:
     )
     _require_cards_for_suites(table, lane)
     _require_file_placeholder(table, lane)
+    if lane.exclude and lane.command and not lane.paths and not any(variant.files for variant in lane.variants):
+        cure = "Give the lane `paths` and the command {file}, or leave the tests out in the command itself."
+        raise table.error("exclude", "has no effect, because the lane has no `paths`.", cure)
     return lane
 
 
@@ -118,7 +121,8 @@ def _read_words(table: Table, key: str, placeholders: Sequence[str]) -> tuple[st
         for name in list_placeholders(word):
             if name not in placeholders:
                 known = ", ".join(f"{{{placeholder}}}" for placeholder in placeholders)
-                raise table.error(key, f"has {{{name}}}, which is not a placeholder.", f"Use one of: {known}.")
+                cure = f"Use one of: {known}. For the text itself, write {escape_placeholders(f'{{{name}}}')}."
+                raise table.error(key, f"has {{{name}}}, which is not a placeholder.", cure)
     return words
 
 

@@ -36,6 +36,17 @@ def runs_pytest(lane: Lane) -> bool:
     return not lane.command or find_pytest_word(list_command_words(lane)) is not None
 
 
+def list_pytest_words(lane: Lane) -> list[str]:
+    """List the words of a lane that are pytest's own."""
+    words = list_command_words(lane)
+    if not lane.command:
+        return words
+    position = find_pytest_word(words)
+    if position is None:
+        return []
+    return words[position + 1 :]
+
+
 def find_python_script(words: Sequence[str]) -> str | None:
     """Return the word that Python is to run as its main program. It may be `{file}`."""
     is_python = False

@@ -2,10 +2,12 @@
 
 import fnmatch
 import os
+import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from cardlane.config import Project
-from cardlane.errors import UsageError
+from cardlane.errors import UsageError, suggest_name, tell
 from cardlane.lanes.patterns import is_glob, literal_prefix
 from cardlane.lanes.selection import make_relative
 from cardlane.node_id import NodeId
@@ -29,6 +31,20 @@ def split_lanes_from_paths(project: Project, words: Sequence[str]) -> tuple[list
             # `choose_lanes` reports it, and suggests a name.
             names.append(word)
     return names, paths
+
+
+def warn_of_unknown_names(root: Path, entries: Sequence[str]) -> None:
+    """Warn of a node id that is likely mistyped, before the run waits for cards. Only pytest can be sure."""
+    for node in map(NodeId.parse, entries):
+        file = root / node.path
+        if not node.parts or file.suffix != ".py" or not file.is_file():
+            continue
+        words = set(re.findall(r"\w+", file.read_text(encoding="utf-8", errors="replace")))
+        # Only the first name: a class may inherit its tests from another file.
+        name = node.parts[0]
+        if name.isidentifier() and name not in words:
+            tests = [word for word in words if word.lower().startswith("test")]
+            tell(f"Warning: {node.path} doesn't mention {name}. {suggest_name(name, sorted(tests))}")
 
 
 def _looks_like_path(word: str) -> bool:

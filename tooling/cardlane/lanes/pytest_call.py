@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cardlane.config import Lane
-from cardlane.lanes.commands import find_pytest_word, list_command_words
+from cardlane.lanes.commands import list_pytest_words, runs_pytest
 from cardlane.lanes.pytest_settings import split_words
 
 ADDOPTS_VARIABLE = "PYTEST_ADDOPTS"
@@ -23,10 +23,6 @@ class PytestCall:
     def list_words(self, lane: Lane) -> list[str]:
         """List the words that a pytest of this lane reads after those of its settings file."""
         addopts = lane.env.get(ADDOPTS_VARIABLE, self.addopts)
-        words = list_command_words(lane)
-        if lane.command:
-            position = find_pytest_word(words)
-            if position is None:
-                return []
-            words = words[position + 1 :]
-        return [*split_words(addopts, ADDOPTS_VARIABLE), *words, *self.args]
+        if not runs_pytest(lane):
+            return []
+        return [*split_words(addopts, ADDOPTS_VARIABLE), *list_pytest_words(lane), *self.args]

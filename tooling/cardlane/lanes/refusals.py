@@ -11,28 +11,54 @@ from cardlane.lanes.commands import (
     find_rank_count,
     find_script,
     list_command_words,
+    list_pytest_words,
     runs_pytest,
     spell_from_cwd,
 )
+from cardlane.lanes.discovery import contains_tests
 from cardlane.lanes.jobs import Job
+from cardlane.lanes.pytest_args import read_pytest_args
 from cardlane.lanes.scripts import only_defines_helpers, only_defines_tests
+from cardlane.node_id import NodeId
 from cardlane.text import counted
 
 
 def require_runnable_jobs(project: Project, jobs: Sequence[Job]) -> None:
     """Raise `UsageError` for the first job that is set up wrongly."""
     for job in jobs:
-        is_plain = not job.lane.command and job.lane.cwd == "."
+        is_plain = not job.lane.command and not job.lane.args and job.lane.cwd == "."
         if is_plain or not job.starts_process:
             continue
         key = f"{project.config_file}: tool.cardlane.lanes.{job.lane.name}"
         # `prepare` may make the folder and the script.
         if not job.lane.prepare and not os.path.isdir(project.root / job.lane.cwd):
             raise UsageError(f"{key}.cwd names {job.lane.cwd!r}, which is not a folder.")
+        _require_usable_test_paths(project, job, key)
         if job.lane.command:
             _require_whole_file(job)
             _require_script_that_runs(project, job, key)
             _require_a_card_for_each_rank(job, key)
+
+
+def _require_usable_test_paths(project: Project, job: Job, key: str) -> None:
+    """Check the tests that a lane's words give to pytest. A job with a file of its own would leave them out."""
+    for argument in read_pytest_args(list_pytest_words(job.lane)):
+        word = argument.words[0]
+        if argument.option is not None or not word or list_placeholders(word):
+            continue
+        path = project.root / job.lane.cwd / NodeId.parse(word).path
+        # An option that a conftest adds may take any word, or any path that isn't a test file.
+        is_test_file = os.path.isfile(path) and contains_tests(path)
+        if argument.may_belong_to_option and not is_test_file:
+            continue
+        if not job.lane.paths:
+            if path.suffix == ".py" and not job.lane.prepare and not os.path.exists(path):
+                raise UsageError(f"{key}.command gives pytest {word}, which doesn't exist.")
+        elif os.path.exists(path) and os.path.normpath(word) != spell_from_cwd(job.file, job.lane):
+            raise UsageError(
+                f"{key} gives pytest {word} as an argument, but a job runs only what `paths` has for it.",
+                "Move it to `paths`, or choose tests with -k. If it is the value of an option, join the two with '='.",
+            )
 
 
 def _require_whole_file(job: Job) -> None:

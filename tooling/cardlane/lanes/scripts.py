@@ -11,6 +11,10 @@ SCRIPT_MESSAGE = (
     'Add a test function that does what the block does, or give its lane command = ["{python}", "{file}"].\n'
     "If the file isn't meant to run, list it in the lane's `exclude`."
 )
+IDLE_FILE_MESSAGE = (
+    "The command ran this file with Python, but the file only defines pytest tests. So none of them ran.\n"
+    "Run the file with `python -m pytest`."
+)
 # A call with one of these names hands the file's tests to a runner, as `unittest.main()` does.
 RUNNER_NAMES = ("main", "run_tests", "run_module_suite")
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import fnmatch
+import functools
 import os
 from collections import Counter
 from collections.abc import Sequence
@@ -62,10 +63,11 @@ def _expand_short_form(project: Project, lane: Lane, short_form: Variant, key: s
 def _make_variant_of_file(short_form: Variant, file: str, cwd: str) -> Variant:
     path = PurePosixPath(file)
     values = {"path": os.path.relpath(file, cwd), "name": path.name, "stem": path.stem}
+    fill = functools.partial(fill_placeholders, values=values, keep_escapes=True)
     return Variant(
         name=path.stem,
-        env={name: fill_placeholders(value, values) for name, value in short_form.env.items()},
-        args=tuple(fill_placeholders(word, values) for word in short_form.args),
+        env={name: fill(value) for name, value in short_form.env.items()},
+        args=tuple(map(fill, short_form.args)),
         cards=short_form.cards,
         file=file,
     )

@@ -1,4 +1,4 @@
-"""Read unittest's summaries in a command's log. unittest may exit with 0 though it has run no test."""
+"""Read unittest's summaries in a command's log. A script may exit with 0 though no test has run, or one has failed."""
 
 import re
 
@@ -6,6 +6,12 @@ import re
 SUMMARY = re.compile(
     r"^Ran (\d{1,9}) tests? in [\d.]+s\r?\n\r?\n(?:OK|NO TESTS RAN)(?: \(skipped=(\d{1,9})[^\n]*)?\r?$", re.MULTILINE
 )
+FAILURE = re.compile(r"^Ran \d+ tests? in [\d.]+s\r?\n\r?\nFAILED \(", re.MULTILINE)
+
+
+def has_unittest_failure(log: str) -> bool:
+    """Tell whether one of unittest's summaries reports a failure."""
+    return FAILURE.search(log) is not None
 
 
 def explain_idle_unittest(log: str) -> str | None:

@@ -62,7 +62,7 @@ class Verdict:
 
     @property
     def empty_lanes(self) -> list[str]:
-        """The lanes that should have run a test, and ran none."""
+        """The lanes that should have run a test, and ran none. A variant that chose no test counts as such a lane."""
         excused = set(self.left_out)
         lanes_that_ran = {job.plan.lane for job in self.jobs if _ran_a_test(job)}
         if lanes_that_ran:
@@ -72,7 +72,8 @@ class Verdict:
         if self.single_shard:
             # Only the report of all shards can tell whether these ran a test.
             excused.update(self.single_shard.divided_lanes)
-        return [lane for lane in self.lanes if lane not in excused]
+        empty = [lane for lane in self.lanes if lane not in excused]
+        return empty + [f"{lane} ({variant})" for lane, variant in self._list_empty_variants() if lane not in empty]
 
     @property
     def status(self) -> int:
@@ -107,6 +108,17 @@ class Verdict:
                 for case in job.cases:
                     if case.outcome in BAD_OUTCOMES:
                         yield Failure(run, job, case)
+
+    def _list_empty_variants(self) -> list[tuple[str, str]]:
+        """List the variants whose jobs have no result at all, not even a skip, though the user filtered nothing."""
+        if self.single_shard or any(run.run.selective for run in self.runs):
+            return []
+        has_results: dict[tuple[str, str], bool] = {}
+        for job in self.jobs:
+            if job.plan.variant is not None:
+                key = (job.plan.lane, job.plan.variant)
+                has_results[key] = has_results.get(key, False) or bool(job.cases)
+        return [key for key, has_result in has_results.items() if not has_result]
 
     def _lanes_emptied_by_filter(self) -> set[str]:
         filtered: set[str] = set()

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cardlane.config import Lane, Project
+from cardlane.config.placeholders import escape_placeholders
 from cardlane.errors import UsageError, tell
 from cardlane.events import Shard
 from cardlane.lanes import (
@@ -22,7 +23,7 @@ from cardlane.lanes.claims import Claims
 from cardlane.lanes.commands import runs_pytest
 from cardlane.lanes.durations import read_durations
 from cardlane.lanes.jobs import find_claims
-from cardlane.lanes.names import split_lanes_from_paths
+from cardlane.lanes.names import split_lanes_from_paths, warn_of_unknown_names
 from cardlane.lanes.pytest_call import ADDOPTS_VARIABLE, PytestCall
 from cardlane.lanes.refusals import require_runnable_jobs
 from cardlane.lanes.searches import assign_searches
@@ -103,6 +104,7 @@ def choose_jobs(
         scopes.append(listed)
 
     require_runnable_jobs(project, jobs)
+    warn_of_unknown_names(project.root, selection.wanted)
     jobs = _hand_words_to_commands(jobs, pytest_args)
 
     taken = {}
@@ -174,7 +176,8 @@ def _hand_words_to_commands(jobs: list[Job], words: Sequence[str]) -> list[Job]:
             names = name_some(list(command_lanes), MOST_NAMED_TESTS)
             tell(f"Warning: only pytest gets the words after `--`. These lanes run their commands unchanged: {names}.")
         return jobs
-    return [dataclasses.replace(job, lane=dataclasses.replace(job.lane, args=(*job.lane.args, *words))) for job in jobs]
+    escaped = tuple(map(escape_placeholders, words))
+    return [dataclasses.replace(job, lane=dataclasses.replace(job.lane, args=job.lane.args + escaped)) for job in jobs]
 
 
 def _warn_of_idle_entries(lanes: Sequence[Lane], jobs: Sequence[Job], claims: Claims) -> None:

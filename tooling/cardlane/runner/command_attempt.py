@@ -7,12 +7,13 @@ from pathlib import Path
 
 from cardlane import events
 from cardlane.agent.command_session import PARENT_VARIABLE, SPEC_VARIABLE
-from cardlane.agent.sitecustomize import POST_MORTEM_VARIABLE, TRACED_SCRIPT_VARIABLE
+from cardlane.agent.sitecustomize import MAIN_PROGRAMS_FILE, POST_MORTEM_VARIABLE, TRACED_SCRIPT_VARIABLE
 from cardlane.lanes.commands import find_pytest_word, list_command_words, runs_pytest, spell_from_cwd
 from cardlane.lanes.pytest_call import ADDOPTS_VARIABLE
+from cardlane.lanes.scripts import IDLE_FILE_MESSAGE, only_defines_tests
 from cardlane.processes.supervisor import CommandResult
 from cardlane.processes.supervisor_client import describe_result
-from cardlane.results.unittest_log import explain_idle_unittest
+from cardlane.results.unittest_log import explain_idle_unittest, has_unittest_failure
 from cardlane.runner import log_reader
 from cardlane.runner.attempt import Attempt, Judgement
 from cardlane.runner.command_messages import CommandMessages
@@ -90,21 +91,43 @@ class CommandAttempt(Attempt):
             return Judgement(self._stopped_as, problem)
         if outcome.how != "exited":
             return self._judge_as_broken(problem)
+        idle_files = self._list_idle_test_files()
+        judgement = Judgement("finished")
         if self._messages.sessions or runs_pytest(self.queued.job.lane):
-            return self._judge_pytest(outcome, problem)
-        self._emit_own_result(outcome, problem)
-        return Judgement("finished")
+            judgement = self._judge_pytest(outcome, problem)
+        elif outcome.returncode != 0 or not idle_files:
+            self._emit_own_result(outcome, problem)
+        if outcome.returncode == 0:
+            for file in idle_files:
+                self._run.emit(events.TestFinished(self.queued.index, file, "error", 0, IDLE_FILE_MESSAGE, ""))
+        return judgement
+
+    def _list_idle_test_files(self) -> list[str]:
+        """List the project's files that were a main program, and that only define pytest tests."""
+        record = self._folder / MAIN_PROGRAMS_FILE
+        if not record.exists():
+            return []
+        root = self._run.request.project.root.resolve()
+        programs = {Path(os.fsdecode(name)).resolve() for name in record.read_bytes().split(b"\0")[:-1]}
+        own_files = [file for file in sorted(programs) if file.suffix == ".py" and file.is_relative_to(root)]
+        return [file.relative_to(root).as_posix() for file in own_files if only_defines_tests(file)]
 
     def _emit_own_result(self, outcome: CommandResult, problem: str) -> None:
         job = self.queued.job
         result = events.TestFinished(self.queued.index, job.file, "passed", self.elapsed, "", "")
         if outcome.returncode != 0:
-            result = dataclasses.replace(result, outcome="failed", message=problem, fault=self._find_fault(job.file))
-        else:
-            reason = explain_idle_unittest(self._read_log())
-            if reason:
-                result = dataclasses.replace(result, outcome="skipped", message=reason)
+            self._run.emit(self._as_failure(result, problem))
+            return
+        log = self._read_log()
+        reason = explain_idle_unittest(log)
+        if has_unittest_failure(log):
+            result = self._as_failure(result, f"{problem}, but unittest reported a failure")
+        elif reason:
+            result = dataclasses.replace(result, outcome="skipped", message=reason)
         self._run.emit(result)
+
+    def _as_failure(self, result: events.TestFinished, message: str) -> events.TestFinished:
+        return dataclasses.replace(result, outcome="failed", message=message, fault=self._find_fault(result.test))
 
     def _judge_pytest(self, outcome: CommandResult, problem: str) -> Judgement:
         """Judge a command that has exited, and whose tests have been emitted. They must account for its status."""
@@ -113,7 +136,9 @@ class CommandAttempt(Attempt):
         has_failures = bool(self.result.faults)
         is_bad_usage = PYTEST_USAGE in statuses or (not statuses and outcome.returncode == PYTEST_USAGE)
         if is_bad_usage and not has_failures and not any(reader.conftest_is_broken for reader in readers):
-            return Judgement("bad-usage", problem)
+            if runs_pytest(self.queued.job.lane):
+                return Judgement("bad-usage", problem)
+            return self._judge_as_broken(f"{problem}, and a pytest refused its arguments or found no such test")
 
         was_cut_short = not all(reader.session_is_over for reader in readers)
         if self.result.running or (was_cut_short and not has_failures):
