@@ -82,6 +82,15 @@ SKIPS = """
     def test_short_fixture(pair): ...
     @pytest.mark.skipif(HAS_MODEL or device_count() < TWO, reason="a multi-card test")
     def test_short_either(): ...
+    @pytest.mark.skipif(not enough(TWO), reason="unsupported host")
+    def test_short_helper_with_any_reason(): ...
+    @pytest.mark.xfail(device_count() < TWO, reason="no", run=False)
+    def test_short_xfail_not_run(): ...
+    @pytest.mark.xfail(device_count() < TWO, reason="no")
+    def test_short_xfail_run(): assert 0
+    def test_short_xfail_call():
+        if device_count() < TWO:
+            pytest.xfail("not here")
     @pytest.mark.npus(TWO + 6)
     def test_short_marker(): ...
     class Cases(unittest.TestCase):
@@ -111,6 +120,8 @@ SKIPS = """
     def test_other_chip(): ...
     @pytest.mark.skipif(device_count() > TWO - 2, reason="needs 2 cards or none")
     def test_other_too_many(): ...
+    @pytest.mark.xfail(not HAS_MODEL, reason="needs 2 NPUs", run=False)
+    def test_other_xfail(): ...
     def test_other_nested():
         if device_count() < TWO:
             if not HAS_MODEL:
@@ -171,6 +182,6 @@ def test_in_another_lane_it_draws_one_warning(quick):
     write_skips(quick, cards=1)
     quick.run().expect(0)
     (warning,) = [event["text"] for event in quick.events("notice") if "too few cards" in event["text"]]
-    assert "11 tests" in warning
+    assert "15 tests" in warning
     assert f"{FILE}::test_short_alias" in warning
     assert "`cards = 8`" in warning

@@ -1,4 +1,6 @@
-"""What the reason of a skip says, where its condition depends on the number of cards and can't be computed."""
+"""Whether a skip is for want of cards, by its condition and by its reason."""
+
+import runpy
 
 import pytest
 
@@ -27,3 +29,40 @@ def test_the_reason_decides(tmp_path, reason, shortage):
     file = tmp_path / "test_a.py"
     file.write_text("if not has_model() or device_count() < wanted():\n    skip()\n")
     assert find_shortage([Place(str(file), 2, {}, {})], reason, 2, None) == shortage
+
+
+HELPERS = """
+N = int("4")
+def device_count(): return 2
+def has_model(): return False
+def enough(n=8): return device_count() >= n
+def too_few(wanted):
+    found = device_count()
+    return found < wanted
+def can_run(n): return has_model() and enough(n)
+def is_below(found, wanted): return found < wanted
+HAS_FOUR = enough(N)
+def skipif(*args): pass
+class mark: xfail = skipif
+"""
+
+
+@pytest.mark.parametrize(
+    ("line", "shortage"),
+    [
+        ("skipif(not enough(N))", Shortage(4)),
+        ("skipif(not enough(n=N + 1))", Shortage(5)),
+        ("skipif(not enough())", Shortage(8)),
+        ("skipif(too_few(N))", Shortage(4)),
+        ("skipif(not HAS_FOUR)", Shortage(4)),
+        ("mark.xfail(device_count() < N)", Shortage(4)),
+        ("skipif(enough(1))", None),
+        ("skipif(not can_run(N))", None),
+        ("skipif(not is_below(device_count(), 2))", None),
+    ],
+)
+def test_a_condition_that_only_compares_the_count_needs_no_reason(tmp_path, line, shortage):
+    file = tmp_path / "test_a.py"
+    file.write_text(HELPERS + line)
+    place = Place(str(file), HELPERS.count("\n") + 1, {}, runpy.run_path(str(file)))
+    assert find_shortage([place], "unsupported host", 2, None) == shortage

@@ -1,6 +1,7 @@
 """Notice the tests that skip themselves for want of cards. In a lane with `cards = "auto"` each is an error."""
 
 import contextlib
+import functools
 import unittest
 from collections.abc import Callable, Generator
 from typing import Any
@@ -44,11 +45,12 @@ class CardSkips:
         report = yield
         raised = raised or call.excinfo
         marked = _read_markers(item, [OUR_MARKER, *self._spec.cards_markers])
-        if report.skipped and raised and not hasattr(report, "wasxfail"):
-            error = raised.value
-            self._judge(report, lambda reason: self._origins.find_for_test(item, error, reason), marked)
-        elif report.when == "call" and marked > self._spec.cards:
+        is_xfail = hasattr(report, "wasxfail")
+        if report.when == "call" and marked > self._spec.cards and (is_xfail or not report.skipped):
             setattr(report, NEEDED_CARDS, marked)
+        elif report.skipped and raised:
+            find_origin = self._origins.find_for_xfail if is_xfail else self._origins.find_for_test
+            self._judge(report, functools.partial(find_origin, item, raised.value), marked)
         return report
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -64,7 +66,7 @@ class CardSkips:
         shortage = None
         # This reads source files, and the tests may have left much of the standard library patched.
         with contextlib.suppress(Exception):
-            reason = report.longrepr[2].removeprefix("Skipped").removeprefix(": ")
+            reason = _read_reason(report)
             if not self._is_asked_for(reason):
                 shortage = find_shortage(find_origin(reason), reason, self._spec.cards, marked)
         if shortage is None:
@@ -72,6 +74,8 @@ class CardSkips:
         setattr(report, NEEDED_CARDS, shortage.needed or 0)
         if self._spec.is_sized_by_tests:
             report.outcome = "failed"
+            # pytest counts no failure that has this attribute.
+            vars(report).pop("wasxfail", None)
             report.longrepr = self._explain(f"It skipped itself for want of cards ({reason!r})", shortage)
 
     def _is_asked_for(self, reason: str) -> bool:
@@ -84,6 +88,13 @@ class CardSkips:
         if self._spec.takes_any_file:
             cure = f"Give the lane `cards = {needed}`, since its command chooses the tests"
         return f"{problem}, and the plan gave it {self._spec.cards}. {cure}."
+
+
+def _read_reason(report: Any) -> str:
+    """Return the reason of a skip or of an expected failure, without what pytest puts before it."""
+    if hasattr(report, "wasxfail"):
+        return str(report.wasxfail).removeprefix("reason: ").removeprefix("[NOTRUN] ")
+    return str(report.longrepr[2]).removeprefix("Skipped").removeprefix(": ")
 
 
 def _read_markers(item: pytest.Item, names: list[str]) -> int:

@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 from cardlane.agent.card_words import COUNT_SIGN
 from cardlane.agent.skip_origins import Place
@@ -73,6 +73,9 @@ def _find_guards(node: ast.AST, line: int) -> Iterator[tuple[ast.expr, bool]]:
     if isinstance(node, ast.Call):
         name = ast.unparse(node.func).rpartition(".")[2]
         conditions = node.args[:1] + [keyword.value for keyword in node.keywords if keyword.arg == "condition"]
+        # The function `pytest.xfail` takes a reason, where the mark of that name takes a condition.
+        if ast.unparse(node.func).endswith("mark.xfail"):
+            name = "skipif"
         if name in _CONDITIONAL_SKIPS and conditions:
             yield conditions[0], _CONDITIONAL_SKIPS[name]
             return
@@ -101,6 +104,15 @@ def _split(test: ast.expr, *, truth: bool) -> Iterator[tuple[ast.expr, bool]]:
         yield test, truth
 
 
+class _Part(NamedTuple):
+    """A part of a condition that has no `and`, `or` or `not`."""
+
+    counts_cards: bool
+    # Gives its truth on a host with some cards, or None if that can't be computed.
+    compare: Callable[[int], bool | None]
+    skips_if: bool
+
+
 class _ConditionReader:
     """Reads expressions with the variables of one place."""
 
@@ -111,19 +123,54 @@ class _ConditionReader:
         self._note_assignments(module)
 
     def read(self, test: ast.expr, *, skips_if: bool) -> Condition:
-        all_parts = _split(test, truth=skips_if)
-        parts = [(part, truth) for part, truth in all_parts if not _NPU_CHECK.fullmatch(ast.unparse(part))]
-        counting = [(part, truth) for part, truth in parts if self._counts_cards(part, DEEPEST_NAME)]
+        parts = list(self._list_parts(test, DEEPEST_NAME, truth=skips_if))
+        counting = [part for part in parts if part.counts_cards]
         if not counting:
             return Condition()
         only_counts = len(counting) == len(parts)
-        if any(self._compare(part, self._cards) is None for part, _ in counting):
+        if any(part.compare(self._cards) is None for part in counting):
             return Condition(True, only_counts)
         for cards in range(self._cards, LARGEST_HOST + 1):
-            if all(self._compare(part, cards) != truth for part, truth in counting):
+            if all(part.compare(cards) != part.skips_if for part in counting):
                 return Condition(True, only_counts, cards)
         # More cards are no help, as for a test that needs exactly one.
         return Condition(True, only_counts, self._cards)
+
+    def _list_parts(self, test: ast.expr, depth: int, *, truth: bool) -> Iterator[_Part]:
+        """Yield the parts of a condition. A flag or a helper that counts cards gives the parts that it stands for."""
+        for part, skips_if in _split(test, truth=truth):
+            if _NPU_CHECK.fullmatch(ast.unparse(part)):
+                continue
+            inner_parts = []
+            if depth and (definition := self._find_definition(part)):
+                reader, expression = definition
+                inner_parts = list(reader._list_parts(expression, depth - 1, truth=skips_if))
+            if any(inner.counts_cards for inner in inner_parts):
+                yield from inner_parts
+            else:
+                yield _Part(self._counts_cards(part, DEEPEST_NAME), functools.partial(self._compare, part), skips_if)
+
+    def _find_definition(self, part: ast.expr) -> tuple["_ConditionReader", ast.expr] | None:
+        """Return the only value of a variable, or the only result of a helper, with a reader for its names."""
+        values = self._assigned.get(ast.unparse(part), [])
+        if len(values) == 1:
+            return self, values[0]
+        if not isinstance(part, ast.Call):
+            return None
+        helper = self._look_up(part.func)
+        if not isinstance(helper, FunctionType):
+            return None
+        result = _find_only_result(helper)
+        given = [*part.args, *(keyword.value for keyword in part.keywords)]
+        if result is None or any(self._counts_cards(argument, DEEPEST_NAME) for argument in given):
+            return None
+
+        parameters = inspect.signature(helper).parameters
+        local_names = {name: parameter.default for name, parameter in parameters.items()}
+        by_name = [*zip(parameters, part.args, strict=False), *((str(each.arg), each.value) for each in part.keywords)]
+        local_names |= {name: self._compute(argument, self._cards) for name, argument in by_name}
+        place = Place(helper.__code__.co_filename, result.lineno, local_names, helper.__globals__)
+        return _ConditionReader(_parse(place.file), place, self._cards), result
 
     def _note_assignments(self, node: ast.AST) -> None:
         """Note what the module and the functions around the place assign to each name."""
@@ -170,7 +217,9 @@ class _ConditionReader:
         value = self._look_up(node)
         counts_cards = self._counts_cards(node, DEEPEST_NAME)
         if type(value) is not int:
-            if counts_cards and isinstance(node, ast.Call):
+            # The variables of a helper that has returned have no value.
+            sources = self._assigned.get(ast.unparse(node), [node])
+            if counts_cards and len(sources) == 1 and isinstance(sources[0], ast.Call):
                 return cards
             return None
         if not counts_cards:
@@ -196,6 +245,17 @@ class _ConditionReader:
             if type(container) in (tuple, list) and type(key) is int and key < len(container):
                 return container[key]
         return None
+
+
+def _find_only_result(function: FunctionType) -> ast.expr | None:
+    """Return the expression that a function returns, if it has one `return`, at its end."""
+    code = function.__code__
+    for node in ast.walk(_parse(code.co_filename)):
+        if isinstance(node, ast.FunctionDef) and node.name == code.co_name and _contains(node, code.co_firstlineno):
+            returns = [inner for inner in ast.walk(node) if isinstance(inner, ast.Return)]
+            if returns == node.body[-1:]:
+                return returns[0].value
+    return None
 
 
 def _has_count(source: str) -> bool:

@@ -47,7 +47,7 @@ class SkipOrigins:
         def add_and_remember(item: pytest.Item, marker: Any, *args: Any, **kwargs: Any) -> None:
             add_marker(item, marker, *args, **kwargs)
             # A hook often makes its mark once, and decides for each test whether to add it.
-            if isinstance(marker, pytest.MarkDecorator) and marker.name == "skip":
+            if isinstance(marker, pytest.MarkDecorator) and marker.name in ("skip", "xfail"):
                 item.stash.setdefault(_ADDED, {})[id(marker.mark)] = _list_callers()
 
         def skip_and_remember(reason: Any) -> Any:
@@ -72,9 +72,18 @@ class SkipOrigins:
         origin = find_for_error(error)
         if origin:
             return origin
-        added = item.stash.get(_ADDED, {})
         # pytest looks at the marks in this order.
-        for mark in (*item.iter_markers("skipif"), *item.iter_markers("skip")):
+        return self._find_for_marks(item, [*item.iter_markers("skipif"), *item.iter_markers("skip")], reason)
+
+    def find_for_xfail(self, item: pytest.Item, error: BaseException, reason: str) -> Origin:
+        """Return the origin of the call or the mark that has made a test an expected failure."""
+        if isinstance(error, pytest.xfail.Exception) and (origin := find_for_error(error)):
+            return origin
+        return self._find_for_marks(item, list(item.iter_markers("xfail")), reason)
+
+    def _find_for_marks(self, item: pytest.Item, marks: list[pytest.Mark], reason: str) -> Origin:
+        added = item.stash.get(_ADDED, {})
+        for mark in marks:
             if id(mark) in self._by_mark and mark.kwargs.get("reason", reason) == reason:
                 _, made_at = self._by_mark[id(mark)]
                 return added.get(id(mark), made_at)
@@ -82,8 +91,8 @@ class SkipOrigins:
 
     def _remember(self, mark: pytest.Mark) -> None:
         # Comparing with False runs none of the project's code, as `bool` might.
-        never_skips = mark.name == "skipif" and len(mark.args) == 1 and mark.args[0] is False
-        if mark.name in ("skip", "skipif") and not never_skips:
+        never_skips = mark.name != "skip" and len(mark.args) == 1 and mark.args[0] is False
+        if mark.name in ("skip", "skipif", "xfail") and not never_skips:
             self._by_mark[id(mark)] = (mark, _list_callers())
 
 
