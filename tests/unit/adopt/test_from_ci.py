@@ -219,6 +219,8 @@ def test_a_list_of_tests_is_unpacked_and_another_script_stays_whole(tmp_path, ca
         (f"python {RANKS} --model $HOME/model", "known only in CI"),
         ("git clone https://example.invalid/other.git && cd other && pytest tests", "isn't in this project"),
         ("tox -e npu", "can't follow"),
+        ("""python -c "import pytest; pytest.main(['tests'])" """, "can't follow"),
+        ("python - <<'END'\nimport pytest\npytest.main(['tests'])\nEND", "can't follow"),
         ("vllm serve model &", "in the background"),
         ("trainer fit", "doesn't look like a test"),
         ("python setup.py bdist_wheel", "only build"),
@@ -229,6 +231,37 @@ def test_a_step_that_gives_no_lane_is_listed(tmp_path, capsys, line, reason):
     heading, first = capsys.readouterr().err.splitlines()[:2]
     assert reason in heading
     assert first.startswith("  .github/workflows/ci.yml:7: ")
+
+
+def test_a_step_in_python_is_listed_only_if_it_may_run_tests(tmp_path, capsys):
+    steps = """
+        - {shell: python, run: "import pytest; pytest.main()"}
+        - {shell: python, run: "import torch; print(torch.__version__)"}
+        - run: python -c "import pytest; print(pytest.__version__)"
+    """
+    text = workflow("python - <<END\nprint(1)\nEND\npytest tests/test_a.py") + textwrap.indent(
+        textwrap.dedent(steps), " " * 4
+    )
+    adopt(tmp_path, files={".github/workflows/ci.yml": text})
+    _, listed = capsys.readouterr().err.split("can't follow:\n")
+    assert listed.splitlines() == ["  .github/workflows/ci.yml:11: a script that isn't for a shell"]
+
+
+@pytest.mark.parametrize(
+    ("script", "files"),
+    [
+        ("rm -f tests/ops/test_c.py; pytest tests/ops", ["test_d.py"]),
+        ("pytest tests/ops; rm tests/ops/test_c.py", ["test_c.py", "test_d.py"]),
+        ("rm -rf ./*; pytest tests/ops", ["test_c.py", "test_d.py"]),
+    ],
+)
+def test_a_test_that_ci_deletes_first_is_excluded(tmp_path, script, files):
+    assert [job.file.removeprefix("tests/ops/") for job in list_jobs(adopt(tmp_path, script))] == files
+
+
+def test_braces_in_a_command_stay_text(tmp_path):
+    (job,) = list_jobs(adopt(tmp_path, f"NAME='{{step}}.pt' python {RANKS} --out '{{file}}'"))
+    assert (job.lane.env, job.lane.args) == ({"NAME": "{{step}}.pt"}, ("--out", "{{file}}"))
 
 
 def test_the_example_for_a_project_without_ci_works(tmp_path, capsys):
@@ -341,6 +374,36 @@ def test_other_ci_systems(tmp_path, capsys, name, text):
     assert (job.file, job.lane.cards, job.lane.chip) == ("tests/ops/test_c.py", 2, "a2")
     assert (job.lane.cwd, job.lane.env) == ("tests", {"MODE": "a"})
     assert f"{name}:10\n" in capsys.readouterr().err
+
+
+def test_gitlab_merges_includes_and_follows_references(tmp_path, capsys):
+    files = {
+        ".gitlab-ci.yml": """
+            include:
+              - /ci/*.yml
+              - {project: other/templates, file: npu.yml}
+              - {local: ci/old/jobs.yml, rules: [{when: never}]}
+            cards: {variables: {MODE: main}}
+        """,
+        "ci/jobs.yml": """
+            include: .gitlab-ci.yml
+            .setup: {script: [cd tests], rules: [{when: never}]}
+            .loop: {script: [!reference [.loop, script], !reference [.loop, script]]}
+            cards:
+              tags: [ascend-910b-x2]
+              variables: {MODE: included, SIZE: small}
+              rules: [{if: $DRAFT, when: never}, {when: always}]
+              script: [!reference [.setup, script], pytest ops/test_c.py]
+            retired:
+              tags: [ascend-910b-x2]
+              rules: [!reference [.setup, rules], {when: always}]
+              script: [pytest tests/ops/test_d.py]
+        """,
+        "ci/old/jobs.yml": "old: {tags: [ascend-910b-x2], script: [pytest tests/test_a.py]}",
+    }
+    (job,) = list_jobs(adopt(tmp_path, files=files))
+    assert (job.file, job.lane.cwd, job.lane.env) == ("tests/ops/test_c.py", "tests", {"MODE": "main", "SIZE": "small"})
+    assert "the jobs of other/templates, which isn't in this project" in capsys.readouterr().err
 
 
 def test_vllm_ascends_listed_yaml_files_are_variants_of_one_lane(tmp_path):

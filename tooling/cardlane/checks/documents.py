@@ -18,6 +18,10 @@ BLOCK_SCALAR_STYLES = ("|", ">")
 MERGE_KEY = "<<"
 
 
+class Reference(list[Any]):
+    """A sequence with GitLab's tag `!reference`. Its items are the keys that lead to another value."""
+
+
 class Documents:
     """The project's YAML and JSON files. Each is parsed once."""
 
@@ -160,6 +164,8 @@ class _Composer:
     def _open_collection(self, event: Any) -> None:
         self._open.append(_OpenCollection(self._items, event.anchor, self._size))
         self._items = []
+        if event.tag == "!reference":
+            self._items = Reference()
         self._size += 1
         if len(self._open) > DEEPEST_NESTING:
             raise _UnusableError(_line_of(event), f"nests deeper than the limit of {DEEPEST_NESTING} levels")

@@ -12,5 +12,5 @@ The rules `never-run` and `missing-target` use the result. `cardlane init` uses 
 of mypy. Nothing is run.
 
 For its lanes, `cardlane init` needs exact commands. `jobs` lists the jobs of `workflows`, with `operators` for their
-expressions, and those of `other_systems` and `jenkins`. `tracing` follows the tokens of `shell_parser`.
+expressions, and those of `other_systems`, `gitlab` and `jenkins`. `tracing` follows the tokens of `shell_parser`.
 """

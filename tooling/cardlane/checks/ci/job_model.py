@@ -10,6 +10,8 @@ class CiStep(NamedTuple):
     step: Step
     # In seconds. It is the step's own limit, or else its job's.
     timeout: float | None = None
+    # False for a script in another language, such as Python.
+    is_shell: bool = True
 
 
 @dataclass(frozen=True)

@@ -42,10 +42,11 @@ def _read_job(source: JobSource, steps: list[Step], documents: Documents) -> CiJ
         image = container.get("image")
     settings = [*sequence(mapping(container).get("volumes")), mapping(container).get("options", "")]
     job_timeout = _read_minutes(source.table.get("timeout-minutes"), source)
-    shell_steps = []
+    ci_steps = []
     for step in steps:
-        if not str(step.table.get("shell")).startswith(_OTHER_LANGUAGES):
-            shell_steps.append(CiStep(step, _read_minutes(step.table.get("timeout-minutes"), source) or job_timeout))
+        timeout = _read_minutes(step.table.get("timeout-minutes"), source) or job_timeout
+        is_shell = not str(step.table.get("shell")).startswith(_OTHER_LANGUAGES)
+        ci_steps.append(CiStep(step, timeout, is_shell))
     return CiJob(
         name=source.name,
         file=source.workflows[-1],
@@ -53,7 +54,7 @@ def _read_job(source: JobSource, steps: list[Step], documents: Documents) -> CiJ
         image=fill_text(image or "", source.contexts),
         container_options=" ".join(fill_text(setting, source.contexts) for setting in settings),
         is_scheduled=_is_scheduled(source.workflows[0], documents),
-        steps=shell_steps,
+        steps=ci_steps,
     )
 
 

@@ -32,6 +32,8 @@ class Workspace:
     # The variables and the folder of the container that the job started last. Only `tracing` keeps them.
     container_env: dict[str, str] = field(default_factory=dict)
     container_folder: str = HOLE
+    # The project's files and folders that the job has deleted so far. Only `tracing` keeps them.
+    deleted: tuple[str, ...] = ()
 
     def record_created(self, absolute_path: str) -> None:
         path = absolute_path.removeprefix(f"{WORKSPACE}/")

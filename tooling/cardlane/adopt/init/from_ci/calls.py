@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import posixpath
 import re
 from collections.abc import Sequence
@@ -17,13 +18,13 @@ from cardlane.checks.ci.tracing.state import WORKSPACE_VARIABLES, Call
 from cardlane.checks.ci.tracing.tracer import SHELLS
 from cardlane.checks.values import HOLE
 from cardlane.config.lane_table import SHELL_OPERATORS
-from cardlane.config.placeholders import JOB_PLACEHOLDERS, fill_placeholders
+from cardlane.config.placeholders import escape_placeholders
 from cardlane.lanes.patterns import covers_file
 from cardlane.lanes.scripts import only_defines_tests
 
 # With one of these in a script, its tests may not work without the rest of it.
 _REASONS_TO_KEEP_A_SCRIPT_WHOLE = (Reason.UNKNOWN_WORD, Reason.NOT_READ, Reason.BACKGROUND, Reason.NO_TEST)
-_NO_VALUES = dict.fromkeys(JOB_PLACEHOLDERS, "")
+_HERE_DOCUMENT = re.compile(r"""<<-?\s*['"\\]?(?P<delimiter>\w+)""")
 _TEST_MODULE = re.compile(r"unittest|nose2?|(.*\.)?tests?([._].*)?")
 
 
@@ -62,6 +63,8 @@ class CallReader:
             return Reason.NOT_READ
         if call.program in programs.REPEATERS and re.search(r"python|pytest|torchrun|sh\b", " ".join(call.words[1:])):
             return Reason.NOT_READ
+        if call.program.startswith("python") and programs.may_start_tests(self._read_inline_code(call)):
+            return Reason.NOT_READ
         if HOLE in call.program:
             return Reason.UNKNOWN_WORD
         if call.program in SHELLS and any(word.endswith(".sh") for word in call.words):
@@ -72,13 +75,23 @@ class CallReader:
             return None
         return Reason.NO_TEST
 
+    def _read_inline_code(self, call: Call) -> str:
+        """Return the code that Python gets after `-c`, or in a here-document."""
+        if "-c" in call.words:
+            return " ".join(call.words[call.words.index("-c") + 1 :])
+        first_line, *later_lines = self._files.text(call.place.path).split("\n")[call.place.line - 1 :] or [""]
+        here_document = _HERE_DOCUMENT.search(first_line)
+        if not here_document:
+            return ""
+        return "\n".join(itertools.takewhile(lambda line: line.strip() != here_document["delimiter"], later_lines))
+
     def _read_python(self, call: Call, python: PythonCall, reading: Reading) -> CiRun | Reason:
         if python.needs_several_hosts():
             return Reason.SEVERAL_HOSTS
         cards = python.count_processes() or variables.count_visible_devices(call)
         cwd = call.folder.locate_self()
         prefix = [variables.respell_paths(word, call.folder, cwd) for word in python.spell_prefix()]
-        if not all(variables.can_be_copied(fill_placeholders(word, _NO_VALUES)) for word in prefix):
+        if not all(map(variables.can_be_copied, prefix)):
             return Reason.UNKNOWN_WORD
 
         if python.program == PYTEST:
@@ -239,7 +252,7 @@ def _copy_args(words: Sequence[str], call: Call, cwd: str) -> tuple[str, ...] | 
             continue
         args.append(variables.respell_paths(word, call.folder, cwd))
     if all(variables.can_be_copied(word) and word not in SHELL_OPERATORS for word in args):
-        return tuple(args)
+        return tuple(map(escape_placeholders, args))
     return None
 
 

@@ -9,6 +9,7 @@ from cardlane.adopt.init.from_ci.variables import can_be_copied
 from cardlane.checks.ci.expressions import BLANK
 from cardlane.checks.ci.tracing.state import Call
 from cardlane.checks.values import HOLE
+from cardlane.config.placeholders import escape_placeholders
 from cardlane.lanes.commands import PYTEST_PROGRAMS
 
 PYTEST = "pytest"
@@ -144,7 +145,7 @@ def split_python_call(call: Call) -> PythonCall | None:
         if _PYTHON.fullmatch(name):
             prefix.append("{python}")
         elif word != BLANK or prefix[-1].startswith("--"):
-            prefix.append(word)
+            prefix.append(escape_placeholders(word))
     return None
 
 

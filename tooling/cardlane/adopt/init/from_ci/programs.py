@@ -10,6 +10,7 @@ from cardlane.checks.ci.workspace import WORKSPACE
 from cardlane.checks.values import HOLE
 
 LONGEST_SHOWN_COMMAND = 100
+_UNKNOWN = "<unknown>"
 
 INSTALLERS = ("pip", "pip3", "uv", "conda", "mamba", "apt", "apt-get", "yum", "dnf", "npm", "poetry", "pipx")
 # These have tasks of their own, in a file that isn't read.
@@ -40,6 +41,9 @@ _CHORE = re.compile(
     re.IGNORECASE,
 )
 _USES_DEVICE = re.compile(r"^\s*(import|from)\s+(torch\w*|mindspore|paddle|vllm\w*|sglang|acl|triton)\b", re.MULTILINE)
+_STARTS_TESTS = re.compile(
+    r"""(pytest|unittest)\.main|['"](pytest|unittest|torchrun)\b|-m (pytest|unittest)|\btest_\w"""
+)
 
 
 def is_chore(path: str) -> bool:
@@ -74,6 +78,11 @@ def may_use_a_device(source: str) -> bool:
     return _USES_DEVICE.search(source) is not None
 
 
+def may_start_tests(code: str) -> bool:
+    """Tell whether code that is written into a CI step names a test, or a program that runs tests."""
+    return _STARTS_TESTS.search(code) is not None
+
+
 def changes_the_host(call: Call) -> bool:
     """Tell whether a command installs packages or starts a container, which a lane must not do on every run."""
     if call.program in CONTAINER_PROGRAMS:
@@ -84,7 +93,7 @@ def changes_the_host(call: Call) -> bool:
 def show_command(call: Call) -> str:
     """Return the start of a command, for a message."""
     text = " ".join(" ".join(call.words).split())
-    for mark, shown in ((f"{WORKSPACE}/", ""), (WORKSPACE, "."), (HOME, "~"), (HOLE, "$?"), (BLANK, "$?")):
+    for mark, shown in ((f"{WORKSPACE}/", ""), (WORKSPACE, "."), (HOME, "~"), (HOLE, _UNKNOWN), (BLANK, _UNKNOWN)):
         text = text.replace(mark, shown)
     if len(text) > LONGEST_SHOWN_COMMAND:
         return text[:LONGEST_SHOWN_COMMAND] + " ..."

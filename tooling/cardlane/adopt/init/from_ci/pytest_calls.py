@@ -11,6 +11,7 @@ from cardlane.adopt.init.from_ci.programs import has_test_in_name
 from cardlane.checks.ci.expressions import BLANK
 from cardlane.checks.ci.tracing.state import Call
 from cardlane.checks.values import HOLE
+from cardlane.config.placeholders import escape_placeholders
 from cardlane.errors import UsageError
 from cardlane.lanes.discovery import SUPPORT_FILES, TestFiles
 from cardlane.lanes.patterns import covers_file
@@ -64,7 +65,17 @@ def read_pytest_run(call: Call, words: Sequence[str], reading: Reading) -> CiRun
         return Reason.NOT_OURS
     if not run.files:
         return Reason.NOT_OURS
-    return run
+    return _exclude_deleted_files(run, call.deleted)
+
+
+def _exclude_deleted_files(run: CiRun, deleted: Sequence[str]) -> CiRun:
+    """Leave out the tests that the job deletes before it starts pytest."""
+    paths = [path for path in dict.fromkeys(deleted) if any(covers_file(path, file) for file in run.files)]
+    files = frozenset(file for file in run.files if not any(covers_file(path, file) for path in paths))
+    # A job that deletes all its tests only cleans its folder before the checkout.
+    if not files:
+        return run
+    return dataclasses.replace(run, exclude=(*run.exclude, *paths), files=files)
 
 
 class _Sorter:
@@ -114,7 +125,7 @@ class _Sorter:
     def _add_words(self, words: Sequence[str]) -> None:
         respelled = [self._respell(word) for word in words]
         if all(map(variables.can_be_copied, respelled)):
-            self.args += respelled
+            self.args += map(escape_placeholders, respelled)
         else:
             self.problem = Reason.UNKNOWN_WORD
             self.is_problem_fatal = True

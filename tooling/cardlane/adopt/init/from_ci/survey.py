@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from cardlane.adopt.init.from_ci import machines
+from cardlane.adopt.init.from_ci import machines, programs
 from cardlane.adopt.init.from_ci.calls import CallReader
 from cardlane.adopt.init.from_ci.machines import Device
 from cardlane.adopt.init.from_ci.model import CiRun, Host, Omission, Reading, Reason
@@ -14,6 +14,7 @@ from cardlane.checks.ci.job_model import CiJob, CiStep
 from cardlane.checks.ci.jobs import list_ci_jobs
 from cardlane.checks.ci.tracing.state import Call
 from cardlane.checks.ci.tracing.tracer import trace_step
+from cardlane.checks.values import Location
 
 _PYTEST_SETTINGS_FILES = ("pytest.ini", ".pytest.ini")
 _SETTING = re.compile(r"(\w+) *= *(.+)")
@@ -33,13 +34,18 @@ class CiSurvey:
     cpu_runs: list[CiRun] = field(default_factory=list)
     # The test files that GPU jobs run.
     gpu_files: set[str] = field(default_factory=set)
+    # The parts of the CI's files that couldn't be read. They may have more jobs.
+    gaps: list[tuple[Location, str]] = field(default_factory=list)
 
 
 def survey_ci(inventory: Inventory) -> CiSurvey:
     """Read all the CI jobs of a project."""
     survey = CiSurvey()
     reader = CallReader(inventory)
-    for job in list_ci_jobs(inventory.files, inventory.documents):
+    earlier_gaps = set(inventory.files.unknown)
+    jobs = list_ci_jobs(inventory.files, inventory.documents)
+    survey.gaps = sorted(inventory.files.unknown - earlier_gaps)
+    for job in jobs:
         steps, unread = _trace_job(job, inventory)
         all_calls = [inner for _, calls in steps for call in calls for inner in call.walk()]
         device = machines.read_device(job, all_calls)
@@ -61,6 +67,10 @@ def _trace_job(job: CiJob, inventory: Inventory) -> tuple[TracedSteps, list[Omis
     steps = []
     unread = []
     for step in job.steps:
+        if not step.is_shell:
+            if programs.may_start_tests(step.step.script):
+                unread.append(Omission(Reason.NOT_READ, step.step.script.place, "a script that isn't for a shell"))
+            continue
         try:
             steps.append((step, trace_step(step.step, inventory.files)))
         except RecursionError as error:

@@ -8,7 +8,7 @@ from cardlane.checks.ci.expressions import BLANK
 from cardlane.checks.ci.tracing.state import HOME, Call, Folder
 from cardlane.checks.ci.workspace import WORKSPACE
 from cardlane.checks.values import HOLE
-from cardlane.config.placeholders import list_placeholders
+from cardlane.config.placeholders import escape_placeholders
 from cardlane.leases.ports import PORT_COUNTS
 
 SECRET = "secrets"
@@ -43,7 +43,7 @@ def choose_env(call: Call, cwd: str, reading: Reading) -> dict[str, str]:
         if reason:
             reading.leave_out(name, reason)
         else:
-            env[str(name)] = value
+            env[str(name)] = escape_placeholders(value)
     return env
 
 
@@ -68,7 +68,7 @@ def respell_paths(text: str, folder: Folder, cwd: str) -> str:
 
 def can_be_copied(word: str) -> bool:
     """Tell whether a word is known in full, and would mean the same in a lane."""
-    if HOME in word or list_placeholders(word):
+    if HOME in word:
         return False
     return word.replace("\n", "").replace("\t", "").isprintable()
 

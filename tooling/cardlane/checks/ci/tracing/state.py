@@ -45,6 +45,13 @@ class Folder:
             return None
         return located
 
+    def locate_exactly(self, path: str) -> str | None:
+        """Like `locate`, but return None unless the path surely leads into this project's checkout."""
+        resolved = self.workspace.resolve(self.enter(path).path, self.files)
+        if path and resolved and resolved.is_certain and self.files.exists(resolved.path):
+            return resolved.path
+        return None
+
     def locate_file(self, path: str) -> str | None:
         located = self.locate(path)
         if located and self.files.has_file(located):
@@ -86,6 +93,8 @@ class Call:
     is_certain: bool = True
     # The file after `>` or `>>`.
     output_file: str = ""
+    # The project's files and folders that the job has deleted before this call.
+    deleted: tuple[str, ...] = ()
     # For a shell script of the project: its path from the root, and the programs that it starts.
     script: str | None = None
     calls: list["Call"] = field(default_factory=list)

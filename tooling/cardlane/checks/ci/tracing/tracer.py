@@ -132,6 +132,7 @@ class _Tracer(ControlFlow):
             is_background=self.is_background,
             is_certain=self.is_certain,
             output_file="".join(outputs[:1]),
+            deleted=self.state.folder.workspace.deleted,
         )
         return self._run_call(unwrap(call))
 
@@ -239,7 +240,7 @@ class _Tracer(ControlFlow):
             self.state.arguments = outer_arguments
 
     def _record_effects(self, call: Call) -> None:
-        """Record what a command leaves for later steps: a variable, or the clone of another repository."""
+        """Record what a command leaves for later steps: a variable, a deleted file, or another repository."""
         workspace = call.folder.workspace
         if call.program == "echo" and "GITHUB_ENV" in call.output_file:
             name, has_value, value = " ".join(call.words[1:]).partition("=")
@@ -247,6 +248,8 @@ class _Tracer(ControlFlow):
                 workspace.exported[name] = [value]
                 if not call.is_certain:
                     workspace.exported[name] = [HOLE]
+        elif call.program == "rm" and call.is_certain:
+            workspace.deleted += tuple(filter(None, map(call.folder.locate_exactly, call.words[1:])))
         elif call.words[:2] == ["git", "clone"]:
             name = call.words[-1]
             if ":" in name:
