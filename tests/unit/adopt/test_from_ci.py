@@ -259,6 +259,13 @@ def test_a_test_that_ci_deletes_first_is_excluded(tmp_path, script, files):
     assert [job.file.removeprefix("tests/ops/") for job in list_jobs(adopt(tmp_path, script))] == files
 
 
+def test_an_ignored_path_that_is_gone_is_not_copied(tmp_path):
+    (lane,) = adopt(
+        tmp_path, "pytest tests --ignore=tests/old --ignore-glob=tests/gone --ignore-glob=tests/ops"
+    ).lanes.values()
+    assert lane.exclude == ("tests/ops",)
+
+
 def test_braces_in_a_command_stay_text(tmp_path):
     (job,) = list_jobs(adopt(tmp_path, f"NAME='{{step}}.pt' python {RANKS} --out '{{file}}'"))
     assert (job.lane.env, job.lane.args) == ({"NAME": "{{step}}.pt"}, ("--out", "{{file}}"))

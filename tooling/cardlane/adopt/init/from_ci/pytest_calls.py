@@ -14,7 +14,7 @@ from cardlane.checks.values import HOLE
 from cardlane.config.placeholders import escape_placeholders
 from cardlane.errors import UsageError
 from cardlane.lanes.discovery import SUPPORT_FILES, TestFiles
-from cardlane.lanes.patterns import covers_file
+from cardlane.lanes.patterns import covers_file, is_glob
 from cardlane.lanes.pytest_args import EXCLUDING_OPTIONS, Argument, read_pytest_args
 from cardlane.lanes.pytest_settings import find_pytest_settings, get_words
 from cardlane.node_id import NodeId
@@ -171,7 +171,9 @@ def _move_globs_to_exclude(call: Call, run: CiRun, ignored_globs: list[str]) -> 
         pattern = posixpath.normpath(posixpath.join(run.cwd, re.sub(r"^\*(?!\*)", "**/*", glob)))
         if pattern.startswith(("/", "..")):
             return dataclasses.replace(as_options, files=files)
-        exclude.append(pattern.replace("**/*/", "**/"))
+        # `check` would report a path that is gone.
+        if is_glob(pattern) or call.folder.files.exists(pattern):
+            exclude.append(pattern.replace("**/*/", "**/"))
     as_exclude = dataclasses.replace(run, exclude=tuple(exclude))
     if _list_files(call, as_exclude) == files:
         return dataclasses.replace(as_exclude, files=files)
