@@ -308,6 +308,15 @@ def test_unit_runs_what_the_cpu_job_runs(tmp_path):
     assert unit.tool.args == ("-m", "not slow", "-o", "python_files=*_on_cpu.py")
 
 
+@pytest.mark.parametrize(("code", "paths"), [("", ("tests/ops",)), ("x.to(get_device())", ("tests",))])
+def test_a_job_on_an_unknown_runner_gives_unit_only_if_its_tests_need_no_card(tmp_path, code, paths):
+    files = {f"tests/ops/test_{name}.py": f"{PYTEST_FILE}\n{code}" for name in "cd"}
+    files[".github/workflows/other.yml"] = workflow("pytest tests/ops", "linux-big-8")
+    unit = adopt(tmp_path, files=files).unit
+    assert unit.paths == paths
+    assert ("--ignore=tests/ops" in unit.tool.args) == bool(code)
+
+
 def test_tests_of_a_gpu_job_or_of_a_runner_on_npus_are_no_unit_tests(tmp_path):
     files = {
         ".github/workflows/gpu.yml": workflow("pytest tests/test_a.py", "gpu-h100"),

@@ -43,7 +43,8 @@ def choose_unit_tests(inventory: Inventory, lane_files: Collection[str], survey:
     tests = [file for file in inventory.tests if file not in lane_files and not file.startswith(".")]
     in_test_folders = [file for file in tests if file.partition("/")[0] in TEST_FOLDERS]
     unit_folders = _find_folders(UNIT_FOLDERS, in_test_folders or tests)
-    cpu_run = _choose_cpu_run(survey.cpu_runs, in_test_folders or tests, unit_folders, lane_files)
+    cpu_runs = survey.cpu_runs + [run for run in survey.unknown_runs if not _mostly_uses_cards(inventory, run, survey)]
+    cpu_run = _choose_cpu_run(cpu_runs, in_test_folders or tests, unit_folders, lane_files)
     if cpu_run:
         if cpu_run.files.issubset(lane_files):
             tell(NO_UNIT_TEST)
@@ -85,6 +86,10 @@ def find_card_tests(inventory: Inventory, tests: Iterable[str], survey: CiSurvey
     """List the files that CI runs only on cards, or whose code plainly uses one."""
     on_cards = survey.gpu_files.union(*(run.inner_files for run in survey.npu.runs))
     return [file for file in tests if file in on_cards or _uses_a_card(inventory, file)]
+
+
+def _mostly_uses_cards(inventory: Inventory, run: CiRun, survey: CiSurvey) -> bool:
+    return 2 * len(find_card_tests(inventory, run.files, survey)) > len(run.files)
 
 
 def _uses_a_card(inventory: Inventory, file: str) -> bool:

@@ -25,6 +25,7 @@ from cardlane.lanes.scripts import only_defines_tests
 # With one of these in a script, its tests may not work without the rest of it.
 _REASONS_TO_KEEP_A_SCRIPT_WHOLE = (Reason.UNKNOWN_WORD, Reason.NOT_READ, Reason.BACKGROUND, Reason.NO_TEST)
 _HERE_DOCUMENT = re.compile(r"""<<-?\s*['"\\]?(?P<delimiter>\w+)""")
+_ITEM_ASSIGNMENT = re.compile(r"\w+\[[^\]]*\]\+?=")
 _TEST_MODULE = re.compile(r"unittest|nose2?|(.*\.)?tests?([._].*)?")
 
 
@@ -59,6 +60,8 @@ class CallReader:
             if python.is_module and python.program in programs.UTILITIES:
                 return None
             return self._read_python(call, python, reading)
+        if _ITEM_ASSIGNMENT.match(call.words[0]):
+            return None
         if call.program in programs.TASK_RUNNERS:
             return Reason.NOT_READ
         if call.program in programs.REPEATERS and re.search(r"python|pytest|torchrun|sh\b", " ".join(call.words[1:])):

@@ -56,6 +56,8 @@ class Device(enum.Enum):
     NPU = enum.auto()
     GPU = enum.auto()
     CPU = enum.auto()
+    # The runner's labels name no device that is known here. It may have cards of another maker.
+    UNKNOWN = enum.auto()
 
 
 def _read_device_of_labels(job: CiJob) -> Device | None:
@@ -95,6 +97,8 @@ def read_device(job: CiJob, calls: Sequence[Call]) -> Device:
         return Device.GPU
     if job.labels and _NPU_WORD.search(names):
         return Device.NPU
+    if job.labels:
+        return Device.UNKNOWN
     return Device.CPU
 
 

@@ -25,7 +25,7 @@ _UTILITIES = """
     modelscope mv mypy ninja nproc npu-smi obsutil pgrep pkill pre-commit printenv printf ps pwd pylint ray readlink
     realpath rm rmdir rsync ruff sed seq sha256sum sleep sort stat sync sysctl tail tar tee touch tr tree twine type
     umask uname uniq unzip update-alternatives wc wget which whoami yq zip EOF bash sh build venv ensurepip compileall
-    deactivate json.tool node
+    deactivate json.tool node compgen genhtml getent jobs lcov
 """
 UTILITIES = frozenset((*_UTILITIES.split(), *INSTALLERS, *REPEATERS, *CONTAINER_PROGRAMS))
 

@@ -1,6 +1,7 @@
 """Tell the user where each lane came from, and what `init` didn't take from CI."""
 
 import posixpath
+import statistics
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -52,12 +53,18 @@ def explain_how_to_write_a_lane(survey: CiSurvey, card_files: Sequence[str], tes
         cause = "No step of the CI jobs on NPUs could be made a lane"
     else:
         cause = "No CI job runs on NPUs"
-    folders = [posixpath.dirname(file) for file in card_files or tests]
-    folder = "tests"
-    if folders:
-        folder = posixpath.commonpath(folders) or folders[0] or "."
+    folder = _find_main_folder(card_files or tests)
     text = f"No folder of tests has a name such as `2-cards`. {cause}, so there is no lane.\n{_EXAMPLE}"
     tell(plain(text.format(folder=folder)))
+
+
+def _find_main_folder(tests: Sequence[str]) -> str:
+    """Return the folder that is common to the tests in the top folder that has most of them."""
+    if not tests:
+        return "tests"
+    folders = [posixpath.dirname(file) for file in tests]
+    top_folder = statistics.mode(folder.partition("/")[0] for folder in folders)
+    return posixpath.commonpath([folder for folder in folders if folder.partition("/")[0] == top_folder]) or "."
 
 
 def _report_files_for_pytest(runs: Sequence[CiRun]) -> None:

@@ -32,6 +32,8 @@ class CiSurvey:
     npu_job_count: int = 0
     # The calls of plain pytest in jobs without cards.
     cpu_runs: list[CiRun] = field(default_factory=list)
+    # The calls of plain pytest in jobs that may have cards of some kind, or none.
+    unknown_runs: list[CiRun] = field(default_factory=list)
     # The test files that GPU jobs run.
     gpu_files: set[str] = field(default_factory=set)
     # The parts of the CI's files that couldn't be read. They may have more jobs.
@@ -57,6 +59,8 @@ def survey_ci(inventory: Inventory) -> CiSurvey:
         runs = _read_steps(job, steps, Host(), reader).runs
         if device is Device.GPU:
             survey.gpu_files.update(file for run in runs for file in run.files)
+        elif device is Device.UNKNOWN:
+            survey.unknown_runs += [run for run in runs if not run.command]
         else:
             survey.cpu_runs += [run for run in runs if not run.command]
     return survey
