@@ -170,7 +170,7 @@ class TestFilesWithoutTests:
         quick.write("tests/test_a.py", PASSING + "\n" + self.SCRIPT)
         quick.write("tests/test_script.py", self.SCRIPT)
         quick.lane(paths=paths)
-        quick.run().expect(1, "ERROR tests/test_script.py", "add a test function", "): 1 passed, 1 error in")
+        quick.run().expect(1, "ERROR tests/test_script.py", "Add a test function", "): 1 passed, 1 error in")
 
     def test_others_are_counted(self, quick):
         quick.write("tests/test_a.py", PASSING)
