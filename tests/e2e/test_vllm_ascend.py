@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from cardlane.adopt.init.toml_edit import add_to_table
 from cardlane.backends.virtual.environment import build_virtual_python
 from cardlane.config import load_project
 from cardlane.paths import module_command
@@ -103,7 +104,9 @@ def test_typecheck_reports_what_its_own_script_does(repo, venv_with):
 
 def test_unit_counts_what_plain_pytest_does(repo, venv_with):
     project = adopt(repo, "v0.23.0")
-    repo.configure("virtual", torch="2.10.0", torchvision="0.25.0")
+    versions = {"torch": "2.10.0", "torchvision": "0.25.0"}
+    config = add_to_table(project.config_file, repo.read("pyproject.toml"), ("tool", "cardlane", "virtual"), versions)
+    repo.write("pyproject.toml", config)
     python = build_virtual_python(load_project(project.root))
     activate(repo, scripts := venv_with(*UNIT_NEEDS), python, without="triton.*|_?pytest.*")
     # What `pip install -e .` would leave, which needs CANN. vLLM finds its platform through the entry points.
