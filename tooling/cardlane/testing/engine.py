@@ -2,8 +2,9 @@
 
 import json
 import os
-from collections.abc import Mapping
 from typing import Any
+
+from cardlane.tables import merge_tables
 
 
 def engine_settings(**settings: Any) -> dict[str, Any]:
@@ -12,15 +13,4 @@ def engine_settings(**settings: Any) -> dict[str, Any]:
     Nested dicts are merged. The `ascend` backend has no settings, so vllm-ascend's defaults stay on there.
     """
     backend_settings = json.loads(os.environ.get("CARDLANE_ENGINE_SETTINGS", "{}"))
-    return _merge(backend_settings, settings)
-
-
-def _merge(defaults: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    merged = dict(defaults)
-    for key, value in overrides.items():
-        default = defaults.get(key)
-        if isinstance(default, Mapping) and isinstance(value, Mapping):
-            merged[key] = _merge(default, value)
-        else:
-            merged[key] = value
-    return merged
+    return merge_tables(backend_settings, settings)

@@ -8,12 +8,13 @@ import torch
 import transformers
 from PIL import Image
 
+from cardlane.tables import merge_tables
 from cardlane.tiny_models.adapters import replace_with_adapter
 from cardlane.tiny_models.checkpoint import Checkpoint, write_json
 from cardlane.tiny_models.configs import check_activations, config_fields, find_model_class, make_config
 from cardlane.tiny_models.drafts import add_mtp_layer, convert_to_eagle3
 from cardlane.tiny_models.quantization import quantise
-from cardlane.tiny_models.recipe import IMAGE_FOLDER, Recipe, RecipeError, merge_tables
+from cardlane.tiny_models.recipe import IMAGE_FOLDER, Recipe, RecipeError
 from cardlane.tiny_models.ties import RESERVED_CHANNELS, avoid_ties
 from cardlane.tiny_models.tokenizer import adapt_to_encoder, make_tokenizer
 

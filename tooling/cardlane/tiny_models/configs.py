@@ -8,7 +8,8 @@ from typing import Any
 import transformers
 from transformers.activations import ACT2FN
 
-from cardlane.tiny_models.recipe import Recipe, RecipeError, merge_tables, suggest_name
+from cardlane.tables import merge_tables
+from cardlane.tiny_models.recipe import Recipe, RecipeError, suggest_name
 from cardlane.tiny_models.shrinking import shrink_config
 from cardlane.tiny_models.tokenizer import END, PAD, VOCABULARY_SIZE
 

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from cardlane.tables import merge_tables
+
 if sys.version_info >= (3, 11):
     import tomllib
 else:
@@ -85,17 +87,6 @@ def read_recipes(paths: Iterable[Path]) -> dict[str, Recipe]:
                 found[recipe.name] = recipe
         recipes.update(found)
     return recipes
-
-
-def merge_tables(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    """Return `base` with `changes` laid over it. Tables inside them are merged too."""
-    merged = dict(base)
-    for key, value in changes.items():
-        if isinstance(value, dict) and isinstance(merged.get(key), dict):
-            merged[key] = merge_tables(merged[key], value)
-        else:
-            merged[key] = value
-    return merged
 
 
 def _recipe_files(path: Path) -> list[Path]:

@@ -83,7 +83,7 @@ def _identify_builder(python: str | Path, env: Mapping[str, str]) -> str:
         raise HostError(f"{python} could not build the tiny models: {error.reason}", _BUILD_CURE) from None
     version_lines = "".join(f"{version}\n" for version in versions)
     package = PACKAGE_FOLDER / "tiny_models"
-    sources = sorted([*package.glob("*.py"), *package.glob("*.txt")])
+    sources = sorted([*package.glob("*.py"), *package.glob("*.txt"), PACKAGE_FOLDER / "tables.py"])
     return _digest([version_lines, [file.read_text(encoding="utf-8") for file in sources]])
 
 

@@ -13,6 +13,7 @@ from cardlane.checks.ci.workflows import DEEPEST_CALL, Step, Table
 from cardlane.checks.documents import MOST_VALUES, Documents, Reference, mapping, sequence
 from cardlane.checks.files import ProjectFiles
 from cardlane.checks.values import Text
+from cardlane.tables import merge_tables
 
 # This is GitLab's own limit.
 MOST_INCLUDES = 150
@@ -74,7 +75,7 @@ class _Loader:
             includes = document.get("include")
             for include in sequence(includes) or [includes]:
                 self._add_include(include)
-            self.pipeline = _merge(self.pipeline, document)
+            self.pipeline = merge_tables(self.pipeline, document)
 
     def _add_include(self, include: Any) -> None:
         table = mapping(include)
@@ -149,15 +150,6 @@ def _never_runs(table: Table) -> bool:
 def _list_rules(rules: Any) -> list[Any]:
     """Return the rules in one list. A reference puts a list of rules into the list."""
     return [rule for item in sequence(rules) for rule in _list_rules(item) or [item]]
-
-
-def _merge(below: Table, above: Table) -> Table:
-    """Merge two tables and the tables in them. Any other value of `above` replaces that of `below`."""
-    merged = below | above
-    for key in below.keys() & above.keys():
-        if isinstance(below[key], dict) and isinstance(above[key], dict):
-            merged[key] = _merge(below[key], above[key])
-    return merged
 
 
 def _inherit(job: Table, pipeline: Table, depth: int) -> Table:
