@@ -239,9 +239,8 @@ def test_a_step_in_python_is_listed_only_if_it_may_run_tests(tmp_path, capsys):
         - {shell: python, run: "import torch; print(torch.__version__)"}
         - run: python -c "import pytest; print(pytest.__version__)"
     """
-    text = workflow("python - <<END\nprint(1)\nEND\npytest tests/test_a.py") + textwrap.indent(
-        textwrap.dedent(steps), " " * 4
-    )
+    text = workflow("python - <<END\nprint(1)\nEND\npytest tests/test_a.py")
+    text += textwrap.indent(textwrap.dedent(steps), " " * 4)
     adopt(tmp_path, files={".github/workflows/ci.yml": text})
     _, listed = capsys.readouterr().err.split("can't follow:\n")
     assert listed.splitlines() == ["  .github/workflows/ci.yml:11: a script that isn't for a shell"]
@@ -260,9 +259,8 @@ def test_a_test_that_ci_deletes_first_is_excluded(tmp_path, script, files):
 
 
 def test_an_ignored_path_that_is_gone_is_not_copied(tmp_path):
-    (lane,) = adopt(
-        tmp_path, "pytest tests --ignore=tests/old --ignore-glob=tests/gone --ignore-glob=tests/ops"
-    ).lanes.values()
+    script = "pytest tests --ignore=tests/old --ignore-glob=tests/gone --ignore-glob=tests/ops"
+    (lane,) = adopt(tmp_path, script).lanes.values()
     assert lane.exclude == ("tests/ops",)
 
 

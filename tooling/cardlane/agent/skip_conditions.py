@@ -165,12 +165,19 @@ class _ConditionReader:
         if result is None or any(self._counts_cards(argument, DEEPEST_NAME) for argument in given):
             return None
 
-        parameters = inspect.signature(helper).parameters
-        local_names = {name: parameter.default for name, parameter in parameters.items()}
-        by_name = [*zip(parameters, part.args, strict=False), *((str(each.arg), each.value) for each in part.keywords)]
-        local_names |= {name: self._compute(argument, self._cards) for name, argument in by_name}
+        local_names = self._bind_arguments(helper, part)
         place = Place(helper.__code__.co_filename, result.lineno, local_names, helper.__globals__)
         return _ConditionReader(_parse(place.file), place, self._cards), result
+
+    def _bind_arguments(self, helper: FunctionType, call: ast.Call) -> dict[str, Any]:
+        """Return the value that each parameter of a helper has in this call."""
+        parameters = inspect.signature(helper).parameters
+        values = {name: parameter.default for name, parameter in parameters.items()}
+        for name, argument in zip(parameters, call.args, strict=False):
+            values[name] = self._compute(argument, self._cards)
+        for keyword in call.keywords:
+            values[str(keyword.arg)] = self._compute(keyword.value, self._cards)
+        return values
 
     def _note_assignments(self, node: ast.AST) -> None:
         """Note what the module and the functions around the place assign to each name."""

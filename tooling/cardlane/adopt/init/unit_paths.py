@@ -43,8 +43,7 @@ def choose_unit_tests(inventory: Inventory, lane_files: Collection[str], survey:
     tests = [file for file in inventory.tests if file not in lane_files and not file.startswith(".")]
     in_test_folders = [file for file in tests if file.partition("/")[0] in TEST_FOLDERS]
     unit_folders = _find_folders(UNIT_FOLDERS, in_test_folders or tests)
-    cpu_runs = survey.cpu_runs + [run for run in survey.unknown_runs if not _mostly_uses_cards(inventory, run, survey)]
-    cpu_run = _choose_cpu_run(cpu_runs, in_test_folders or tests, unit_folders, lane_files)
+    cpu_run = _choose_cpu_run(_list_cpu_runs(inventory, survey), in_test_folders or tests, unit_folders, lane_files)
     if cpu_run:
         if cpu_run.files.issubset(lane_files):
             tell(NO_UNIT_TEST)
@@ -88,8 +87,14 @@ def find_card_tests(inventory: Inventory, tests: Iterable[str], survey: CiSurvey
     return [file for file in tests if file in on_cards or _uses_a_card(inventory, file)]
 
 
-def _mostly_uses_cards(inventory: Inventory, run: CiRun, survey: CiSurvey) -> bool:
-    return 2 * len(find_card_tests(inventory, run.files, survey)) > len(run.files)
+def _list_cpu_runs(inventory: Inventory, survey: CiSurvey) -> list[CiRun]:
+    """List CI's runs on CPUs. One on an unknown runner counts too, unless most of its tests use a card."""
+    runs = list(survey.cpu_runs)
+    for run in survey.unknown_runs:
+        card_tests = find_card_tests(inventory, run.files, survey)
+        if 2 * len(card_tests) <= len(run.files):
+            runs.append(run)
+    return runs
 
 
 def _uses_a_card(inventory: Inventory, file: str) -> bool:

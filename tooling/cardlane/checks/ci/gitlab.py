@@ -29,8 +29,10 @@ _SECONDS_BY_UNIT = {"h": 3600, "m": 60, "s": 1}
 def read_gitlab(files: ProjectFiles, documents: Documents) -> Iterator[CiJob]:
     """Yield each job that can run, once for each row of its matrix."""
     loader = _Loader(files, documents)
+    paths = sorted(filter(_PIPELINE_FILE.fullmatch, files.files))
     # The main file comes last, because its keys replace those of the files that it includes.
-    for path in sorted(filter(_PIPELINE_FILE.fullmatch, files.files), key=lambda path: (path == _MAIN_FILE, path)):
+    paths.sort(key=lambda path: path == _MAIN_FILE)
+    for path in paths:
         loader.add_file(path)
     pipeline = _ReferenceResolver(loader.pipeline, files).resolve(loader.pipeline)
     defaults: Table = {key: pipeline[key] for key in ("image", "before_script", "variables") if key in pipeline}
@@ -59,7 +61,7 @@ def _read_job(name: str, job: Table) -> Iterator[CiJob]:
 
 
 class _Loader:
-    """Merges files into one pipeline. It reports an include that it can't follow to the project's files."""
+    """Merges files into one pipeline, and notes each include that it can't follow."""
 
     def __init__(self, files: ProjectFiles, documents: Documents) -> None:
         self._files = files
@@ -95,13 +97,14 @@ class _Loader:
 
     def _find_files(self, pattern: Text) -> list[str]:
         """Return the files of a local include. There `**` stands for any text, and `*` for text without a slash."""
-        start, *wildcard_parts = pattern.lstrip("/").split("*")
-        if not wildcard_parts:
-            return sorted(self._files.files & {start})
-        paths = [path for path in self._files.files if path.startswith(start) and path.endswith(wildcard_parts[-1])]
-        if "**" not in pattern:
-            paths = [path for path in paths if path.count("/") == pattern.lstrip("/").count("/")]
-        return sorted(path for path in paths if fnmatch.fnmatchcase(path, pattern.lstrip("/")))
+        glob = pattern.lstrip("/")
+        if "*" not in glob:
+            return sorted(self._files.files & {glob})
+        paths = sorted(path for path in self._files.files if fnmatch.fnmatchcase(path, glob))
+        if "**" in glob:
+            return paths
+        # For fnmatch, `*` matches a slash too.
+        return [path for path in paths if path.count("/") == glob.count("/")]
 
 
 class _ReferenceResolver:
@@ -162,6 +165,7 @@ def _inherit(job: Table, pipeline: Table, depth: int) -> Table:
 
 
 def _overlay(below: Table, above: Table) -> Table:
+    """Return a job with the keys of both. Only their variables are merged; any other key of `above` wins."""
     return below | above | {"variables": mapping(below.get("variables")) | mapping(above.get("variables"))}
 
 

@@ -34,6 +34,7 @@ def join_lines(lines: list[Text]) -> Text:
 
 
 def read_env(variables: Table) -> dict[str, str]:
+    """Return the value of each variable, with the earlier variables filled in."""
     env: dict[str, str] = {}
     for name, value in variables.items():
         env[name] = fill_variables(str(mapping(value).get("value", value)), env)
@@ -41,4 +42,6 @@ def read_env(variables: Table) -> dict[str, str]:
 
 
 def fill_variables(text: str, env: dict[str, str]) -> str:
+    """Replace each `$NAME` with its value, or with a `HOLE`."""
+    # The result is cut off, because variables that repeat each other could grow without limit.
     return _VARIABLE.sub(lambda variable: env.get(variable[1], HOLE), text)[: 10 * len(text) + 1000]

@@ -25,6 +25,7 @@ from cardlane.lanes.scripts import only_defines_tests
 # With one of these in a script, its tests may not work without the rest of it.
 _REASONS_TO_KEEP_A_SCRIPT_WHOLE = (Reason.UNKNOWN_WORD, Reason.NOT_READ, Reason.BACKGROUND, Reason.NO_TEST)
 _HERE_DOCUMENT = re.compile(r"""<<-?\s*['"\\]?(?P<delimiter>\w+)""")
+# As in `limits[name]=5`, which sets an item of an array and starts no program.
 _ITEM_ASSIGNMENT = re.compile(r"\w+\[[^\]]*\]\+?=")
 _TEST_MODULE = re.compile(r"unittest|nose2?|(.*\.)?tests?([._].*)?")
 
@@ -82,11 +83,15 @@ class CallReader:
         """Return the code that Python gets after `-c`, or in a here-document."""
         if "-c" in call.words:
             return " ".join(call.words[call.words.index("-c") + 1 :])
-        first_line, *later_lines = self._files.text(call.place.path).split("\n")[call.place.line - 1 :] or [""]
-        here_document = _HERE_DOCUMENT.search(first_line)
+        # The shell's parser drops a here-document, so it is read from the file.
+        lines = self._files.text(call.place.path).split("\n")[call.place.line - 1 :]
+        if not lines:
+            return ""
+        here_document = _HERE_DOCUMENT.search(lines[0])
         if not here_document:
             return ""
-        return "\n".join(itertools.takewhile(lambda line: line.strip() != here_document["delimiter"], later_lines))
+        code_lines = itertools.takewhile(lambda line: line.strip() != here_document["delimiter"], lines[1:])
+        return "\n".join(code_lines)
 
     def _read_python(self, call: Call, python: PythonCall, reading: Reading) -> CiRun | Reason:
         if python.needs_several_hosts():

@@ -59,7 +59,7 @@ def explain_how_to_write_a_lane(survey: CiSurvey, card_files: Sequence[str], tes
 
 
 def _find_main_folder(tests: Sequence[str]) -> str:
-    """Return the folder that is common to the tests in the top folder that has most of them."""
+    """Choose the top folder with the most tests, and return the deepest folder that has all of those."""
     if not tests:
         return "tests"
     folders = [posixpath.dirname(file) for file in tests]

@@ -249,7 +249,8 @@ class _Tracer(ControlFlow):
                 if not call.is_certain:
                     workspace.exported[name] = [HOLE]
         elif call.program == "rm" and call.is_certain:
-            workspace.deleted += tuple(filter(None, map(call.folder.locate_exactly, call.words[1:])))
+            paths = [call.folder.locate_exactly(word) for word in call.words[1:]]
+            workspace.deleted += tuple(path for path in paths if path)
         elif call.words[:2] == ["git", "clone"]:
             name = call.words[-1]
             if ":" in name:
