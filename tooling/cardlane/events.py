@@ -59,6 +59,8 @@ class PlannedJob:
     variant: str | None = None
     # The words that run in place of pytest, with their placeholders.
     command: tuple[str, ...] = ()
+    # With `--since`: how a change can affect the job, as in `it ran pkg/a.py::load, which has changed`.
+    chosen_because: str | None = None
 
     @property
     def title(self) -> str:
@@ -70,6 +72,18 @@ class PlannedJob:
     @property
     def starts_process(self) -> bool:
         return self.skip is None and not self.needs_card
+
+
+@dataclass(frozen=True)
+class UnaffectedJob:
+    """A job that `--since` left out, because no change can affect it."""
+
+    lane: str
+    target: str
+    cards: int
+    variant: str | None = None
+    # The node ids, if the job is only a part of its file.
+    tests: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -95,6 +109,12 @@ class RunStarted(Event):
     shard: Shard | None = None
     # By lane: the files and node ids that it takes from this run's lanes, though it doesn't run by default.
     taken_by_other_lanes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # The revision of `--since`, and the jobs that it left out. Every shard of a run lists the same jobs.
+    since: str | None = None
+    unaffected: tuple[UnaffectedJob, ...] = ()
+    # The entries of `--tests-from` that are left to `cardlane unit`, and those whose paths don't exist.
+    left_to_unit: tuple[str, ...] = ()
+    stale_entries: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

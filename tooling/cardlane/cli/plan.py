@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from cardlane.cli.choosing import choose_from_options, narrow_from_options
 from cardlane.cli.options import MOST_SHARDS, TESTS, card_count
 from cardlane.config import CHIPS, AscendSettings, Lane, Project
 from cardlane.config.lane_table import MAX_CARDS
@@ -19,7 +20,7 @@ from cardlane.lanes.commands import list_command_words, spell_for_command
 from cardlane.lanes.durations import estimates, read_durations
 from cardlane.lanes.patterns import covers_node
 from cardlane.leases.ports import ports_set_in
-from cardlane.runner.choose import Choice, choose_jobs, fit_to_backend, keep_shard
+from cardlane.runner.choose import Choice
 from cardlane.scheduling.needs import (
     Host,
     Need,
@@ -53,8 +54,8 @@ def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]
     output_format = _choose_format(options)
     _check_options(options, output_format)
     selection, pytest_args = split_pytest_args(tool_args, project.root)
-    choice = choose_jobs(project, options.lanes, options.tests_from, selection, (), pytest_args, options.variant)
-    choice = keep_shard(fit_to_backend(choice, options.backend, project.root), options.shard, project.root)
+    choice = choose_from_options(project, options, selection, pytest_args)
+    choice = narrow_from_options(choice, project, options, options.backend, pytest_args)
     find_need = _make_need_finder(options.chip)
     host = _imagine_host(options.cards or 0, options.chip)
     if options.cards:

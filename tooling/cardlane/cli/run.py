@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from cardlane.cli.choosing import choose_from_options, narrow_from_options
 from cardlane.cli.debugging import can_debug, split_debugger_options
 from cardlane.cli.display import Display, choose_output_mode
 from cardlane.cli.options import TESTS, WAIT, card_count, count, require_linux, seconds_to_wait
@@ -18,7 +19,7 @@ from cardlane.report.console import Console
 from cardlane.report.job_output import OutputMode
 from cardlane.results.run import RunResult
 from cardlane.results.verdict import Verdict
-from cardlane.runner.choose import Choice, choose_jobs, fit_to_backend, keep_last_failed, keep_shard
+from cardlane.runner.choose import Choice, keep_last_failed
 from cardlane.runner.request import RunRequest
 from cardlane.store.history import read_history, store_durations, update_history
 from cardlane.store.run_folder import claim_folder
@@ -79,12 +80,10 @@ def _build_request(
     debugger_options, tool_args = split_debugger_options(tool_args, pdb=options.pdb, trace=options.trace)
     has_terminal = can_debug(debugger_options, options.ray)
     selection, pytest_args = split_pytest_args(tool_args, project.root)
-    choice = choose_jobs(
-        project, options.lanes, options.tests_from, selection, options.suite or (), pytest_args, options.variant
-    )
+    choice = choose_from_options(project, options, selection, pytest_args)
     require_settings_that_pytest_reads(choice.list_start_folders(project.root), pytest_args)
     backend = _choose_backend(project, options, choice)
-    choice = keep_shard(fit_to_backend(choice, backend, project.root), options.shard, project.root)
+    choice = narrow_from_options(choice, project, options, backend, pytest_args)
 
     history = read_history(project.root, backend)
     if options.last_failed or selection.last_failed:
@@ -117,6 +116,10 @@ def _build_request(
         has_terminal=has_terminal,
         debugger_options=debugger_options,
         taken_by_other_lanes=choice.taken_by_other_lanes,
+        since=choice.since,
+        unaffected=choice.unaffected,
+        left_to_unit=choice.left_to_unit,
+        stale_entries=choice.stale_entries,
     )
 
 

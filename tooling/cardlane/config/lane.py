@@ -52,3 +52,9 @@ class Lane:
     cwd: str = "."
     command: tuple[str, ...] = ()
     variants: tuple[Variant, ...] = ()
+    # The longest time for one test, in seconds.
+    test_timeout: float | None = None
+    # The number of the lane's rows in a matrix.
+    shards: int | None = None
+    # Paths that matter to this lane when they change, and to no lane that doesn't list them.
+    watch: tuple[str, ...] = ()

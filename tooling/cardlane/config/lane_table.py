@@ -10,6 +10,7 @@ from cardlane.config.table import Table
 from cardlane.node_id import NodeId
 
 MAX_CARDS = 1024
+MAX_SHARDS = 1024
 MAX_VARIANT_NAME_LENGTH = 128
 LANE_KEYS = tuple(
     field.name.replace("_", "-") for field in dataclasses.fields(Lane) if field.name not in ("name", "auto_cards")
@@ -54,6 +55,9 @@ def read_lane(lanes: Table, name: str) -> Lane:
         cwd=_read_cwd(table),
         command=_read_command(table),
         variants=_read_variants(table),
+        test_timeout=_read_test_timeout(table),
+        shards=_read_shards(table),
+        watch=table.paths("watch"),
     )
     _require_cards_for_suites(table, lane)
     _require_file_placeholder(table, lane)
@@ -70,6 +74,18 @@ def _has_auto_cards(lane: Table) -> bool:
     if value.strip().lower() != "auto":
         raise lane.error("cards", f'must be a whole number from 1 to {MAX_CARDS}, or "auto", not {value!r:.80}.')
     return True
+
+
+def _read_test_timeout(lane: Table) -> float | None:
+    if "test-timeout" not in lane:
+        return None
+    return lane.seconds("test-timeout", Lane.timeout)
+
+
+def _read_shards(lane: Table) -> int | None:
+    if "shards" not in lane:
+        return None
+    return lane.whole_number("shards", MAX_SHARDS)
 
 
 def _read_job_variables(table: Table) -> dict[str, str]:

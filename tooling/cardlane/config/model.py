@@ -105,6 +105,14 @@ class UnitSettings:
 
 
 @dataclass(frozen=True)
+class ChangesSettings:
+    """The table `changes`, for `--since`."""
+
+    # Files, folders and globs that matter to no lane.
+    ignore: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Project:
     """A project's root and all its settings."""
 
@@ -121,6 +129,9 @@ class Project:
     virtual: VirtualSettings = VirtualSettings()
     # The project's own markers that say how many cards a test needs.
     cards_markers: tuple[str, ...] = ()
+    changes: ChangesSettings = ChangesSettings()
+    # The file with the settings of coverage.py for `run --coverage`, relative to the root.
+    coverage_config: str | None = None
 
     @property
     def config_file(self) -> Path:

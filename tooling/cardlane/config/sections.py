@@ -9,6 +9,7 @@ from cardlane.config.model import (
     FORMATTERS,
     HOOK_STAGES,
     AscendSettings,
+    ChangesSettings,
     CheckSettings,
     LintSettings,
     Project,
@@ -25,6 +26,7 @@ HEALTH_STATES = ("ok", "warning", "alarm", "critical", "unknown")
 # In the table `virtual`, each of these keys has a version as its value.
 VIRTUAL_PACKAGES = ("vllm-ascend", "vllm", "torch", "torchvision", "transformers", "triton")
 VIRTUAL_KEYS = ("packages", "tiny-models", "recipes", "warm-start")
+SECTIONS = ("lanes", "ascend", "virtual", "lint", "check", "typecheck", "unit", "changes")
 TOOL_KEYS = ("python", "env", "args")
 
 # These are compiled on first use, because most configs need few of them.
@@ -38,7 +40,7 @@ VERSION_TO_COMPARE = r"[0-9]+(\.[0-9]+)*((a|b|rc|\.post|\.dev)[0-9]+)*"
 def read_project(document: Table) -> Project:
     """Read a whole `pyproject.toml` that has a cardlane table."""
     table = document.table("tool").table("cardlane")
-    table.allow_only(("lanes", "ascend", "virtual", "lint", "check", "typecheck", "unit", "cards-markers"))
+    table.allow_only((*SECTIONS, "cards-markers", "coverage-config"))
     lanes = table.table("lanes")
     return Project(
         root=document.file.parent,
@@ -52,7 +54,21 @@ def read_project(document: Table) -> Project:
         unit=_read_unit(table.table("unit")),
         pyproject=document.values,
         cards_markers=_read_cards_markers(table),
+        changes=_read_changes(table.table("changes")),
+        coverage_config=_read_coverage_config(table),
     )
+
+
+def _read_changes(table: Table) -> ChangesSettings:
+    table.allow_only(("ignore",))
+    return ChangesSettings(ignore=table.paths("ignore"))
+
+
+def _read_coverage_config(table: Table) -> str | None:
+    written = table.optional_text("coverage-config")
+    if written is None:
+        return None
+    return table.path("coverage-config", written)
 
 
 def _read_cards_markers(table: Table) -> tuple[str, ...]:

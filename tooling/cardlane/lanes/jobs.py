@@ -44,6 +44,8 @@ class Job:
     variant: Variant | None = None
     # The tests that the plan knows, if the job is one of several sizes of its file. One such job also takes the rest.
     known_tests: tuple[str, ...] = ()
+    # As in `events.PlannedJob`.
+    chosen_because: str | None = None
 
     @property
     def group(self) -> str:

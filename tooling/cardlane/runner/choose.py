@@ -10,7 +10,7 @@ from pathlib import Path
 from cardlane.config import Lane, Project
 from cardlane.config.placeholders import escape_placeholders
 from cardlane.errors import UsageError, tell
-from cardlane.events import Shard
+from cardlane.events import Shard, UnaffectedJob
 from cardlane.lanes import (
     Job,
     choose_lanes,
@@ -51,6 +51,11 @@ class Choice:
     # These two are for `assign_searches`.
     paths_not_to_search: Sequence[str] = ()
     scopes: Sequence[Sequence[str]] = ()
+    # These four are as in `events.RunStarted`.
+    since: str | None = None
+    unaffected: Sequence[UnaffectedJob] = ()
+    left_to_unit: Sequence[str] = ()
+    stale_entries: Sequence[str] = ()
 
     def with_only(self, jobs: list[Job]) -> "Choice":
         """Replace the jobs. A lane that loses all its jobs goes. One that never had any stays, to be shown as empty."""

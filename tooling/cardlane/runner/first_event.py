@@ -22,6 +22,10 @@ def describe_run(request: RunRequest) -> events.RunStarted:
         selective=request.is_selective,
         shard=request.shard,
         taken_by_other_lanes=request.taken_by_other_lanes,
+        since=request.since,
+        unaffected=tuple(request.unaffected),
+        left_to_unit=tuple(request.left_to_unit),
+        stale_entries=tuple(request.stale_entries),
     )
 
 
@@ -48,6 +52,7 @@ def _describe_job(job: Job, seconds: float, request: RunRequest) -> events.Plann
         needs_card=job.all_needs_card,
         variant=variant,
         command=tuple(command),
+        chosen_because=job.chosen_because,
     )
 
 

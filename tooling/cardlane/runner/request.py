@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cardlane.config import Lane, Project
-from cardlane.events import Shard
+from cardlane.events import Shard, UnaffectedJob
 from cardlane.lanes import Job
 
 
@@ -44,5 +44,9 @@ class RunRequest:
     has_terminal: bool = False
     # Any of `--pdb` and `--trace`. With one of them, jobs run one at a time and have no timeout.
     debugger_options: Sequence[str] = ()
-    # As in `events.RunStarted`.
+    # These are as in `events.RunStarted`.
     taken_by_other_lanes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    since: str | None = None
+    unaffected: Sequence[UnaffectedJob] = ()
+    left_to_unit: Sequence[str] = ()
+    stale_entries: Sequence[str] = ()
