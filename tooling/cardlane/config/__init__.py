@@ -6,7 +6,7 @@ For a lane, `lane_table` and `lane` do the same.
 A noxfile and every hook load this package. So it must load fast, and import nothing that nox itself doesn't need.
 """
 
-from cardlane.config.lane import CHIPS, SUITE_CARDS, Lane, Variant
+from cardlane.config.lane import CHIPS, SUITE_CARDS, Lane, Variant, normalize_chip
 from cardlane.config.loading import load_project, parse_toml, read_text, read_toml
 from cardlane.config.model import (
     CHECK_RULES,
@@ -27,6 +27,7 @@ __all__ = [
     "Variant",
     "VirtualSettings",
     "load_project",
+    "normalize_chip",
     "parse_toml",
     "read_text",
     "read_toml",

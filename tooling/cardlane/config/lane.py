@@ -4,9 +4,30 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 CHIPS = ("310", "310b", "310p", "910a", "a2", "a3", "950")
+# Other names that users may write for a chip.
+CHIP_ALIASES = {"a5": "950"}
 
 # The shipped suites, and the fewest cards that each runs on.
 SUITE_CARDS = {"hccl": 2, "aclgraph": 2, "lora": 1}
+
+
+def normalize_chip(written: str) -> str:
+    """Return cardlane's name for a chip as a user wrote it. An unknown name is returned too, in lower case."""
+    name = written.strip().lower()
+    return CHIP_ALIASES.get(name, name)
+
+
+@dataclass(frozen=True)
+class ScaledTimeout:
+    """A time limit that follows from the recorded time of a job's file."""
+
+    factor: float = 2
+    # In seconds.
+    extra: float = 600
+
+    def apply(self, recorded_seconds: float) -> float:
+        """Return the limit for a file that took this long."""
+        return self.factor * recorded_seconds + self.extra
 
 
 @dataclass(frozen=True)
@@ -58,3 +79,8 @@ class Lane:
     shards: int | None = None
     # Paths that matter to this lane when they change, and to no lane that doesn't list them.
     watch: tuple[str, ...] = ()
+    # Defaults for the variables of jobs on real cards. The virtual backend and `prepare` don't get them.
+    card_env: Mapping[str, str] = field(default_factory=dict)
+    # Entries of `paths` may match nothing. A run leaves the lane out while it has no file.
+    may_be_empty: bool = False
+    scaled_timeout: ScaledTimeout | None = None

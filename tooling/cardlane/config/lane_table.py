@@ -4,13 +4,14 @@ import dataclasses
 import re
 from collections.abc import Sequence
 
-from cardlane.config.lane import CHIPS, SUITE_CARDS, Lane, Variant
+from cardlane.config.lane import CHIPS, SUITE_CARDS, Lane, ScaledTimeout, Variant, normalize_chip
 from cardlane.config.placeholders import JOB_PLACEHOLDERS, VARIANT_PLACEHOLDERS, escape_placeholders, list_placeholders
 from cardlane.config.table import Table
 from cardlane.node_id import NodeId
 
 MAX_CARDS = 1024
 MAX_SHARDS = 1024
+MAX_TIMEOUT_FACTOR = 100
 MAX_VARIANT_NAME_LENGTH = 128
 LANE_KEYS = tuple(
     field.name.replace("_", "-") for field in dataclasses.fields(Lane) if field.name not in ("name", "auto_cards")
@@ -58,6 +59,9 @@ def read_lane(lanes: Table, name: str) -> Lane:
         test_timeout=_read_test_timeout(table),
         shards=_read_shards(table),
         watch=table.paths("watch"),
+        card_env=_read_card_variables(table),
+        may_be_empty=table.flag("may-be-empty", Lane.may_be_empty),
+        scaled_timeout=_read_scaled_timeout(table),
     )
     _require_cards_for_suites(table, lane)
     _require_file_placeholder(table, lane)
@@ -82,18 +86,42 @@ def _read_test_timeout(lane: Table) -> float | None:
     return lane.seconds("test-timeout", Lane.timeout)
 
 
+def _read_scaled_timeout(lane: Table) -> ScaledTimeout | None:
+    if "scaled-timeout" not in lane:
+        return None
+    table = lane.table("scaled-timeout")
+    table.allow_only(("factor", "extra"))
+    factor = table.values.get("factor", ScaledTimeout.factor)
+    if type(factor) not in (int, float) or not 1 <= factor <= MAX_TIMEOUT_FACTOR:
+        raise table.error("factor", f"must be a number from 1 to {MAX_TIMEOUT_FACTOR}, not {factor!r:.80}.")
+    return ScaledTimeout(factor, table.seconds("extra", ScaledTimeout.extra))
+
+
 def _read_shards(lane: Table) -> int | None:
     if "shards" not in lane:
         return None
     return lane.whole_number("shards", MAX_SHARDS)
 
 
-def _read_job_variables(table: Table) -> dict[str, str]:
-    variables = table.variables("env")
+def _read_job_variables(table: Table, key: str = "env") -> dict[str, str]:
+    variables = table.variables(key)
     if "ASCEND_RT_VISIBLE_DEVICES" in variables:
         cure = "To limit a run to some cards, export the variable in your shell instead."
-        raise table.error("env.ASCEND_RT_VISIBLE_DEVICES", "would override the lease.", cure)
+        raise table.error(f"{key}.ASCEND_RT_VISIBLE_DEVICES", "would override the lease.", cure)
     return variables
+
+
+def _read_card_variables(lane: Table) -> dict[str, str]:
+    variables = _read_job_variables(lane, "card-env")
+    for name in variables:
+        if must_be_in_env(name):
+            raise lane.error(f"card-env.{name}", "can't be set only for real cards.", "Move it to the lane's `env`.")
+    return variables
+
+
+def must_be_in_env(name: str) -> bool:
+    """Tell whether `card-env` can't take a variable: a plan must know the ports, and search paths are set already."""
+    return name in ("PATH", "PYTHONPATH") or name.endswith("_PORT")
 
 
 def _read_skips(lane: Table) -> dict[str, str]:
@@ -118,7 +146,7 @@ def _read_chip(lane: Table) -> str | None:
         return None
     if chip.lower().startswith("910b"):
         raise lane.error("chip", f"can't be {chip!r}.", "A 910B1 to 910B4 is 'a2'; a plain 910B is '910a'.")
-    return lane.choice("chip", chip, CHIPS)
+    return lane.choice("chip", normalize_chip(chip), CHIPS)
 
 
 def _read_cwd(lane: Table) -> str:

@@ -2,7 +2,7 @@
 
 import re
 
-from cardlane.config.lane import CHIPS
+from cardlane.config.lane import CHIPS, normalize_chip
 from cardlane.config.lane_table import read_lane
 from cardlane.config.model import (
     CHECK_RULES,
@@ -99,7 +99,7 @@ def _read_idle_memory(ascend: Table) -> dict[str, int]:
     if not isinstance(ascend.values.get(key, {}), dict):
         return dict.fromkeys((*CHIPS, "unknown"), ascend.whole_number(key, MAX_MEMORY_MB))
     table = ascend.table(key)
-    return {ascend.choice(key, chip, CHIPS): table.whole_number(chip, MAX_MEMORY_MB) for chip in table}
+    return {ascend.choice(key, normalize_chip(chip), CHIPS): table.whole_number(chip, MAX_MEMORY_MB) for chip in table}
 
 
 def _read_virtual_versions(table: Table) -> dict[str, str]:

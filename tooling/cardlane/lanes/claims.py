@@ -59,7 +59,7 @@ class Claims:
                 if found is not None:
                     named = [file for file in named_files if covers_file(entry.path, file)]
                     self._add_entry(lane, entry, sorted({*found, *named}), test_files)
-                elif lane.name in must_exist:
+                elif lane.name in must_exist and not lane.may_be_empty:
                     key = f"tool.cardlane.lanes.{lane.name}.paths"
                     raise UsageError(f"{project.config_file}: {key} names {entry.path!r}, which doesn't exist.")
 
@@ -73,7 +73,7 @@ class Claims:
 
         start = test_files.start_of(entry.path)
         self.claimed_paths.update((start, *files))
-        if not files:
+        if not files and not lane.may_be_empty:
             self.empty_entries[lane_name].append(str(entry))
         for file in files:
             if is_excluded(lane, file):

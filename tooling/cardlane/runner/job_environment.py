@@ -78,7 +78,10 @@ def make_environment_on(
     programs = pythonpath_folder / VIRTUAL_PROGRAMS
     if programs.is_dir():
         env["PATH"] = os.pathsep.join([str(programs), env["PATH"]])
-    return JobEnvironment(python.path, env, backend.add_job_variables(env, Path(python.path)), pythonpath_folder)
+    job_env = backend.add_job_variables(env, Path(python.path))
+    if not backend.is_simulated:
+        job_env = {**lane.card_env, **job_env}
+    return JobEnvironment(python.path, env, job_env, pythonpath_folder)
 
 
 def name_program(word: str, environment: JobEnvironment) -> str:

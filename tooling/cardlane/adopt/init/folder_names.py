@@ -4,11 +4,11 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from cardlane.config import CHIPS
+from cardlane.config.lane import CHIP_ALIASES, CHIPS
 from cardlane.vllm_ascend_project.conventions import CHIP_310P_FILE_SUFFIX
 
 NUMBERS = {"single": 1, "one": 1, "two": 2, "dual": 2, "three": 3, "four": 4, "six": 6, "eight": 8, "sixteen": 16}
-CHIP_BY_WORD = {chip: chip for chip in CHIPS} | {"910b": "a2", "910c": "a3", "a5": "950"}
+CHIP_BY_WORD = {chip: chip for chip in CHIPS} | CHIP_ALIASES | {"910b": "a2", "910c": "a3"}
 UNIT_FOLDERS = ("ut", "unit", "unittest", "unittests", "unit_tests", "unit-tests")
 E2E_FOLDER = "e2e"
 # What a folder such as `multicard` needs at least.
