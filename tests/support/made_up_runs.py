@@ -24,13 +24,15 @@ def plan_job(target=FILE, lane="main", **fields):
 class MadeUpRun:
     """A run that starts at time 0. Its attempts follow each other, and each takes `ATTEMPT_SECONDS`."""
 
-    def __init__(self, *jobs, backend="ascend", lanes=None, selective=False, shard=None, folder=Path("/runs/one")):
+    def __init__(
+        self, *jobs, backend="ascend", lanes=None, selective=False, shard=None, folder=Path("/runs/one"), **fields
+    ):
         self.jobs = jobs
         self.folder = folder
         if lanes is None:
             lanes = dict.fromkeys(job.lane for job in jobs)
         self.now = 0
-        self.events = [events.RunStarted(backend, tuple(lanes), jobs, selective, shard=shard, time=0)]
+        self.events = [events.RunStarted(backend, tuple(lanes), jobs, selective, shard=shard, time=0, **fields)]
 
     def add(self, event_type, *args, **fields):
         self.events.append(event_type(*args, **fields, time=self.now))

@@ -98,6 +98,16 @@ class Shard:
 
 
 @dataclass(frozen=True)
+class PlannedRow:
+    """A row of a job matrix. The run of that row has this shard and this label."""
+
+    name: str
+    lane: str
+    shard: Shard
+    label: str | None = None
+
+
+@dataclass(frozen=True)
 class RunStarted(Event):
     """The first event of a run. Later events name a job by its index in `jobs`."""
 
@@ -115,6 +125,10 @@ class RunStarted(Event):
     # The entries of `--tests-from` that are left to `cardlane unit`, and those whose paths don't exist.
     left_to_unit: tuple[str, ...] = ()
     stale_entries: tuple[str, ...] = ()
+    # The text of `--label`. It tells this run from others of the same jobs.
+    label: str | None = None
+    # Only in the folder of `plan --out`: the rows that a report must find.
+    rows: tuple[PlannedRow, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from cardlane.config import Project
 from cardlane.errors import UsageError
 from cardlane.events import EVENTS_FILE
 from cardlane.report.console import Console
+from cardlane.report.selection import print_choices
 from cardlane.report.summary import report_verdict
 from cardlane.results.shards import merge_shards
 from cardlane.results.verdict import Verdict
@@ -36,7 +37,9 @@ def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]
         if out not in folders:
             locks.enter_context(lock_folder(out))
             _require_nothing_to_lose(out)
-        return report_verdict(verdict, out, Console())
+        console = Console()
+        print_choices(verdict, console)
+        return report_verdict(verdict, out, console)
 
 
 def _list_run_folders(named: Sequence[Path], out: Path | None) -> list[Path]:

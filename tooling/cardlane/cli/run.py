@@ -24,6 +24,8 @@ from cardlane.runner.request import RunRequest
 from cardlane.store.history import read_history, store_durations, update_history
 from cardlane.store.run_folder import claim_folder
 
+MAX_LABEL_LENGTH = 100
+
 
 def python_from_here(word: str) -> str:
     """Make a path absolute, from the user's current folder. A bare name is looked up on PATH later."""
@@ -32,11 +34,20 @@ def python_from_here(word: str) -> str:
     return word
 
 
+def label(word: str) -> str | None:
+    """Check the text of `--label`. An empty one means no label, so that a workflow can always pass the option."""
+    text = word.strip()
+    if len(text) > MAX_LABEL_LENGTH or not text.isprintable():
+        raise argparse.ArgumentTypeError(f"a label is one line of up to {MAX_LABEL_LENGTH} printable characters")
+    return text or None
+
+
 ARGUMENTS: dict[str, dict[str, Any]] = {
     **TESTS,
     "--backend": {"choices": ("ascend", "virtual"), "help": "real cards, or a stand-in for them on the CPU"},
     "--python": {"metavar": "PATH", "type": python_from_here, "help": "the Python that tests run on"},
     "--out": {"metavar": "DIR", "type": Path, "help": "the folder for events, logs and reports"},
+    "--label": {"metavar": "TEXT", "type": label, "help": "tells this run from others of the same jobs in a report"},
     **WAIT,
     "--max-cards": {"metavar": "N", "type": card_count, "help": "use no more cards than this at once"},
     "--any-chip": {"action": "store_true", "help": "run a lane on another chip than its own"},
@@ -120,6 +131,7 @@ def _build_request(
         unaffected=choice.unaffected,
         left_to_unit=choice.left_to_unit,
         stale_entries=choice.stale_entries,
+        label=options.label,
     )
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from cardlane.events import HTML_FILE
 from cardlane.findings import Finding, limit_annotations
 from cardlane.report import wording
+from cardlane.report.selection import group_omissions
 from cardlane.results.case import TestResult
 from cardlane.results.job import JobResult
 from cardlane.results.verdict import Verdict
@@ -77,14 +78,18 @@ def _render_blocks(verdict: Verdict) -> Iterator[str]:
     if warning_rows:
         yield _render_table(["warnings"], warning_rows)
 
-    job_rows = [_list_job_cells(job) for job in verdict.jobs]
-    yield _render_table(["lane", "file", "cards", "seconds", "result"], job_rows)
+    if verdict.jobs:
+        yield _render_jobs(verdict.jobs)
 
     needs_card_rows = []
     for job, case in verdict.needing_a_card():
-        needs_card_rows.append([job.plan.lane, wording.format_test_name(job, case), case.message])
+        needs_card_rows.append([wording.format_job_lane(job), wording.format_test_name(job, case), case.message])
     if needs_card_rows:
         yield _render_table(["lane", "needs a card", "reason"], needs_card_rows)
+
+    for group in group_omissions(verdict):
+        table = _render_table(["not run"], [[omission.title] for omission in group.omissions])
+        yield f"<details><summary>{_escape(group.heading)}: {len(group.omissions)}</summary>{table}</details>"
 
 
 def _render_failure(job: JobResult, case: TestResult) -> str:
@@ -100,9 +105,19 @@ def _render_failure(job: JobResult, case: TestResult) -> str:
     return f"<details><summary>{case.outcome.upper()} {title}</summary>{body}</details>"
 
 
+def _render_jobs(jobs: Sequence[JobResult]) -> str:
+    headings = ["lane", "file", "cards", "seconds", "result"]
+    rows = [_list_job_cells(job) for job in jobs]
+    if any(job.plan.chosen_because for job in jobs):
+        headings.append("chosen because")
+        for row, job in zip(rows, jobs, strict=True):
+            row.append(job.plan.chosen_because or "")
+    return _render_table(headings, rows)
+
+
 def _list_job_cells(job: JobResult) -> list[str]:
     result = " ".join([f"{wording.format_job_counts(job)}.", *job.notes])
-    return [job.plan.lane, job.plan.title, wording.format_card_ids(job), f"{job.seconds:.0f}", result]
+    return [wording.format_job_lane(job), job.plan.title, wording.format_card_ids(job), f"{job.seconds:.0f}", result]
 
 
 def _render_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from cardlane.report import wording
+from cardlane.report.selection import group_omissions
 from cardlane.results.attempt import AttemptResult
 from cardlane.results.job import JobResult
 from cardlane.results.run import RunResult
@@ -64,7 +65,8 @@ def write_html(verdict: Verdict, file: Path) -> None:
         axis_seconds=axis_seconds,
         ticks=_choose_ticks(axis_seconds),
         utilisation=_compute_utilisation(rows),
-        lanes=list(dict.fromkeys(job.plan.lane for job in verdict.jobs)),
+        lanes=list(dict.fromkeys(wording.format_job_lane(job) for job in verdict.jobs)),
+        omission_groups=group_omissions(verdict),
         wording=wording,
         label_job=_label_job,
         link_to_log=functools.partial(_link_to_log, file.parent),
@@ -128,7 +130,7 @@ def _build_timeline(verdict: Verdict) -> list[TimelineRow]:
                 continue
             name = f"{host} card {card}".strip()
             if len(verdict.runs) > 1:
-                name = f"{run.folder.name} {name}"
+                name = f"{run.folder.name}{wording.format_run_label(run.run.label)} {name}"
             rows.append(TimelineRow(name, bars, run.seconds, run.set_aside.get((host, card))))
     return rows
 

@@ -8,6 +8,7 @@ import junitparser.xunit2
 
 from cardlane.node_id import NodeId
 from cardlane.report import wording
+from cardlane.report.selection import OmissionGroup, group_omissions
 from cardlane.results.case import TestResult
 from cardlane.results.job import JobResult
 from cardlane.results.run import RunResult
@@ -22,15 +23,35 @@ def write_junit(verdict: Verdict, file: Path) -> None:
     for run in verdict.runs:
         for job in run.jobs:
             report.append(_build_suite(job, run))
+    for group in group_omissions(verdict):
+        report.append(_build_omitted_suite(group))
     report.update_statistics()
     report.write(str(file))
 
 
 def _build_suite(job: JobResult, run: RunResult) -> junitparser.TestSuite:
-    suite = junitparser.TestSuite(plain(f"{job.plan.lane}: {job.plan.title}"))
+    label = wording.format_run_label(job.run_label)
+    suite = junitparser.TestSuite(plain(f"{job.plan.lane}: {job.plan.title}{label}"))
     for name, value in _list_properties(job, run):
         suite.add_property(plain(name), plain(value))
-    suite.add_testcases([_build_case(case, job.plan.variant) for case in job.cases])
+    suite.add_testcases([_build_case(case, job) for case in job.cases])
+    return suite
+
+
+def _build_omitted_suite(group: OmissionGroup) -> junitparser.TestSuite:
+    """Build a suite with one skipped test case for each job or entry that was left out."""
+    elements = []
+    for omission in group.omissions:
+        classname, name = _split_test_name(plain(omission.target))
+        name += omission.qualifier
+        if omission.lane is not None:
+            # Two lanes may have the same file.
+            name += f" [{wording.format_lane(omission.lane, omission.run_label)}]"
+        element = junitparser.TestCase(plain(name), classname, 0)
+        element.result = [junitparser.Skipped(plain(group.heading), group.kind)]
+        elements.append(element)
+    suite = junitparser.TestSuite(group.kind)
+    suite.add_testcases(elements)
     return suite
 
 
@@ -41,6 +62,10 @@ def _list_properties(job: JobResult, run: RunResult) -> Iterator[tuple[str, str]
     if job.plan.command:
         yield "command", wording.format_command(job)
     yield "backend", run.run.backend
+    if job.run_label is not None:
+        yield "label", job.run_label
+    if job.plan.chosen_because:
+        yield "chosen-because", job.plan.chosen_because
     if job.start:
         yield "cards", wording.format_card_ids(job)
         yield "chip", job.start.chip
@@ -59,11 +84,12 @@ def _list_properties(job: JobResult, run: RunResult) -> Iterator[tuple[str, str]
         yield f"{kind}s", ",".join(names)
 
 
-def _build_case(case: TestResult, variant: str | None) -> junitparser.TestCase:
+def _build_case(case: TestResult, job: JobResult) -> junitparser.TestCase:
     classname, name = _split_test_name(plain(case.test))
-    if variant is not None:
-        # Most viewers know a test by these two names alone, whatever its suite is.
-        name += f" ({plain(variant)})"
+    # Most viewers know a test by these two names alone, whatever its suite is.
+    if job.plan.variant is not None:
+        name += f" ({plain(job.plan.variant)})"
+    name += plain(wording.format_run_label(job.run_label))
     element = junitparser.TestCase(name, classname, round(case.seconds, 3))
     result = _build_result(case)
     if result is not None:

@@ -14,6 +14,7 @@ from cardlane.report.console import Console
 from cardlane.report.github import append_step_summary, list_annotations
 from cardlane.report.html import write_html
 from cardlane.report.junit import write_junit
+from cardlane.report.selection import print_omissions
 from cardlane.report.tracebacks import print_tracebacks
 from cardlane.results.verdict import Failure, Verdict
 
@@ -35,6 +36,7 @@ def report_verdict(verdict: Verdict, folder: Path, console: Console) -> int:
 
     failures = [failure for failure in verdict.failures() if _has_own_reason(failure)]
     print_tracebacks(failures, console)
+    print_omissions(verdict, console)
     _print_needing_a_card(verdict, console)
     for sentence in wording.describe_substitutions(verdict.jobs):
         console.say(sentence)

@@ -8,9 +8,11 @@ from cardlane.node_id import NodeId
 from cardlane.report import wording
 from cardlane.report.console import GUTTER, Console
 from cardlane.report.job_output import OutputMode, open_output_view
+from cardlane.report.selection import print_choices
 from cardlane.results.case import BAD_OUTCOMES
 from cardlane.results.job import JobResult, describe_missing
 from cardlane.results.run import RunResult, describe_cards
+from cardlane.results.verdict import Verdict
 from cardlane.text import clock
 
 if TYPE_CHECKING:
@@ -45,6 +47,8 @@ class Terminal:
         message = self._describe(event)
         if message is not None:
             self._console.say(message)
+        if isinstance(event, events.RunStarted):
+            print_choices(Verdict([self._result]), self._console)
         if self._live_table:
             self._live_table.update(event)
 

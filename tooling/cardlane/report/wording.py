@@ -31,8 +31,11 @@ _SUBSTITUTION_HEADINGS = {
 }
 
 
-def format_status(status: int) -> str:
-    """Return the word for an exit status, such as `PASSED`."""
+def format_status(verdict: Verdict) -> str:
+    """Return the word for the verdict's exit status, such as `PASSED`."""
+    if verdict.had_nothing_to_run:
+        return "NOTHING TO RUN"
+    status = verdict.status
     if status > Status.SIGNAL_BASE:
         return "INTERRUPTED"
     return _STATUS_WORDS[Status(status)]
@@ -46,12 +49,23 @@ def format_backends(verdict: Verdict) -> str:
 def format_last_line(verdict: Verdict) -> str:
     """Build the line that ends a run, as in `PASSED (ascend backend): 3 passed in 12 s; shard 1/2`."""
     backend = f"{format_backends(verdict)} backend"
-    if verdict.backends == ["virtual"]:
+    if set(verdict.backends) <= {"virtual", "cpu"}:
         backend += ", no NPU used"
     seconds = max(run.seconds for run in verdict.runs)
-    totals = f"{format_status(verdict.status)} ({backend}): {_format_counts(verdict.counts)} in {seconds:.0f} s"
+    totals = f"{_format_counts(verdict.counts)} in {seconds:.0f} s"
+    if verdict.had_nothing_to_run and not verdict.jobs:
+        totals = _explain_lack_of_jobs(verdict)
     remarks = dict.fromkeys(_list_remarks(verdict))
-    return "; ".join([totals, *remarks])
+    return "; ".join([f"{format_status(verdict)} ({backend}): {totals}", *remarks])
+
+
+def _explain_lack_of_jobs(verdict: Verdict) -> str:
+    subject = "no job"
+    if verdict.single_shard and verdict.single_shard.count > 1:
+        subject = "no job of this shard"
+    if verdict.since:
+        return f"the change since {', '.join(verdict.since)} affects {subject}"
+    return f"the list has unit tests, and names {subject}"
 
 
 def _list_remarks(verdict: Verdict) -> Iterator[str]:
@@ -62,18 +76,32 @@ def _list_remarks(verdict: Verdict) -> Iterator[str]:
     shard = verdict.single_shard
     if shard:
         yield f"shard {shard.index}/{shard.count}"
+    parts = verdict.by_run_label
+    labels = [label for label in parts if label is not None]
+    if len(labels) == 1:
+        yield f"label {labels[0]}"
+    elif labels:
+        yield f"labels {', '.join(labels)}"
     yield from _count_tests_left_out(verdict)
     if verdict.status == Status.NOTHING_RAN:
-        for lane in verdict.empty_lanes:
-            yield _explain_empty_lane(verdict, lane)
+        for label, part in parts.items():
+            for lane in part.empty_lanes:
+                yield _explain_empty_lane(part, lane) + format_run_label(label)
     substitutions = _count_substitutions(verdict.jobs)
     if substitutions:
         yield f"used {substitutions}"
-    if verdict.left_out:
-        yield f"left out: {', '.join(verdict.left_out)}"
+    left_out = [subject + format_run_label(label) for label, part in parts.items() for subject in part.left_out]
+    if left_out:
+        yield f"left out: {', '.join(left_out)}"
 
 
 def _count_tests_left_out(verdict: Verdict) -> Iterator[str]:
+    if verdict.unaffected:
+        yield f"{counted(len(verdict.unaffected), 'unaffected job')} not run"
+    if verdict.left_to_unit:
+        yield f"{len(verdict.left_to_unit)} left to unit"
+    if verdict.stale_entries:
+        yield counted(len(verdict.stale_entries), "stale path")
     deselected = sum(len(job.deselected) for job in verdict.jobs)
     if deselected:
         yield f"{deselected} deselected"
@@ -114,16 +142,35 @@ def _format_counts(counts: Counter[str]) -> str:
     return ", ".join(parts) or "no tests"
 
 
+def format_run_label(label: str | None) -> str:
+    """Return a run's label as the end of a name, as in ` [v0.11]`. The text is empty if the run has no label."""
+    if label is None:
+        return ""
+    return f" [{label}]"
+
+
+def format_lane(lane: str, run_label: str | None) -> str:
+    """Name a lane with the label of its run, as in `4cards, v0.11`."""
+    if run_label is None:
+        return lane
+    return f"{lane}, {run_label}"
+
+
+def format_job_lane(job: JobResult) -> str:
+    """Name a job's lane, with the label of its run."""
+    return format_lane(job.plan.lane, job.run_label)
+
+
 def format_job_label(job: JobResult) -> str:
     """Return what tells a job from others of the same file: its variant and its lane, as in `(fsdp2) [4cards]`."""
     if job.plan.variant is None:
-        return f"[{job.plan.lane}]"
-    return f"({job.plan.variant}) [{job.plan.lane}]"
+        return f"[{format_job_lane(job)}]"
+    return f"({job.plan.variant}) [{format_job_lane(job)}]"
 
 
 def format_job_title(job: JobResult) -> str:
     """Name a job by its file, its variant and its lane."""
-    return f"{job.plan.title} [{job.plan.lane}]"
+    return f"{job.plan.title} [{format_job_lane(job)}]"
 
 
 def format_test_title(job: JobResult, case: TestResult) -> str:

@@ -15,6 +15,8 @@ class JobResult:
     """One job, with all its tries."""
 
     plan: events.PlannedJob
+    # The `--label` of the job's run.
+    run_label: str | None = None
     tries: list[AttemptResult] = field(default_factory=list)
     versions: dict[str, str] = field(default_factory=dict)
     # What the tries that have ended add up to.

@@ -55,7 +55,7 @@ class RunResult:
         match event:
             case events.RunStarted():
                 self.run = event
-                self.all_jobs = [JobResult(plan) for plan in event.jobs]
+                self.all_jobs = [JobResult(plan, event.label) for plan in event.jobs]
             case events.Notice() if event.is_warning:
                 self.warnings.append(event)
             case events.DebuggerOpened():

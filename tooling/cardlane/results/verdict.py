@@ -10,6 +10,7 @@ from cardlane.events import Shard
 from cardlane.results.case import BAD_OUTCOMES, RAN_OUTCOMES, TestResult
 from cardlane.results.job import JobResult
 from cardlane.results.run import RunResult
+from cardlane.results.unaffected import Unaffected, list_unaffected
 
 
 class Failure(NamedTuple):
@@ -47,6 +48,41 @@ class Verdict:
         return list(dict.fromkeys(lane for run in self.runs for lane in run.run.lanes))
 
     @property
+    def by_run_label(self) -> dict[str | None, "Verdict"]:
+        """A verdict on the runs of each `--label`. What ran under one label never makes up for a gap under another."""
+        runs_by_label: dict[str | None, list[RunResult]] = {}
+        for run in self.runs:
+            runs_by_label.setdefault(run.run.label, []).append(run)
+        return {label: Verdict(runs) for label, runs in runs_by_label.items()}
+
+    @property
+    def since(self) -> list[str]:
+        """The revisions of `--since`, each once."""
+        return list(dict.fromkeys(run.run.since for run in self.runs if run.run.since is not None))
+
+    @property
+    def unaffected(self) -> list[Unaffected]:
+        """The jobs that `--since` left out."""
+        return list_unaffected(self.runs)
+
+    @property
+    def left_to_unit(self) -> list[str]:
+        """The entries of `--tests-from` that are unit tests, each once."""
+        return list(dict.fromkeys(entry for run in self.runs for entry in run.run.left_to_unit))
+
+    @property
+    def stale_entries(self) -> list[str]:
+        """The entries of `--tests-from` whose paths don't exist, each once."""
+        return list(dict.fromkeys(entry for run in self.runs for entry in run.run.stale_entries))
+
+    @property
+    def had_nothing_to_run(self) -> bool:
+        """Whether all is well though no test ran, because of `--since` or because a list had only unit tests."""
+        if not self.since and not self.left_to_unit:
+            return False
+        return self.status == Status.PASSED and not any(_ran_a_test(job) for job in self.jobs)
+
+    @property
     def single_shard(self) -> Shard | None:
         """The shard, if this verdict is on one shard and not on the whole."""
         if len(self.runs) == 1:
@@ -64,6 +100,8 @@ class Verdict:
     def empty_lanes(self) -> list[str]:
         """The lanes that should have run a test, and ran none. A variant that chose no test counts as such a lane."""
         excused = set(self.left_out)
+        # The tests that such a lane can run may all be in the jobs that were left out.
+        excused.update(job.lane for _, job in self.unaffected)
         lanes_that_ran = {job.plan.lane for job in self.jobs if _ran_a_test(job)}
         if lanes_that_ran:
             excused.update(lanes_that_ran)
@@ -87,11 +125,9 @@ class Verdict:
             return Status.USAGE
         if any(run.error or run.blocked for run in self.runs) or self.counts["error"]:
             return Status.ENVIRONMENT
-        if self.empty_lanes:
-            return Status.NOTHING_RAN
-        # A shard may be empty, because there may be more shards than jobs.
-        if not self.lanes and not self.single_shard:
-            return Status.NOTHING_RAN
+        for part in self.by_run_label.values():
+            if part.empty_lanes or part._is_empty_without_reason():
+                return Status.NOTHING_RAN
         return Status.PASSED
 
     def needing_a_card(self) -> list[tuple[JobResult, TestResult]]:
@@ -109,6 +145,20 @@ class Verdict:
                     if case.outcome in BAD_OUTCOMES:
                         yield Failure(run, job, case)
 
+    def _is_empty_without_reason(self) -> bool:
+        """Tell whether the runs had no lane, though the user expected them to test something."""
+        if self.lanes or self.unaffected or self.left_to_unit:
+            return False
+        if any(run.run.rows for run in self.runs):
+            # This is the folder of a plan. Its lanes are in the runs of its rows.
+            return False
+        shard = self.single_shard
+        if self.stale_entries:
+            # Another shard may have the entries that do exist.
+            return shard is None or shard.count == 1
+        # A shard may be empty, because there may be more shards than jobs.
+        return shard is None and not self.since
+
     def _list_empty_variants(self) -> list[tuple[str, str]]:
         """List the variants whose jobs have no result at all, not even a skip, though the user filtered nothing."""
         if self.single_shard or any(run.run.selective for run in self.runs):
@@ -118,7 +168,8 @@ class Verdict:
             if job.plan.variant is not None:
                 key = (job.plan.lane, job.plan.variant)
                 has_results[key] = has_results.get(key, False) or bool(job.cases)
-        return [key for key, has_result in has_results.items() if not has_result]
+        unaffected = {(job.lane, job.variant) for _, job in self.unaffected}
+        return [key for key, has_result in has_results.items() if not has_result and key not in unaffected]
 
     def _lanes_emptied_by_filter(self) -> set[str]:
         filtered: set[str] = set()

@@ -26,6 +26,7 @@ def describe_run(request: RunRequest) -> events.RunStarted:
         unaffected=tuple(request.unaffected),
         left_to_unit=tuple(request.left_to_unit),
         stale_entries=tuple(request.stale_entries),
+        label=request.label,
     )
 
 

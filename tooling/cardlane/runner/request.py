@@ -50,3 +50,4 @@ class RunRequest:
     unaffected: Sequence[UnaffectedJob] = ()
     left_to_unit: Sequence[str] = ()
     stale_entries: Sequence[str] = ()
+    label: str | None = None

@@ -11,7 +11,7 @@ import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from cardlane.errors import HostError, UsageError
@@ -30,6 +30,11 @@ DISK_FULL_ERRORS = (errno.ENOSPC, errno.EDQUOT)
 REPORT_MARKS = {JUNIT_FILE: b'<testsuites name="cardlane (', HTML_FILE: b"<title>cardlane: "}
 REPORT_HEAD_BYTES = 1 << 10
 EVENTS_MARK = b'{"event": "run-started"'
+# The names of a job's files, by folder.
+JOB_FILE_PATTERNS = {
+    "logs": re.compile(r"(?P<stem>.+)\.(log|cann|try\d+)"),
+    "coverage": re.compile(r"(?P<stem>.+)\.(coverage|record\.json)"),
+}
 
 
 class RunFolder:
@@ -199,17 +204,24 @@ def _remove_earlier_run(path: Path) -> None:
     """Remove only what the earlier run itself lists. All else in the folder belongs to the user."""
     stems = {Path(log).stem for log in _list_earlier_logs(path / EVENTS_FILE)}
     require_no_foreign_reports(path)
-    logs = list((path / "logs").glob("*"))
-    coverage_files = list((path / "coverage").glob("*.coverage"))
-    for file in logs + coverage_files:
-        if file.stem not in stems:
-            continue
+    for file in list_job_files(path, stems):
         if file.suffix == ".cann":
             shutil.rmtree(file)
-        elif re.fullmatch(r"\.(log|coverage|try\d+)", file.suffix):
+        else:
             file.unlink()
     for name in (JUNIT_FILE, HTML_FILE, EVENTS_FILE):
         (path / name).unlink(missing_ok=True)
+
+
+def list_job_files(path: Path, stems: Collection[str]) -> list[Path]:
+    """List the logs and the coverage files of some jobs in a run's folder. A stem is a log's name without `.log`."""
+    files = []
+    for folder, pattern in JOB_FILE_PATTERNS.items():
+        for file in (path / folder).glob("*"):
+            match = pattern.fullmatch(file.name)
+            if match and match["stem"] in stems:
+                files.append(file)
+    return files
 
 
 def _list_earlier_logs(events_file: Path) -> list[str]:
