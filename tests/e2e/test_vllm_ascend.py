@@ -12,6 +12,7 @@ import pytest
 from cardlane.adopt.init.toml_edit import add_to_table
 from cardlane.backends.virtual.environment import build_virtual_python
 from cardlane.config import load_project
+from cardlane.lanes.patterns import covers_file
 from cardlane.paths import module_command
 from cardlane.pythons.dist_info import write_dist_info
 from cardlane.vllm_ascend_project.checkout import find_checkout
@@ -71,18 +72,60 @@ def test_its_lanes_checks_and_plan(repo):
         "1card": "a2",
         **dict.fromkeys(["2cards", "4cards", "8cards"], "a3"),
         **dict.fromkeys(["1card-310p", "4cards-310p"], "310p"),
+        "ut-1card": "a2",
+        "ut-2cards": "a3",
     }
-    assert {"nightly-1card", "nightly-models", "ut-1card", "ut-2cards"} <= {lane.name for lane in lanes}
+    assert {"nightly-1card", "nightly-models"} <= {lane.name for lane in lanes}
     repo.cardlane("init").expect(0, "nothing was changed")
     repo.cardlane("check").expect(0)
     nox(repo, "lint").expect(0)
 
     jobs = json.loads(repo.cardlane("plan", "--cards", 8, "--json").expect(0).stdout)["jobs"]
-    files = {str(file.relative_to(repo.root)) for file in repo.root.glob("tests/e2e/pull_request/**/test_*.py")}
+    patterns = ("tests/e2e/pull_request/**/test_*.py", "tests/ut/**/a2/**/test_*.py", "tests/ut/**/a3_2/**/test_*.py")
+    files = {str(file.relative_to(repo.root)) for pattern in patterns for file in repo.root.glob(pattern)}
     assert sorted(job["target"] for job in jobs) == sorted(files - {test for lane in lanes for test in lane.skip})
 
     repo.write("tests/e2e/pull_request/two_card/test_new.py", TOO_MANY)
     repo.cardlane("check").expect(1, "two_card/test_new.py:5: too-many-cards")
+
+
+def test_its_settings_for_ci_are_brought_over(repo):
+    project = adopt(repo, COMMIT)
+    lanes = project.lanes
+    assert [lanes[name].shards for name in ("1card", "2cards", "4cards", "8cards")] == [5, 3, 3, 1]
+    assert project.coverage_config == "tests/coveragerc"
+    for lane in lanes.values():
+        if lane.default:
+            assert lane.runner
+            assert "/cann:9.1.0-" in lane.image
+            assert {"HF_HUB_OFFLINE", "VLLM_USE_MODELSCOPE", "VLLM_WORKER_MULTIPROC_METHOD"} <= set(lane.card_env)
+            assert lane.scaled_timeout
+            assert not lane.env
+    assert lanes["weekly-models"].watch == ("tests/e2e/weekly/single_node/configs",)
+
+    def is_ignored(path):
+        return any(covers_file(entry, path) for entry in project.changes.ignore)
+
+    assert is_ignored(".github/ISSUE_TEMPLATE/config.yml")
+    assert is_ignored(".github/workflows/scripts/test_config.yaml")
+    assert not is_ignored(".github/vllm-main-verified.commit")
+    assert not is_ignored(".github/workflows/_selected_tests.yaml")
+    assert not is_ignored(".github/workflows/scripts/runner_label.json")
+
+
+def test_new_files_follow_its_routes(repo):
+    adopt(repo, COMMIT)
+    lane_by_file = {
+        "tests/e2e/pull_request/one_card/lora/test_new_310p.py": "1card-310p",
+        "tests/e2e/pull_request/four_card/test_new_310p.py": "4cards-310p",
+        "tests/ut/worker/a3_2/test_new.py": "ut-2cards",
+        "tests/ut/new/deep/a2/test_new.py": "ut-1card",
+    }
+    for file in lane_by_file:
+        repo.write(file, "def test_new(): pass")
+    jobs = json.loads(repo.cardlane("plan", "--cards", 8, "--json").expect(0).stdout)["jobs"]
+    new_jobs = [(job["target"], job["lane"]) for job in jobs if job["target"] in lane_by_file]
+    assert sorted(new_jobs) == sorted(lane_by_file.items())
 
 
 def test_typecheck_reports_what_its_own_script_does(repo, venv_with):

@@ -66,7 +66,7 @@ def test_pull_request_tests_get_the_short_names_and_the_chips_of_their_runners(t
     )
     assert {lane.name: (lane.chip, lane.is_default, *lane.paths) for lane in find_lanes(inventory)} == {
         "1card": ("a2", True, "tests/e2e/pr/one_card"),
-        "1card-310p": ("310p", True, "tests/e2e/pr/one_card/_310p", "tests/e2e/pr/one_card/test_b_310p.py"),
+        "1card-310p": ("310p", True, "tests/e2e/pr/one_card/_310p", "tests/e2e/pr/one_card/**/*_310p*.py"),
         "2cards": ("a3", True, "tests/e2e/pr/two_card"),
         "4cards": ("a3", True, "tests/e2e/pr/multicard"),
         "api-1card": (None, False, "tests/e2e/api/one_card"),

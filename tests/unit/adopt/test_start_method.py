@@ -11,7 +11,7 @@ WORKFLOW = ".github/workflows/npu.yml"
 
 def find_env(root, file, text):
     inventory = make_inventory(root, "tests/two_card", files={file: text})
-    return find_missing_tables(inventory, {})["lanes", "2cards"].get("env")
+    return find_missing_tables(inventory, {})["lanes", "2cards"].get("card-env")
 
 
 @pytest.mark.parametrize(

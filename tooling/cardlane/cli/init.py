@@ -65,6 +65,8 @@ def _write(project: Project, edits: Sequence[Edit], needs_baseline: bool, interr
 def _print_settings(project: Project) -> None:
     for lane in project.lanes.values():
         print(plain(_describe_lane(lane)))
+    if project.coverage_config:
+        print(plain(f"coverage: {project.coverage_config}"))
     if project.virtual.tiny_models:
         print("virtual: tiny models with random weights replace the real models")
     print(plain(f"unit: {', '.join(project.unit.paths) or 'the paths in the config of pytest'}"))
@@ -81,6 +83,8 @@ def _describe_lane(lane: Lane) -> str:
         parts.append(f"{len(lane.variants)} variants")
     if lane.chip:
         parts.append(f"chip {lane.chip}")
+    if lane.shards and lane.shards > 1:
+        parts.append(f"{lane.shards} shards")
     if lane.exclusive:
         parts.append(f"{len(lane.exclusive)} exclusive")
     if lane.skip:

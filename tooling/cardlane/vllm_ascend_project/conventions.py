@@ -44,3 +44,29 @@ MODEL_FOLDERS = {
 # .github/workflows/configs: the keys with which an entry names its YAML file and its runner.
 MODEL_FILE_KEY = "config_file_path"
 MODEL_RUNNER_KEY = "os"
+
+# Files for people, bots and linters, CI's lists of tests and times, and the settings of tests on several hosts.
+# Never add a file that pins vLLM, or a workflow that sets an image or a variable for tests.
+PATHS_THAT_NO_TEST_READS = (
+    ".agents",
+    ".clang-format",
+    ".claude",
+    ".gemini",
+    ".github/CODEOWNERS",
+    ".github/ISSUE_TEMPLATE",
+    ".github/actionlint.yaml",
+    ".github/dependabot.yml",
+    ".github/issue-labeler.yml",
+    ".github/labeler.yml",
+    ".github/workflows/bot_*",
+    ".github/workflows/matchers",
+    ".github/workflows/scripts/test_config.yaml",
+    ".gitleaks.toml",
+    ".markdownlint.yaml",
+    ".readthedocs.yaml",
+    "codecov.yml",
+    "mypy.ini",
+    "tests/e2e/nightly/multi_node/*/config",
+    "tests/e2e/weekly/multi_node/*/config",
+    "typos.toml",
+)

@@ -2,11 +2,12 @@
 
 `plan` puts the edits together. Each part is added only where it is missing, so a second run adds nothing.
 
-- These modules read the project, through `checks`: `inventory`, `folder_names`, `ci_data`, `start_method` and
-  `mypy_calls`.
+- These modules read the project, through `checks`: `inventory`, `folder_names`, `ci_data`, `routes`, `runners`,
+  `start_method` and `mypy_calls`.
 - These find lanes: `from_ci` in the commands of CI, `lanes` in the names of folders, and `model_lanes` in
   vllm-ascend's YAML files. `all_lanes` puts them together.
-- These decide the config: `unit_paths`, `tool_tables`, `virtual_tables` and `config_tables`.
+- These decide the config: `lane_tables`, `changes`, `unit_paths`, `tool_tables`, `virtual_tables` and
+  `config_tables`. `left_out` says what they didn't take from CI.
 - These change the text of one kind of file: `toml_edit`, `ruff_protection`, `nox_file` and `hooks`.
 - `source` finds the URL of cardlane itself, and `edits` writes the files.
 """

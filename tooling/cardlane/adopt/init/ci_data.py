@@ -1,21 +1,21 @@
 """Read what a project's CI files know about its tests. Data is recognised by its structure, not by its file's name."""
 
-import contextlib
 import math
 import posixpath
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from cardlane.adopt.init.folder_names import CHIP_BY_WORD, Machine, parse_machine
-from cardlane.adopt.init.inventory import Inventory
+from cardlane.adopt.init.inventory import Inventory, drop_comments, is_script_name
 from cardlane.checks.documents import is_true
 from cardlane.node_id import NodeId
 
 _DURATION_KEY = re.compile(r"((estimated|expected|test)[-_]?)?(time|duration|second)s?", re.IGNORECASE)
 _SKIP_LIST_KEY = re.compile(r"skip(s|ped)?([-_]?(tests|files|list))?", re.IGNORECASE)
 _SKIP_FLAG_KEY = re.compile(r"(is[-_])?skip(ped)?", re.IGNORECASE)
-_CARDS_KEY = re.compile(r"(npu|card|device)s?([-_](num|count))?|num[-_](npu|card|device)s", re.IGNORECASE)
+# Other tools have an `--rcfile` too, such as pylint and bash.
+_COVERAGE_CONFIG = re.compile(r"(?:\bcoverage\s+run\b[^\n]{0,500}?--rcfile|--cov-config)[= ]((?:\$\{\{.*?\}\}|\S)+)")
+_LEADING_VARIABLE = re.compile(r"^\$(\{\{.*?\}\}|\{\w+\}|\w+)/")
 
 
 def read_durations(inventory: Inventory) -> dict[str, float]:
@@ -72,57 +72,26 @@ def _find_skip_lists(inventory: Inventory) -> Iterator[tuple[str, Iterable[Any]]
             yield file, table.values()
 
 
-class Routes:
-    """Which machine CI sends a folder to. CI maps a path or a regular expression to a word such as `a3_x2`."""
-
-    def __init__(self, inventory: Inventory) -> None:
-        self._routes: list[tuple[re.Pattern[str], Machine]] = []
-        for _, table in inventory.ci_tables:
-            for key, value in table.items():
-                if "/" in key:
-                    self._add(key, value)
-
-    def _add(self, pattern: str, value: Any) -> None:
-        if isinstance(value, dict):
-            value = value.get("default")
-        if not isinstance(value, str):
-            return
-        machine = parse_machine(value)
-        if machine:
-            with contextlib.suppress(re.error):
-                self._routes.append((re.compile(rf"(?:{pattern.rstrip('/')})(?:/|$)"), machine))
-
-    def find_machine(self, path: str) -> Machine:
-        """Return the machine of the route that matches the longest start of the path."""
-        best = Machine()
-        best_length = -1
-        for pattern, machine in self._routes:
-            match = pattern.match(path)
-            if match and match.end() > best_length:
-                best = machine
-                best_length = match.end()
-        return best
-
-
-def find_runner_label(inventory: Inventory, chip: str | None, cards: int) -> str | None:
-    """Look in tables of labels, each with its `chip` and its number of cards. Return a label if exactly one fits."""
-    if not chip:
-        return None
-    labels = set()
-    for _, table in inventory.ci_tables:
-        for label, runner in table.items():
-            if isinstance(runner, dict) and _runner_has(runner, chip, cards):
-                labels.add(label)
-    if len(labels) == 1:
-        return labels.pop()
+def find_coverage_config(inventory: Inventory) -> str | None:
+    """Return the settings file that CI gives to coverage.py or pytest-cov, if all its calls name the same one."""
+    files = set()
+    for path in inventory.ci_files:
+        if not is_script_name(path):
+            continue
+        code = drop_comments(inventory.files.text(path).replace("\r\n", "\n").replace("\\\n", " "))
+        for written in _COVERAGE_CONFIG.findall(code):
+            files.add(_find_file_at_end(inventory, written))
+    if len(files) == 1:
+        return files.pop()
     return None
 
 
-def _runner_has(runner: Mapping[str, Any], chip: str, cards: int) -> bool:
-    if CHIP_BY_WORD.get(str(runner.get("chip")).lower()) != chip:
-        return False
-    counts = [str(value) for key, value in runner.items() if _CARDS_KEY.fullmatch(key)]
-    return any(re.fullmatch(rf"{cards}(\.0*)?", count) for count in counts)
+def _find_file_at_end(inventory: Inventory, written: str) -> str | None:
+    """Return the project's file that a path names. The path may start with a variable for the checkout."""
+    path = posixpath.normpath(_LEADING_VARIABLE.sub("", written.replace('"', "").replace("'", "")))
+    if path in inventory.paths:
+        return path
+    return None
 
 
 def _find_values(inventory: Inventory, key_pattern: re.Pattern[str]) -> Iterator[tuple[str, Mapping[str, Any], Any]]:

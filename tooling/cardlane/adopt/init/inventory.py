@@ -1,6 +1,8 @@
 """List a project's tests and the files of its CI, as `cardlane check` reads them."""
 
 import functools
+import posixpath
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -12,6 +14,9 @@ from cardlane.errors import tell
 from cardlane.lanes.discovery import TestFiles
 
 CI_FOLDERS = ("ci", "scripts", "tools")
+
+_SCRIPT_NAME = re.compile(r".*\.(ya?ml|sh|bash|mk|env|ini)|(GNUm|M|m)akefile|Jenkinsfile|.*(Docker|Container)file.*")
+_COMMENT = re.compile(r"(^|\s)#.*")
 
 
 class Inventory:
@@ -35,6 +40,16 @@ class Inventory:
         for path, finding in self.files.unusable.items():
             tell(f"Warning: init takes nothing from {path}: {finding.message}")
         return tables
+
+
+def is_script_name(path: str) -> bool:
+    """Tell whether a file is of a kind that may have shell commands in it."""
+    return _SCRIPT_NAME.fullmatch(posixpath.basename(path)) is not None
+
+
+def drop_comments(script: str) -> str:
+    """Return a script without its comments."""
+    return _COMMENT.sub("", script)
 
 
 def _may_belong_to_ci(path: str) -> bool:

@@ -7,13 +7,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from cardlane.adopt.init.ci_data import Routes
 from cardlane.adopt.init.folder_names import UNIT_FOLDERS, PathHints, read_path_hints
 from cardlane.adopt.init.inventory import Inventory
+from cardlane.adopt.init.routes import Routes
 from cardlane.checks.analysis.card_demand import CardCounter
 from cardlane.checks.context import CheckContext
 from cardlane.config.lane_table import MAX_CARDS
 from cardlane.lanes.discovery import TestFiles
+from cardlane.lanes.patterns import covers_file, is_glob
+from cardlane.vllm_ascend_project.checkout import find_checkout
 
 SCHEDULED_FOLDERS = ("nightly", "weekly", "daily")
 PULL_REQUEST_FOLDERS = ("pull_request", "pull-request", "pr", "presubmit")
@@ -47,29 +49,47 @@ class FoundLane:
     settings: Mapping[str, Any] = field(default_factory=dict)
     # The lines of CI that the lane comes from. It is empty for a lane from the names of folders.
     source: str = ""
+    # Some of `paths` are CI's routes for tests that may not exist yet.
+    may_be_empty: bool = False
+    # The folder with the files of the lane's variants.
+    data_folder: str | None = None
+    # The lane repeats a command of CI, and `settings` has the variables and the image of that command.
+    has_ci_command: bool = False
 
 
 def find_lanes(inventory: Inventory) -> list[FoundLane]:
     """Return a lane for each kind of test. A file is in no lane if nothing says how many cards it needs."""
     hints_by_file = _read_all_hints(inventory)
-    files_by_kind, estimated_files = _classify(inventory, hints_by_file)
+    routes = Routes(inventory)
+    files_by_kind, estimated_files = _classify(inventory, hints_by_file, routes)
+    globs_by_kind = _add_routes(inventory, hints_by_file, routes, files_by_kind)
     test_files = TestFiles(inventory.project.root)
 
     lanes = []
     for name, kinds in _name_lanes(files_by_kind).items():
         files = sorted(file for kind in kinds for file in files_by_kind[kind])
-        entries = {hints_by_file[file].entry for file in files}
+        globs = sorted({glob for kind in kinds for glob in globs_by_kind[kind]})
+        entries = {hints_by_file[file].entry for file in files if file in hints_by_file}
+        entries = {entry for entry in entries if not any(covers_file(glob, entry) for glob in globs)}
         lane = FoundLane(
             name=name,
             cards=kinds[0].cards,
             chip=kinds[0].chip or None,
-            is_default=not kinds[0].group,
-            paths=_shorten_paths(entries, test_files),
+            is_default=_runs_by_default(inventory, kinds[0], is_routed=bool(globs)),
+            paths=[*_shorten_paths(entries, test_files), *globs],
             files=files,
             is_estimated=not estimated_files.isdisjoint(files),
+            may_be_empty=any(is_glob(glob) or not test_files.under(glob) for glob in globs),
         )
         lanes.append(lane)
     return lanes
+
+
+def _runs_by_default(inventory: Inventory, kind: _Kind, *, is_routed: bool) -> bool:
+    if kind.group in UNIT_FOLDERS:
+        # Before vllm-ascend had routes in a file, it had them in the code of its selector.
+        return is_routed or find_checkout(inventory.project) is not None
+    return not kind.group
 
 
 def has_pull_request_lanes(lanes: Iterable[FoundLane]) -> bool:
@@ -90,12 +110,13 @@ def _read_all_hints(inventory: Inventory) -> dict[str, PathHints]:
     return hints_by_file
 
 
-def _classify(inventory: Inventory, hints_by_file: Mapping[str, PathHints]) -> tuple[dict[_Kind, list[str]], set[str]]:
+def _classify(
+    inventory: Inventory, hints_by_file: Mapping[str, PathHints], routes: Routes
+) -> tuple[dict[_Kind, list[str]], set[str]]:
     """Return the files of each kind, and the files whose number of cards comes from code.
 
     Everything is decided by entry, so that all the files below one entry stay in one lane.
     """
-    routes = Routes(inventory)
     machines = {hints.entry: routes.find_machine(hints.entry) for hints in hints_by_file.values()}
     unsized_entries = {}
     for file, hints in hints_by_file.items():
@@ -103,7 +124,7 @@ def _classify(inventory: Inventory, hints_by_file: Mapping[str, PathHints]) -> t
             unsized_entries[file] = hints.entry
     estimates = estimate_cards(inventory, unsized_entries)
 
-    has_pull_request_folder = any(_find_folder(PULL_REQUEST_FOLDERS, hints.parents) for hints in hints_by_file.values())
+    has_pull_request_folder = _has_pull_request_folder(hints_by_file)
     files_by_kind = defaultdict(list)
     for file, hints in hints_by_file.items():
         machine = machines[hints.entry]
@@ -113,6 +134,39 @@ def _classify(inventory: Inventory, hints_by_file: Mapping[str, PathHints]) -> t
             kind = _Kind(group, hints.chip or "", cards, hints.chip or machine.chip or "")
             files_by_kind[kind].append(file)
     return files_by_kind, set(unsized_entries)
+
+
+def _has_pull_request_folder(hints_by_file: Mapping[str, PathHints]) -> bool:
+    return any(_find_folder(PULL_REQUEST_FOLDERS, hints.parents) for hints in hints_by_file.values())
+
+
+def _add_routes(
+    inventory: Inventory, hints_by_file: Mapping[str, PathHints], routes: Routes, files_by_kind: dict[_Kind, list[str]]
+) -> dict[_Kind, list[str]]:
+    """Return CI's routes as globs for each kind. `files_by_kind` gains the kinds and files that only a route knows."""
+    has_pull_request_folder = _has_pull_request_folder(hints_by_file)
+    kind_by_file = {file: kind for kind, files in files_by_kind.items() for file in files}
+    globs_by_kind = defaultdict(list)
+    # A longer route may lie within a shorter one, and then takes its files first.
+    for route in sorted(routes.list_for_new_tests(), key=lambda route: len(route.glob or ""), reverse=True):
+        glob = route.glob
+        chip, cards = route.machine
+        if not glob or not chip or not cards:
+            continue
+        hints = PathHints(cards, chip, parents=tuple(glob.split("/")[:-1]), entry=glob)
+        new_kind = _Kind(_choose_group(hints, has_pull_request_folder), chip, cards, chip)
+        files = [file for file in inventory.tests if covers_file(glob, file)]
+        known_kinds = {kind_by_file[file] for file in files if file in kind_by_file}
+        fitting_kinds = [kind for kind in known_kinds if (kind.chip, kind.cards) == route.machine]
+        if known_kinds and len({kind.group for kind in fitting_kinds}) != 1:
+            # The folders' names say something else than the route, and they decide.
+            continue
+        kind = min(fitting_kinds, default=new_kind)
+        globs_by_kind[kind].append(glob)
+        new_files = [file for file in files if file not in kind_by_file]
+        files_by_kind.setdefault(kind, []).extend(new_files)
+        kind_by_file |= dict.fromkeys(new_files, kind)
+    return globs_by_kind
 
 
 def estimate_cards(inventory: Inventory, entry_by_file: Mapping[str, str]) -> Counter[str]:

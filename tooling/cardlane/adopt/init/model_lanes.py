@@ -42,6 +42,7 @@ def find_model_lanes(inventory: Inventory, runs: Sequence[CiRun]) -> list[FoundL
                 "variants": {"files": f"{folder}/*.yaml", "env": env},
             },
             source=f"{first_place.path}:{first_place.line}",
+            data_folder=folder,
         )
         lanes.append(lane)
     return lanes

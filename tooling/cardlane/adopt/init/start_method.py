@@ -4,25 +4,22 @@ vLLM forks them by default, and switches to spawn by itself only for CUDA and XP
 parent has touched, so tests that pass in such a CI fail without the setting.
 """
 
-import posixpath
 import re
 from collections.abc import Iterable
 
-from cardlane.adopt.init.inventory import Inventory
+from cardlane.adopt.init.inventory import Inventory, drop_comments, is_script_name
 from cardlane.config import Lane
 from cardlane.errors import tell
 
 VARIABLE = "VLLM_WORKER_MULTIPROC_METHOD"
 SPAWN = "spawn"
 
-_SCRIPT_NAME = re.compile(r".*\.(ya?ml|sh|bash|mk|env|ini)|(GNUm|M|m)akefile|Jenkinsfile|.*(Docker|Container)file.*")
-_COMMENT = re.compile(r"(^|\s)#.*")
 # The shell's `NAME=spawn` and `${NAME:-spawn}`, make's `NAME ?= spawn`, and a Dockerfile's `ENV NAME spawn`.
 _ASSIGNMENT = re.compile(rf"\b{VARIABLE}[ \t:?=-]+[\"']?{SPAWN}\b")
 
 
 def read_lane_env(inventory: Inventory) -> dict[str, str]:
-    """Return the `env` that a new lane needs."""
+    """Return the `card-env` that a new lane needs."""
     if _find_file_that_spawns(inventory):
         return {VARIABLE: SPAWN}
     return {}
@@ -30,12 +27,12 @@ def read_lane_env(inventory: Inventory) -> dict[str, str]:
 
 def warn_about_lanes_that_fork(inventory: Inventory, lanes: Iterable[Lane]) -> None:
     """Name the existing lanes that lack CI's setting. The suites spawn by themselves."""
-    names = [lane.name for lane in lanes if lane.paths and VARIABLE not in lane.env]
+    names = [lane.name for lane in lanes if lane.paths and VARIABLE not in {**lane.card_env, **lane.env}]
     file = _find_file_that_spawns(inventory)
     if names and file:
         tell(
             f"Warning: {file} sets {VARIABLE}={SPAWN}, but these lanes don't: {', '.join(names)}. "
-            f'Their tests may fail on cards until you add {VARIABLE} = "{SPAWN}" to each lane\'s `env`.'
+            f'Their tests may fail on cards until you add {VARIABLE} = "{SPAWN}" to each lane\'s `card-env`.'
         )
 
 
@@ -45,8 +42,8 @@ def _find_file_that_spawns(inventory: Inventory) -> str | None:
         if table.get(VARIABLE) == SPAWN or (table.get("name"), table.get("value")) == (VARIABLE, SPAWN):
             return file
     for file in inventory.ci_files:
-        if _SCRIPT_NAME.fullmatch(posixpath.basename(file)):
-            code = _COMMENT.sub("", inventory.files.text(file))
+        if is_script_name(file):
+            code = drop_comments(inventory.files.text(file))
             if _ASSIGNMENT.search(code):
                 return file
     return None

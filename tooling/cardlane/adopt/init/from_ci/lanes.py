@@ -56,6 +56,7 @@ def _make_lane(name: str, group: Group) -> FoundLane:
         is_estimated=any(not (each.cards or each.host.cards or each.has_auto_cards) for each in group.runs),
         settings=settings,
         source=_describe_source(group.runs),
+        has_ci_command=True,
     )
 
 

@@ -42,7 +42,7 @@ def report_ci(survey: CiSurvey, lanes: Sequence[FoundLane]) -> None:
         lines = [f"{_show(place)}: {what}" for place, what in survey.gaps]
         _tell_list("init couldn't read these parts of CI. If they run tests on NPUs, write lanes for them:", lines)
 
-    if sources and survey.npu.left_out:
+    if (sources or survey.shared_jobs.workflows) and survey.npu.left_out:
         lines = [f"{reason}: {', '.join(sorted(names))}" for reason, names in sorted(survey.npu.left_out.items())]
         _tell_list("These settings of CI weren't copied. Jobs inherit the variables of your shell:", lines)
 

@@ -9,6 +9,7 @@ from cardlane.adopt.init.from_ci import machines, programs
 from cardlane.adopt.init.from_ci.calls import CallReader
 from cardlane.adopt.init.from_ci.machines import Device
 from cardlane.adopt.init.from_ci.model import CiRun, Host, Omission, Reading, Reason
+from cardlane.adopt.init.from_ci.shared_job import SharedJobs
 from cardlane.adopt.init.inventory import Inventory
 from cardlane.checks.ci.job_model import CiJob, CiStep
 from cardlane.checks.ci.jobs import list_ci_jobs
@@ -30,6 +31,7 @@ class CiSurvey:
     # What the NPU jobs gave.
     npu: Reading = field(default_factory=Reading)
     npu_job_count: int = 0
+    shared_jobs: SharedJobs = field(default_factory=SharedJobs)
     # The calls of plain pytest in jobs without cards.
     cpu_runs: list[CiRun] = field(default_factory=list)
     # The calls of plain pytest in jobs that may have cards of some kind, or none.
@@ -55,6 +57,7 @@ def survey_ci(inventory: Inventory) -> CiSurvey:
             survey.npu_job_count += 1
             survey.npu.omissions += unread
             survey.npu.extend(_read_npu_job(job, steps, all_calls, reader))
+            survey.shared_jobs.add(job, [call for _, calls in steps for call in calls], inventory.files)
             continue
         runs = _read_steps(job, steps, Host(), reader).runs
         if device is Device.GPU:

@@ -24,8 +24,13 @@ _SECRET_NAME = re.compile(
 _DEVICE_NAME = re.compile(r"(?!.*NOSET).*(VISIBLE_DEVICES|DEVICE_IDS?|NPU_IDS?)")
 _HOST_NAME = re.compile(
     r"(UV|PIP|CONDA|APT|NPM|GIT|GITHUB|GH|ACTIONS|RUNNER|DOCKER|CCACHE|CMAKE|AWS|OBS|IMAGE|COVERAGE)_.*"
-    r"|.*_(PROXY|IFNAME|IF_IP|VERSION|IMAGE|RUNNER)|PATH|LD_LIBRARY_PATH|SHELL|TERM|DEBIAN_FRONTEND|MAX_JOBS|IMAGE",
+    r"|.*_(PROXY|IFNAME|IF_IP|VERSION|IMAGE|RUNNER|COVERAGE)"
+    r"|PATH|LD_LIBRARY_PATH|SHELL|TERM|DEBIAN_FRONTEND|MAX_JOBS|IMAGE",
     re.IGNORECASE,
+)
+# These say where the CI host has its models, or work around the real torch_npu.
+_ONLY_FOR_CARDS = re.compile(
+    r".*_OFFLINE|(.*_)?USE_MODELSCOPE(_.*)?|VLLM_WORKER_MULTIPROC_METHOD|TORCH_DEVICE_BACKEND_AUTOLOAD"
 )
 _WORKSPACE_PATH = re.compile(rf"{WORKSPACE}[^\s:,]*")
 
@@ -45,6 +50,11 @@ def choose_env(call: Call, cwd: str, reading: Reading) -> dict[str, str]:
         else:
             env[str(name)] = escape_placeholders(value)
     return env
+
+
+def suits_only_cards(name: str) -> bool:
+    """Tell whether CI's value of a variable would harm the virtual backend, or a `prepare` that downloads models."""
+    return _ONLY_FOR_CARDS.fullmatch(name) is not None
 
 
 def count_visible_devices(call: Call) -> int | None:
