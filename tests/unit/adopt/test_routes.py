@@ -26,6 +26,7 @@ ROUTES = """
 RUNNERS = {
     "small": {"chip": "a2", "npu_num": 1, "tag": "910b"},
     "newest": {"chip": "a5", "npu_num": 4, "tag": "950"},
+    "plain": {"chip": "cpu", "npu_num": 0, "tag": "any"},
     "spare": {"chip": "a3", "npu_num": 16, "tag": "a3"},
 }
 WORKFLOW = """
@@ -99,6 +100,7 @@ def test_the_lanes_get_the_settings_of_the_shared_job(tmp_path):
     assert {name: lane["shards"] for name, lane in lanes.items() if "shards" in lane} == {"1card": 5, "ut-2cards": 3}
     assert lanes["1card"]["card-env"] == {"HF_HUB_OFFLINE": "1"}
     assert "env" not in lanes["1card"]
+    assert (tables["unit",]["runner"], tables["unit",]["image"]) == ("plain", "registry.example/cann:any")
     assert ("changes",) not in tables
 
 

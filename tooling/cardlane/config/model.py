@@ -102,6 +102,9 @@ class UnitSettings:
     # The lowest coverage that passes, in percent.
     floor: float | None = None
     tool: ToolSettings = ToolSettings()
+    # For the unit tests' row of a matrix, as in a lane.
+    runner: tuple[str, ...] = ()
+    image: str | None = None
 
 
 @dataclass(frozen=True)

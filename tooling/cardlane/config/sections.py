@@ -211,8 +211,14 @@ def _read_typecheck(table: Table) -> TypecheckSettings:
 
 
 def _read_unit(table: Table) -> UnitSettings:
-    table.allow_only(("paths", "floor", *TOOL_KEYS))
-    return UnitSettings(paths=table.paths("paths"), floor=_read_floor(table), tool=_read_tool(table))
+    table.allow_only(("paths", "floor", "runner", "image", *TOOL_KEYS))
+    return UnitSettings(
+        paths=table.paths("paths"),
+        floor=_read_floor(table),
+        tool=_read_tool(table),
+        runner=table.texts("runner"),
+        image=table.optional_text("image"),
+    )
 
 
 def _read_floor(unit: Table) -> float | None:

@@ -41,6 +41,16 @@ def list_runners(inventory: Inventory) -> list[Runner]:
     return list(runners.values())
 
 
+def find_cpu_runner(inventory: Inventory) -> Runner | None:
+    """Return the label whose `chip` is `cpu`, if there is exactly one."""
+    runners = {}
+    for _, table in inventory.ci_tables:
+        for label, settings in table.items():
+            if isinstance(settings, dict) and str(settings.get("chip")).lower() == "cpu":
+                runners[label] = Runner(str(label), Machine(), settings)
+    return find_runner(runners.values(), Machine())
+
+
 def find_runner(runners: Collection[Runner], machine: Machine) -> Runner | None:
     """Return the runner for a machine, if exactly one fits."""
     fitting = [runner for runner in runners if runner.machine == machine]

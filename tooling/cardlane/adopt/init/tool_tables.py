@@ -8,6 +8,7 @@ from cardlane.adopt.init.formatter import make_formatter_setting
 from cardlane.adopt.init.from_ci.survey import CiSurvey
 from cardlane.adopt.init.inventory import Inventory
 from cardlane.adopt.init.mypy_calls import MypyCall, find_mypy_calls
+from cardlane.adopt.init.runners import find_cpu_runner, find_image
 from cardlane.adopt.init.unit_paths import choose_unit_tests
 from cardlane.checks.layout import TEST_FOLDERS
 from cardlane.config import Project
@@ -112,6 +113,10 @@ def make_unit_table(inventory: Inventory, lane_files: Collection[str], survey: C
     elif any(package.startswith("src/") for package in _find_packages(inventory)):
         # An environment that cardlane builds has the project's dependencies, but not the project.
         table["env"]["PYTHONPATH"] = "src"
+    runner = find_cpu_runner(inventory)
+    if runner:
+        table["runner"] = runner.label
+        table["image"] = find_image(inventory, runner, survey.shared_jobs.workflows)
     return table
 
 
