@@ -1,4 +1,4 @@
-"""The options that `run`, `plan` and `exec` share."""
+"""The options that `run`, `plan`, `unit` and `exec` share."""
 
 import argparse
 import math
@@ -11,6 +11,7 @@ from cardlane.errors import HostError
 
 DEFAULT_WAIT_SECONDS = 600
 MOST_SHARDS = 1024
+MAX_LABEL_LENGTH = 100
 
 
 # argparse shows the names of these functions in its errors, as in "invalid seconds value".
@@ -44,8 +45,27 @@ def shard(word: str) -> tuple[int, int]:
     raise argparse.ArgumentTypeError(f"{word!r} is not I/N, with I from 1 to N and N up to {MOST_SHARDS}")
 
 
+def label(word: str) -> str | None:
+    """Check the text of `--label`. An empty one means no label, so that a workflow can always pass the option."""
+    text = word.strip()
+    if len(text) > MAX_LABEL_LENGTH or not text.isprintable():
+        raise argparse.ArgumentTypeError(f"a label is one line of up to {MAX_LABEL_LENGTH} printable characters")
+    return text or None
+
+
 WAIT: dict[str, dict[str, Any]] = {
     "--wait": {"metavar": "SECONDS", "type": seconds, "help": "for busy cards; 600, or without end on a terminal"}
+}
+LIST: dict[str, dict[str, Any]] = {
+    "--tests-from": {
+        "metavar": "FILE",
+        "type": Path,
+        "help": "only the files and node ids that it lists, one on a line",
+    },
+    "--allow-stale": {"action": "store_true", "help": "only warn of a path in that list that doesn't exist"},
+}
+ROW: dict[str, dict[str, Any]] = {
+    "--row": {"metavar": "TEXT", "help": "what a row of `plan --format github` is to run: its field `row`"}
 }
 TESTS: dict[str, dict[str, Any]] = {
     "lanes": {
@@ -54,12 +74,18 @@ TESTS: dict[str, dict[str, Any]] = {
         "help": "a name, a glob of names, a path or a node id; without one, every default lane that fits",
     },
     "--variant": {"action": "append", "default": [], "metavar": "NAME", "help": "only this variant; it may be a glob"},
-    "--tests-from": {
-        "metavar": "FILE",
+    **LIST,
+    "--since": {"metavar": "REV", "help": "only the jobs that the changes since REV can affect"},
+    "--coverage-from": {
+        "metavar": "DIR",
         "type": Path,
-        "help": "only the files and node ids that it lists, one on a line",
+        "nargs": "+",
+        "action": "extend",
+        "help": "for --since: an earlier run with --coverage, or a folder of such runs",
     },
+    "--trust-virtual": {"action": "store_true", "help": "let a record from `virtual` choose for real cards"},
     "--shard": {"metavar": "I/N", "type": shard, "help": "only the I-th of N parts of equal card time"},
+    **ROW,
 }
 
 

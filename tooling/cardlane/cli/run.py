@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from cardlane.cli.choosing import choose_from_options, narrow_from_options
+from cardlane.cli.choosing import choose_from_options, narrow_from_options, take_row
 from cardlane.cli.debugging import can_debug, split_debugger_options
 from cardlane.cli.display import Display, choose_output_mode
-from cardlane.cli.options import TESTS, WAIT, card_count, count, require_linux, seconds_to_wait
+from cardlane.cli.options import TESTS, WAIT, card_count, count, label, require_linux, seconds_to_wait
 from cardlane.config import Project
 from cardlane.errors import tell
 from cardlane.lanes import require_settings_that_pytest_reads, split_pytest_args
@@ -24,22 +24,12 @@ from cardlane.runner.request import RunRequest
 from cardlane.store.history import read_history, store_durations, update_history
 from cardlane.store.run_folder import claim_folder
 
-MAX_LABEL_LENGTH = 100
-
 
 def python_from_here(word: str) -> str:
     """Make a path absolute, from the user's current folder. A bare name is looked up on PATH later."""
     if os.sep in word or os.path.exists(word):
         return os.path.abspath(os.path.expanduser(word))
     return word
-
-
-def label(word: str) -> str | None:
-    """Check the text of `--label`. An empty one means no label, so that a workflow can always pass the option."""
-    text = word.strip()
-    if len(text) > MAX_LABEL_LENGTH or not text.isprintable():
-        raise argparse.ArgumentTypeError(f"a label is one line of up to {MAX_LABEL_LENGTH} printable characters")
-    return text or None
 
 
 ARGUMENTS: dict[str, dict[str, Any]] = {
@@ -88,6 +78,7 @@ def _build_request(
     project: Project, options: argparse.Namespace, tool_args: Sequence[str], folder: Path, console: Console
 ) -> RunRequest:
     """Turn the command line into a request."""
+    tool_args = take_row(project, options, tool_args)
     debugger_options, tool_args = split_debugger_options(tool_args, pdb=options.pdb, trace=options.trace)
     has_terminal = can_debug(debugger_options, options.ray)
     selection, pytest_args = split_pytest_args(tool_args, project.root)

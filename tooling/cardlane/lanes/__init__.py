@@ -6,7 +6,7 @@ tests that only pytest can find, and `shards` splits them between hosts, going b
 and node ids. `collection_rules` knows which files pytest takes. It learns that from `pytest_settings`, `pytest_args`
 and `pytest_call`. `variants` multiplies a lane's jobs, `commands` reads a lane's `command`, and `refusals` stops a job
 that is set up wrongly, with the help of `scripts`. `names` reads the lanes and paths on a command line.
-`needs` says what a lane needs of its Python.
+`needs` says what a lane needs of its Python. `ownership` and `unit_scope` tell the lanes' tests from the unit tests.
 
 This package builds on `config`. `cli` hands its jobs to `scheduling` and `runner`; `checks`, `quality` and `adopt` ask
 it which files belong to a lane.

@@ -184,7 +184,7 @@ def make_jobs(project: Project, lanes: Sequence[Lane], claims: Claims | None = N
         for variant in list_variants(project, lane):
             applied = apply_variant(lane, variant)
             jobs += [dataclasses.replace(job, lane=applied, variant=variant) for job in plain_jobs]
-    return [_finish_job(job) for job in jobs]
+    return [finish_job(job) for job in jobs]
 
 
 def _make_plain_jobs(project: Project, lane: Lane, claims: Claims) -> list[Job]:
@@ -203,7 +203,8 @@ def _make_plain_jobs(project: Project, lane: Lane, claims: Claims) -> list[Job]:
     return jobs
 
 
-def _finish_job(job: Job) -> Job:
+def finish_job(job: Job) -> Job:
+    """Give a new job its skips, and a suite the settings that suit it."""
     lane = job.lane
     skips = _pick_reasons(lane.skip, job)
     if job.is_suite:

@@ -36,6 +36,10 @@ class Selection:
     last_failed: bool = False
     # The names or globs of the only variants to run.
     variants: tuple[str, ...] = ()
+    # Whether a path of `--tests-from` that doesn't exist is only a warning.
+    allows_stale: bool = False
+    # Whether `wanted` may name unit tests. A matrix has a row for them, and a run hasn't.
+    allows_unit_tests: bool = False
 
     @property
     def unwanted(self) -> tuple[str, ...]:

@@ -3,6 +3,8 @@
 import hashlib
 import heapq
 import json
+import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from cardlane.lanes.durations import estimates
@@ -38,6 +40,28 @@ def split_into_shards(jobs: Sequence[Job], durations: Mapping[str, float], count
         else:
             shards.append(first_shard_by_lane.get(job.lane.name, FIRST_SHARD))
     return shards, _digest_split(jobs, shards, count)
+
+
+def count_shards_within(longest: float, jobs: Sequence[Job], durations: Mapping[str, float], most: int) -> int:
+    """Return the fewest shards, up to `most`, of which none takes more than `longest` seconds.
+
+    A shard's jobs are taken to run one after another. A job that is longer by itself gets a shard of its own.
+    """
+    seconds = []
+    for job, job_seconds in zip(jobs, estimates(jobs, durations, {}), strict=True):
+        if job.starts_process:
+            seconds.append(min(job_seconds, longest))
+        else:
+            seconds.append(0)
+    fewest = max(1, math.floor(math.fsum(seconds) / longest))
+    for count in range(fewest, most):
+        shard_of_each_job, _ = split_into_shards(jobs, durations, count)
+        loads: dict[int, float] = defaultdict(float)
+        for shard, job_seconds in zip(shard_of_each_job, seconds, strict=True):
+            loads[shard] += job_seconds
+        if max(loads.values()) <= longest:
+            return count
+    return most
 
 
 def _digest_split(jobs: Sequence[Job], shards: Sequence[int], count: int) -> str:

@@ -11,6 +11,7 @@ import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from cardlane.agent import unit_pytest
 from cardlane.config import Project
@@ -47,9 +48,16 @@ AGENT_FILE = "_cardlane_unit.py"
 _OPTION_IN_HELP = re.compile(r"^  (-.*?)(?:  |$)", re.MULTILINE)
 
 
+class UnitResult(NamedTuple):
+    """The exit status of `unit`, and its last line."""
+
+    status: Status
+    summary: str
+
+
 def run_unit_tests(
     project: Project, named_paths: Sequence[str], since: str | None, pytest_options: Sequence[str]
-) -> Status:
+) -> UnitResult:
     """Run the named tests, or else the configured ones, and write the coverage reports."""
     if not named_paths:
         _require_configured_paths(project)
@@ -67,8 +75,7 @@ def run_unit_tests(
         status = _run_pytest(project, python, env, named_paths, pytest_options, scratch / "agent")
         if status in (Status.USAGE, Status.NOTHING_RAN):
             coverage.erase()
-            print("unit: no test ran")
-            return status
+            return UnitResult(status, "unit: no test ran")
         pytest_cov_file = scratch / "agent" / unit_pytest.PYTEST_COV_FILE
         if pytest_cov_file.exists():
             coverage = coverage.with_config(os.fsdecode(pytest_cov_file.read_bytes()))
@@ -178,8 +185,8 @@ def _choose_targets(project: Project, named_paths: Sequence[str], lane_paths: Se
     return list(named_paths)
 
 
-def _summarize(test_status: Status, coverage_problem: str | None, runs_all_tests: bool) -> Status:
-    """Print the last line, and return the status of the whole command."""
+def _summarize(test_status: Status, coverage_problem: str | None, runs_all_tests: bool) -> UnitResult:
+    """Work out the last line, and the status of the whole command."""
     if test_status == Status.PASSED:
         summary = "unit: tests passed"
     else:
@@ -188,7 +195,6 @@ def _summarize(test_status: Status, coverage_problem: str | None, runs_all_tests
         summary += f"; {coverage_problem}"
     if not runs_all_tests:
         summary += "; only some tests were selected, so the coverage floor doesn't apply"
-    print(summary)
     if coverage_problem:
-        return Status.FAILED
-    return test_status
+        return UnitResult(Status.FAILED, summary)
+    return UnitResult(test_status, summary)

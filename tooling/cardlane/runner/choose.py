@@ -10,7 +10,7 @@ from pathlib import Path
 from cardlane.config import Lane, Project
 from cardlane.config.placeholders import escape_placeholders
 from cardlane.errors import UsageError, tell
-from cardlane.events import Shard, UnaffectedJob
+from cardlane.events import LaneLeftOut, Shard, UnaffectedJob
 from cardlane.lanes import (
     Job,
     choose_lanes,
@@ -29,7 +29,8 @@ from cardlane.lanes.refusals import require_runnable_jobs
 from cardlane.lanes.searches import assign_searches
 from cardlane.lanes.selection import Selection, list_unclaimed, start_at_named_paths
 from cardlane.lanes.shards import split_into_shards
-from cardlane.lanes.tests_from import read_list
+from cardlane.lanes.tests_from import read_live_entries
+from cardlane.lanes.unit_scope import UnitScope, find_unit_entries
 from cardlane.node_id import NodeId
 from cardlane.sizing import size_jobs
 from cardlane.text import name_some
@@ -63,6 +64,13 @@ class Choice:
         lanes = [lane for lane in self.lanes if lane.name not in emptied]
         return dataclasses.replace(self, lanes=lanes, jobs=jobs)
 
+    def without(self, left_out: Sequence[LaneLeftOut]) -> "Choice":
+        """Drop the lanes, or their jobs of one size, that don't fit a host."""
+        jobs = self.jobs
+        for event in left_out:
+            jobs = [job for job in jobs if not event.covers(job.lane.name, job.lane.cards)]
+        return self.with_only(jobs)
+
     def list_start_folders(self, root: Path) -> list[Path]:
         """List the project's folders from which the jobs' pytest looks for its settings."""
         return [root / job.start_folder for job in self.jobs if not job.is_suite and runs_pytest(job.lane)]
@@ -80,11 +88,20 @@ def choose_jobs(
     """Choose by named lanes, paths, suites and variants, by a file that lists tests, and by pytest's arguments."""
     lane_names, paths = split_lanes_from_paths(project, lane_words)
     selection = dataclasses.replace(selection, wanted=(*paths, *selection.wanted), variants=tuple(variants))
+    listed: list[str] = []
+    stale_entries: list[str] = []
+    if tests_from is not None:
+        listed, stale_entries = read_live_entries(tests_from, project.root, allows_stale=selection.allows_stale)
+    left_to_unit = find_unit_entries(project, listed)
+    if selection.allows_unit_tests and selection.wanted:
+        named_unit_entries = find_unit_entries(project, selection.wanted)
+        left_to_unit = list(dict.fromkeys([*left_to_unit, *named_unit_entries]))
+        selection = _drop_from_wanted(project, selection, named_unit_entries)
+        if not selection.wanted:
+            return Choice([], [], lanes_are_named=True, left_to_unit=left_to_unit, stale_entries=stale_entries)
+
     named_paths = [NodeId.parse(entry).path for entry in selection.wanted]
     call = PytestCall(os.environ.get(ADDOPTS_VARIABLE, ""), pytest_args, list(dict.fromkeys(named_paths)))
-    listed: Sequence[str] = ()
-    if tests_from is not None:
-        listed = read_list(tests_from, project.root)
     if (listed or selection.wanted) and not lane_names and not suites:
         lane_names = _find_lanes_for([*listed, *selection.wanted], project, call)
 
@@ -97,6 +114,9 @@ def choose_jobs(
     _warn_of_idle_entries([lane for lane in lanes if lane.name not in filtered_lanes], all_jobs, claims)
     # The user's filter may empty a lane.
     emptied_lanes = filtered_lanes - _lane_names(all_jobs)
+    # With no job at all the lanes stay, so that the run says which lane was empty.
+    if all_jobs:
+        emptied_lanes |= {lane.name for lane in lanes if lane.may_be_empty} - _lane_names(all_jobs)
     lanes = [lane for lane in lanes if lane.name not in emptied_lanes]
 
     scopes: list[Sequence[str]] = []
@@ -104,7 +124,8 @@ def choose_jobs(
     if selection.wanted:
         scopes.append(selection.wanted)
     if tests_from is not None:
-        _require_lanes_for(list_unclaimed(listed, all_jobs), project, call, tests_from)
+        for_lanes_only = _subtract(listed, left_to_unit)
+        _require_lanes_for(list_unclaimed(for_lanes_only, all_jobs), project, call, tests_from)
         jobs = _keep_listed(jobs, listed)
         scopes.append(listed)
 
@@ -128,6 +149,8 @@ def choose_jobs(
         taken_by_other_lanes=taken,
         paths_not_to_search=[*claims.claimed_paths, *selection.unwanted],
         scopes=scopes,
+        left_to_unit=left_to_unit,
+        stale_entries=stale_entries,
     )
     return choice.with_only(jobs)
 
@@ -169,6 +192,18 @@ def keep_last_failed(choice: Choice, failed: Mapping[str, Mapping[str, Sequence[
         elif tests:
             jobs.append(dataclasses.replace(job, keep=tests))
     return choice.with_only(jobs)
+
+
+def _drop_from_wanted(project: Project, selection: Selection, unit_entries: Sequence[str]) -> Selection:
+    """Drop the entries that have only unit tests."""
+    scope = UnitScope(project)
+    only_unit = [entry for entry in unit_entries if not scope.has_tests_of_lanes(entry)]
+    return dataclasses.replace(selection, wanted=tuple(_subtract(selection.wanted, only_unit)))
+
+
+def _subtract(entries: Sequence[str], others: Sequence[str]) -> list[str]:
+    unwanted = set(others)
+    return [entry for entry in entries if entry not in unwanted]
 
 
 def _hand_words_to_commands(jobs: list[Job], words: Sequence[str]) -> list[Job]:
@@ -248,5 +283,6 @@ def _require_lanes_for(entries: Sequence[str], project: Project, call: PytestCal
         return
     for entry in list_unclaimed(entries, _make_jobs_for(call, project, list(project.lanes.values()))):
         raise UsageError(
-            f"{file} lists {entry}, which is in no lane.", "Add it to a lane's paths, or take it off the list."
+            f"{file} lists {entry}, which is in no lane.",
+            "Add it to a lane's paths or to tool.cardlane.unit.paths, or take it off the list.",
         )
