@@ -81,7 +81,8 @@ def _is_harmless(context: CheckContext, module: Module, write: EnvironmentWrite)
         return True
     jobs = context.layout.jobs.get(module.path)
     if jobs:
-        return all(_changes_nothing(write, job.lane.env.get(write.name)) for job in jobs)
+        given_values = [{**job.lane.card_env, **job.lane.env}.get(write.name) for job in jobs]
+        return all(_changes_nothing(write, value) for value in given_values)
     return _changes_nothing(write, context.project.unit.tool.env.get(write.name))
 
 

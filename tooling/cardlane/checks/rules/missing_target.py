@@ -109,7 +109,10 @@ def _mentions_in_config(context: CheckContext) -> Iterator[_Mention]:
 def _mentions_in_lane(context: CheckContext, lane: Lane) -> Iterator[_Mention]:
     locate = functools.partial(locate_in_config, context.documents, f"lanes.{lane.name}")
     variant_files = [file for variant in lane.variants for file in variant.files]
-    for entry in (*lane.paths, *lane.exclusive, *lane.skip, *lane.needs_card, *variant_files):
+    needed_paths = lane.paths
+    if lane.may_be_empty:
+        needed_paths = ()
+    for entry in (*needed_paths, *lane.exclusive, *lane.skip, *lane.needs_card, *variant_files):
         yield _Mention(locate(entry), entry)
     for entry in lane.exclude:
         yield _Mention(locate(entry), entry, is_needed=False)
