@@ -16,6 +16,9 @@ PROJECT = {
         [tool.ruff]
         exclude = ["tests/e2e/conftest.py", "tests/e2e/multicard"]
 
+        [tool.cardlane.unit]
+        paths = ["tests/ut"]
+
         [tool.cardlane.lanes.2cards]
         cards = 2
         paths = ["tests/e2e/2-cards"]
@@ -47,8 +50,9 @@ def test_a_pages_commands_pass(repo, page):
     repo.cardlane(script, command=["bash", "-euxc"], timeout=600, PYTHONPATH=str(REPOSITORY / "tooling")).expect(0)
 
 
-def test_the_example_workflow_passes_actionlint():
+@pytest.mark.parametrize("name", ["docker.yml", "kubernetes.yml"])
+def test_an_example_workflow_passes_actionlint(name):
     if not shutil.which("actionlint"):
         pytest.skip("actionlint is not on PATH")
-    done = subprocess.run(["actionlint", REPOSITORY / "docs/examples/npu.yml"], capture_output=True, check=False)
+    done = subprocess.run(["actionlint", REPOSITORY / "docs/examples" / name], capture_output=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr

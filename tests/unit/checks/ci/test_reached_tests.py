@@ -30,6 +30,8 @@ def reached(repo, files):
     [
         ("pytest", "abu"),
         ("pytest -sv tests/e2e/", "ab"),
+        ('pytest tests/ut; ln -s venv/bin/pytest "$HOME/bin"', "u"),
+        ("cardlane unit --tests-from lists/changed --allow-stale", "abu"),
         (
             """
             pytest tests/ut
@@ -232,12 +234,36 @@ def test_a_matrix_from_plan_has_only_the_planned_lanes(repo, plan, matrix, lette
     assert reached(repo, {WORKFLOW: text, "plan.sh": "cardlane plan --format github"}) == letters
 
 
-def test_the_example_workflow_runs_only_default_lanes(repo):
+def test_the_first_example_workflow_runs_only_default_lanes(repo):
     repo.lane("quick", paths=["tests/e2e", "tests/ut"])
     repo.lane("slow", paths=[FILES["b"]], default=False)
-    [finding] = found(repo, "never-run", {WORKFLOW: (REPOSITORY / "docs/examples/npu.yml").read_text()})
+    [finding] = found(
+        repo, "never-run", {WORKFLOW: (REPOSITORY / "tests/support/first_example_workflow.yml").read_text()}
+    )
     assert finding.path == FILES["b"]
     assert "runs its lane slow" in finding.message
+
+
+@pytest.mark.parametrize("engine", ["docker", "kubernetes"])
+@pytest.mark.parametrize(
+    ("old", "new", "letters"),
+    [
+        ("", "", "au"),
+        (" --unit ", " ", "a"),
+        (" --unit ", " slow --unit ", "bu"),
+        (" --unit ", " --tests-from selected --allow-stale ", "abu"),
+        ('--coverage-from "$RUNNER_TEMP/runs"', "--trust-virtual --coverage-from runs/old runs/new", "au"),
+        ("cardlane run --row", "echo", "u"),
+        ("cardlane unit --row", "echo", "a"),
+        ("ROW: ${{ matrix.row }}", "ROW: ${{ vars.ROW }}", "abu"),
+    ],
+)
+def test_a_row_runs_what_its_plan_chose(repo, engine, old, new, letters):
+    repo.lane("quick", paths=["tests/e2e"])
+    repo.lane("slow", paths=[FILES["b"]], default=False)
+    example = (REPOSITORY / f"docs/examples/{engine}.yml").read_text()
+    assert old in example
+    assert reached(repo, {WORKFLOW: example.replace(old, new)}) == letters
 
 
 def test_without_workflows_lanes_and_unit_tests_count(repo):
@@ -246,9 +272,9 @@ def test_without_workflows_lanes_and_unit_tests_count(repo):
     assert reached(repo, {}) == "au"
 
 
-def test_the_example_workflow_runs_every_lane(repo):
+def test_the_first_example_workflow_runs_every_lane(repo):
     repo.lane(paths=["tests"])
-    assert reached(repo, {WORKFLOW: (REPOSITORY / "docs/examples/npu.yml").read_text()}) == "abu"
+    assert reached(repo, {WORKFLOW: (REPOSITORY / "tests/support/first_example_workflow.yml").read_text()}) == "abu"
 
 
 def test_reusable_workflows_matrices_and_actions(repo):

@@ -67,7 +67,8 @@ class CommandReader:
             self._targets.mentioned_files.append(task_file)
 
         runner, arguments = test_commands.find_runner(words)
-        if runner:
+        # A program that is copied or linked doesn't run.
+        if runner and program not in COPYING_PROGRAMS:
             # An earlier word may come from a variable, and then has the location of that variable.
             runner_word = words[-len(arguments) - 1]
             self.runners.read(runner, arguments, runner_word.place, shell)

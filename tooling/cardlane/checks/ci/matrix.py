@@ -3,6 +3,7 @@
 import itertools
 from typing import Any
 
+from cardlane.checks.ci.cardlane_calls import make_row_text
 from cardlane.checks.ci.expressions import Contexts, PlannedMatrix, expand_from_json
 from cardlane.checks.documents import mapping, sequence
 from cardlane.checks.values import HOLE
@@ -34,7 +35,7 @@ def _expand_axis(key: str, value: Any, contexts: Contexts) -> Any:
     if not isinstance(values, PlannedMatrix):
         return values
     if key == "include":
-        return [{"lane": lane} for lane in values.lanes]
+        return [{"lane": lane, "row": make_row_text(lane)} for lane in values.lanes]
     # A script has taken the lanes' names out of the plan.
     return values.lanes
 

@@ -52,6 +52,8 @@ class RunnerCallReader:
         words = [word.replace(BLANK, HOLE) for word in arguments]
         for session in test_commands.find_planned_sessions(runner, words):
             shell.planned_lanes.update(self._find_lanes(session))
+        if runner == "cardlane" and words[:1] == ["plan"] and cardlane_calls.may_plan_unit_row(words[1:]):
+            shell.planned_lanes.add(cardlane_calls.UNIT_ROW)
 
         sessions = test_commands.find_sessions(runner, words)
         targets: list[str] = []
@@ -62,7 +64,7 @@ class RunnerCallReader:
             for lane in self._find_lanes(session):
                 self._reach.lane_calls.add(LaneCall(lane, tuple(targets), variants))
             if test_commands.may_be_session(session, "unit"):
-                operands = test_commands.read_pytest_call(arguments).targets
+                operands = test_commands.read_pytest_call(cardlane_calls.drop_unit_options(arguments)).targets
                 paths = self._resolve_all(filter(self._is_path_of_session, operands), shell)
                 record_unit_tests(self._layout, self._reach, paths)
 

@@ -121,7 +121,9 @@ def _find_cardlane_sessions(words: Sequence[str]) -> list[str]:
     if not words:
         return []
     command = words[0]
-    if command == "unit" or HOLE in command:
+    if HOLE in command:
+        return [command]
+    if command == "unit" and cardlane_calls.find_lane_of_row(words) in (None, HOLE, cardlane_calls.UNIT_ROW):
         return [command]
     if command == "run":
         return cardlane_calls.find_chosen_sessions(words[1:])
