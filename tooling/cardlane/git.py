@@ -157,6 +157,25 @@ class Repository:
         base = self.merge_base(revision, "HEAD")
         return self._diff_work_tree(base, "--name-only", "--diff-filter=d") + self.untracked()
 
+    def work_tree_changes(self, commit: str) -> list[Change]:
+        """List the tracked files that differ from a commit, in the whole repository. Paths count from its top.
+
+        git has no hash for a file of the work tree, so of `after` only the mode is of use.
+        """
+        options = ("--no-relative", "--raw", "--no-abbrev", "--no-renames", "--ignore-submodules=untracked")
+        fields = self._diff_work_tree(commit, *options)
+        changes = []
+        for header, path in zip(fields[::2], fields[1::2], strict=True):
+            old_mode, mode, old_blob, blob, status = header.removeprefix(":").split()
+            before = None
+            after = None
+            if status != "A":
+                before = Entry(old_mode, old_blob)
+            if status != "D":
+                after = Entry(mode, blob)
+            changes.append(Change(path, path, before, after))
+        return changes
+
     def deleted_since(self, revision: str) -> list[str]:
         """List the files that this branch has deleted since it forked from `revision`, and moved files' old paths."""
         base = self.merge_base(revision, "HEAD")
@@ -191,6 +210,12 @@ class Repository:
     def has_commits(self) -> bool:
         """Tell whether the folder is in a repository whose HEAD is a commit."""
         return self.attempt("rev-parse", "--verify", "--quiet", "HEAD").returncode == 0
+
+    def has_commit(self, commit: str) -> bool:
+        """Tell whether the clone has a commit."""
+        return (
+            self.attempt("rev-parse", "--verify", "--quiet", "--end-of-options", f"{commit}^{{commit}}").returncode == 0
+        )
 
     def is_shallow(self) -> bool:
         """Tell whether the clone lacks its older commits."""

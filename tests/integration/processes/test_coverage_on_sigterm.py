@@ -7,9 +7,10 @@ import sys
 from cardlane.paths import PACKAGE_FOLDER
 
 STUCK = """
-    import os, signal, sitecustomize, threading, coverage
+    import os, signal, threading, coverage
+    from cardlane.agent import measuring
 
-    sitecustomize.SAVE_SECONDS = 1
+    measuring.SAVE_SECONDS = 1
     coverage.Coverage.save = lambda self: threading.Event().wait()
     os.kill(os.getpid(), signal.SIGTERM)
     threading.Event().wait()
@@ -21,6 +22,7 @@ def test_a_stuck_handler_does_not_keep_the_process_alive(space):
     pythonpath = space.root / "pythonpath"
     pythonpath.mkdir()
     (pythonpath / "sitecustomize.py").symlink_to(PACKAGE_FOLDER / "agent/sitecustomize.py")
+    (pythonpath / "cardlane").symlink_to(PACKAGE_FOLDER)
     env = {"PYTHONPATH": str(pythonpath), "CARDLANE_JOB": str(job), "CARDLANE_COVERAGE_ROOT": str(space.root)}
     process = subprocess.run([sys.executable, space.write("stuck.py", STUCK)], env=env, timeout=60)
     assert process.returncode == -signal.SIGALRM

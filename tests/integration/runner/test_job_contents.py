@@ -146,7 +146,9 @@ def test_each_job_keeps_the_coverage_of_all_its_processes_under_the_projects_set
     finish(quick.start("run", "--out", "out", "--coverage")).expect(0)
     assert sorted(file.name for file in (quick.root / "out/coverage").iterdir()) == [
         "tests.test_a@main.coverage",
+        "tests.test_a@main.record.json",
         "tests.test_b@main.coverage",
+        "tests.test_b@main.record.json",
     ]
     data = coverage.CoverageData(str(quick.root / "out/coverage/tests.test_b@main.coverage"))
     data.read()

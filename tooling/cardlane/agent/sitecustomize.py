@@ -5,7 +5,7 @@ it makes, connects pdb to the terminal, and starts coverage. The job's superviso
 processes without this file.
 
 The runner puts this file on the job's `PYTHONPATH` as `sitecustomize`, so it has to load in whichever Python a test
-starts. That is why it imports each module only where it needs it, and nothing of cardlane's unless a debugger starts.
+starts. That is why it imports each module only where it needs it, and cardlane only for a debugger or for coverage.
 """
 
 from __future__ import annotations
@@ -16,8 +16,8 @@ import sys
 # As `typing.TYPE_CHECKING`, which takes too long to import.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping
-    from types import FrameType, TracebackType
+    from collections.abc import Mapping
+    from types import TracebackType
 
 VISIBLE_DEVICES = "ASCEND_RT_VISIBLE_DEVICES"
 # For each audit event that starts a program: the index of the environment among the event's arguments.
@@ -27,14 +27,11 @@ PROGRAMS_THAT_USE_CARDS = ("python", "vllm", "torchrun")
 QUOTED_CHARACTERS = 200
 # The runner sends the signal SIGRTMIN plus this number to ask for a stack.
 STACK_SIGNAL_OFFSET = 9
-# The longest time that a process may take to save its coverage after SIGTERM.
-SAVE_SECONDS = 5
 
 # The files in the job's folder, which the runner reads.
 OUTSIDE_LEASE_FILE = "outside-lease"
 SUBSTITUTIONS_FILE = "substitutions"
 STACKS_FILE = "stacks"
-COVERAGE_FILE = "coverage"
 MAIN_PROGRAMS_FILE = "main-programs"
 
 # It names the list of the command's shared memory. `cardlane.processes.segments` describes that list.
@@ -276,45 +273,6 @@ def _trace_script(script: str) -> None:
     sys.addaudithook(hook)
 
 
-def _start_coverage(job_folder: str, root: str) -> None:
-    import coverage
-
-    # coverage finds the project's settings, and counts their paths, from the current folder.
-    previous_folder = os.getcwd()
-    os.chdir(root)
-    try:
-        data_file = os.path.join(job_folder, COVERAGE_FILE)
-        measurement = coverage.Coverage(data_file=data_file, data_suffix=True, auto_data=True)
-        # Ranks and servers are ended by a signal, and multiprocessing's forks leave through `os._exit`.
-        measurement.set_option("run:patch", ["_exit"])
-        measurement.set_option("run:sigterm", True)
-        measurement.set_option("run:disable_warnings", ["no-data-collected", "module-not-imported"])
-        source_options = ("run:source", "run:source_pkgs", "run:source_dirs", "run:include")
-        if not any(measurement.get_option(option) for option in source_options):
-            measurement.set_option("run:include", [os.path.join(root, "*")])
-        _start_with_limit_on_saving(measurement.start)
-    finally:
-        os.chdir(previous_folder)
-
-
-def _start_with_limit_on_saving(start_coverage: Callable[[], None]) -> None:
-    """Start coverage, and keep SIGTERM deadly. coverage's handler can deadlock, and a `Pool` would wait for ever."""
-    import signal
-
-    was_deadly = signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
-    start_coverage()
-    save_and_exit = signal.getsignal(signal.SIGTERM)
-    if not was_deadly or not callable(save_and_exit):
-        return
-
-    def save_or_die(number: int, frame: FrameType | None) -> None:
-        signal.signal(signal.SIGALRM, signal.SIG_DFL)
-        signal.alarm(SAVE_SECONDS)
-        save_and_exit(number, frame)
-
-    signal.signal(signal.SIGTERM, save_or_die)
-
-
 def _run_shadowed_sitecustomize(own_folder: str) -> None:
     """Run the `sitecustomize` that Python would have imported without this one."""
     import importlib.machinery
@@ -363,7 +321,9 @@ def _set_up_process(own_folder: str) -> None:
 
     coverage_root = os.environ.get("CARDLANE_COVERAGE_ROOT")
     if coverage_root:
-        _start_coverage(job_folder, coverage_root)
+        from cardlane.agent.measuring import start_measuring
+
+        start_measuring(job_folder, coverage_root, own_folder)
 
 
 if __name__ == "sitecustomize":

@@ -71,6 +71,6 @@ def open_context(run: ActiveRun) -> Iterator[RunContext]:
                 pool=pool,
                 supervisors=Supervisors(warm_servers),
                 warm_servers=warm_servers,
-                coverage=JobCoverage(project.root, scratch),
+                coverage=JobCoverage(request, run.result, scratch),
                 import_check=ImportOriginCheck(project, scratch),
             )

@@ -1,0 +1,110 @@
+"""Start coverage.py in a process of a job, so that the data is saved however the process ends, short of SIGKILL."""
+
+import os
+import signal
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+import coverage
+
+from cardlane.agent.coverage_notes import CONFIG_VARIABLE, GAP, SAVED, Notes
+from cardlane.agent.save_before_kill import answer_requests, stop_self
+
+COVERAGE_FILE = "coverage"
+# The longest time that a process may take to save its coverage after SIGTERM.
+SAVE_SECONDS = 5
+SOURCE_OPTIONS = ("run:source", "run:source_pkgs", "run:source_dirs", "run:include")
+# A project's own value for one of these may not work with `sys.monitoring`.
+TRACER_OPTIONS = ("run:core", "run:dynamic_context", "run:plugins", "run:timid")
+
+
+class Measurement(coverage.Coverage):
+    """A measurement that says in the notes when its data is safe."""
+
+    notes: Notes
+    _is_saving = False
+    _is_to_be_killed = False
+
+    def save(self) -> None:
+        self._is_saving = True
+        try:
+            super().save()
+            self.notes.add(SAVED)
+        finally:
+            self._is_saving = False
+            if self._is_to_be_killed:
+                stop_self()
+
+    def save_and_stop(self) -> None:
+        """Get ready to be killed. This is a signal's handler, so it may have cut into a save."""
+        self._is_to_be_killed = True
+        if not self._is_saving:
+            self.save()
+
+
+def start_measuring(job_folder: str, root: str, own_folder: str) -> None:
+    """Measure this process under the project's settings. `own_folder` is the folder of our `sitecustomize`."""
+    notes = Notes(job_folder, root, own_folder)
+    # coverage finds the project's settings, and counts their paths, from the current folder.
+    previous_folder = os.getcwd()
+    os.chdir(root)
+    try:
+        measurement = Measurement(
+            data_file=os.path.join(job_folder, COVERAGE_FILE),
+            data_suffix=True,
+            auto_data=True,
+            config_file=os.environ.get(CONFIG_VARIABLE) or True,
+        )
+        measurement.notes = notes
+        _adjust_settings(measurement, root)
+        _start_with_limit_on_saving(measurement.start)
+    finally:
+        os.chdir(previous_folder)
+    _note_other_measurements(notes)
+    answer_requests(measurement.save_and_stop)
+    notes.watch(measurement.save)
+
+
+def _adjust_settings(measurement: coverage.Coverage, root: str) -> None:
+    # Ranks and servers are ended by a signal, and multiprocessing's forks leave through `os._exit`.
+    measurement.set_option("run:patch", ["_exit"])
+    measurement.set_option("run:sigterm", True)
+    measurement.set_option("run:disable_warnings", ["no-data-collected", "module-not-imported", "no-sysmon"])
+
+    # Every process is measured already. With this entry, a child would start a second measurement, which stops ours.
+    concurrency: Any = measurement.get_option("run:concurrency")
+    measurement.set_option("run:concurrency", [name for name in concurrency if name != "multiprocessing"])
+
+    if not any(measurement.get_option(option) for option in SOURCE_OPTIONS):
+        measurement.set_option("run:include", [os.path.join(root, "*")])
+    # It costs far less than a trace function. Where this Python can't use it, coverage takes its default.
+    if not any(measurement.get_option(option) for option in TRACER_OPTIONS):
+        measurement.set_option("run:core", "sysmon")
+
+
+def _start_with_limit_on_saving(start_coverage: Callable[[], None]) -> None:
+    """Start coverage, and keep SIGTERM deadly. coverage's handler can deadlock, and a `Pool` would wait for ever."""
+    was_deadly = signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    start_coverage()
+    save_and_exit = signal.getsignal(signal.SIGTERM)
+    if not was_deadly or not callable(save_and_exit):
+        return
+
+    def save_or_die(number: int, frame: FrameType | None) -> None:
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.alarm(SAVE_SECONDS)
+        save_and_exit(number, frame)
+
+    signal.signal(signal.SIGTERM, save_or_die)
+
+
+def _note_other_measurements(notes: Notes) -> None:
+    """Note a second measurement, such as that of `coverage run`. coverage pauses ours while it lasts."""
+    plain_start = coverage.Coverage.start
+
+    def note_and_start(self: coverage.Coverage) -> None:
+        notes.add(GAP, "it measured coverage itself")
+        plain_start(self)
+
+    coverage.Coverage.start = note_and_start  # type: ignore[method-assign]

@@ -1,0 +1,133 @@
+"""Find the module-level names that a piece of code may use.
+
+A name is known without its module, so two modules' names may be taken for one. That only makes more jobs run.
+"""
+
+import ast
+import re
+from collections.abc import Iterable, Mapping, Set
+from dataclasses import dataclass, field
+
+from cardlane.impact.plain_code import dotted_name
+
+# Alone, it stands for every name of every module. Before a module's last name, it stands for every name of that module.
+ANY = "*"
+OWN_NAMESPACE_READERS = frozenset(["globals", "locals", "vars", "dir", "eval", "exec"])
+ATTRIBUTE_READERS = frozenset(["getattr", "hasattr", "attrgetter", "vars", "dir", "getmembers", "__dict__"])
+MODULE_FINDERS = frozenset(["import_module", "__import__", "sys.modules", "module_from_spec", "run_path", "run_module"])
+
+_WORD = re.compile(r"\w+")
+_DOTTED_PATH = re.compile(r"[\w.:]+")
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What the names in a file's code refer to."""
+
+    # The dotted name of the file's package, and the last name of its module.
+    package: str
+    module: str
+    # The names that the file binds at its top level. It is None after `from ... import *`.
+    own_names: Set[str] | None
+    # For each name that an import binds anywhere in the file: the last parts of the dotted names that it stands for.
+    imported: Mapping[str, Set[str]]
+
+
+@dataclass
+class Mentions:
+    """The names that some code may use, and the dotted names that it imports."""
+
+    names: set[str] = field(default_factory=set)
+    imports: set[str] = field(default_factory=set)
+
+    def add(self, other: "Mentions") -> None:
+        self.names |= other.names
+        self.imports |= other.imports
+
+
+def name_source_module(statement: ast.ImportFrom, package: str) -> str:
+    """Return the absolute name of the module in `from MODULE import ...`."""
+    if not statement.level:
+        return statement.module or ""
+    parts = package.split(".")
+    kept = parts[: len(parts) - statement.level + 1]
+    return ".".join(part for part in (*kept, statement.module) if part)
+
+
+def find_words(text: str) -> list[str]:
+    """Return the words of a text that is code for another process, or a command line."""
+    return _WORD.findall(text)
+
+
+def find_mentions(nodes: Iterable[ast.AST], scope: Scope) -> Mentions:
+    """Find what the code may use if all of it runs."""
+    mentions = Mentions()
+    words: set[str] = set()
+    # In `a.b`, the code uses one name of `a`. Anywhere else, `a` may be a module that is handed on as a whole.
+    owners: set[ast.AST] = set()
+    for node in (inner for outer in nodes for inner in ast.walk(outer)):
+        match node:
+            case ast.Name():
+                words.add(node.id)
+                _add_name(node.id, scope, mentions, is_value=node not in owners)
+            case ast.Attribute():
+                words.update(_name_reader(node))
+                mentions.names.add(node.attr)
+                if node.attr != "__dict__":
+                    owners.add(node.value)
+                if node not in owners and _starts_with_import(node, scope):
+                    mentions.names.add(ANY + node.attr)
+            case ast.Call(func=ast.Name(id="getattr" | "hasattr" | "setattr"), args=[owner, ast.Constant(), *_]):
+                owners.add(owner)
+            case ast.Constant(value=str(text)):
+                _add_text(text, mentions)
+            case ast.Import() | ast.ImportFrom():
+                _add_import(node, scope, mentions)
+
+    if words & OWN_NAMESPACE_READERS:
+        mentions.names.add(ANY + scope.module)
+    if words & MODULE_FINDERS and words & ATTRIBUTE_READERS:
+        mentions.names.add(ANY)
+    return mentions
+
+
+def _add_name(name: str, scope: Scope, mentions: Mentions, *, is_value: bool) -> None:
+    if scope.own_names is None or name in scope.own_names:
+        mentions.names.add(name)
+    for original in scope.imported.get(name, ()):
+        mentions.names.add(original)
+        if is_value:
+            mentions.names.add(ANY + original)
+
+
+def _name_reader(node: ast.Attribute) -> list[str]:
+    """Return the words by which an attribute may be a way into a namespace. `model.eval` is no `eval`."""
+    if node.attr in OWN_NAMESPACE_READERS:
+        return []
+    return [node.attr, dotted_name(node) or ""]
+
+
+def _starts_with_import(node: ast.Attribute, scope: Scope) -> bool:
+    return (dotted_name(node) or "").partition(".")[0] in scope.imported
+
+
+def _add_text(text: str, mentions: Mentions) -> None:
+    """Add the names in a text such as `pkg.module:NAME`, or in the code for another Python."""
+    if _DOTTED_PATH.fullmatch(text):
+        mentions.names.update(find_words(text))
+        if "." in text:
+            mentions.imports.add(text.replace(":", "."))
+    elif "import " in text:
+        mentions.names.update(find_words(text))
+
+
+def _add_import(statement: ast.Import | ast.ImportFrom, scope: Scope, mentions: Mentions) -> None:
+    if isinstance(statement, ast.Import):
+        mentions.imports.update(alias.name for alias in statement.names)
+        return
+    module = name_source_module(statement, scope.package)
+    mentions.imports.add(module)
+    for alias in statement.names:
+        mentions.imports.add(f"{module}.{alias.name}")
+        if alias.name == "*":
+            mentions.names.add("__all__")

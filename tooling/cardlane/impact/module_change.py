@@ -1,0 +1,215 @@
+"""Compare two versions of a Python file, and say what a job must use to be affected."""
+
+import ast
+import builtins
+import copy
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from cardlane.impact.outline import (
+    Action,
+    Binding,
+    Load,
+    Outline,
+    is_in_standard_library,
+    is_magic_name,
+    list_bound_names,
+    read_outline,
+)
+from cardlane.impact.plain_code import FunctionNode, find_lookups, has_plain_header, list_evaluated_parts
+
+
+@dataclass
+class ModuleChange:
+    """How a Python file has changed. If all fields are empty, only its comments, docstrings or layout have."""
+
+    # What has changed, if that may affect every job that imports the file.
+    for_every_importer: str | None = None
+    # The functions that have changed or are gone, with their classes.
+    functions: set[str] = field(default_factory=set)
+    # The methods that take other parameters. A call can fail for that without running a line.
+    signatures: set[str] = field(default_factory=set)
+    # The module-level names that are new, gone, or have another value.
+    names: set[str] = field(default_factory=set)
+    removed_names: set[str] = field(default_factory=set)
+    # The dotted names that only one of the versions imports. An import may fail, or may run a module.
+    added_imports: set[str] = field(default_factory=set)
+    removed_imports: set[str] = field(default_factory=set)
+
+    @property
+    def is_empty(self) -> bool:
+        return self == ModuleChange()
+
+
+def compare_modules(old_source: bytes, new_source: bytes, module: str, path: str) -> ModuleChange:
+    """Compare two versions of the file at a path, which is imported under a dotted name."""
+    try:
+        return _compare(read_outline(old_source, module, path), read_outline(new_source, module, path))
+    except (SyntaxError, RecursionError):
+        return ModuleChange("code that cardlane's Python can't read")
+
+
+def _compare(old: Outline, new: Outline) -> ModuleChange:
+    change = ModuleChange()
+    _compare_functions(old, new, change)
+    _compare_bindings(old, new, change)
+    change.added_imports = _list_imports(new) - _list_imports(old)
+    change.removed_imports = _list_imports(old) - _list_imports(new)
+    change.for_every_importer = change.for_every_importer or _find_wide_change(old, new, change)
+    return change
+
+
+def _compare_functions(old: Outline, new: Outline, change: ModuleChange) -> None:
+    old_bodies = _dump_bodies(old)
+    new_bodies = _dump_bodies(new)
+    old_signatures = _list_signatures(old)
+    new_signatures = _list_signatures(new)
+    for name in old_bodies:
+        if old_bodies[name] != new_bodies.get(name):
+            change.functions.add(name)
+        if old_signatures[name] != new_signatures.get(name):
+            change.functions.add(name)
+            change.signatures.add(name)
+    for function in (*old.functions, *new.functions):
+        if function.is_compiled and function.name in change.functions:
+            change.for_every_importer = f"the compiled function {function.name}, which coverage can't see"
+
+
+def _dump_bodies(outline: Outline) -> dict[str, list[list[str]]]:
+    bodies = defaultdict(list)
+    for function in outline.functions:
+        bodies[function.name].append([ast.dump(statement) for statement in function.body])
+    return dict(bodies)
+
+
+def _list_signatures(outline: Outline) -> dict[str, list[str]]:
+    signatures = defaultdict(list)
+    for function in outline.functions:
+        signatures[function.name].append(function.signature)
+    return dict(signatures)
+
+
+def _compare_bindings(old: Outline, new: Outline, change: ModuleChange) -> None:
+    old_values = _describe_bindings(old)
+    new_values = _describe_bindings(new)
+    change.names = {name for name in {*old_values, *new_values} if old_values.get(name) != new_values.get(name)}
+    change.removed_names = set(old_values) - set(new_values)
+
+
+def _describe_bindings(outline: Outline) -> dict[str, list[object]]:
+    """Describe each binding of each name by its code, and by its place among the steps that can see or change it."""
+    descriptions: dict[str, list[object]] = defaultdict(list)
+    actions_before = 0
+    bindings_before: Counter[str] = Counter()
+    for step in outline.steps:
+        if isinstance(step, Action):
+            actions_before += 1
+        elif isinstance(step, Binding):
+            versions_seen = [bindings_before[_root_of(lookup)] for lookup in step.lookups]
+            description = (step.source or ast.dump(step.node), actions_before, versions_seen)
+            # `import a.b` and `import a.c` bind the same thing.
+            if not step.source or description not in descriptions[step.name]:
+                descriptions[step.name].append(description)
+                bindings_before[step.name] += 1
+    return dict(descriptions)
+
+
+def _list_imports(outline: Outline) -> set[str]:
+    modules = {step.module for step in outline.steps if isinstance(step, Load)}
+    sources = {step.source for step in outline.steps if isinstance(step, Binding) and step.source}
+    return modules | sources
+
+
+def _find_wide_change(old: Outline, new: Outline, change: ModuleChange) -> str | None:
+    """Name a change that can do more at import than give a name another value."""
+    old_actions = _describe_actions(old, change.removed_imports)
+    new_actions = _describe_actions(new, change.added_imports)
+    if old_actions != new_actions:
+        return _name_first_difference(old_actions, new_actions)
+    for name in sorted(change.names):
+        if is_magic_name(name):
+            return f"the value of {name}"
+    for lookup in sorted(_find_unproven_lookups(new) - _find_unproven_lookups(old)):
+        return f"a new use of {lookup} at import"
+    return None
+
+
+@dataclass(frozen=True)
+class _Described:
+    subject: str
+    code: str
+
+
+def _describe_actions(outline: Outline, own_imports: set[str]) -> list[_Described]:
+    """Describe the steps that may do anything, in their order. The imports that only this version has are left out."""
+    described = []
+    loaded = set(own_imports)
+    for step in outline.steps:
+        if isinstance(step, Load) and step.module not in loaded and not is_in_standard_library(step.module):
+            loaded.add(step.module)
+            described.append(_Described("the order of its imports", step.module))
+        elif isinstance(step, Action) and isinstance(step.node, ast.ClassDef):
+            described.append(_Described(f"the class {step.node.name}", _dump_class(step.node, outline)))
+        elif isinstance(step, Action):
+            described.append(_Described("code that runs at import", ast.dump(step.node)))
+    return described
+
+
+def _dump_class(node: ast.ClassDef, outline: Outline) -> str:
+    """Describe a class without the parameters of its plain methods, which matter only to their callers."""
+    shell = copy.copy(node)
+    shell.body = []
+    members = []
+    for member in node.body:
+        if _is_plain_method(member, outline):
+            assert isinstance(member, FunctionNode)
+            members.append(f"{member.name} {[ast.dump(decorator) for decorator in member.decorator_list]}")
+        else:
+            members.append(ast.dump(member))
+    return f"{ast.dump(shell)} {members}"
+
+
+def _is_plain_method(member: ast.stmt, outline: Outline) -> bool:
+    if not isinstance(member, FunctionNode):
+        return False
+    return has_plain_header(member, evaluates_annotations=outline.evaluates_annotations)
+
+
+def _name_first_difference(old: Sequence[_Described], new: Sequence[_Described]) -> str:
+    in_both = set(old) & set(new)
+    for described in (*new, *old):
+        if described not in in_both:
+            return described.subject
+    return "the order of the code that runs at import"
+
+
+def _find_unproven_lookups(outline: Outline) -> set[str]:
+    """Find the lookups of plain steps that may fail: all attributes, and each name that no earlier step has bound."""
+    unproven = set()
+    bound = {*dir(builtins), "__file__"}
+    for step in outline.steps:
+        for lookup in _list_lookups(step, outline):
+            if _root_of(lookup) not in bound:
+                unproven.add(_root_of(lookup))
+            elif "." in lookup:
+                unproven.add(lookup)
+        if isinstance(step, Binding):
+            bound.add(step.name)
+        elif isinstance(step, Action) and isinstance(step.node, FunctionNode | ast.ClassDef | ast.Assign):
+            bound.update(list_bound_names(step.node))
+    return unproven
+
+
+def _list_lookups(step: Binding | Load | Action, outline: Outline) -> Iterator[str]:
+    if isinstance(step, Binding):
+        yield from step.lookups
+    elif isinstance(step.node, ast.ClassDef):
+        for member in step.node.body:
+            if isinstance(member, FunctionNode):
+                for part in list_evaluated_parts(member, evaluates_annotations=outline.evaluates_annotations):
+                    yield from find_lookups(part)
+
+
+def _root_of(dotted: str) -> str:
+    return dotted.partition(".")[0]

@@ -1,0 +1,158 @@
+"""Work out what a job has used of the project: the files, the functions that ran, and the names that they may use."""
+
+import functools
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass, field
+
+from cardlane.agent.coverage_notes import DOCTEST, UNKNOWN_PROGRAM
+from cardlane.impact.mentions import ANY, Mentions, find_words
+from cardlane.impact.notes import JobNotes, read_notes
+from cardlane.impact.outline import Binding, Function, Outline, is_magic_name, read_outline
+from cardlane.impact.project_files import ProjectFiles
+from cardlane.impact.record import Usage
+
+# torch calls these from threads of its own, in which Python before 3.12 traces nothing.
+BACKWARD_METHODS = ("backward", "vjp")
+
+
+@dataclass
+class _Module:
+    """What one file may use, part by part. All jobs share it."""
+
+    outline: Outline
+    at_import: Mentions = field(default_factory=Mentions)
+    # What the value of each plain name is made from. It is used only if that name is.
+    behind_names: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    _in_functions: dict[int, Mentions] = field(default_factory=dict)
+
+    def find_mentions_in(self, function: Function) -> Mentions:
+        key = function.lines.start
+        if key not in self._in_functions:
+            self._in_functions[key] = self.outline.find_mentions(function.header, *function.body)
+        return self._in_functions[key]
+
+
+class UsageFinder:
+    """Finds the usage of each job of one run. It reads each of the project's files once."""
+
+    def __init__(self, files: ProjectFiles) -> None:
+        self._files = files
+        self._read_module = functools.cache(self._read_module_anew)
+        self._find_originals = functools.cache(files.find_originals)
+
+    def find_usage(self, raw_notes: bytes, lines: Mapping[str, Sequence[int]], own_words: Iterable[str]) -> Usage:
+        """Find a job's usage. `lines` is coverage's data by file, and `own_words` are those of the job's command."""
+        notes = read_notes(raw_notes, self._is_project_code)
+        lines_by_path = self._gather_by_path(lines)
+        inspected_by_path = self._gather_by_path(notes.inspected)
+        loaded, copied = self._sort_loaded_files(notes)
+
+        mentions = Mentions({word for text in (*own_words, *notes.programs) for word in find_words(text)})
+        runs_doctests = DOCTEST in notes.programs
+        if runs_doctests or UNKNOWN_PROGRAM in notes.programs:
+            mentions.names.add(ANY)
+        functions: dict[str, list[str] | None] = {}
+        modules = []
+        for path in sorted(loaded | copied):
+            module = self._read_module(path)
+            functions[path] = None
+            if module is None:
+                mentions.names.add(ANY)
+                continue
+            ran = module.outline.functions
+            if lines_by_path[path] and path not in copied:
+                ran = _pick_functions_that_ran(ran, lines_by_path[path], inspected_by_path[path])
+                functions[path] = sorted({function.name for function in ran})
+            modules.append(module)
+            mentions.add(module.at_import)
+            for function in ran:
+                mentions.add(module.find_mentions_in(function))
+
+        # A compiler reads the files of the functions that it has looked at, to name its cache.
+        read = {path for path in self._keep_relative(notes.read) if not inspected_by_path[path]}
+        return Usage(
+            functions=functions,
+            names=sorted(_follow_plain_names(mentions.names, modules)),
+            imports=sorted(mentions.imports),
+            read=sorted(read),
+            listed=sorted(self._keep_relative(notes.listed)),
+            runs_doctests=runs_doctests,
+            gap=next(iter(notes.gaps), None),
+        )
+
+    def _is_project_code(self, absolute: str) -> bool:
+        return self._files.make_relative(absolute) in self._files
+
+    def _keep_relative(self, absolute_paths: Iterable[str]) -> set[str]:
+        return set(filter(None, map(self._files.make_relative, absolute_paths)))
+
+    def _gather_by_path(self, lines_by_file: Mapping[str, Iterable[int]]) -> dict[str | None, set[int]]:
+        gathered: dict[str | None, set[int]] = defaultdict(set)
+        for file, lines in lines_by_file.items():
+            gathered[self._files.make_relative(os.path.join(self._files.root, file))].update(lines)
+        return gathered
+
+    def _sort_loaded_files(self, notes: JobNotes) -> tuple[set[str], set[str]]:
+        """Return the project's files that the job has loaded, and those of which it has loaded a copy."""
+        loaded = set()
+        copied = set()
+        for absolute in notes.loaded:
+            path = self._files.make_relative(absolute)
+            if path and path in self._files:
+                loaded.add(path)
+            else:
+                copied.update(self._find_originals(absolute))
+        return loaded, copied
+
+    def _read_module_anew(self, path: str) -> _Module | None:
+        try:
+            outline = read_outline((self._files.root / path).read_bytes(), self._files.name_module(path), path)
+        except (OSError, SyntaxError):
+            return None
+        module = _Module(outline)
+        for step in outline.steps:
+            if not isinstance(step, Binding):
+                module.at_import.add(outline.find_mentions(step.node))
+            elif step.source:
+                module.behind_names[step.name].add(step.source.rpartition(".")[2])
+            else:
+                module.behind_names[step.name] |= outline.find_mentions(step.node).names
+                # Whether an attribute is there depends on its owner's value.
+                for lookup in step.lookups:
+                    module.at_import.names.update(lookup.split(".")[:-1])
+                if is_magic_name(step.name):
+                    module.at_import.names |= module.behind_names[step.name]
+        return module
+
+
+def _pick_functions_that_ran(functions: Sequence[Function], lines: Set[int], inspected: Set[int]) -> list[Function]:
+    """Pick the functions that ran, and those that may have run unseen."""
+    names = set()
+    for function in functions:
+        is_unseen = function.is_compiled or not function.has_lines_to_run
+        if is_unseen or not lines.isdisjoint(function.body_lines) or not inspected.isdisjoint(function.lines):
+            names.add(function.name)
+    for name in list(names):
+        owner = name.rpartition(".")[0]
+        names.update(f"{owner}.{method}" for method in BACKWARD_METHODS)
+    return [function for function in functions if function.name in names]
+
+
+def _follow_plain_names(names: Set[str], modules: Sequence[_Module]) -> set[str]:
+    """Add the names that the values of these names are made from, and so on."""
+    behind: dict[str, set[str]] = defaultdict(set)
+    for module in modules:
+        for name, sources in module.behind_names.items():
+            # Only `from ... import *` uses `__all__`, and the code after it names what it uses.
+            if name != "__all__":
+                behind[name] |= sources
+                behind[ANY + module.outline.scope.module] |= sources
+    found = set(names)
+    waiting = list(names)
+    while waiting:
+        new_names = behind.get(waiting.pop(), set()) - found
+        found |= new_names
+        waiting += new_names
+    return found
