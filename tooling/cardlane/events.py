@@ -14,6 +14,7 @@ from typing import Literal
 
 FORMAT_VERSION = 1
 EVENTS_FILE = "events.jsonl"
+FINGERPRINT_FILE = "fingerprint.json"
 JUNIT_FILE = "junit.xml"
 HTML_FILE = "report.html"
 LONGEST_LINE_BYTES = 1 << 26
@@ -61,6 +62,8 @@ class PlannedJob:
     command: tuple[str, ...] = ()
     # With `--since`: how a change can affect the job, as in `it ran pkg/a.py::load, which has changed`.
     chosen_because: str | None = None
+    # Whether the job's time is that of its file. Runs of earlier releases don't say.
+    runs_whole_file: bool | None = None
 
     @property
     def title(self) -> str:
@@ -129,6 +132,12 @@ class RunStarted(Event):
     label: str | None = None
     # Only in the folder of `plan --out`: the rows that a report must find.
     rows: tuple[PlannedRow, ...] = ()
+    # A random text, by which a later run names this one.
+    id: str | None = None
+    # A digest for each kind of argument that decides what the run tests, such as `the arguments for pytest`.
+    arguments: Mapping[str, str] = field(default_factory=dict)
+    # With `--resume`: the ids of the earlier runs with the same arguments, whose place this run takes in a report.
+    replaces: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -329,6 +338,36 @@ class TestFinished(Event):
 
 
 @dataclass(frozen=True)
+class CarriedTest:
+    """The result that a test had in the run that is resumed."""
+
+    test: str
+    outcome: Outcome
+    seconds: float
+    message: str = ""
+    # Those of a flaky test.
+    earlier_failures: tuple[TestFinished, ...] = ()
+
+
+@dataclass(frozen=True)
+class JobCarriedOver(Event):
+    """A job keeps results from the run that is resumed. This comes before any try of the job."""
+
+    job: int
+    tests: tuple[CarriedTest, ...]
+    # The tests that still have to run. If there are none, the job doesn't start.
+    remaining: tuple[str, ...]
+    # These say how the job ran then.
+    seconds: float
+    chip: str
+    lane_chip: str | None = None
+    deselected: tuple[str, ...] = ()
+    versions: Mapping[str, str] = field(default_factory=dict)
+    # The kind and the name of each.
+    substitutions: tuple[tuple[str, str], ...] = ()
+
+
+@dataclass(frozen=True)
 class JobFinished(Event):
     """One try of a job has ended. Unless it simply finished, `problem` says what became of it."""
 
@@ -369,6 +408,8 @@ class RunFinished(Event):
     error: str | None = None
     signal: int | None = None
     stopped: str | None = None
+    # The run has stood still for a debugger, so the times of its jobs mean nothing.
+    was_debugged: bool = False
 
 
 def _name(kind: type[Event]) -> str:

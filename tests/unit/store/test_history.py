@@ -1,6 +1,5 @@
 """What runs leave behind for later runs: durations and last failures."""
 
-import json
 import os
 
 import pytest
@@ -8,8 +7,8 @@ import pytest
 from cardlane import events
 from cardlane.config import Lane
 from cardlane.lanes import Job
-from cardlane.store.history import History, read_history, store_durations, update_history
-from support.made_up_runs import FILE, RUN_SECONDS, MadeUpRun, make_retried_run, make_run, plan_job
+from cardlane.store.history import History, read_history, update_history
+from support.made_up_runs import FILE, RUN_SECONDS, MadeUpRun, make_run, plan_job
 
 JOB = Job(Lane("main", 2), FILE)
 
@@ -39,36 +38,6 @@ def test_a_measured_time_counts_until_the_durations_file_is_newer(root):
     (root / ".test_durations").touch()
     os.utime(root / ".test_durations", (0, RUN_SECONDS + 1))
     assert history.measured(root) == {}
-
-
-def test_the_time_at_a_debuggers_prompt_is_no_duration(root):
-    result = make_run({"test_it": "passed"}).finish()
-    result.add(events.DebuggerOpened())
-    assert store_durations(root, result, [JOB]) == 0
-
-
-def test_durations_are_stored_for_each_test_and_for_the_file(root):
-    (root / ".test_durations").write_text('{"other.py": 3}')
-    result = make_run({"test_it": "passed", "test_not": "skipped"}).finish()
-    assert store_durations(root, result, [JOB]) == 1
-    stored = json.loads((root / ".test_durations").read_text())
-    assert stored == {"other.py": 3, FILE: 10, f"{FILE}::test_it": 1.5}
-
-
-@pytest.mark.parametrize(
-    "run",
-    [
-        make_run({"test_a": "passed", "test_b": "failed"}),
-        make_run({"test_it": "skipped"}),
-        make_retried_run("passed"),
-        make_filtered_run({"test_it": "passed"}),
-        MadeUpRun(plan_job()),
-    ],
-    ids=["failed", "skipped", "flaky", "filtered", "never started"],
-)
-def test_a_job_that_did_not_run_cleanly_gives_no_duration(root, run):
-    assert store_durations(root, run.finish(), [JOB]) == 0
-    assert not (root / ".test_durations").exists()
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from cardlane.cli.choosing import choose_from_options, narrow_from_options, take
 from cardlane.cli.debugging import can_debug, split_debugger_options
 from cardlane.cli.display import Display, choose_output_mode
 from cardlane.cli.options import TESTS, WAIT, card_count, count, label, require_linux, seconds_to_wait
+from cardlane.cli.storing_durations import store_and_tell
 from cardlane.config import Project
 from cardlane.errors import tell
 from cardlane.lanes import require_settings_that_pytest_reads, split_pytest_args
@@ -21,8 +22,9 @@ from cardlane.results.run import RunResult
 from cardlane.results.verdict import Verdict
 from cardlane.runner.choose import Choice, keep_last_failed
 from cardlane.runner.request import RunRequest
-from cardlane.store.history import read_history, store_durations, update_history
-from cardlane.store.run_folder import claim_folder
+from cardlane.store.history import read_history, update_history
+from cardlane.store.resumed_run import ResumedRun, copy_resumed_run
+from cardlane.store.run_folder import claim_folder, remove_resumed_run
 
 
 def python_from_here(word: str) -> str:
@@ -45,6 +47,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--retries": {"metavar": "N", "type": count, "default": 0, "help": "run a failed test up to N more times"},
     "--maxfail": {"metavar": "N", "type": count, "help": "stop the whole run after N failures"},
     "--last-failed": {"action": "store_true", "help": "only the tests that failed when they last ran here"},
+    "--resume": {"metavar": "DIR", "type": Path, "help": "only what didn't pass in that run of the same code"},
     "--stream": {"action": "store_true", "help": "show all that the jobs print, as they print it"},
     "--pdb": {"action": "store_true", "help": "start pdb at each failure; one job at a time, with no timeout"},
     "--trace": {"action": "store_true", "help": "as --pdb, but start pdb at the beginning of each test"},
@@ -62,16 +65,32 @@ def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]
     if options.out:
         out = options.out.absolute()
     console = Console()
+    resumed = None
+
+    def read_resumed_run(folder: Path) -> None:
+        nonlocal resumed
+        resumed = _read_resumed_run(options, folder)
+
     # The folder is claimed first, so that an earlier green report doesn't survive a run that fails to start.
-    with claim_folder(project.root, out) as folder:
+    with claim_folder(project.root, out, read_resumed_run) as folder:
         request = _build_request(project, options, tool_args, folder.path, console)
         if asks_for_help(request.pytest_args, request.jobs):
             status = show_pytest_help(request)
             tell("`cardlane run --help` lists cardlane's own options.")
             return status
         mode = choose_output_mode(request.pytest_args, stream=options.stream or bool(request.debugger_options))
-        request = dataclasses.replace(request, shows_output=mode != "quiet")
+        request = dataclasses.replace(request, shows_output=mode != "quiet", resumed=resumed)
         return _run_and_report(request, console, mode, stores_durations=options.store_durations)
+
+
+def _read_resumed_run(options: argparse.Namespace, folder: Path) -> ResumedRun | None:
+    """Read the run that `--resume` names, and keep a copy of it in the new run's folder."""
+    if options.resume and not options.ray:
+        return copy_resumed_run(options.resume, folder)
+    remove_resumed_run(folder)
+    if options.resume:
+        return ResumedRun(str(options.resume), problem="A run with --ray has no fingerprint to compare.")
+    return None
 
 
 def _build_request(
@@ -160,11 +179,7 @@ def _save_durations(request: RunRequest, result: RunResult, console: Console, *,
     root = request.project.root
     try:
         if stores_durations:
-            stored = store_durations(root, result, request.jobs)
-            console.say(
-                f"Stored the durations of {stored} of {len(request.jobs)} jobs. "
-                "A job that failed, or that ran only some of its tests, has no duration."
-            )
+            store_and_tell(request.project, [result], console, lets_virtual_replace=True)
         update_history(root, result, request.jobs)
     except OSError as error:
         console.say(f"Warning: this run's durations could not be saved: {error}", to_stderr=True)

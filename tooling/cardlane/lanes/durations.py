@@ -1,7 +1,7 @@
 """Estimate how long jobs take, from `.test_durations` and from earlier runs.
 
 That file has pytest-split's format, except that a key may also be a whole file. The keys of a variant have
-`@LANE@VARIANT` after their file.
+`@LANE@VARIANT` after their file. A file that is in several lanes also has keys with `@LANE`.
 """
 
 import json
@@ -59,12 +59,18 @@ def _normalize_key(key: str) -> str:
     return str(node.with_path(path))
 
 
-def name_duration(test: str, job: Job) -> str:
-    """Return the key under which the seconds of a job's file, or of one of its tests, are stored."""
-    if job.variant is None:
-        return test
+def name_duration(test: str, lane: str, variant: str | None) -> str:
+    """Return the key for the seconds that a file or a test takes in one lane, or in one of its variants."""
     node = NodeId.parse(test)
-    return str(node.with_path(f"{node.path}@{job.lane.name}@{job.variant.name}"))
+    path = f"{node.path}@{lane}"
+    if variant is not None:
+        path += f"@{variant}"
+    return str(node.with_path(path))
+
+
+def list_duration_paths(file: str, lane: str, variant: str | None) -> list[str]:
+    """List the paths that the keys for a job's file may have. The first path that gives a time decides."""
+    return [name_duration(file, lane, variant), name_duration(file, lane, None), file]
 
 
 def estimates(jobs: Sequence[Job], durations: Mapping[str, float], measured: Mapping[str, float]) -> list[float]:
@@ -101,11 +107,21 @@ def _look_up_seconds(
         if job.key in measured:
             known.append(measured[job.key])
         else:
-            # A variant that has no entries of its own takes those of its file.
-            entries = durations_by_file[name_duration(job.file, job)] or durations_by_file[job.file]
-            plain = {str(NodeId.parse(key).with_path(job.file)): seconds for key, seconds in entries.items()}
-            known.append(_add_up_durations(job, plain))
+            known.append(_find_stored_seconds(job, durations_by_file))
     return known
+
+
+def _find_stored_seconds(job: Job, durations_by_file: Mapping[str, Mapping[str, float]]) -> float | None:
+    variant = None
+    if job.variant:
+        variant = job.variant.name
+    for path in list_duration_paths(job.file, job.lane.name, variant):
+        entries = durations_by_file.get(path, {})
+        plain = {str(NodeId.parse(key).with_path(job.file)): seconds for key, seconds in entries.items()}
+        seconds = _add_up_durations(job, plain)
+        if seconds is not None:
+            return seconds
+    return None
 
 
 def _add_up_durations(job: Job, durations: Mapping[str, float]) -> float | None:

@@ -16,6 +16,9 @@ from cardlane.results.substitutions import group_substitutions
 from cardlane.results.verdict import Verdict
 from cardlane.text import plain
 
+# JUnit's schema has no properties for a test case, so this is the case's output.
+CARRIED_OVER = "Carried over from an earlier run. The test did not run again."
+
 
 def write_junit(verdict: Verdict, file: Path) -> None:
     """Write the jobs of all runs to one file."""
@@ -68,8 +71,13 @@ def _list_properties(job: JobResult, run: RunResult) -> Iterator[tuple[str, str]
         yield "chosen-because", job.plan.chosen_because
     if job.start:
         yield "cards", wording.format_card_ids(job)
-        yield "chip", job.start.chip
+    if job.chip:
+        yield "chip", job.chip
         yield from job.versions.items()
+    carried_count = sum(case.is_carried_over for case in job.cases)
+    if carried_count:
+        yield "carried-over", str(carried_count)
+    if job.start:
         if job.start.host:
             yield "host", job.start.host
         if job.start.exclusive:
@@ -91,6 +99,8 @@ def _build_case(case: TestResult, job: JobResult) -> junitparser.TestCase:
         name += f" ({plain(job.plan.variant)})"
     name += plain(wording.format_run_label(job.run_label))
     element = junitparser.TestCase(name, classname, round(case.seconds, 3))
+    if case.is_carried_over:
+        element.system_out = CARRIED_OVER
     result = _build_result(case)
     if result is not None:
         result.text = plain(_format_details(case))

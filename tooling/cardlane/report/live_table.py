@@ -94,7 +94,7 @@ class LiveTable:
         for host, card in sorted(self._result.cards):
             if shows_idle_cards or (host, card) in self._job_by_card:
                 rows.append(self._build_card_row(host, card))
-        total = sum(job.plan.starts_process for job in self._result.jobs)
+        total = sum(job.plan.starts_process and not job.is_carried_whole for job in self._result.jobs)
         rows.append(_Row("run", "jobs", _Progress(len(self._finished_jobs), total, self._expected_end)))
         return rows
 

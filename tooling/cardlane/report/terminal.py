@@ -13,7 +13,7 @@ from cardlane.results.case import BAD_OUTCOMES
 from cardlane.results.job import JobResult, describe_missing
 from cardlane.results.run import RunResult, describe_cards
 from cardlane.results.verdict import Verdict
-from cardlane.text import clock
+from cardlane.text import clock, counted
 
 if TYPE_CHECKING:
     # It imports rich, which is slow to load and is needed only on a terminal.
@@ -70,6 +70,8 @@ class Terminal:
                 return f"{self._format_title(event.job)} can't run. {event.reason}"
             case events.CardsSetAside() | events.CardsReturned():
                 return self._result.card_notes[-1]
+            case events.JobCarriedOver():
+                return self._describe_carried(event)
             case events.JobStarted():
                 return self._describe_start(event)
             case events.TestsSelected() if event.missing:
@@ -90,6 +92,13 @@ class Terminal:
             return None
         self._shown_warnings.add(warning.text)
         return warning.text
+
+    def _describe_carried(self, event: events.JobCarriedOver) -> str:
+        counts = wording.format_job_counts(self._result.all_jobs[event.job])
+        message = f"CARRIED OVER {self._format_title(event.job)}: {counts}"
+        if event.remaining:
+            message += f"; {counted(len(event.remaining), 'test')} still to run"
+        return f"{message}."
 
     def _describe_start(self, event: events.JobStarted) -> str:
         cards = describe_cards(event.cards, event.host)

@@ -82,6 +82,8 @@ def _list_remarks(verdict: Verdict) -> Iterator[str]:
         yield f"label {labels[0]}"
     elif labels:
         yield f"labels {', '.join(labels)}"
+    if verdict.carried_count:
+        yield f"{verdict.carried_count} carried over from an earlier run"
     yield from _count_tests_left_out(verdict)
     if verdict.status == Status.NOTHING_RAN:
         for label, part in parts.items():

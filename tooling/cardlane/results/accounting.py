@@ -25,7 +25,7 @@ def account_for_job(job: JobResult, end: events.RunFinished | None, lane_obstacl
     elif job.blocked and job.tries and job.tries[-1].requeue_reason == "hardware":
         # No cards were left for the second try, so the first one stands.
         job.reinstate_last_try()
-    elif job.end is None:
+    elif job.end is None and not job.is_carried_whole:
         _mark_not_run(job, end, job.blocked or lane_obstacle)
 
     # Only a failure excuses a test that never ran, as with `-x`. A later try may have taken that failure back.

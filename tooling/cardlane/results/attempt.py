@@ -55,11 +55,7 @@ class AttemptResult:
                 self.running[event.test] = None
             case events.TestFinished():
                 self.running.pop(event.test, None)
-                self.cases.append(
-                    TestResult(
-                        event.test, event.outcome, event.seconds, event.message, event.details, event.line, event.fault
-                    )
-                )
+                self.cases.append(TestResult.from_event(event))
                 if event.fault:
                     self.faults[event.test] = event.fault
 

@@ -24,6 +24,26 @@ class TestResult:
     # False for an error that says nothing about the test, as after an interrupt.
     counts: bool = True
     earlier_failures: tuple["TestResult", ...] = ()
+    # True for a result of the run that this run resumes.
+    is_carried_over: bool = False
+
+    @classmethod
+    def from_event(cls, event: events.TestFinished) -> "TestResult":
+        """Make the result of a test that has finished."""
+        return cls(event.test, event.outcome, event.seconds, event.message, event.details, event.line, event.fault)
+
+    @classmethod
+    def from_carried(cls, carried: events.CarriedTest) -> "TestResult":
+        """Make the result of a test that is carried over."""
+        failures = tuple(cls.from_event(failure) for failure in carried.earlier_failures)
+        return cls(
+            carried.test,
+            carried.outcome,
+            carried.seconds,
+            carried.message,
+            earlier_failures=failures,
+            is_carried_over=True,
+        )
 
     @property
     def is_failure(self) -> bool:

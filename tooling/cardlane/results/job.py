@@ -24,6 +24,7 @@ class JobResult:
     blocked: str | None = None
     # The kind and the name of each thing that stood in for a real one.
     substitutions: set[tuple[str, str]] = field(default_factory=set)
+    carried: events.JobCarriedOver | None = None
     _cases_before_fresh_start: list[TestResult] = field(default_factory=list)
 
     @property
@@ -45,7 +46,22 @@ class JobResult:
         return bool(self.tries) and self.tries[-1].end is None
 
     @property
+    def is_carried_whole(self) -> bool:
+        """Whether all results are those of the run that is resumed, so that the job doesn't start."""
+        return self.carried is not None and not self.carried.remaining
+
+    @property
+    def chip(self) -> str | None:
+        """The chip on which the job got its results."""
+        origin = self.start or self.carried
+        if origin is None:
+            return None
+        return origin.chip
+
+    @property
     def seconds(self) -> float:
+        if self.carried and self.is_carried_whole:
+            return self.carried.seconds
         return sum(attempt.end.seconds for attempt in self.tries if attempt.end and not attempt.is_discarded)
 
     @property
@@ -56,6 +72,8 @@ class JobResult:
     def deselected(self) -> tuple[str, ...]:
         """The tests that pytest left out. The first try names all of them, unless it couldn't collect the file."""
         lists = [attempt.selection.deselected for attempt in self.tries if attempt.selection]
+        if self.carried:
+            lists.append(self.carried.deselected)
         return max(lists, key=len, default=())
 
     @property
@@ -100,14 +118,18 @@ class JobResult:
     @property
     def other_chip(self) -> str | None:
         """Both chips in words, if `--any-chip` ran the job on another chip than its lane's."""
-        if self.start and self.start.lane_chip not in (None, self.start.chip):
-            return f"on {self.start.chip}, not {self.start.lane_chip}"
+        origin = self.start or self.carried
+        if origin and origin.lane_chip not in (None, origin.chip):
+            return f"on {origin.chip}, not {origin.lane_chip}"
         return None
 
     @property
     def notes(self) -> list[str]:
         """What the reports say about the job, beside the results of its tests."""
         notes = []
+        carried_count = sum(case.is_carried_over for case in self.cases)
+        if carried_count:
+            notes.append(f"Carried over from an earlier run: {counted(carried_count, 'test')}.")
         for attempt in self.tries:
             if attempt.selection and attempt.selection.missing:
                 notes.append(describe_missing(attempt.selection.missing))
@@ -128,6 +150,11 @@ class JobResult:
         match event:
             case events.JobStarted():
                 self.tries.append(AttemptResult(event))
+            case events.JobCarriedOver():
+                self.carried = event
+                self.cases = [TestResult.from_carried(test) for test in event.tests]
+                self.versions.update(event.versions)
+                self.substitutions.update(event.substitutions)
             case events.JobBlocked():
                 self.blocked = event.reason
             case events.VersionsSeen():
@@ -138,7 +165,8 @@ class JobResult:
                 self.tries[-1].add(event)
             case events.JobFinished():
                 self.tries[-1].close(event, self.plan.target)
-                self.cases = merge_last_try(self.cases, self.tries)
+                own_cases = merge_last_try([case for case in self.cases if not case.is_carried_over], self.tries)
+                self.cases = [*self._list_still_carried(own_cases), *own_cases]
             case events.JobRequeued():
                 self.tries[-1].requeue = event
                 if self.tries[-1].is_discarded:
@@ -162,9 +190,19 @@ class JobResult:
         self.tries[-1].requeue = None
         self.cases = self._cases_before_fresh_start
 
+    def _list_still_carried(self, own_cases: list[TestResult]) -> list[TestResult]:
+        """List the results that were carried over, and that the last try hasn't replaced."""
+        selection = self.tries[-1].selection
+        follows_crash = len(self.tries) > 1 and self.tries[-2].requeue_reason == "rest"
+        if selection and selection.missing and not follows_crash:
+            # The ids of the tests have changed, so all of the job has run.
+            return []
+        own_tests = {case.test for case in own_cases}
+        return [case for case in self.cases if case.is_carried_over and case.test not in own_tests]
+
     def _start_afresh(self, unrelated_failures: set[str]) -> None:
         self._cases_before_fresh_start = self.cases
-        self.cases = [case for case in self.cases if case.test in unrelated_failures]
+        self.cases = [case for case in self.cases if case.is_carried_over or case.test in unrelated_failures]
 
 
 def describe_missing(tests: tuple[str, ...]) -> str:

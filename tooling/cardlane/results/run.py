@@ -78,6 +78,7 @@ class RunResult:
                 self.card_notes.append(f"Took back {describe_cards(event.cards, event.host)}: {event.reason}.")
             case events.RunFinished():
                 self.end = event
+                self.was_debugged = self.was_debugged or event.was_debugged
                 self._account_for_jobs()
             case events.JobStarted():
                 self._add_cards(event.host, event.cards)

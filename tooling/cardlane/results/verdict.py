@@ -38,6 +38,11 @@ class Verdict:
         return Counter(case.label for job in self.jobs for case in job.cases)
 
     @property
+    def carried_count(self) -> int:
+        """The number of tests whose results come from a run that was resumed."""
+        return sum(case.is_carried_over for job in self.jobs for case in job.cases)
+
+    @property
     def backends(self) -> list[str]:
         """The names of the backends that the runs used, each once."""
         return list(dict.fromkeys(run.run.backend for run in self.runs))

@@ -2,12 +2,15 @@
 
 import os
 import shutil
+import uuid
+from collections.abc import Mapping
 from pathlib import Path
 
 from cardlane import events
 from cardlane.lanes import Job
 from cardlane.lanes.commands import list_command_words, runs_pytest
 from cardlane.runner.request import RunRequest
+from cardlane.runner.resume.arguments import digest_arguments
 from cardlane.store.run_folder import log_name
 
 
@@ -15,6 +18,7 @@ def describe_run(request: RunRequest) -> events.RunStarted:
     """Make the first event of a run."""
     lanes = tuple(lane.name for lane in request.lanes)
     jobs = [_describe_job(job, seconds, request) for job, seconds in zip(request.jobs, request.seconds, strict=True)]
+    arguments = digest_arguments(request)
     return events.RunStarted(
         backend=request.backend,
         lanes=lanes,
@@ -27,7 +31,21 @@ def describe_run(request: RunRequest) -> events.RunStarted:
         left_to_unit=tuple(request.left_to_unit),
         stale_entries=tuple(request.stale_entries),
         label=request.label,
+        id=uuid.uuid4().hex,
+        arguments=arguments,
+        replaces=_list_replaced_runs(request, arguments),
     )
+
+
+def _list_replaced_runs(request: RunRequest, arguments: Mapping[str, str]) -> tuple[str, ...]:
+    """List the resumed run and those that it has replaced. A run with other arguments has tested something else."""
+    if request.resumed is None:
+        return ()
+    ids: list[str] = []
+    for earlier in request.resumed.starts:
+        if earlier.id and earlier.arguments == arguments:
+            ids += [*earlier.replaces, earlier.id]
+    return tuple(dict.fromkeys(ids))
 
 
 def _describe_job(job: Job, seconds: float, request: RunRequest) -> events.PlannedJob:
@@ -54,6 +72,7 @@ def _describe_job(job: Job, seconds: float, request: RunRequest) -> events.Plann
         variant=variant,
         command=tuple(command),
         chosen_because=job.chosen_because,
+        runs_whole_file=job.runs_whole_file,
     )
 
 

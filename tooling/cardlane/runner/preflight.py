@@ -1,9 +1,8 @@
-"""All that happens before a card is leased: what fits, the target Pythons, `prepare`, and the right code."""
+"""All that happens before a card is leased: what fits, the target Pythons, `prepare`, the right code and `--resume`."""
 
 import dataclasses
-import functools
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from cardlane import events
 from cardlane.config import Lane
@@ -18,7 +17,8 @@ from cardlane.runner.job_environment import (
 )
 from cardlane.runner.obstacles import find_obstacle
 from cardlane.runner.prepare import run_prepare
-from cardlane.scheduling.needs import leave_out_what_cannot_fit, need_of
+from cardlane.runner.resume.carrying import CarryOver
+from cardlane.scheduling.needs import Need, leave_out_what_cannot_fit, need_of
 from cardlane.scheduling.queue import QueuedJob
 
 MOST_WARM_VARIANTS = 2
@@ -27,9 +27,14 @@ MOST_WARM_VARIANTS = 2
 def run_preflight(context: RunContext) -> tuple[list[QueuedJob], dict[str, JobEnvironment]]:
     """Get the host ready. Return the jobs that can run, and the environment of each group of jobs."""
     run = context.run
-    jobs = _list_jobs(context)
+    all_jobs = _list_jobs(context)
+    carry_over = CarryOver(context)
     with run.interrupts.allowed():
-        jobs = _keep_what_fits(jobs, context)
+        context.pool.refresh()
+        # A job that is carried over takes no card, so it need not fit. That is known only after `prepare`.
+        excused_needs = carry_over.list_needs_met_before(all_jobs)
+        jobs = _keep_what_fits(all_jobs, excused_needs, context)
+        run.emit(events.CardsSeen(tuple(card.id for card in context.pool.host.visible)))
         lane_names = {queued.job.lane.name for queued in jobs}
         lanes = [lane for lane in run.request.lanes if lane.name in lane_names]
         environments = _make_environments(lanes, [queued.job for queued in jobs], context)
@@ -42,11 +47,19 @@ def run_preflight(context: RunContext) -> tuple[list[QueuedJob], dict[str, JobEn
     with run.interrupts.allowed():
         # After `prepare`, which may be what installs the checkout and the command's program.
         ready = [lane for lane in ready if _can_start_jobs(lane, jobs, environments, context)]
+        carry_over.compare(ready, environments)
+        if carry_over.list_needs_met_before(all_jobs) != excused_needs:
+            jobs = _keep_what_fits(all_jobs, (), context)
         ready_names = {lane.name for lane in ready}
         jobs = [queued for queued in jobs if queued.job.lane.name in ready_names]
         for lane in ready:
             if not lane.command:
                 context.import_check.check_ahead(lane, environments[lane.name])
+
+    jobs = carry_over.carry(jobs)
+    carry_over.finish()
+
+    with run.interrupts.allowed():
         if context.pool.backend.is_simulated and run.request.project.virtual.warm_start:
             for group in _choose_warm_groups(jobs):
                 context.warm_servers.start(environments[group])
@@ -66,17 +79,20 @@ def _list_jobs(context: RunContext) -> list[QueuedJob]:
     return jobs
 
 
-def _keep_what_fits(jobs: list[QueuedJob], context: RunContext) -> list[QueuedJob]:
-    """Look at the cards, and leave out the jobs that they could never serve."""
+def _keep_what_fits(jobs: list[QueuedJob], excused_needs: Collection[Need], context: RunContext) -> list[QueuedJob]:
+    """Leave out the jobs that the cards could never serve, unless their need is excused."""
     run = context.run
-    pool = context.pool
-    pool.refresh()
+
+    def find_reason(need: Need) -> str | None:
+        if need in excused_needs:
+            return None
+        return context.pool.why_it_cannot_fit(need, run.request.max_cards)
+
     needs = [(queued.job, queued.need) for queued in jobs]
-    find_reason = functools.partial(pool.why_it_cannot_fit, max_cards=run.request.max_cards)
     for event in leave_out_what_cannot_fit(needs, find_reason, run.request.lanes, run.request.lanes_are_named):
-        run.emit(event)
+        if event.subject not in run.result.left_out:
+            run.emit(event)
         jobs = [queued for queued in jobs if not event.covers(queued.job.lane.name, queued.need.cards)]
-    run.emit(events.CardsSeen(tuple(card.id for card in pool.host.visible)))
     return jobs
 
 

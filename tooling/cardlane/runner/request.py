@@ -8,6 +8,7 @@ from pathlib import Path
 from cardlane.config import Lane, Project
 from cardlane.events import Shard, UnaffectedJob
 from cardlane.lanes import Job
+from cardlane.store.resumed_run import ResumedRun
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,8 @@ class RunRequest:
     maxfail: int | None = None
     coverage: bool = False
     ray: str | None = None
+    # What the folder of `--resume` has.
+    resumed: ResumedRun | None = field(default=None, repr=False)
     # Whether a listener shows what the jobs print. If not, their output only goes to their logs.
     shows_output: bool = False
     # Whether a debugger in a job can have the user's terminal.

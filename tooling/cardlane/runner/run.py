@@ -11,7 +11,8 @@ from cardlane.runner.dispatcher import run_on_this_host
 from cardlane.runner.first_event import describe_run
 from cardlane.runner.ray.dispatcher import run_on_cluster
 from cardlane.runner.request import RunRequest
-from cardlane.store.run_folder import RunFolder, make_write_error
+from cardlane.runner.resume.carrying import announce_obstacle
+from cardlane.store.run_folder import RunFolder, make_write_error, remove_resumed_run
 
 
 def run_lanes(
@@ -29,6 +30,7 @@ def run_lanes(
 
     run = ActiveRun(request, folder, [store, *listeners], interrupts or Interrupts())
     run.emit(describe_run(request))
+    announce_obstacle(run)
     failure = None
     stopped = None
     try:
@@ -41,13 +43,14 @@ def run_lanes(
         failure = str(make_write_error(error.filename or folder.path, error))
     except Interrupted:
         pass
-    run.emit(events.RunFinished(failure, run.interrupts.received, stopped))
+    run.emit(events.RunFinished(failure, run.interrupts.received, stopped, run.result.was_debugged))
     return run.result
 
 
 def _run_jobs(run: ActiveRun) -> str | None:
     """Run the jobs. If failures stop the run early, return that reason."""
     if not any(job.starts_process for job in run.request.jobs):
+        remove_resumed_run(run.folder.path)
         return None
     if run.request.ray:
         return run_on_cluster(run, run.request.ray)

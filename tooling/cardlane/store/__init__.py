@@ -1,7 +1,9 @@
 """Keep what lasts between runs.
 
 `run_folder` owns the folder of one run, and `read_run` reads its events back into a result. `history` remembers how
-long jobs took and which tests failed. docs/formats.md describes these files.
+long jobs took and which tests failed. `durations` writes the project's own file of times. `fingerprint` stores what a
+run has tested, and `resumed_run` keeps the files of the run that `--resume` names.
+docs/formats.md describes these files.
 
 `runner` and `cli` write through this package. It builds on `results` and `lanes`, and knows nothing of the reports but
 their file names and first bytes.

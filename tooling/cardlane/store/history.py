@@ -11,13 +11,13 @@ from cardlane.agent.protocol import NOT_CALLED
 from cardlane.files import replace_file
 from cardlane.lanes import Job
 from cardlane.lanes.durations import FILE_NAME as DURATIONS_FILE
-from cardlane.lanes.durations import name_duration, read_durations
 from cardlane.lanes.patterns import covers_node
 from cardlane.node_id import NodeId
 from cardlane.paths import cache_folder
-from cardlane.results.case import BAD_OUTCOMES, RAN_OUTCOMES
+from cardlane.results.case import BAD_OUTCOMES
 from cardlane.results.job import JobResult
 from cardlane.results.run import RunResult
+from cardlane.store.durations import is_measured
 
 FORMAT_VERSION = 1
 DIGEST_LENGTH = 16
@@ -60,8 +60,10 @@ def read_history(root: Path, backend: str) -> History:
 def update_history(root: Path, run: RunResult, jobs: Sequence[Job]) -> None:
     """Add the durations and the failures of a run to the history."""
     history = read_history(root, run.run.backend)
-    for job, result in _list_measurable_jobs(run, jobs):
-        history.seconds[job.key] = (result.seconds, run.last_time)
+    for job, result in zip(jobs, run.all_jobs, strict=True):
+        # The time of a job that was carried over may be from another machine.
+        if is_measured(result, run) and not result.carried:
+            history.seconds[job.key] = (result.seconds, run.last_time)
     pairs = [(job, result) for job, result in zip(jobs, run.all_jobs, strict=True) if not run.has_left_out(result)]
     for job, result in pairs:
         failed_by_file = history.failed.setdefault(job.group, {})
@@ -75,46 +77,11 @@ def update_history(root: Path, run: RunResult, jobs: Sequence[Job]) -> None:
     replace_file(file, json.dumps(vars(history)).encode())
 
 
-def store_durations(root: Path, run: RunResult, jobs: Sequence[Job]) -> int:
-    """Update the project's durations file, and return the number of jobs that gave a duration.
-
-    The file gets the seconds of each test, which pytest-split reads too, and those of each file that ran whole.
-    """
-    durations = read_durations(root)
-    measurable = _list_measurable_jobs(run, jobs)
-    for job, result in measurable:
-        for case in result.cases:
-            if case.outcome in RAN_OUTCOMES:
-                durations[name_duration(case.test, job)] = round(case.seconds, 3)
-        if job.runs_whole_file and not result.deselected:
-            durations[name_duration(job.file, job)] = round(result.seconds, 3)
-    if measurable:
-        text = json.dumps(durations, indent=4, sort_keys=True) + "\n"
-        replace_file(root / DURATIONS_FILE, text.encode())
-    return len(measurable)
-
-
 def _add_failures(failed_by_file: dict[str, list[str]], tests: Sequence[str]) -> None:
     known = {test for file in {NodeId.parse(test).path for test in tests} for test in failed_by_file.get(file, ())}
     for test in dict.fromkeys(tests):
         if test not in known:
             failed_by_file.setdefault(NodeId.parse(test).path, []).append(test)
-
-
-def _list_measurable_jobs(run: RunResult, jobs: Sequence[Job]) -> list[tuple[Job, JobResult]]:
-    """List the jobs whose time predicts their next run. One that failed, was filtered or was debugged doesn't."""
-    if run.run.selective or run.was_debugged:
-        return []
-    return [(job, result) for job, result in zip(jobs, run.all_jobs, strict=True) if _ran_cleanly(result)]
-
-
-def _ran_cleanly(result: JobResult) -> bool:
-    if result.end is None:
-        return False
-    for case in result.cases:
-        if case.outcome in BAD_OUTCOMES or case.is_flaky or not case.was_tried:
-            return False
-    return any(case.outcome in RAN_OUTCOMES for case in result.cases)
 
 
 def _list_failures(job: Job, result: JobResult) -> list[str]:

@@ -11,11 +11,20 @@ import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 from cardlane.errors import HostError, UsageError
-from cardlane.events import EVENTS_FILE, HTML_FILE, JUNIT_FILE, LONGEST_LINE_BYTES, Event, Fleeting, to_line
+from cardlane.events import (
+    EVENTS_FILE,
+    FINGERPRINT_FILE,
+    HTML_FILE,
+    JUNIT_FILE,
+    LONGEST_LINE_BYTES,
+    Event,
+    Fleeting,
+    to_line,
+)
 from cardlane.lanes import Job
 from cardlane.paths import cache_folder
 
@@ -30,6 +39,9 @@ DISK_FULL_ERRORS = (errno.ENOSPC, errno.EDQUOT)
 REPORT_MARKS = {JUNIT_FILE: b'<testsuites name="cardlane (', HTML_FILE: b"<title>cardlane: "}
 REPORT_HEAD_BYTES = 1 << 10
 EVENTS_MARK = b'{"event": "run-started"'
+FINGERPRINT_MARK = b'{"format": "cardlane-fingerprint"'
+# It has a copy of the run that is resumed, until the new run has taken what it needs.
+RESUMED_FOLDER = "cardlane-resumed-run"
 # The names of a job's files, by folder.
 JOB_FILE_PATTERNS = {
     "logs": re.compile(r"(?P<stem>.+)\.(log|cann|try\d+)"),
@@ -136,16 +148,37 @@ def require_space(folder: Path) -> None:
 
 
 @contextlib.contextmanager
-def claim_folder(root: Path, out: Path | None) -> Iterator[RunFolder]:
-    """Lock `out` and remove an earlier run from it. Without `out`, use a new folder, and delete it if unused."""
+def claim_folder(
+    root: Path, out: Path | None, before_clearing: Callable[[Path], None] | None = None
+) -> Iterator[RunFolder]:
+    """Lock `out` and remove an earlier run from it. Without `out`, use a new folder, and delete it if unused.
+
+    `before_clearing` gets the folder while the earlier run is still there, because that may be the run to resume.
+    """
     path = out or create_folder(root)
     try:
         with lock_folder(path):
-            _remove_earlier_run(path)
+            stems = list_job_stems(path)
+            require_no_foreign_reports(path)
+            if before_clearing:
+                before_clearing(path)
+            _remove_earlier_run(path, stems)
             yield RunFolder(path)
     finally:
-        if out is None and not any(path.iterdir()):
-            path.rmdir()
+        if out is None and not (path / EVENTS_FILE).exists():
+            remove_resumed_run(path)
+            if not any(path.iterdir()):
+                path.rmdir()
+
+
+def remove_resumed_run(path: Path) -> None:
+    """Remove the copy of a resumed run from a run's folder. A copy without its events counts for nothing."""
+    copy = path / RESUMED_FOLDER
+    if copy.is_symlink():
+        copy.unlink()
+    elif copy.is_dir():
+        (copy / EVENTS_FILE).unlink(missing_ok=True)
+        shutil.rmtree(copy)
 
 
 @contextlib.contextmanager
@@ -183,7 +216,7 @@ def create_folder(root: Path) -> Path:
 
 def require_no_foreign_reports(path: Path) -> None:
     """Raise if the folder has a report that cardlane didn't write, because that report would be replaced."""
-    for name, mark in REPORT_MARKS.items():
+    for name, mark in {**REPORT_MARKS, FINGERPRINT_FILE: FINGERPRINT_MARK}.items():
         file = path / name
         if not file.exists():
             continue
@@ -193,6 +226,16 @@ def require_no_foreign_reports(path: Path) -> None:
             raise _foreign_file_error(file)
 
 
+def is_run_folder(path: Path) -> bool:
+    """Tell whether cardlane has written a run or a merged report into a folder."""
+    for name, mark in {EVENTS_FILE: EVENTS_MARK, **REPORT_MARKS}.items():
+        if os.path.isfile(path / name):
+            with contextlib.suppress(OSError), open(path / name, "rb") as file:
+                if mark in file.read(REPORT_HEAD_BYTES):
+                    return True
+    return os.path.isdir(path / RESUMED_FOLDER)
+
+
 def _foreign_file_error(file: Path) -> UsageError:
     return UsageError(
         f"{file} is not from a cardlane run, so cardlane doesn't replace it.",
@@ -200,10 +243,10 @@ def _foreign_file_error(file: Path) -> UsageError:
     )
 
 
-def _remove_earlier_run(path: Path) -> None:
+def _remove_earlier_run(path: Path, stems: Collection[str]) -> None:
     """Remove only what the earlier run itself lists. All else in the folder belongs to the user."""
-    stems = {Path(log).stem for log in _list_earlier_logs(path / EVENTS_FILE)}
-    require_no_foreign_reports(path)
+    # First, so that no run is resumed whose logs are half gone.
+    (path / FINGERPRINT_FILE).unlink(missing_ok=True)
     for file in list_job_files(path, stems):
         if file.suffix == ".cann":
             shutil.rmtree(file)
@@ -213,8 +256,13 @@ def _remove_earlier_run(path: Path) -> None:
         (path / name).unlink(missing_ok=True)
 
 
+def list_job_stems(path: Path) -> set[str]:
+    """Name the jobs of the run in a folder by their stems. A stem is the name of a log without `.log`."""
+    return {Path(log).stem for log in _list_earlier_logs(path / EVENTS_FILE)}
+
+
 def list_job_files(path: Path, stems: Collection[str]) -> list[Path]:
-    """List the logs and the coverage files of some jobs in a run's folder. A stem is a log's name without `.log`."""
+    """List the logs and the coverage files of some jobs in a run's folder."""
     files = []
     for folder, pattern in JOB_FILE_PATTERNS.items():
         for file in (path / folder).glob("*"):
