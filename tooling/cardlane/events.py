@@ -385,6 +385,8 @@ class JobFinished(Event):
     outside_lease: str = ""
     # A sentence, if the process had to be ended after pytest's verdict.
     lingering: str = ""
+    # The try was ended because this test ran past its time limit. The test has its result already.
+    hung_test: str | None = None
 
 
 @dataclass(frozen=True)

@@ -83,7 +83,12 @@ class AttemptResult:
             outcome_of_waiting = "skipped"
 
         blamed = list(self.running)
-        if not blamed and end.problem:
+        not_run = list(self.waiting)
+        if end.hung_test:
+            # The tests that ran beside the hung one aren't to blame.
+            not_run = [*blamed, *not_run]
+            blamed = []
+        elif not blamed and end.problem:
             blamed = [file]
         details = "\n\n".join(text for text in (end.stacks.strip(), end.log_tail) if text)
         for test in blamed:
@@ -92,7 +97,7 @@ class AttemptResult:
             )
             if end.fault:
                 self.faults[test] = end.fault
-        for test in self.waiting:
+        for test in not_run:
             self.cases.append(
                 TestResult(test, outcome_of_waiting, message=f"not run: {problem}", was_tried=False, counts=counts)
             )
