@@ -59,7 +59,18 @@ def _normalize_key(key: str) -> str:
     return str(node.with_path(path))
 
 
-def name_duration(test: str, lane: str, variant: str | None) -> str:
+def name_duration(test: str, job: Job) -> str:
+    """Return the key for the seconds that a job's file, or one of its tests, takes in the job's lane and variant."""
+    return name_lane_duration(test, job.lane.name, _name_variant(job))
+
+
+def _name_variant(job: Job) -> str | None:
+    if job.variant is None:
+        return None
+    return job.variant.name
+
+
+def name_lane_duration(test: str, lane: str, variant: str | None) -> str:
     """Return the key for the seconds that a file or a test takes in one lane, or in one of its variants."""
     node = NodeId.parse(test)
     path = f"{node.path}@{lane}"
@@ -70,7 +81,7 @@ def name_duration(test: str, lane: str, variant: str | None) -> str:
 
 def list_duration_paths(file: str, lane: str, variant: str | None) -> list[str]:
     """List the paths that the keys for a job's file may have. The first path that gives a time decides."""
-    return [name_duration(file, lane, variant), name_duration(file, lane, None), file]
+    return [name_lane_duration(file, lane, variant), name_lane_duration(file, lane, None), file]
 
 
 def estimates(jobs: Sequence[Job], durations: Mapping[str, float], measured: Mapping[str, float]) -> list[float]:
@@ -112,10 +123,7 @@ def _look_up_seconds(
 
 
 def _find_stored_seconds(job: Job, durations_by_file: Mapping[str, Mapping[str, float]]) -> float | None:
-    variant = None
-    if job.variant:
-        variant = job.variant.name
-    for path in list_duration_paths(job.file, job.lane.name, variant):
+    for path in list_duration_paths(job.file, job.lane.name, _name_variant(job)):
         entries = durations_by_file.get(path, {})
         plain = {str(NodeId.parse(key).with_path(job.file)): seconds for key, seconds in entries.items()}
         seconds = _add_up_durations(job, plain)

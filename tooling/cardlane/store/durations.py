@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from cardlane.config import Lane, Project
 from cardlane.files import replace_file
 from cardlane.lanes.commands import find_target
-from cardlane.lanes.durations import FILE_NAME, list_duration_paths, name_duration, read_durations
+from cardlane.lanes.durations import FILE_NAME, list_duration_paths, name_lane_duration, read_durations
 from cardlane.lanes.patterns import covers_file
 from cardlane.node_id import NodeId
 from cardlane.results.case import BAD_OUTCOMES, RAN_OUTCOMES
@@ -86,14 +86,16 @@ def _make_entries(jobs: Sequence[JobResult], known: Mapping[str, float], project
     entries: dict[str, float] = {}
     for job in jobs:
         plan = job.plan
-        is_shared = len(lanes_by_file[plan.target]) > 1 or name_duration(plan.target, plan.lane, None) in known_paths
+        is_shared = (
+            len(lanes_by_file[plan.target]) > 1 or name_lane_duration(plan.target, plan.lane, None) in known_paths
+        )
         for test, seconds in _list_times(job).items():
             keys = []
             if plan.variant is None:
                 # pytest-split reads only these.
                 keys.append(test)
             if plan.variant is not None or is_shared:
-                keys.append(name_duration(test, plan.lane, plan.variant))
+                keys.append(name_lane_duration(test, plan.lane, plan.variant))
             for key in keys:
                 entries[key] = max(entries.get(key, 0), round(seconds, 3))
     return entries
