@@ -58,7 +58,9 @@ def check(context: CheckContext) -> Iterator[Finding]:
     ignored = context.project_files.select_ignored({path for _, path in missing})
     for mention, path in missing:
         if path not in ignored:
-            yield _report(mention, "doesn't exist", context.project_files.files_with_same_name(path))
+            # git still lists a deleted file until the deletion is staged.
+            similar = [file for file in context.project_files.files_with_same_name(path) if file != path]
+            yield _report(mention, "doesn't exist", similar)
 
 
 def _deleted_paths(context: CheckContext) -> set[str]:
