@@ -20,6 +20,8 @@ CHOOSING_OPTIONS = {
     "since": "--since",
     "coverage_from": "--coverage-from",
 }
+# The options whose files and folders are the command's own, and so are no change to the project.
+OWN_FILE_OPTIONS = ("out", "resume", "tests_from", "github_output")
 
 
 def take_row(project: Project, options: argparse.Namespace, tool_args: Sequence[str]) -> Sequence[str]:
@@ -67,7 +69,28 @@ def narrow_from_options(
         # The plan has done all this.
         return choice
     choice = fit_to_backend(choice, backend, project.root)
+    if options.since:
+        choice = _keep_affected(choice, project, options, backend, pytest_args)
     return keep_shard(choice, options.shard, project.root)
+
+
+def _keep_affected(
+    choice: Choice, project: Project, options: argparse.Namespace, backend: str, pytest_args: Sequence[str]
+) -> Choice:
+    # Imported late: most calls compare no code.
+    from cardlane.runner.affected import keep_affected
+
+    named_paths = [getattr(options, name, None) for name in OWN_FILE_OPTIONS]
+    return keep_affected(
+        choice,
+        project,
+        since=options.since,
+        folders=[folder.absolute() for folder in options.coverage_from],
+        backend=backend,
+        trusts_virtual=options.trust_virtual,
+        pytest_args=pytest_args,
+        own_files=[path.absolute() for path in named_paths if path is not None],
+    )
 
 
 def _check_options(options: argparse.Namespace) -> None:

@@ -92,7 +92,10 @@ def print_matrix(
 
 
 def _tell_what_has_no_row(choice: Choice, entries: Sequence[Entry], *, is_in_report: bool) -> None:
+    unaffected_lanes = {job.lane for job in choice.unaffected}
     for lane in list_lanes_without_a_row(choice, entries):
+        if lane.name in unaffected_lanes:
+            continue
         warning = f"Warning: lane {lane.name} has no test that can run, so it gets no row."
         if not is_in_report:
             warning += " For a report that counts it, give `cardlane report` the folder of --out too."
