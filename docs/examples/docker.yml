@@ -137,6 +137,7 @@ jobs:
         shell: bash -el {0}
         env:
           KIND: ${{ matrix.kind }}
+          CHIP: ${{ matrix.chip }}
         run: |
           if [ "$KIND" = unit ]; then
             export SOC_VERSION=ascend910b1 COMPILE_CUSTOM_KERNELS=0
@@ -145,6 +146,9 @@ jobs:
           pip uninstall --yes triton
           pip install --requirement requirements-dev.txt
           pip install --editable .
+          if [ "$CHIP" = 310p ]; then
+            pip uninstall --yes triton-ascend triton
+          fi
       # After "Re-run failed jobs", the row runs only what didn't pass. A pattern that matches nothing is no error.
       - name: Fetch the earlier attempt
         if: github.run_attempt != 1
