@@ -365,6 +365,8 @@ class JobCarriedOver(Event):
     versions: Mapping[str, str] = field(default_factory=dict)
     # The kind and the name of each.
     substitutions: tuple[tuple[str, str], ...] = ()
+    # The results are from several runs, and `seconds` is only the last one's share.
+    ran_in_parts: bool = False
 
 
 @dataclass(frozen=True)

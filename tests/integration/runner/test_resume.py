@@ -100,6 +100,10 @@ def test_a_resumed_run_is_resumed_again_in_its_own_folder(project, quick):
     assert "output of a1" in quick.read("out/logs/tests.test_a@main.log")
     assert not (quick.root / "out/cardlane-resumed-run").exists()
 
+    # No run has measured all of test_b.py.
+    quick.cardlane("report", "out", "--store-durations").expect(0, "1 of 2 jobs")
+    assert "test_b.py" not in quick.read(".test_durations")
+
 
 @pytest.mark.parametrize(
     ("name", "text", "words"),

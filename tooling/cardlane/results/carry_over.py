@@ -37,6 +37,7 @@ def carry_job_over(earlier: JobResult, index: int, *, may_split: bool) -> events
         deselected=earlier.deselected,
         versions=dict(earlier.versions),
         substitutions=tuple(sorted(earlier.substitutions)),
+        ran_in_parts=earlier.ran_in_parts,
     )
 
 

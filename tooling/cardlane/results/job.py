@@ -51,6 +51,11 @@ class JobResult:
         return self.carried is not None and not self.carried.remaining
 
     @property
+    def ran_in_parts(self) -> bool:
+        """Whether the job's tests are spread over several runs, so that its time is not that of all its tests."""
+        return self.carried is not None and (self.carried.ran_in_parts or not self.is_carried_whole)
+
+    @property
     def chip(self) -> str | None:
         """The chip on which the job got its results."""
         origin = self.start or self.carried

@@ -29,8 +29,8 @@ def is_measured(job: JobResult, run: RunResult) -> bool:
     """Tell whether a job's time predicts its next run. That of a job that failed, or ran only some tests, doesn't."""
     if run.run.selective or run.was_debugged or job.plan.cards == 0:
         return False
-    has_run_whole = job.is_carried_whole or (job.end is not None and job.carried is None)
-    if not has_run_whole:
+    has_ended = job.end is not None or job.is_carried_whole
+    if not has_ended or job.ran_in_parts:
         return False
     for case in job.cases:
         if case.outcome in BAD_OUTCOMES or case.is_flaky or not case.was_tried:
@@ -97,7 +97,7 @@ def _make_entries(jobs: Sequence[JobResult], known: Mapping[str, float], project
             if plan.variant is not None or is_shared:
                 keys.append(name_lane_duration(test, plan.lane, plan.variant))
             for key in keys:
-                entries[key] = max(entries.get(key, 0), round(seconds, 3))
+                entries[key] = max(entries.get(key, 0.0), round(seconds, 3))
     return entries
 
 
