@@ -1,0 +1,145 @@
+"""How many card-seconds `--since` leaves out of vllm-ascend's last 100 commits that change its package.
+
+    python benchmarks/replay.py CLONE FOLDER
+
+Each commit is judged by its own diff, against one record at the newest commit. The peer is the project's own map of
+paths, on the same jobs. FOLDER keeps the checkout and the record.
+"""
+
+import dataclasses
+import functools
+import re
+import statistics
+import sys
+import time
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from adopted import COMMIT
+from cardlane.git import Change, Repository
+from cardlane.impact.effects import Effects, JobUsage
+from cardlane.impact.outline import read_outline
+from cardlane.impact.record import Usage
+from cardlane.impact.work_tree import FileChange, WorkTree
+from clones import CARDLANE
+from recording import LANES, Recording, record
+
+PACKAGE = "vllm_ascend"
+COMMITS = 100
+OWN_SELECTOR = ".github/workflows/scripts/select_tests.py"
+TIMED_DISTANCES = (1, 10, 100)
+TIMED_ROUNDS = 3
+MOST_REASONS = 12
+
+
+def list_changes(repository: Repository, commit: str) -> list[FileChange]:
+    changes = []
+    for change in repository.changes(f"{commit}^", commit):
+        if change.old_path != change.path:
+            changes += [FileChange(change.old_path, is_deleted=True), FileChange(change.path, is_added=True)]
+        elif change.before and change.after and change.before.mode == change.after.mode:
+            changes.append(FileChange(change.path, read_versions=functools.partial(read_both, repository, change)))
+        else:
+            changes.append(FileChange(change.path, is_added=not change.before, is_deleted=not change.after))
+    return changes
+
+
+def read_both(repository: Repository, change: Change) -> tuple[bytes, bytes]:
+    return repository.read(change.before), repository.read(change.after)
+
+
+def name_functions(source: bytes) -> set[str]:
+    return {function.name for function in read_outline(source, "", "").functions}
+
+
+def find_lost_functions(changes: Sequence[FileChange], root: Path) -> dict[str, set[str]] | None:
+    """Find the functions that a commit had and the record's commit lacks. Return None if it lacks a whole module."""
+    lost = {}
+    for change in changes:
+        if not (change.path.startswith(f"{PACKAGE}/") and change.path.endswith(".py")) or change.is_added:
+            continue
+        if not (root / change.path).exists():
+            return None
+        if change.read_versions:
+            old_source, _ = change.read_versions()
+            lost[change.path] = name_functions(old_source) - name_functions((root / change.path).read_bytes())
+    return lost
+
+
+def assume_ran(usage: Usage, lost: dict[str, set[str]]) -> Usage:
+    """The record can't speak of a function that was renamed or deleted since, so each importer counts as its caller."""
+    functions = dict(usage.functions)
+    for path, names in lost.items():
+        if functions.get(path) is not None:
+            functions[path] = [*functions[path], *names]
+    return dataclasses.replace(usage, functions=functions)
+
+
+def choose(recording: Recording, effects: Effects, changes: Sequence[FileChange]) -> dict[str, str]:
+    """Return the reason of each job that must run, by its key."""
+    lost = find_lost_functions(changes, recording.project.root)
+    reasons = {}
+    for job, job_record in recording.jobs:
+        reason = job_record.failure or job_record.usage.gap
+        if not reason:
+            reason = effects.find_reason(JobUsage(job, assume_ran(job_record.usage, lost or {})), changes)
+        if not reason and lost is None:
+            reason = "the record's commit lacks a module of this commit"
+        if reason:
+            reasons[job.key] = reason
+    return reasons
+
+
+def choose_by_own_map(recording: Recording, changes: Sequence[FileChange]) -> set[str]:
+    paths = [change.path for change in changes]
+    output = recording.copy.run(sys.executable, OWN_SELECTOR, "--changed-files", *paths)
+    groups = next(line for line in output.splitlines() if line.startswith("test_groups="))
+    files = set(re.findall(r"tests/[\w/.-]+\.py", groups))
+    return {job.key for job, _ in recording.jobs if job.file in files}
+
+
+def generalize(reason: str) -> str:
+    """Take the names out of a reason."""
+    return re.sub(r"\S*[./_]\S*|(?<=class )\w+|(?<=function )\w+", "X", reason)
+
+
+def time_choosing(recording: Recording) -> None:
+    for distance in TIMED_DISTANCES:
+        since = ("--since", f"{COMMIT}~{distance}", "--coverage-from", str(recording.runs))
+        seconds = []
+        for options in ((), since):
+            rounds = []
+            for _ in range(TIMED_ROUNDS):
+                start = time.perf_counter()
+                recording.copy.run(*CARDLANE, "plan", *LANES, "--cards=8", "--backend=virtual", *options)
+                rounds.append(time.perf_counter() - start)
+            seconds.append(statistics.median(rounds))
+        print(f"plan takes {seconds[0]:.1f} s, and {seconds[1]:.1f} s with the changes of {distance} commits")
+
+
+def main(clone: str, folder: str) -> None:
+    recording = record(clone, Path(folder).resolve())
+    root = recording.project.root
+    repository = Repository(root)
+    effects = Effects(recording.project, WorkTree(root).files)
+    weights = recording.weigh_jobs()
+    commits = repository.text("log", f"-{COMMITS}", "--format=%H", COMMIT, "--", PACKAGE).split()
+    by_reason: Counter[str] = Counter()
+    by_own_map = 0.0
+    for commit in commits:
+        changes = list_changes(repository, commit)
+        for key, reason in choose(recording, effects, changes).items():
+            by_reason[generalize(reason)] += weights[key]
+        by_own_map += sum(weights[key] for key in choose_by_own_map(recording, changes))
+
+    total = sum(weights.values()) * len(commits)
+    print(f"{len(weights)} jobs of {total / len(commits) / 3600:.1f} card-hours, {len(commits)} commits")
+    print(f"left out: {1 - by_reason.total() / total:.1%} by --since, {1 - by_own_map / total:.1%} by its map of paths")
+    for reason, card_seconds in by_reason.most_common(MOST_REASONS):
+        print(f"  {card_seconds / total:5.1%} {reason}")
+    time_choosing(recording)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
