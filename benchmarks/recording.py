@@ -41,7 +41,9 @@ def record(clone: str, folder: Path) -> Recording:
     runs = folder / "runs"
     for lane in LANES:
         if not (runs / lane).exists():
-            copy.attempt(LOOPBACK_ONLY, *CARDLANE, "run", lane, "--backend=virtual", "--coverage", f"--out={runs / lane}")
+            copy.attempt(
+                LOOPBACK_ONLY, *CARDLANE, "run", lane, "--backend=virtual", "--coverage", f"--out={runs / lane}"
+            )
 
     project = load_project(copy.folder)
     records = {(found.group, found.file): found for found in map(read_record, runs.glob(f"*/*/*{RECORD_SUFFIX}"))}

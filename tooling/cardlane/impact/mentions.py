@@ -65,11 +65,16 @@ def find_mentions(nodes: Iterable[ast.AST], scope: Scope) -> Mentions:
     words: set[str] = set()
     # In `a.b`, the code uses one name of `a`. Anywhere else, `a` may be a module that is handed on as a whole.
     owners: set[ast.AST] = set()
+    # In `getattr(a, "b")` and `a.__dict__["b"]`, the name is as fixed as in `a.b`.
+    fixed_readers: set[ast.AST] = set()
     for node in (inner for outer in nodes for inner in ast.walk(outer)):
         match node:
             case ast.Name():
-                words.add(node.id)
+                if node not in fixed_readers:
+                    words.add(node.id)
                 _add_name(node.id, scope, mentions, is_value=node not in owners)
+            case ast.Attribute() if node in fixed_readers:
+                owners.add(node.value)
             case ast.Attribute():
                 words.update(_name_reader(node))
                 mentions.names.add(node.attr)
@@ -79,6 +84,9 @@ def find_mentions(nodes: Iterable[ast.AST], scope: Scope) -> Mentions:
                     mentions.names.add(ANY + node.attr)
             case ast.Call(func=ast.Name(id="getattr" | "hasattr" | "setattr"), args=[owner, ast.Constant(), *_]):
                 owners.add(owner)
+                fixed_readers.add(node.func)
+            case ast.Subscript(value=ast.Attribute(attr="__dict__"), slice=ast.Constant()):
+                fixed_readers.add(node.value)
             case ast.Constant(value=str(text)):
                 _add_text(text, mentions)
             case ast.Import() | ast.ImportFrom():
