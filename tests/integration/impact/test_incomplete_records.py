@@ -35,7 +35,7 @@ FLAWED = {
 # These start processes in ways that coverage follows.
 COMPLETE = {
     "spawn": "pool = multiprocessing.get_context('spawn').Pool(1); pool.apply(product.used); pool.terminate()",
-    "exec": "subprocess.run([sys.executable, '-c', 'import os, product; product.used(); os.execlp(\"true\", \"true\")'])",
+    "exec": "os.wait() if os.fork() else (product.used(), os.execlp('true', 'true'))",
     "helper": "product.used(); subprocess.run([sys.executable, '-c', 'import os; os.kill(os.getpid(), 9)'])",
 }
 

@@ -6,9 +6,9 @@ from pathlib import PurePosixPath
 
 from cardlane.config import Project
 from cardlane.impact.file_kinds import BuildInputs, can_compare_meaning, has_same_meaning, is_documentation
+from cardlane.impact.imports import ImportJudge
 from cardlane.impact.mentions import ANY
 from cardlane.impact.module_change import ModuleChange, compare_modules
-from cardlane.impact.outline import is_in_standard_library
 from cardlane.impact.project_files import INIT_FILE, ProjectFiles
 from cardlane.impact.record import Usage
 from cardlane.impact.work_tree import FileChange
@@ -26,6 +26,7 @@ class JobUsage:
         self.functions = usage.functions
         self.names = set(usage.names)
         self.imports = set(usage.imports)
+        self.working_imports = set(usage.working_imports)
         self.read = set(usage.read)
         self.listed = set(usage.listed)
         self.runs_doctests = usage.runs_doctests
@@ -48,6 +49,7 @@ class Effects:
         self._project = project
         self._files = files
         self._build = BuildInputs(files)
+        self._imports = ImportJudge(files)
         self._compare_module = functools.cache(self._compare_module_anew)
         self._has_same_meaning = functools.cache(_has_same_meaning)
         self._find_watchers = functools.cache(self._find_watchers_anew)
@@ -141,9 +143,9 @@ class Effects:
             yield f"it ran {path}::{function}, which has changed"
         if change.for_every_importer:
             yield f"it imports {path}, which has a change to {change.for_every_importer}"
-        for dotted in sorted(change.added_imports | change.removed_imports):
-            if not is_in_standard_library(dotted):
-                yield f"it imports {path}, which has a change to its import of {dotted}"
+        risky_import = self._imports.find_risky_import(change, user.working_imports)
+        if risky_import:
+            yield f"it imports {path}, which has a change to its import of {risky_import}"
         module = self._files.name_module(path)
         uses_any_name = ANY in user.names or ANY + module.rpartition(".")[2] in user.names
         for name in sorted(change.names):

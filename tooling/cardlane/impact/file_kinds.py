@@ -9,14 +9,15 @@ from typing import Any
 from cardlane.config import Lane
 from cardlane.config.loading import parse_toml
 from cardlane.impact.project_files import ProjectFiles
+from cardlane.lanes.patterns import fits_name_patterns
 
 DOC_SUFFIXES = (".md", ".rst", ".adoc")
 DOC_FOLDERS = ("docs", "doc")
-# Notes for people, and the settings of tools that no job runs. Each is a whole name, or a name before its suffix.
+# Notes for people, and the settings of tools that no job runs.
 OTHER_INERT_NAMES = (
-    *("LICENSE", "LICENCE", "NOTICE", "COPYING", "AUTHORS", "README", "CHANGELOG", "CODEOWNERS", "DCO"),
-    *("mkdocs", ".readthedocs", ".gitignore", ".git-blame-ignore-revs", ".pre-commit-config"),
-    *("ruff", ".ruff", "mypy", ".test_durations", ".cardlane-baseline"),
+    *("LICEN[CS]E", "LICEN[CS]E.txt", "NOTICE", "COPYING", "AUTHORS", "README", "README.txt", "CODEOWNERS", "DCO"),
+    *("mkdocs.y*ml", ".readthedocs.y*ml", ".gitignore", ".git-blame-ignore-revs", ".pre-commit-config.yaml"),
+    *("ruff.toml", ".ruff.toml", "mypy.ini", ".test_durations", ".cardlane-baseline.json"),
 )
 BUILD_SCRIPTS = ("setup.py", "hatch_build.py", "pdm_build.py", "conanfile.py", "noxfile.py")
 NATIVE_BUILD_FILES = ("CMakeLists.txt", "meson.build", "Makefile", "BUILD.bazel", "build.sh")
@@ -33,7 +34,7 @@ def is_documentation(path: str) -> bool:
     file = PurePosixPath(path)
     if file.suffix.lower() in DOC_SUFFIXES or (len(file.parts) > 1 and file.parts[0] in DOC_FOLDERS):
         return True
-    return file.suffix != ".py" and (file.name in OTHER_INERT_NAMES or file.stem in OTHER_INERT_NAMES)
+    return fits_name_patterns(path, OTHER_INERT_NAMES)
 
 
 class BuildInputs:

@@ -15,9 +15,10 @@ from cardlane.impact.outline import (
     is_in_standard_library,
     is_magic_name,
     list_bound_names,
+    list_imports,
     read_outline,
 )
-from cardlane.impact.plain_code import FunctionNode, find_lookups, has_plain_header, list_evaluated_parts
+from cardlane.impact.plain_code import FunctionNode, find_lookups, has_plain_header, is_definition, list_evaluated_parts
 
 
 @dataclass
@@ -36,6 +37,11 @@ class ModuleChange:
     # The dotted names that only one of the versions imports. An import may fail, or may run a module.
     added_imports: set[str] = field(default_factory=set)
     removed_imports: set[str] = field(default_factory=set)
+    # Those of them whose name the code never uses, and those that are surely modules.
+    unused_imports: set[str] = field(default_factory=set)
+    changed_modules: set[str] = field(default_factory=set)
+    # The modules that both versions import.
+    kept_modules: set[str] = field(default_factory=set, compare=False)
 
     @property
     def is_empty(self) -> bool:
@@ -54,8 +60,7 @@ def _compare(old: Outline, new: Outline) -> ModuleChange:
     change = ModuleChange()
     _compare_functions(old, new, change)
     _compare_bindings(old, new, change)
-    change.added_imports = _list_imports(new) - _list_imports(old)
-    change.removed_imports = _list_imports(old) - _list_imports(new)
+    _compare_imports(old, new, change)
     change.for_every_importer = change.for_every_importer or _find_wide_change(old, new, change)
     return change
 
@@ -115,10 +120,26 @@ def _describe_bindings(outline: Outline) -> dict[str, list[object]]:
     return dict(descriptions)
 
 
-def _list_imports(outline: Outline) -> set[str]:
-    modules = {step.module for step in outline.steps if isinstance(step, Load)}
-    sources = {step.source for step in outline.steps if isinstance(step, Binding) and step.source}
-    return modules | sources
+def _compare_imports(old: Outline, new: Outline, change: ModuleChange) -> None:
+    change.added_imports = list_imports(new.steps) - list_imports(old.steps)
+    change.removed_imports = list_imports(old.steps) - list_imports(new.steps)
+    change.changed_modules = _list_modules(old) ^ _list_modules(new)
+    change.kept_modules = _list_modules(old) & _list_modules(new)
+    change.unused_imports = _find_unused(new, change.added_imports) | _find_unused(old, change.removed_imports)
+
+
+def _list_modules(outline: Outline) -> set[str]:
+    return {step.module for step in outline.steps if isinstance(step, Load)}
+
+
+def _find_unused(outline: Outline, imports: set[str]) -> set[str]:
+    if not imports:
+        return set()
+    code = [step.node for step in outline.steps]
+    code += [statement for function in outline.functions for statement in function.body]
+    used = {node.id for statement in code for node in ast.walk(statement) if isinstance(node, ast.Name)}
+    bindings = [step for step in outline.steps if isinstance(step, Binding) and step.name not in used]
+    return imports & {binding.source for binding in bindings}
 
 
 def _find_wide_change(old: Outline, new: Outline, change: ModuleChange) -> str | None:
@@ -196,7 +217,7 @@ def _find_unproven_lookups(outline: Outline) -> set[str]:
                 unproven.add(lookup)
         if isinstance(step, Binding):
             bound.add(step.name)
-        elif isinstance(step, Action) and isinstance(step.node, FunctionNode | ast.ClassDef | ast.Assign):
+        elif isinstance(step, Action) and is_definition(step.node):
             bound.update(list_bound_names(step.node))
     return unproven
 

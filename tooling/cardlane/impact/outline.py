@@ -267,6 +267,12 @@ def _split_import_from(statement: ast.ImportFrom, package: str) -> Iterator[Step
         yield Binding(_name_bound_by(alias), statement, source=f"{module}.{alias.name}")
 
 
+def list_imports(steps: Sequence[Step]) -> set[str]:
+    """Return the dotted names of the modules that the steps import, and of what they take from them."""
+    modules = {step.module for step in steps if isinstance(step, Load)}
+    return modules | {step.source for step in steps if isinstance(step, Binding) and step.source}
+
+
 def is_magic_name(name: str) -> bool:
     """Tell whether Python or pytest reads a module-level name by itself."""
     return name.startswith(MAGIC_PREFIXES) and name not in ORDINARY_DUNDERS

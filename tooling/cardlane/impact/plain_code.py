@@ -34,6 +34,13 @@ def name_decorator(decorator: ast.expr) -> str:
     return dotted_name(decorator) or ""
 
 
+def is_definition(statement: ast.stmt) -> bool:
+    """Tell whether a statement binds its names whenever it runs."""
+    if isinstance(statement, ast.AnnAssign):
+        return statement.value is not None
+    return isinstance(statement, FunctionNode | ast.ClassDef | ast.Assign)
+
+
 def is_plain_value(node: ast.expr) -> bool:
     """Tell whether an expression only puts literals and names together."""
     match node:

@@ -38,6 +38,8 @@ class Usage:
     # As in `mentions.Mentions`.
     names: list[str] = field(default_factory=list)
     imports: list[str] = field(default_factory=list)
+    # Those of the imports that have surely worked.
+    working_imports: list[str] = field(default_factory=list)
     # The files that it opened other than to import them, and the folders that it listed.
     read: list[str] = field(default_factory=list)
     listed: list[str] = field(default_factory=list)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from cardlane.agent.coverage_notes import DOCTEST, UNKNOWN_PROGRAM
 from cardlane.impact.mentions import ANY, Mentions, find_words
 from cardlane.impact.notes import JobNotes, read_notes
-from cardlane.impact.outline import Binding, Function, Outline, is_magic_name, read_outline
+from cardlane.impact.outline import Binding, Function, Outline, is_magic_name, list_imports, read_outline
 from cardlane.impact.project_files import ProjectFiles
 from cardlane.impact.record import Usage
 
@@ -55,6 +55,7 @@ class UsageFinder:
             mentions.names.add(ANY)
         functions: dict[str, list[str] | None] = {}
         modules = []
+        working_imports = set()
         for path in sorted(loaded | copied):
             module = self._read_module(path)
             functions[path] = None
@@ -65,6 +66,7 @@ class UsageFinder:
             if lines_by_path[path] and path not in copied:
                 ran = _pick_functions_that_ran(ran, lines_by_path[path], inspected_by_path[path])
                 functions[path] = sorted({function.name for function in ran})
+                working_imports |= _list_working_imports(module.outline, lines_by_path[path])
             modules.append(module)
             mentions.add(module.at_import)
             for function in ran:
@@ -76,6 +78,7 @@ class UsageFinder:
             functions=functions,
             names=sorted(_follow_plain_names(mentions.names, modules)),
             imports=sorted(mentions.imports),
+            working_imports=sorted(working_imports),
             read=sorted(read),
             listed=sorted(self._keep_relative(notes.listed)),
             runs_doctests=runs_doctests,
@@ -138,6 +141,12 @@ def _pick_functions_that_ran(functions: Sequence[Function], lines: Set[int], ins
         owner = name.rpartition(".")[0]
         names.update(f"{owner}.{method}" for method in BACKWARD_METHODS)
     return [function for function in functions if function.name in names]
+
+
+def _list_working_imports(outline: Outline, lines: Set[int]) -> set[str]:
+    """List the imports that a module has got past. It may have stopped at one, if its importer catches errors."""
+    last_line = max(lines)
+    return list_imports([step for step in outline.steps if (step.node.end_lineno or last_line) < last_line])
 
 
 def _follow_plain_names(names: Set[str], modules: Sequence[_Module]) -> set[str]:
