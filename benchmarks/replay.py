@@ -12,12 +12,12 @@ import re
 import statistics
 import sys
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
 from adopted import COMMIT
-from cardlane.git import Change, Repository
+from cardlane.git import Entry, Repository
 from cardlane.impact.effects import Effects, JobUsage
 from cardlane.impact.outline import read_outline
 from cardlane.impact.record import Usage
@@ -39,14 +39,15 @@ def list_changes(repository: Repository, commit: str) -> list[FileChange]:
         if change.old_path != change.path:
             changes += [FileChange(change.old_path, is_deleted=True), FileChange(change.path, is_added=True)]
         elif change.before and change.after and change.before.mode == change.after.mode:
-            changes.append(FileChange(change.path, read_versions=functools.partial(read_both, repository, change)))
+            reader = functools.partial(read_both, repository, change.before, change.after)
+            changes.append(FileChange(change.path, read_versions=reader))
         else:
             changes.append(FileChange(change.path, is_added=not change.before, is_deleted=not change.after))
     return changes
 
 
-def read_both(repository: Repository, change: Change) -> tuple[bytes, bytes]:
-    return repository.read(change.before), repository.read(change.after)
+def read_both(repository: Repository, before: Entry, after: Entry) -> tuple[bytes, bytes]:
+    return repository.read(before), repository.read(after)
 
 
 def name_functions(source: bytes) -> set[str]:
@@ -71,8 +72,9 @@ def assume_ran(usage: Usage, lost: dict[str, set[str]]) -> Usage:
     """The record can't speak of a function that was renamed or deleted since, so each importer counts as its caller."""
     functions = dict(usage.functions)
     for path, names in lost.items():
-        if functions.get(path) is not None:
-            functions[path] = [*functions[path], *names]
+        ran = functions.get(path)
+        if ran is not None:
+            functions[path] = [*ran, *names]
     return dataclasses.replace(usage, functions=functions)
 
 
@@ -125,7 +127,7 @@ def main(clone: str, folder: str) -> None:
     effects = Effects(recording.project, WorkTree(root).files)
     weights = recording.weigh_jobs()
     commits = repository.text("log", f"-{COMMITS}", "--format=%H", COMMIT, "--", PACKAGE).split()
-    by_reason: Counter[str] = Counter()
+    by_reason: dict[str, float] = defaultdict(float)
     by_own_map = 0.0
     for commit in commits:
         changes = list_changes(repository, commit)
@@ -135,8 +137,10 @@ def main(clone: str, folder: str) -> None:
 
     total = sum(weights.values()) * len(commits)
     print(f"{len(weights)} jobs of {total / len(commits) / 3600:.1f} card-hours, {len(commits)} commits")
-    print(f"left out: {1 - by_reason.total() / total:.1%} by --since, {1 - by_own_map / total:.1%} by its map of paths")
-    for reason, card_seconds in by_reason.most_common(MOST_REASONS):
+    print(
+        f"left out: {1 - sum(by_reason.values()) / total:.1%} by --since, {1 - by_own_map / total:.1%} by its map of paths"
+    )
+    for reason, card_seconds in sorted(by_reason.items(), key=lambda item: -item[1])[:MOST_REASONS]:
         print(f"  {card_seconds / total:5.1%} {reason}")
     time_choosing(recording)
 
