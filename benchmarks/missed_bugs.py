@@ -2,8 +2,8 @@
 
     python benchmarks/missed_bugs.py CLONE FOLDER [LANE...]
 
-The bugs are those of `planted_bugs.py`, and the record is that of `replay.py` in the same FOLDER. `cardlane plan` chooses
-for each bug alone. Then each job of the lanes runs with all the bugs for which it was left out, and must pass.
+The bugs are those of `planted_bugs.py`, and the record is that of `replay.py` in the same FOLDER. `cardlane plan`
+chooses for each bug alone. Then each job of the lanes runs with all the bugs for which it was left out, and must pass.
 """
 
 import contextlib

@@ -137,9 +137,8 @@ def main(clone: str, folder: str) -> None:
 
     total = sum(weights.values()) * len(commits)
     print(f"{len(weights)} jobs of {total / len(commits) / 3600:.1f} card-hours, {len(commits)} commits")
-    print(
-        f"left out: {1 - sum(by_reason.values()) / total:.1%} by --since, {1 - by_own_map / total:.1%} by its map of paths"
-    )
+    left_out = 1 - sum(by_reason.values()) / total
+    print(f"left out: {left_out:.1%} by --since, {1 - by_own_map / total:.1%} by its map of paths")
     for reason, card_seconds in sorted(by_reason.items(), key=lambda item: -item[1])[:MOST_REASONS]:
         print(f"  {card_seconds / total:5.1%} {reason}")
     time_choosing(recording)

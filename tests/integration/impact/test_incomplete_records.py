@@ -147,3 +147,43 @@ def test_a_script_under_a_command_has_a_record_too(project):
     assert project.reasons() == {}
     project.replace("product.py", "return 1", "return 0")
     assert set(project.reasons()) == {"run_it"}
+
+
+def test_a_link_that_gets_another_target_runs_its_importers(project):
+    add_tests(project, {"a": "import alias"})
+    project.write("other.py", "")
+    (project.root / "alias.py").symlink_to("product.py")
+    project.lane(cards=1)
+    project.commit()
+    project.record()
+    assert project.reasons() == {}
+    (project.root / "alias.py").unlink()
+    (project.root / "alias.py").symlink_to("other.py")
+    assert set(project.reasons()) == {"a"}
+
+
+def test_a_resumed_run_has_the_records_of_both_tries(project):
+    add_tests(project, {"a": "product.used()", "b": "assert os.path.exists('../mended')"})
+    project.lane(cards=1)
+    project.commit()
+    project.record(status=1)
+    project.write("../mended", "")
+    project.record("--resume", project.record_folder)
+    assert project.reasons() == {}
+    project.replace("product.py", "return 1", "return 0")
+    assert set(project.reasons()) == {"a"}
+
+
+def test_a_project_in_a_folder_of_its_repository_minds_the_files_outside(project):
+    add_tests(project, {"a": "product.used()", "b": "pass"})
+    project.lane(cards=1)
+    (project.root / ".git").rename(project.root.parent / ".git")
+    project.write("../.gitignore", "/bin\n/cache\n/locks\n/home\n")
+    project.write("../library.py", "")
+    start = project.commit()
+    project.record()
+    project.replace("product.py", "return 1", "return 0")
+    assert set(project.reasons()) == {"a"}
+    project.undo(start)
+    project.write("../library.py", "A = 1")
+    assert "../library.py has changed" in project.reasons()["b"]

@@ -4,6 +4,7 @@ A name is known without its module, so two modules' names may be taken for one. 
 """
 
 import ast
+import builtins
 import re
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field
@@ -100,7 +101,8 @@ def find_mentions(nodes: Iterable[ast.AST], scope: Scope) -> Mentions:
 
 
 def _add_name(name: str, scope: Scope, mentions: Mentions, *, is_value: bool) -> None:
-    if scope.own_names is None or name in scope.own_names:
+    # A later version of the file may hide a built-in name.
+    if scope.own_names is None or name in scope.own_names or hasattr(builtins, name):
         mentions.names.add(name)
     for original in scope.imported.get(name, ()):
         mentions.names.add(original)

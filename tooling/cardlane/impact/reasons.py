@@ -51,12 +51,12 @@ class Judge:
         """Yield the reasons for which a record proves nothing about the job, whatever has changed."""
         if record.failure:
             yield f"in its record, {record.failure}"
-        if record.usage.gap:
-            yield f"its record is incomplete: {record.usage.gap}"
         if record.commit is None:
-            yield "its record names no commit"
+            yield "its record was made where git could not name the commit"
         elif not self.has_commit(record.commit):
             yield f"its record is of the commit {record.commit[:SHORT_COMMIT_LENGTH]}, which this clone lacks"
+        if record.usage.gap:
+            yield f"its record is incomplete: {record.usage.gap}"
         settings = describe_settings(job, self._pytest_args)
         for name in sorted({*settings, *record.settings}):
             if settings.get(name) != record.settings.get(name):

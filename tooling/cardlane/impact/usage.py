@@ -107,6 +107,10 @@ class UsageFinder:
                 loaded.add(path)
             else:
                 copied.update(self._find_originals(absolute))
+            # A link may get another target.
+            path_as_named = absolute.removeprefix(f"{self._files.root}/")
+            if path_as_named in self._files:
+                loaded.add(path_as_named)
         return loaded, copied
 
     def _read_module_anew(self, path: str) -> _Module | None:
