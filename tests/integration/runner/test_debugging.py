@@ -75,7 +75,7 @@ def test_a_breakpoint_has_the_terminal_to_itself_and_outlasts_the_timeout(space)
             breakpoint()
         """,
     )
-    space.lane(timeout=8)
+    space.lane(timeout=8, test_timeout=7)
     space.lane("other", paths=["other"])
     terminal = start(space)
     assert "printed before" in terminal.before
@@ -100,7 +100,7 @@ def test_a_breakpoint_has_the_terminal_to_itself_and_outlasts_the_timeout(space)
 def test_pdb_runs_one_job_at_a_time_and_quitting_ends_the_run(space):
     for name in "ab":
         space.write(f"tests/test_{name}.py", "def test_bad():\n    value = 6 * 7\n    assert value == 0")
-    space.lane(timeout=0.01)
+    space.lane(timeout=0.01, test_timeout=0.01)
     terminal = start(space, "--retries", "1", "--", "--pdb")
     assert "assert 42 == 0" in terminal.before
     assert "\r\n43\r\n" in ask(terminal, "p value + 1")

@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from cardlane.paths import module_command
+from support.clocks import advance, install_clock
 from support.tables import Chip, info_table
 from support.workspace import HOLDING, REPOSITORY, eventually, finish, is_alive, read_until
 
@@ -185,28 +186,13 @@ STUCK_IN_C = f"""{SPAWNING}
         spawn()
         stuck_in_c()
 """
-# As `sitecustomize`, it puts the supervisors' clock a second ahead for each byte in a file.
-CLOCK = """
-    import os, sys, time
-
-    if "cardlane.processes.supervisor" in sys.orig_argv:
-        real_monotonic = time.monotonic
-        time.monotonic = lambda: real_monotonic() + os.path.getsize(os.environ["CLOCK_FILE"])
-"""
-
-
-def advance(clock_file, seconds):
-    with open(clock_file, "a") as file:
-        file.write("." * seconds)
 
 
 def test_a_pytest_that_ends_in_good_order_at_the_timeout_has_still_timed_out(space, tmp_path):
     space.write("tests/test_a.py", HOLDING)
     space.lane(timeout=500)
-    clock = space.write("clock/sitecustomize.py", CLOCK).parent
-    clock_file = space.write("clock/seconds", "")
-    env = {"PYTHONPATH": str(clock), "CLOCK_FILE": str(clock_file)}
-    process = space.start("run", "--out", "out", "--stream", **env)
+    clock_file = install_clock(space)
+    process = space.start("run", "--out", "out", "--stream")
     read_until(process, "holding")
     advance(clock_file, 500)
     assert "didn't exit" not in finish(process).expect(1).text
@@ -219,10 +205,8 @@ def test_a_timeout_dumps_every_stack_and_ends_the_whole_tree(space, tmp_path):
     space.write("tests/test_z.py", OTHER_FILE)
     space.lane(paths=["tests/test_a.py", "tests/test_b.py"], timeout=500, cards=1)
     space.lane("other", paths=["tests/test_z.py"], timeout=100_000)
-    clock = space.write("clock/sitecustomize.py", CLOCK).parent
-    clock_file = space.write("clock/seconds", "")
-    env = {"PYTHONPATH": str(clock), "CLOCK_FILE": str(clock_file), "TMPDIR": str(tmp_path)}
-    process = space.start("run", "--out", "out", **env)
+    clock_file = install_clock(space)
+    process = space.start("run", "--out", "out", TMPDIR=str(tmp_path))
 
     def stacks():
         return "".join(file.read_text() for file in tmp_path.glob("cardlane-*/job-*/stacks"))

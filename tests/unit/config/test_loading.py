@@ -156,3 +156,26 @@ def test_the_root_is_found_from_below_but_not_beyond_the_repository(load, tmp_pa
     (tmp_path / "package/pyproject.toml").write_text("[project]")
     assert load_project(tmp_path / "package/src").root == tmp_path
     assert load_project(tmp_path / "other").lanes == {}
+
+
+def test_a5_is_the_chip_950(load):
+    project = load(LANE + 'chip = "A5"\n[tool.cardlane.ascend]\nidle-memory-mb = { a5 = 7000 }')
+    assert project.lanes["x"].chip == "950"
+    assert project.ascend.idle_memory_mb == {"950": 7000}
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("scaled-timeout = 2", "scaled-timeout must be a table"),
+        ("scaled-timeout = { factor = 0.5 }", "factor must be a number from 1 to 100"),
+        ("scaled-timeout = { factor = nan }", "factor must be a number from 1 to 100"),
+        ("scaled-timeout = { extra = -1 }", "extra must be a number of seconds"),
+        ("test-timeout = 0", "test-timeout must be a number of seconds"),
+        ("card-env = { MASTER_PORT = 1 }", "MASTER_PORT can't be set only for real cards"),
+        ("card-env = { ASCEND_RT_VISIBLE_DEVICES = 1 }", "would override the lease"),
+    ],
+)
+def test_bad_limits_and_card_variables(load, line, message):
+    with pytest.raises(UsageError, match=message):
+        load(LANE + line)

@@ -2,6 +2,8 @@
 
 import json
 import os
+from collections.abc import Iterator
+from pathlib import Path
 
 
 class Channel:
@@ -35,3 +37,14 @@ class Channel:
             return self._stat(file).st_size
         except OSError:
             return 0
+
+
+def read_lines(messages_file: Path, offset: int) -> Iterator[bytes]:
+    """Yield the lines after an offset, without a last one that is still being written."""
+    with open(messages_file, "rb") as stream:
+        stream.seek(offset)
+        for line in stream:
+            if line.endswith(b"\n"):
+                yield line
+            else:
+                return

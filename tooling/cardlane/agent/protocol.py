@@ -15,7 +15,9 @@ SELECTED = "selected"
 COLLECTED = "collected"
 # It has `test`, and `offset`: the size of the log at that moment.
 STARTED = "started"
-# It has `test`, whose fixtures are about to be torn down.
+# It has `test`, whose setup has passed.
+CALLING = "calling"
+# It has `test`, whose fixtures are about to be torn down, and `failure`: the traceback if it has failed already.
 TEARING_DOWN = "tearing-down"
 # It has `offset`, `in_teardown`, `after_refusal`, and what `cardlane.events.TestFinished` says of a test.
 FINISHED = "finished"
@@ -31,6 +33,8 @@ IMPORTED = "imported"
 SESSION_OVER = "session-over"
 # pytest has nothing left to do. It has `status`, and `waits_for`: the threads and processes that Python will wait for.
 VERDICT = "verdict"
+# The supervisor writes this one, before it ends a hung test. It has `offset`. No later message counts.
+CUT_OFF = "cut-off"
 
 # The message of a test that was only set up, as with `--setup-only`.
 NOT_CALLED = "pytest did not call the test"

@@ -54,10 +54,17 @@ class Reporter:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._reports[report.nodeid].append(report)
+        if report.when == "setup" and report.passed:
+            self._channel.send(protocol.CALLING, test=self._files.name_test(report.nodeid))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_teardown(self, item: pytest.Item) -> None:
-        self._channel.send(protocol.TEARING_DOWN, test=self._files.name_test(item.nodeid))
+        # If the teardown hangs, the test never finishes, and this is all that the runner hears of its failure.
+        failure = ""
+        # The test's patches are still in place, and an error here would keep its fixtures from being torn down.
+        with contextlib.suppress(Exception):
+            failure = "\n".join(report.longreprtext for report in self._reports.get(item.nodeid, ()) if report.failed)
+        self._channel.send(protocol.TEARING_DOWN, test=self._files.name_test(item.nodeid), failure=_shorten(failure))
 
     def pytest_runtest_logfinish(self, nodeid: str) -> None:
         reports = self._reports.pop(nodeid, [])

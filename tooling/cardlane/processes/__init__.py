@@ -2,6 +2,7 @@
 
 The runner and `exec` start each command through `supervisor_client`. The command runs beneath a `supervisor`, which is
 a process of its own: it ends the command's whole `tree`, and has `stack_dump` collect the stacks after a timeout.
+`hang_watch` times the tests of a job for it.
 On the virtual backend, supervisors are forked from `warm_servers`. `signals` catches the signals that end a run.
 `write_step` runs the step of a command that changes a user's files, so that no signal leaves it half done.
 `pseudo_terminal` lends the user's terminal to a debugger, and `terminal_guard` restores it if the runner dies.

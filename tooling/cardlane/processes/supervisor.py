@@ -31,6 +31,7 @@ from cardlane.agent.debugger_protocol import NO_TIMEOUT_FILE
 from cardlane.agent.sitecustomize import SEGMENT_LIST_VARIABLE, LeaseGuard
 from cardlane.errors import tell
 from cardlane.prctl import adopt_orphans
+from cardlane.processes.hang_watch import HangWatch
 from cardlane.processes.lease_watch import LeaseWatch
 from cardlane.processes.segment_watch import SegmentWatch
 from cardlane.processes.segments import SegmentList
@@ -49,6 +50,9 @@ CHUNK_BYTES = 1 << 16
 NEW_GROUP = 0
 # What Docker and Podman say where `--rm` was first.
 ALREADY_GONE = re.compile(r"no such container|no container with|already in progress", re.IGNORECASE)
+
+# The limit on a whole command, on one test, and on the time in which no test starts or ends.
+LimitKind = Literal["job", "test", "idle"]
 
 
 @dataclass(frozen=True)
@@ -76,6 +80,12 @@ class CommandSpec:
     scratch: str | None = None
     # Whether a signal to stop goes to the command's whole process group, as Ctrl-C does. Shells don't pass it on.
     signals_group: bool = False
+    # The file or the folder with the messages of the job's pytest. The three fields below need it.
+    messages: str | None = None
+    test_timeout: float = math.inf
+    idle_timeout: float = math.inf
+    # Whether the command counts as one test until a pytest starts beneath it.
+    is_one_test: bool = False
 
 
 @dataclass(frozen=True)
@@ -87,6 +97,9 @@ class CommandResult:
     error: str = ""
     # The processes that were still running after the command had exited.
     leftovers: list[str] = field(default_factory=list)
+    # After a timeout: the limit that struck, and the test that ran past it. A command that is one test has no name.
+    limit: LimitKind = "job"
+    hung_test: str | None = None
 
 
 def supervise(spec: CommandSpec, runner: socket.socket) -> CommandResult:
@@ -189,6 +202,9 @@ def _start_command(spec: CommandSpec) -> subprocess.Popen[bytes]:
 def _watch_command(pid: int, spec: CommandSpec, runner: socket.socket, received_signals: list[int]) -> CommandResult:
     """Wait until the command exits, times out or has to be stopped. A handler adds to `received_signals` meanwhile."""
     deadline = time.monotonic() + spec.timeout
+    hang_watch = None
+    if spec.messages and min(spec.test_timeout, spec.idle_timeout) < math.inf:
+        hang_watch = HangWatch(Path(spec.messages))
     while True:
         returncode = _poll_child(pid)
         if returncode is not None:
@@ -198,11 +214,33 @@ def _watch_command(pid: int, spec: CommandSpec, runner: socket.socket, received_
         if stop_signal is not None:
             _stop_command(pid, stop_signal, spec)
             return CommandResult("stopped")
-        if time.monotonic() > deadline and not _is_being_debugged(spec):
+        timed_out = _check_limits(spec, deadline, hang_watch)
+        if timed_out and not _is_being_debugged(spec):
+            if hang_watch and timed_out.hung_test:
+                hang_watch.cut_off(spec.log or os.devnull)
             if spec.stacks:
                 dump_stacks(Path(spec.stacks))
             _stop_command(pid, signal.SIGINT, spec)
-            return CommandResult("timed-out")
+            return timed_out
+
+
+def _check_limits(spec: CommandSpec, deadline: float, hang_watch: HangWatch | None) -> CommandResult | None:
+    """Return the command's result if one of its time limits has struck."""
+    if time.monotonic() > deadline:
+        return CommandResult("timed-out")
+    if hang_watch is None:
+        return None
+    hang_watch.update()
+    test = hang_watch.find_longest_test()
+    if test and test.seconds > spec.test_timeout:
+        return CommandResult("timed-out", limit="test", hung_test=test.name)
+    if test:
+        return None
+    if spec.is_one_test and not hang_watch.has_seen_pytest and hang_watch.silent_seconds > spec.test_timeout:
+        return CommandResult("timed-out", limit="test")
+    if hang_watch.silent_seconds > spec.idle_timeout:
+        return CommandResult("timed-out", limit="idle")
+    return None
 
 
 def _is_being_debugged(spec: CommandSpec) -> bool:

@@ -4,7 +4,6 @@ import abc
 import dataclasses
 import functools
 import json
-import math
 import shutil
 import tempfile
 import time
@@ -15,11 +14,11 @@ from cardlane import events
 from cardlane.agent.command_session import SPEC_VARIABLE
 from cardlane.agent.sitecustomize import POST_MORTEM_VARIABLE, TRACED_SCRIPT_VARIABLE
 from cardlane.config.placeholders import fill_placeholders
-from cardlane.lanes.commands import spell_for_command
+from cardlane.lanes.commands import runs_pytest, spell_for_command
 from cardlane.lanes.scripts import SCRIPT_MESSAGE, is_script
 from cardlane.leases.manager import Lease
-from cardlane.processes.supervisor import CommandResult, CommandSpec
-from cardlane.processes.supervisor_client import SupervisedProcess
+from cardlane.processes.supervisor import CommandResult, CommandSpec, LimitKind
+from cardlane.processes.supervisor_client import SupervisedProcess, describe_result
 from cardlane.results.attempt import AttemptResult
 from cardlane.results.gaps import describe_cure
 from cardlane.runner import log_reader
@@ -29,14 +28,15 @@ from cardlane.runner.forgotten_breakpoints import BreakpointWatch
 from cardlane.runner.job_environment import JobEnvironment, private_folder_variables
 from cardlane.runner.job_messages import MessageReader
 from cardlane.runner.pytest_command import make_job_spec
+from cardlane.runner.stacks import STACKS_FILE, copy_stacks_to_log, read_stacks
 from cardlane.runner.substitutions import read_substitutions
+from cardlane.runner.time_limits import Limit, choose_limits, count_seconds_before_hangs
+from cardlane.scheduling.failure_budget import may_start_afresh
 from cardlane.scheduling.queue import QueuedJob
 from cardlane.store.run_folder import require_space
 
-# `cardlane.agent.sitecustomize` writes these files in the try's own folder.
-STACKS_FILE = "stacks"
+# `cardlane.agent.sitecustomize` writes this file in the try's own folder.
 OUTSIDE_LEASE_FILE = "outside-lease"
-STACK_BYTES = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,7 @@ class Judgement:
     fault: events.Fault | None = None
     crashed: bool = False
     lingering: str = ""
+    hung_test: str | None = None
 
 
 class Attempt(abc.ABC):
@@ -61,6 +62,7 @@ class Attempt(abc.ABC):
     _spec: CommandSpec
     _process: SupervisedProcess
     _placeholders: dict[str, str]
+    _limits: dict[LimitKind, Limit]
 
     def __init__(
         self, queued: QueuedJob, lease: Lease, environment: JobEnvironment, context: RunContext, maxfail: int | None
@@ -126,19 +128,23 @@ class Attempt(abc.ABC):
             "python": self._environment.python,
         }
         self._complete_env(env, spec_file)
-        timeout = job.lane.timeout
+        self._limits = choose_limits(job, root, is_simulated=self._context.pool.backend.is_simulated)
         if self._run.request.debugger_options:
-            timeout = math.inf
+            self._limits = dict.fromkeys(self._limits, Limit())
         self._spec = CommandSpec(
             command=self._build_command(spec_file),
             env=env,
             cwd=str(root / job.lane.cwd),
             log=str(self._log),
-            timeout=timeout,
+            timeout=self._limits["job"].seconds - count_seconds_before_hangs(self.job_result),
             descriptors=list(self.lease.descriptors),
             stacks=str(self._folder / STACKS_FILE),
             scratch=str(self._folder),
             signals_group=bool(job.lane.command),
+            messages=str(messages),
+            test_timeout=self._limits["test"].seconds,
+            idle_timeout=self._limits["idle"].seconds,
+            is_one_test=not runs_pytest(job.lane),
         )
         self._run.emit(self._describe_start())
         warm_start = self._context.warm_servers.for_job(self._environment, job.file)
@@ -188,8 +194,9 @@ class Attempt(abc.ABC):
         if end.lingering:
             self._run.emit(events.Notice(f"{title}: {end.lingering}"))
         if end.stacks:
-            with open(self._log, "a", encoding="utf-8") as log:
-                log.write(f"\nStacks at the timeout:\n{end.stacks}")
+            limit = self._limits[self._outcome.limit]
+            reason = f"{end.hung_test or 'The job'} ran past its limit of {limit.seconds:g} s ({limit.origin})."
+            copy_stacks_to_log(self._folder, self._log, reason)
         if end.leftovers:
             self._run.emit(events.Notice(f"{title} left processes behind, now ended: {', '.join(end.leftovers)}."))
         for kind, name in read_substitutions(self._folder):
@@ -229,6 +236,31 @@ class Attempt(abc.ABC):
 
     def _fill(self, word: str) -> str:
         return fill_placeholders(word, self._placeholders)
+
+    def _describe_outcome(self, outcome: CommandResult) -> str:
+        """Say how the process ended, as the end of a sentence that begins with its name."""
+        if outcome.how != "timed-out":
+            return describe_result(outcome, self._spec)
+        limit = self._limits[outcome.limit]
+        text = f"timed out after {limit.seconds:g} s"
+        if outcome.limit == "idle":
+            text += " in which no test started or ended"
+        lane = self.queued.job.lane
+        if lane.test_timeout or lane.scaled_timeout:
+            text += f" ({limit.origin})"
+        return text
+
+    def _judge_hang(self, test: str, reader: MessageReader | None) -> Judgement:
+        """Fail a hung test. `reader` is that of a pytest which was running it, unless the test has a result already."""
+        if reader:
+            require_space(self._log.parent)
+            self._run.emit(reader.describe_hung_test(test, self._limits["test"], read_stacks(self._folder)))
+        ending: events.Ending = self._stopped_as or "broken"
+        faults = self.result.faults.values()
+        if self.maxfail and len(faults) >= self.maxfail and not any(map(may_start_afresh, faults)):
+            # Here pytest would have stopped by itself, and the later tests would be skipped.
+            ending = "stopped"
+        return Judgement(ending, f"pytest was ended, because {test} timed out", hung_test=test)
 
     def _check_imports(self, reader: MessageReader) -> None:
         self._context.import_check.check_imported(self.queued.job.lane, self._environment, reader.imported)
@@ -306,7 +338,6 @@ class Attempt(abc.ABC):
         log_tail = ""
         if judgement.ending != "finished":
             log_tail = log_reader.read_tail(self._log, self._output.start, log_reader.size_of(self._log))
-        stacks_file = self._folder / STACKS_FILE
         return events.JobFinished(
             job=self.queued.index,
             ending=judgement.ending,
@@ -314,11 +345,12 @@ class Attempt(abc.ABC):
             problem=judgement.problem,
             log_tail=log_tail,
             fault=judgement.fault,
-            stacks=log_reader.read_both_ends(stacks_file, 0, log_reader.size_of(stacks_file), STACK_BYTES),
+            stacks=read_stacks(self._folder),
             leftovers=tuple(outcome.leftovers),
             crashed=judgement.crashed,
             outside_lease=self._read_outside_lease(),
             lingering=judgement.lingering,
+            hung_test=judgement.hung_test,
         )
 
     def _read_outside_lease(self) -> str:

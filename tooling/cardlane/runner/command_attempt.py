@@ -12,7 +12,6 @@ from cardlane.lanes.commands import find_pytest_word, list_command_words, runs_p
 from cardlane.lanes.pytest_call import ADDOPTS_VARIABLE
 from cardlane.lanes.scripts import IDLE_FILE_MESSAGE, only_defines_tests
 from cardlane.processes.supervisor import CommandResult
-from cardlane.processes.supervisor_client import describe_result
 from cardlane.results.unittest_log import explain_idle_unittest, has_unittest_failure
 from cardlane.runner import log_reader
 from cardlane.runner.attempt import Attempt, Judgement
@@ -20,6 +19,7 @@ from cardlane.runner.command_messages import CommandMessages
 from cardlane.runner.job_environment import COMMAND_PLUGIN, name_program
 from cardlane.runner.job_messages import SEARCHED_BYTES
 from cardlane.runner.pytest_attempt import PYTEST_NO_TESTS, PYTEST_USAGE
+from cardlane.runner.stacks import read_stacks
 
 # torchrun logs this for each rank that it ends.
 ENDED_BY_LAUNCHER = re.compile(r"Sending process (\d+) closing signal")
@@ -85,10 +85,14 @@ class CommandAttempt(Attempt):
         return any(session.reader.has_read_file for session in self._messages.sessions)
 
     def _judge(self, outcome: CommandResult) -> Judgement:
-        problem = f"the command {describe_result(outcome, self._spec)}"
+        problem = f"the command {self._describe_outcome(outcome)}"
+        if outcome.hung_test:
+            return self._judge_hung_pytest(outcome.hung_test)
         self._messages.emit_results(self._list_ended_by_launcher(outcome))
         if outcome.how == "stopped" and self._stopped_as:
             return Judgement(self._stopped_as, problem)
+        if outcome.how == "timed-out" and outcome.limit == "test":
+            return self._judge_hung_command(problem)
         if outcome.how != "exited":
             return self._judge_as_broken(problem)
         idle_files = self._list_idle_test_files()
@@ -101,6 +105,22 @@ class CommandAttempt(Attempt):
             for file in idle_files:
                 self._run.emit(events.TestFinished(self.queued.index, file, "error", 0, IDLE_FILE_MESSAGE, ""))
         return judgement
+
+    def _judge_hung_pytest(self, test: str) -> Judgement:
+        self._messages.drop_sessions_after_cut()
+        self._messages.emit_results(ended_by_launcher=())
+        reader = None
+        # If another rank has failed the test, that failure says more than the timeout.
+        if test in self.result.running:
+            reader = next(session.reader for session in self._messages.sessions if test in session.running)
+        return self._judge_hang(test, reader)
+
+    def _judge_hung_command(self, problem: str) -> Judgement:
+        """Fail a command that has no pytest beneath it, and so is one test."""
+        file = self.queued.job.file
+        result = events.TestFinished(self.queued.index, file, "failed", self.elapsed, "", read_stacks(self._folder))
+        self._run.emit(self._as_failure(result, problem))
+        return Judgement("broken", problem, hung_test=file)
 
     def _list_idle_test_files(self) -> list[str]:
         """List the project's files that were a main program, and that only define pytest tests."""

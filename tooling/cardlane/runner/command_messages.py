@@ -68,6 +68,10 @@ class CommandMessages:
                 self._sessions[file] = Session(file, self._open_reader, self._emit_once)
             self._sessions[file].reader.relay()
 
+    def drop_sessions_after_cut(self) -> None:
+        """Forget each pytest that a script has started while it was being ended for a hung test."""
+        self._sessions = {file: session for file, session in self._sessions.items() if session.reader.is_cut_off}
+
     def emit_results(self, ended_by_launcher: Collection[int]) -> None:
         """Emit the events of one pytest that has run all the tests.
 

@@ -10,9 +10,11 @@ from typing import Any
 
 from cardlane import events
 from cardlane.agent import protocol
+from cardlane.agent.channel import read_lines
 from cardlane.results.case import BAD_OUTCOMES
 from cardlane.results.diagnosis import diagnose, diagnose_gap
 from cardlane.runner import log_reader
+from cardlane.runner.time_limits import Limit
 from cardlane.store.run_folder import require_space
 from cardlane.text import counted, name_some
 
@@ -59,7 +61,17 @@ class MessageReader:
         self._test_starts: dict[str, int] = {}
         self._last_test_end = self._try_start
         self._test_in_teardown: str | None = None
+        # The unfinished tests whose setup has passed.
+        self._called_tests: set[str] = set()
+        self._failure_before_teardown = ""
+        # The size of the log when the supervisor began to end a hung test.
+        self._cut_offset: int | None = None
         file.touch()
+
+    @property
+    def is_cut_off(self) -> bool:
+        """Whether this pytest was there when the supervisor began to end a hung test."""
+        return self._cut_offset is not None
 
     def relay(self) -> None:
         """Emit the events for the messages that have come since the last call."""
@@ -73,9 +85,16 @@ class MessageReader:
                     self._emit(events.TestsCollected(self._job, tuple(message["tests"])))
                 case protocol.STARTED:
                     self._test_starts[message["test"]] = message["offset"]
+                    self._called_tests.discard(message["test"])
+                    self._test_in_teardown = None
                     self._emit(events.TestStarted(self._job, message["test"]))
+                case protocol.CALLING:
+                    self._called_tests.add(message["test"])
                 case protocol.TEARING_DOWN:
                     self._test_in_teardown = message["test"]
+                    self._failure_before_teardown = message["failure"]
+                case protocol.CUT_OFF:
+                    self._cut_offset = message["offset"]
                 case protocol.FINISHED:
                     self._emit(self._describe_test(message))
                 case protocol.SHORT_OF_CARDS:
@@ -99,18 +118,37 @@ class MessageReader:
         fault = self._diagnose(blamed, "", start, log_reader.size_of(self._log))
         return dataclasses.replace(fault, in_teardown=blamed == self._test_in_teardown, after_refusal=after_refusal)
 
+    def describe_hung_test(self, test: str, limit: Limit, stacks: str) -> events.TestFinished:
+        """Make the failure of a test that was still running when this pytest was cut off."""
+        failure = ""
+        phase = ""
+        if test == self._test_in_teardown:
+            phase = " in its teardown"
+            failure = self._failure_before_teardown
+        elif test not in self._called_tests:
+            phase = " in its setup"
+        message = f"the test timed out{phase} after {limit.seconds:g} s ({limit.origin})"
+        error = _extract_error(failure)
+        if error:
+            message += f"\nIt had failed before that: {error}"
+
+        # The log after the cut has only what the signal to stop has caused.
+        end = self._cut_offset or log_reader.size_of(self._log)
+        fault = self._diagnose(test, error, self._test_starts.get(test, self._try_start), end)
+        fault = dataclasses.replace(fault, in_teardown=test == self._test_in_teardown)
+        details = "\n\n".join(text for text in (failure, stacks.strip()) if text)
+        return events.TestFinished(self._job, test, "failed", limit.seconds, message, details, fault=fault)
+
     def _read_new_messages(self) -> Iterator[dict[str, Any]]:
-        with open(self.file, "rb") as stream:
-            stream.seek(self._bytes_read)
-            for line in stream:
-                if not line.endswith(b"\n"):
-                    return
-                self._bytes_read += len(line)
-                try:
-                    yield json.loads(line)
-                except ValueError:
-                    # Only a write that failed leaves half a line. Its test stays unfinished, and so is an error.
-                    require_space(self.file.parent)
+        for line in read_lines(self.file, self._bytes_read):
+            if self.is_cut_off:
+                return
+            self._bytes_read += len(line)
+            try:
+                yield json.loads(line)
+            except ValueError:
+                # Only a write that failed leaves half a line. Its test stays unfinished, and so is an error.
+                require_space(self.file.parent)
 
     def _describe_test(self, message: dict[str, Any]) -> events.TestFinished:
         test = message["test"]

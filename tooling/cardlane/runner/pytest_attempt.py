@@ -5,7 +5,6 @@ from pathlib import Path
 
 from cardlane import events
 from cardlane.processes.supervisor import CommandResult
-from cardlane.processes.supervisor_client import describe_result
 from cardlane.runner.attempt import Attempt, Judgement
 from cardlane.runner.job_messages import MessageReader, PytestVerdict
 from cardlane.runner.pytest_command import build_pytest_command
@@ -55,6 +54,11 @@ class PytestAttempt(Attempt):
         return self._messages.has_read_file
 
     def _judge(self, outcome: CommandResult) -> Judgement:
+        if outcome.hung_test:
+            reader = None
+            if outcome.hung_test in self.result.running:
+                reader = self._messages
+            return self._judge_hang(outcome.hung_test, reader)
         lingering = ""
         verdict = self._messages.verdict
         if verdict and self._was_ended_after_verdict(outcome, verdict):
@@ -64,7 +68,7 @@ class PytestAttempt(Attempt):
         ending = self._decide_ending(outcome)
         problem = ""
         if ending != "finished":
-            problem = f"pytest {describe_result(outcome, self._spec)}"
+            problem = f"pytest {self._describe_outcome(outcome)}"
             if outcome.returncode == PYTEST_OK:
                 problem += " before its session was over"
         fault = None

@@ -1,9 +1,15 @@
 """Count a run's failures for `--maxfail`."""
 
+from cardlane import events
 from cardlane.results.job import JobResult
 
 # After a fault with one of these causes, a job may start afresh.
 CAUSES_OF_FRESH_STARTS = ("hardware", "ports")
+
+
+def may_start_afresh(fault: events.Fault) -> bool:
+    """Tell whether a fault may be the host's, so that another try could take it back."""
+    return fault.cause in CAUSES_OF_FRESH_STARTS or fault.retry_after is not None
 
 
 class FailureBudget:
@@ -21,8 +27,7 @@ class FailureBudget:
         if not self._has_retries_left(result):
             for attempt in result.standing_tries:
                 for fault in attempt.faults.values():
-                    may_start_afresh = fault.cause in CAUSES_OF_FRESH_STARTS or fault.retry_after is not None
-                    if attempt.requeue or not may_start_afresh:
+                    if attempt.requeue or not may_start_afresh(fault):
                         failures += 1
         self._failures_by_job[index] = failures
 

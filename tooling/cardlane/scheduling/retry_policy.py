@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from cardlane import events
 from cardlane.lanes import Job
 from cardlane.node_id import NodeId
+from cardlane.results.attempt import AttemptResult
 from cardlane.results.job import JobResult
 from cardlane.scheduling.needs import Need
 from cardlane.scheduling.queue import QueuedJob
@@ -44,7 +45,10 @@ def decide_next_try(queued: QueuedJob, result: JobResult, retries: int, can_serv
     if fresh_start:
         return fresh_start
     if end.crashed and last_try.running and last_try.waiting:
-        return _run_the_rest(queued, result)
+        return _run_the_rest(queued, result, list(last_try.waiting), "A test ended pytest")
+    # Only a pytest that we call ourselves can be told to run the rest of its file.
+    if end.hung_test and not queued.job.takes_any_file and (last_try.running or last_try.waiting):
+        return _run_the_rest(queued, result, [*last_try.running, *last_try.waiting], "A test timed out")
 
     has_failed = any(attempt.faults for attempt in result.standing_tries)
     if has_failed and result.retries_used < retries and can_serve(queued.need):
@@ -96,14 +100,13 @@ def _run_as_exclusive(
     return NextTry("exclusive", text, dataclasses.replace(queued.with_tests(()), need=need), unrelated_failures)
 
 
-def _run_the_rest(queued: QueuedJob, result: JobResult) -> NextTry:
-    """Run the tests that a crash kept from starting.
+def _run_the_rest(queued: QueuedJob, result: JobResult, waiting: list[str], what_happened: str) -> NextTry:
+    """Run the tests that a crash or a hung test kept from running.
 
     If such a test has another id in the new pytest, all cases of its function run in its place. But not those of a
-    function that has crashed: it would crash again and again.
+    function that has crashed or hung: it would do so again and again.
     """
-    crashed = {NodeId.parse(test).function for attempt in result.standing_tries for test in attempt.running}
-    waiting = result.tries[-1].waiting
+    crashed = {NodeId.parse(test).function for attempt in result.standing_tries for test in _list_culprits(attempt)}
     replacements = {}
     for test in waiting:
         function = NodeId.parse(test).function
@@ -111,8 +114,15 @@ def _run_the_rest(queued: QueuedJob, result: JobResult) -> NextTry:
             replacements[test] = test
         else:
             replacements[test] = str(function)
-    text = "A test ended pytest, so the rest of the file runs in a new pytest."
-    return NextTry("rest", text, queued.with_tests(list(waiting), replacements))
+    text = f"{what_happened}, so the rest of the file runs in a new pytest."
+    return NextTry("rest", text, queued.with_tests(waiting, replacements))
+
+
+def _list_culprits(attempt: AttemptResult) -> list[str]:
+    """List the tests that have ended a try early."""
+    if attempt.end and attempt.end.hung_test:
+        return [attempt.end.hung_test]
+    return list(attempt.running)
 
 
 def _choose_tests_to_retry(result: JobResult) -> list[str]:
