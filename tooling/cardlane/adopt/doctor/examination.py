@@ -14,6 +14,7 @@ from cardlane.adopt.doctor.report import FORMAT_VERSION, CardState, Problem, Rep
 from cardlane.config import Lane, Project
 from cardlane.devices.cards import Card
 from cardlane.devices.npu_smi import detect_cards
+from cardlane.devices.software import read_cann_version
 from cardlane.errors import CardlaneError
 from cardlane.lanes.needs import lane_needs_pytest
 from cardlane.pythons.discovery import PythonInfo
@@ -104,7 +105,7 @@ class _Examination:
         home = self._env.get("ASCEND_HOME_PATH")
         if not home:
             return None, None
-        return home, host.read_cann_version(home)
+        return home, read_cann_version(home)
 
     def _read_cards(self, *, are_needed: bool) -> tuple[list[Card], list[CardState]]:
         """Return the cards and their states. What is wrong with them is a problem only if the backend needs them."""

@@ -1,7 +1,6 @@
 """Read and check the driver, CANN, the cards and the lease folder. Nothing is created or changed."""
 
 import os
-import platform
 import re
 import shutil
 import stat
@@ -14,13 +13,13 @@ from cardlane.adopt.doctor.report import CardState, Problem, Severity
 from cardlane.config import AscendSettings, Project
 from cardlane.devices.cards import Card, is_healthy
 from cardlane.devices.occupancy import why_busy
+from cardlane.devices.software import read_version_file
 from cardlane.devices.visibility import VISIBLE_DEVICES, visible_cards
 from cardlane.text import plain
 
 SHARED_FOLDER_MODE = 0o1777
 
 _VERSION_IN_BANNER = re.compile(r"\bVersion:\s*([^\s|]+)")
-_VERSION_IN_FILE = re.compile(r"^version[ \t]*=[ \t]*(\S+)", re.IGNORECASE | re.MULTILINE)
 
 
 def read_driver_version(settings: AscendSettings, env: Mapping[str, str], *, npu_smi_answers: bool) -> str | None:
@@ -33,7 +32,7 @@ def read_driver_version(settings: AscendSettings, env: Mapping[str, str], *, npu
         return None
     from cardlane.backends import cann
 
-    return _read_version_file(cann.SYSTEM_FOLDER / "driver/version.info")
+    return read_version_file(cann.SYSTEM_FOLDER / "driver/version.info")
 
 
 def _run_npu_smi_info(settings: AscendSettings, env: Mapping[str, str]) -> str:
@@ -64,27 +63,12 @@ def load_cann(project: Project, env: Mapping[str, str]) -> Mapping[str, str]:
     return cann.load_cann(project, env).env
 
 
-def read_cann_version(home: str) -> str | None:
-    return _read_version_file(Path(home, f"{platform.machine()}-linux", "ascend_toolkit_install.info"))
-
-
 def check_cann(home: str | None, version: str | None) -> Iterator[Problem]:
     cure = "Install CANN's toolkit and source its set_env.sh, or name that script in tool.cardlane.ascend.set-env."
     if not home:
         yield Problem("warning", "CANN", "CANN wasn't found, and torch_npu needs it.", cure)
     elif not version:
         yield Problem("warning", "CANN", f"The version of the CANN in {home} can't be read.", cure)
-
-
-def _read_version_file(file: Path) -> str | None:
-    try:
-        text = file.read_text(encoding="utf-8-sig", errors="replace")
-    except OSError:
-        return None
-    found = _VERSION_IN_FILE.search(text)
-    if not found:
-        return None
-    return found[1]
 
 
 def read_card_states(cards: list[Card], settings: AscendSettings, env: Mapping[str, str]) -> list[CardState]:
