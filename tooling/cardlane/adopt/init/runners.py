@@ -33,7 +33,7 @@ def list_runners(inventory: Inventory) -> list[Runner]:
         for label, settings in table.items():
             if not isinstance(settings, dict):
                 continue
-            chip = CHIP_BY_WORD.get(str(settings.get("chip")).lower())
+            chip = CHIP_BY_WORD.get(str(settings.get("chip")).strip().lower())
             for key, value in settings.items():
                 cards = _parse_count(value)
                 if chip and cards and _CARDS_KEY.fullmatch(key):
@@ -46,7 +46,7 @@ def find_cpu_runner(inventory: Inventory) -> Runner | None:
     runners = {}
     for _, table in inventory.ci_tables:
         for label, settings in table.items():
-            if isinstance(settings, dict) and str(settings.get("chip")).lower() == "cpu":
+            if isinstance(settings, dict) and str(settings.get("chip")).strip().lower() == "cpu":
                 runners[label] = Runner(str(label), Machine(), settings)
     return find_runner(runners.values(), Machine())
 
