@@ -80,17 +80,23 @@ def assume_ran(usage: Usage, lost: dict[str, set[str]]) -> Usage:
 
 def choose(recording: Recording, effects: Effects, changes: Sequence[FileChange]) -> dict[str, str]:
     """Return the reason of each job that must run, by its key."""
-    lost = find_lost_functions(changes, recording.project.root)
     reasons = {}
     for job, job_record in recording.jobs:
-        reason = job_record.failure or job_record.usage.gap
-        if not reason:
-            reason = effects.find_reason(JobUsage(job, assume_ran(job_record.usage, lost or {})), changes)
-        if not reason and lost is None:
-            reason = "the record's commit lacks a module of this commit"
+        usage = job_record.usage
+        reason = job_record.failure or usage.gap or effects.find_reason(JobUsage(job, usage), changes)
         if reason:
             reasons[job.key] = reason
     return reasons
+
+
+def choose_for_lost_code(recording: Recording, effects: Effects, changes: Sequence[FileChange]) -> set[str]:
+    """Return the keys of the jobs that must run if all code that the record's commit lacks counts as run."""
+    lost = find_lost_functions(changes, recording.project.root)
+    keys = set()
+    for job, job_record in recording.jobs:
+        if lost is None or effects.find_reason(JobUsage(job, assume_ran(job_record.usage, lost)), changes):
+            keys.add(job.key)
+    return keys
 
 
 def choose_by_own_map(recording: Recording, changes: Sequence[FileChange]) -> set[str]:
@@ -129,16 +135,20 @@ def main(clone: str, folder: str) -> None:
     commits = repository.text("log", f"-{COMMITS}", "--format=%H", COMMIT, "--", PACKAGE).split()
     by_reason: dict[str, float] = defaultdict(float)
     by_own_map = 0.0
+    for_lost_code = 0.0
     for commit in commits:
         changes = list_changes(repository, commit)
-        for key, reason in choose(recording, effects, changes).items():
+        reasons = choose(recording, effects, changes)
+        for key, reason in reasons.items():
             by_reason[generalize(reason)] += weights[key]
+        for_lost_code += sum(weights[key] for key in choose_for_lost_code(recording, effects, changes) - set(reasons))
         by_own_map += sum(weights[key] for key in choose_by_own_map(recording, changes))
 
     total = sum(weights.values()) * len(commits)
     print(f"{len(weights)} jobs of {total / len(commits) / 3600:.1f} card-hours, {len(commits)} commits")
     left_out = 1 - sum(by_reason.values()) / total
     print(f"left out: {left_out:.1%} by --since, {1 - by_own_map / total:.1%} by its map of paths")
+    print(f"  {left_out - for_lost_code / total:.1%} if the code that the record's commit lacks counts as run")
     for reason, card_seconds in sorted(by_reason.items(), key=lambda item: -item[1])[:MOST_REASONS]:
         print(f"  {card_seconds / total:5.1%} {reason}")
     time_choosing(recording)

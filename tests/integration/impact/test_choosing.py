@@ -25,6 +25,8 @@ FILES = {
 
         def add(a, b):
             """Add two numbers."""
+            if a is None:
+                return CEILING
             return a + b
 
 

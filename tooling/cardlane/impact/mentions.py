@@ -6,10 +6,10 @@ A name is known without its module, so two modules' names may be taken for one. 
 import ast
 import builtins
 import re
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, field
 
-from cardlane.impact.plain_code import dotted_name
+from cardlane.impact.plain_code import FunctionNode, dotted_name
 
 # Alone, it stands for every name of every module. Before a module's last name, it stands for every name of that module.
 ANY = "*"
@@ -60,15 +60,15 @@ def find_words(text: str) -> list[str]:
     return _WORD.findall(text)
 
 
-def find_mentions(nodes: Iterable[ast.AST], scope: Scope) -> Mentions:
-    """Find what the code may use if all of it runs."""
+def find_mentions(nodes: Iterable[ast.AST], scope: Scope, lines: Set[int] | None = None) -> Mentions:
+    """Find what the code may use. With `lines`, the statements that have none of them are known not to have run."""
     mentions = Mentions()
     words: set[str] = set()
     # In `a.b`, the code uses one name of `a`. Anywhere else, `a` may be a module that is handed on as a whole.
     owners: set[ast.AST] = set()
     # In `getattr(a, "b")` and `a.__dict__["b"]`, the name is as fixed as in `a.b`.
     fixed_readers: set[ast.AST] = set()
-    for node in (inner for outer in nodes for inner in ast.walk(outer)):
+    for node in (inner for outer in nodes for inner in _walk(outer, lines)):
         match node:
             case ast.Name():
                 if node not in fixed_readers:
@@ -98,6 +98,19 @@ def find_mentions(nodes: Iterable[ast.AST], scope: Scope) -> Mentions:
     if words & MODULE_FINDERS and words & ATTRIBUTE_READERS:
         mentions.names.add(ANY)
     return mentions
+
+
+def _walk(node: ast.AST, lines: Set[int] | None) -> Iterator[ast.AST]:
+    """Yield each node before its children, without the statements that didn't run."""
+    if lines is None or not isinstance(node, ast.stmt | ast.ExceptHandler | ast.match_case):
+        yield from ast.walk(node)
+    elif isinstance(node, FunctionNode | ast.ClassDef):
+        # An inner function may go to a compiler, or to a thread that isn't measured.
+        yield from ast.walk(node)
+    elif not isinstance(node, ast.stmt) or not lines.isdisjoint(range(node.lineno, (node.end_lineno or 0) + 1)):
+        yield node
+        for child in ast.iter_child_nodes(node):
+            yield from _walk(child, lines)
 
 
 def _add_name(name: str, scope: Scope, mentions: Mentions, *, is_value: bool) -> None:

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
-from cardlane.impact.mentions import Mentions, Scope, find_mentions, name_source_module
+from cardlane.impact.mentions import Scope, name_source_module
 from cardlane.impact.plain_code import (
     FunctionNode,
     find_lookups,
@@ -103,9 +103,6 @@ class Outline:
     evaluates_annotations: bool
     functions: list[Function] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
-
-    def find_mentions(self, *nodes: ast.AST) -> Mentions:
-        return find_mentions(nodes, self.scope)
 
 
 def read_outline(source: bytes, module: str, path: str) -> Outline:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
 from cardlane.agent.coverage_notes import DOCTEST, UNKNOWN_PROGRAM
-from cardlane.impact.mentions import ANY, Mentions, find_words
+from cardlane.impact.mentions import ANY, Mentions, find_mentions, find_words
 from cardlane.impact.notes import JobNotes, read_notes
 from cardlane.impact.outline import Binding, Function, Outline, is_magic_name, list_imports, read_outline
 from cardlane.impact.project_files import ProjectFiles
@@ -15,6 +15,9 @@ from cardlane.impact.record import Usage
 
 # torch calls these from threads of its own, in which Python before 3.12 traces nothing.
 BACKWARD_METHODS = ("backward", "vjp")
+
+# A function with those of its lines that ran. None stands for all, in a function that may have run unseen.
+_Call = tuple[Function, frozenset[int] | None]
 
 
 @dataclass
@@ -25,12 +28,13 @@ class _Module:
     at_import: Mentions = field(default_factory=Mentions)
     # What the value of each plain name is made from. It is used only if that name is.
     behind_names: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
-    _in_functions: dict[int, Mentions] = field(default_factory=dict)
+    _in_functions: dict[tuple[int, frozenset[int] | None], Mentions] = field(default_factory=dict)
 
-    def find_mentions_in(self, function: Function) -> Mentions:
-        key = function.lines.start
+    def find_mentions_in(self, function: Function, lines: frozenset[int] | None) -> Mentions:
+        """Find what a function may use when these of its lines run. None stands for all of them."""
+        key = (function.lines.start, lines)
         if key not in self._in_functions:
-            self._in_functions[key] = self.outline.find_mentions(function.header, *function.body)
+            self._in_functions[key] = find_mentions([function.header, *function.body], self.outline.scope, lines)
         return self._in_functions[key]
 
 
@@ -62,15 +66,15 @@ class UsageFinder:
             if module is None:
                 mentions.names.add(ANY)
                 continue
-            ran = module.outline.functions
+            ran: list[_Call] = [(function, None) for function in module.outline.functions]
             if lines_by_path[path] and path not in copied:
-                ran = _pick_functions_that_ran(ran, lines_by_path[path], inspected_by_path[path])
-                functions[path] = sorted({function.name for function in ran})
+                ran = _pick_functions_that_ran(module.outline, lines_by_path[path], inspected_by_path[path])
+                functions[path] = sorted({function.name for function, _ in ran})
                 working_imports |= _list_working_imports(module.outline, lines_by_path[path])
             modules.append(module)
             mentions.add(module.at_import)
-            for function in ran:
-                mentions.add(module.find_mentions_in(function))
+            for function, function_lines in ran:
+                mentions.add(module.find_mentions_in(function, function_lines))
 
         # A compiler reads the files of the functions that it has looked at, to name its cache.
         read = {path for path in self._keep_relative(notes.read) if not inspected_by_path[path]}
@@ -121,11 +125,11 @@ class UsageFinder:
         module = _Module(outline)
         for step in outline.steps:
             if not isinstance(step, Binding):
-                module.at_import.add(outline.find_mentions(step.node))
+                module.at_import.add(find_mentions([step.node], outline.scope))
             elif step.source:
                 module.behind_names[step.name].add(step.source.rpartition(".")[2])
             else:
-                module.behind_names[step.name] |= outline.find_mentions(step.node).names
+                module.behind_names[step.name] |= find_mentions([step.node], outline.scope).names
                 # Whether an attribute is there depends on its owner's value.
                 for lookup in step.lookups:
                     module.at_import.names.update(lookup.split(".")[:-1])
@@ -134,17 +138,24 @@ class UsageFinder:
         return module
 
 
-def _pick_functions_that_ran(functions: Sequence[Function], lines: Set[int], inspected: Set[int]) -> list[Function]:
+def _pick_functions_that_ran(outline: Outline, lines: set[int], inspected: Set[int]) -> list[_Call]:
     """Pick the functions that ran, and those that may have run unseen."""
-    names = set()
-    for function in functions:
-        is_unseen = function.is_compiled or not function.has_lines_to_run
-        if is_unseen or not lines.isdisjoint(function.body_lines) or not inspected.isdisjoint(function.lines):
-            names.add(function.name)
-    for name in list(names):
-        owner = name.rpartition(".")[0]
-        names.update(f"{owner}.{method}" for method in BACKWARD_METHODS)
-    return [function for function in functions if function.name in names]
+    lines_by_function = [frozenset(lines.intersection(function.body_lines)) for function in outline.functions]
+    used_classes = set()
+    for function, own_lines in zip(outline.functions, lines_by_function, strict=True):
+        if own_lines:
+            used_classes.add(function.name.rpartition(".")[0])
+
+    calls: list[_Call] = []
+    for function, own_lines in zip(outline.functions, lines_by_function, strict=True):
+        owner, _, method = function.name.rpartition(".")
+        is_backward = method in BACKWARD_METHODS and owner in used_classes
+        is_inspected = not inspected.isdisjoint(function.lines)
+        if is_backward or is_inspected or function.is_compiled or not function.has_lines_to_run:
+            calls.append((function, None))
+        elif own_lines:
+            calls.append((function, own_lines))
+    return calls
 
 
 def _list_working_imports(outline: Outline, lines: Set[int]) -> set[str]:
