@@ -111,7 +111,7 @@ jobs:
     steps:
       # The runner can't delete what root has written in an earlier job's container.
       - name: Remove what earlier jobs left
-        run: rm -rf "$RUNNER_TEMP"/{cardlane,bin,earlier,runs}
+        run: rm -rf "${RUNNER_TEMP:?}"/{cardlane,bin,earlier,runs}
       - uses: actions/checkout@v5
         with:
           submodules: recursive

@@ -93,6 +93,13 @@ def test_from_a_nightly_record_to_one_report_of_a_change(repo, engine):
     assert "2 failed" in report.last_line
     assert "2 unaffected jobs" in report.last_line
 
+    # Without the row of the unit tests, a change to the docs leaves an empty matrix.
+    repo.commit(files={"shop/__init__.py": SHOP, "README.md": "A small shop.\n"})
+    [plan_step] = [step for step in github.workflow["jobs"]["plan"]["steps"] if step.get("id") == "plan"]
+    plan_step["run"] = plan_step["run"].replace(" --unit", "")
+    docs = github.start("pull_request").expect(test="skipped", report="success")
+    read_report(docs).expect(0, "NOTHING TO RUN", "3 unaffected jobs")
+
 
 def test_a_row_that_runs_again_keeps_what_has_passed(repo):
     # The variables of a job must be the same in each attempt, so a file outside the checkout breaks the test.
