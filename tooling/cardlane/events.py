@@ -367,6 +367,8 @@ class JobCarriedOver(Event):
     substitutions: tuple[tuple[str, str], ...] = ()
     # The results are from several runs, and `seconds` is only the last one's share.
     ran_in_parts: bool = False
+    # Those of the remaining tests that have failed.
+    failed: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

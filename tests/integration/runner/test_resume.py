@@ -203,6 +203,24 @@ def test_a_failed_teardown_makes_its_whole_file_run(project):
     assert project.ran == ["b1", "b2", "b3", "teardown"]
 
 
+@pytest.mark.parametrize("give_up", ["skip", "xfail"])
+def test_a_failed_test_that_gives_up_without_the_others_stays_red_until_its_whole_file_passes(project, quick, give_up):
+    dependent = f"""
+import pytest
+done = []
+def test_first(): done.append(True)
+def test_second():
+    if not done: pytest.{give_up}("needs test_first")
+    act("second")
+"""
+    project.write_tests("b", 1, dependent)
+    project.run(failing=["second"]).expect(1)
+    project.resume(failing=["second"]).expect(1, "4 passed, 1 error", "resume once more")
+    quick.cardlane("report", "out").expect(1, "4 passed, 1 error")
+    project.resume().expect(0, "5 passed")
+    assert project.ran == ["b1", "second"]
+
+
 def test_tests_with_new_ids_all_run_and_count_once(project):
     cases = "import pytest\n@pytest.mark.parametrize('n', [f'{n}-{os.getpid()}' for n in 'xy'])\n"
     project.write_tests("b", 0, cases + "def test_it(n): act(n[0])\n")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from cardlane import events
 from cardlane.results.case import BAD_OUTCOMES, TestResult
-from cardlane.results.job import JobResult
+from cardlane.results.job import FAILURE_NOT_RETESTED, JobResult
 from cardlane.results.run import RunResult
 
 PASSING_OUTCOMES = ("passed", "xfailed")
@@ -38,6 +38,7 @@ def carry_job_over(earlier: JobResult, index: int, *, may_split: bool) -> events
         versions=dict(earlier.versions),
         substitutions=tuple(sorted(earlier.substitutions)),
         ran_in_parts=earlier.ran_in_parts,
+        failed=tuple(sorted(_list_failed(earlier).intersection(remaining))),
     )
 
 
@@ -58,6 +59,14 @@ def _list_passed(job: JobResult) -> list[TestResult]:
     return [case for case in job.cases if case.test not in not_passed]
 
 
+def _list_failed(job: JobResult) -> set[str]:
+    """List the tests that have failed in this run, or in a run that it has resumed."""
+    failed = {case.test for case in job.cases if case.is_failure and case.was_tried}
+    if job.carried:
+        failed.update(job.carried.failed)
+    return failed
+
+
 def _list_remaining(job: JobResult, passed: Sequence[TestResult]) -> list[str]:
     """List the tests that didn't pass. Return none if running them alone might not show the job's failure again."""
     known: set[str] = set()
@@ -66,6 +75,8 @@ def _list_remaining(job: JobResult, passed: Sequence[TestResult]) -> list[str]:
     for attempt in job.tries:
         known.update(attempt.collected)
     if job.end and job.end.outside_lease:
+        return []
+    if any(case.message == FAILURE_NOT_RETESTED for case in job.cases):
         return []
     for case in job.cases:
         # A failed import or a crash at the exit belongs to no test, and a shared fixture's teardown to any of them.

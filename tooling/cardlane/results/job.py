@@ -1,13 +1,18 @@
 """The result of one job: its tries, and what they add up to for each of its tests."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from cardlane import events
 from cardlane.results.attempt import AttemptResult
 from cardlane.results.case import TestResult
 from cardlane.results.merging import merge_last_try
 from cardlane.text import counted, name_some
+
+FAILURE_NOT_RETESTED = (
+    "it failed in the earlier run, and neither passed nor failed without the tests that were carried over; "
+    "resume once more to run the whole job"
+)
 
 
 @dataclass
@@ -171,7 +176,10 @@ class JobResult:
             case events.JobFinished():
                 self.tries[-1].close(event, self.plan.target)
                 own_cases = merge_last_try([case for case in self.cases if not case.is_carried_over], self.tries)
-                self.cases = [*self._list_still_carried(own_cases), *own_cases]
+                still_carried = self._list_still_carried(own_cases)
+                if still_carried:
+                    own_cases = [self._keep_earlier_failure(case) for case in own_cases]
+                self.cases = [*still_carried, *own_cases]
             case events.JobRequeued():
                 self.tries[-1].requeue = event
                 if self.tries[-1].is_discarded:
@@ -204,6 +212,13 @@ class JobResult:
             return []
         own_tests = {case.test for case in own_cases}
         return [case for case in self.cases if case.is_carried_over and case.test not in own_tests]
+
+    def _keep_earlier_failure(self, case: TestResult) -> TestResult:
+        """Let only a pass take back a failure of the resumed run. A test may skip when those before it are missing."""
+        has_failed_before = self.carried is not None and case.test in self.carried.failed
+        if has_failed_before and case.was_tried and case.outcome in ("skipped", "xfailed"):
+            return replace(case, outcome="error", message=FAILURE_NOT_RETESTED)
+        return case
 
     def _start_afresh(self, unrelated_failures: set[str]) -> None:
         self._cases_before_fresh_start = self.cases
