@@ -13,7 +13,7 @@ from cardlane.cli.display import Display, choose_output_mode
 from cardlane.cli.options import TESTS, WAIT, card_count, count, label, require_linux, seconds_to_wait
 from cardlane.cli.storing_durations import store_and_tell
 from cardlane.config import Project
-from cardlane.errors import tell
+from cardlane.errors import UsageError, tell
 from cardlane.lanes import require_settings_that_pytest_reads, split_pytest_args
 from cardlane.lanes.durations import estimates, read_durations
 from cardlane.report.console import Console
@@ -64,6 +64,7 @@ def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]
     out = None
     if options.out:
         out = options.out.absolute()
+        _require_record_to_survive(out, options.coverage_from or ())
     console = Console()
     resumed = None
 
@@ -81,6 +82,14 @@ def main(project: Project, options: argparse.Namespace, tool_args: Sequence[str]
         mode = choose_output_mode(request.pytest_args, stream=options.stream or bool(request.debugger_options))
         request = dataclasses.replace(request, shows_output=mode != "quiet", resumed=resumed)
         return _run_and_report(request, console, mode, stores_durations=options.store_durations)
+
+
+def _require_record_to_survive(out: Path, record_folders: Sequence[Path]) -> None:
+    """Refuse to write into the folder of the record. A run clears its folder before it chooses its jobs."""
+    if any(folder.resolve() == out.resolve() for folder in record_folders):
+        raise UsageError(
+            f"--out and --coverage-from both name {out}, so the run would delete its record.", "Choose another --out."
+        )
 
 
 def _read_resumed_run(options: argparse.Namespace, folder: Path) -> ResumedRun | None:
