@@ -195,6 +195,31 @@ def test_what_the_tests_have_written_is_no_difference_unless_it_is_code(project,
     project.resume().expect(0, "new files: module.py")
 
 
+def test_under_an_ignored_path_only_tracked_files_count(repo):
+    project = Scenario(repo)
+    repo.host()
+    repo.configure("changes", ignore=["examples"])
+    repo.commit(files={"examples/offline.py": ""})
+    project.run().expect(0)
+    repo.write("examples/result.txt", "")
+    project.resume().expect(0, "5 carried over")
+    repo.write("examples/offline.py", "broken")
+    project.resume().expect(0, "changed files: examples/offline.py")
+    assert project.ran == EVERYTHING
+
+
+def test_a_run_with_no_job_does_not_say_that_all_jobs_run(project):
+    project.run("--shard", "3/3").expect(0)
+    assert "all jobs run" not in project.resume("--shard", "3/3").expect(0).text
+
+
+def test_a_run_does_not_replace_the_record_by_which_it_chooses(project, quick):
+    project.run().expect(0)
+    events = quick.events()
+    project.run("--since", "HEAD", "--coverage-from", "out").expect(2, "would delete its record")
+    assert quick.events() == events
+
+
 def test_a_failed_teardown_makes_its_whole_file_run(project):
     fixture = "import pytest\n@pytest.fixture(scope='module', autouse=True)\ndef engine(): yield; act('teardown')\n"
     project.write_tests("b", 3, fixture)

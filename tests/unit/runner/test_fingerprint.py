@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -74,7 +75,25 @@ def test_a_file_that_changed_during_the_run_is_an_output_only_if_nobody_would_ed
     earlier = Fingerprint(0, "", "", "", {}, dict.fromkeys(old_files, "old"))
     now = Fingerprint(0, "", "", "", {}, digest_tree(repo.root))
     run = make_run({"test_it": "passed"}).finish()
-    assert find_outputs(repo.root, run, earlier, now) == ("ignored.json", "new.json")
+    assert find_outputs(repo.root, run, earlier, now, time.time()) == ("ignored.json", "new.json")
+
+
+def test_what_is_built_soon_after_a_kill_is_no_output_of_the_killed_run(repo):
+    killed = make_run({"test_it": "passed"}).finish()
+    killed.end = None
+    resumed_at = killed.last_time + 2
+    os.utime(repo.write("result.json", ""), (0, resumed_at - 1))
+    os.utime(repo.write("kernel.bin", ""), (0, resumed_at + 1))
+    earlier = Fingerprint(0, "", "", "", {}, {})
+    now = Fingerprint(0, "", "", "", {}, digest_tree(repo.root))
+    assert find_outputs(repo.root, killed, earlier, now, resumed_at) == ("result.json",)
+
+
+def test_a_script_that_is_no_longer_executable_differs(space):
+    script = space.program(space.root / "serve.sh", "")
+    before = digest_tree(space.root)
+    script.chmod(0o644)
+    assert digest_tree(space.root) != before
 
 
 def test_variables_are_the_same_in_another_checkout_and_attempt():

@@ -30,7 +30,6 @@ def run_lanes(
 
     run = ActiveRun(request, folder, [store, *listeners], interrupts or Interrupts())
     run.emit(describe_run(request))
-    announce_obstacle(run)
     failure = None
     stopped = None
     try:
@@ -52,6 +51,7 @@ def _run_jobs(run: ActiveRun) -> str | None:
     if not any(job.starts_process for job in run.request.jobs):
         remove_resumed_run(run.folder.path)
         return None
+    announce_obstacle(run)
     if run.request.ray:
         return run_on_cluster(run, run.request.ray)
     return run_on_this_host(run)

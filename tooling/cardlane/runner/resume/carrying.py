@@ -80,7 +80,8 @@ class CarryOver:
             return
 
         root = self._run.request.project.root
-        outputs = find_outputs(root, self._earlier_run, self._earlier_fingerprint, self._fingerprint)
+        started_at = self._run.result.run.time
+        outputs = find_outputs(root, self._earlier_run, self._earlier_fingerprint, self._fingerprint, started_at)
         streams = sorted({*self._earlier_fingerprint.streams, *self._fingerprint.streams})
         self._fingerprint = dataclasses.replace(self._fingerprint, outputs=outputs, streams=tuple(streams))
         differences = compare_arguments(self._earlier_run.run, self._run.result.run)

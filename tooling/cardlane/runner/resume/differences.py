@@ -40,15 +40,19 @@ def compare_fingerprints(earlier: Fingerprint, now: Fingerprint) -> list[str]:
     return list(dict.fromkeys(differences))
 
 
-def find_outputs(root: Path, run: RunResult, earlier: Fingerprint, now: Fingerprint) -> tuple[str, ...]:
+def find_outputs(
+    root: Path, run: RunResult, earlier: Fingerprint, now: Fingerprint, resumed_at: float
+) -> tuple[str, ...]:
     """Find the files that the earlier runs have written, such as a test's results. They are no input of the tests.
 
     Such a file was last written during the run. But the user may have edited files then too. So it is neither code nor
     tracked, and it is new, or ignored by git, or known as an output already.
+
+    `resumed_at` is the start of the new run. What its `prepare` has built is never an output of the earlier run.
     """
     end = run.last_time
     if run.end is None:
-        end += SECONDS_AFTER_A_KILL
+        end = min(end + SECONDS_AFTER_A_KILL, resumed_at)
     changed = {path for path, digest in now.files.items() if earlier.files.get(path) != digest}
     written = {path for path in changed if _is_data_written_between(root / path, earlier.time, end)}
     if written:

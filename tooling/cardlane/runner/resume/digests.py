@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import json
 import os
+import stat
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -24,7 +25,7 @@ SETTLED_SECONDS = 2
 
 
 def digest_files(root: Path, files: Mapping[str, os.stat_result]) -> dict[str, str]:
-    """Return the digest of each file's content, by its path from the root."""
+    """Return the digest of each file's content and of its right to be executed, by its path from the root."""
     cache_file = cache_folder() / CACHE_FOLDER / f"{digest_value(str(root))}.json"
     cached = _read_cache(cache_file)
     digests = {}
@@ -48,6 +49,10 @@ def digest_files(root: Path, files: Mapping[str, os.stat_result]) -> dict[str, s
         with contextlib.suppress(OSError):
             cache_file.parent.mkdir(parents=True, exist_ok=True)
             replace_file(cache_file, json.dumps(settled).encode())
+    for path, status in files.items():
+        # A script that has lost this right no longer starts.
+        if status.st_mode & stat.S_IXUSR:
+            digests[path] += " executable"
     return digests
 
 

@@ -9,7 +9,6 @@ from collections.abc import Mapping, Sequence
 from cardlane.backends.cann import CANN_HOME
 from cardlane.config import Lane
 from cardlane.devices.software import read_cann_version
-from cardlane.lanes.patterns import covers_file
 from cardlane.paths import PACKAGE_FOLDER
 from cardlane.runner.context import RunContext
 from cardlane.runner.job_environment import JobEnvironment
@@ -51,10 +50,9 @@ def take_fingerprint(
 
 
 def _list_required_files(request: RunRequest) -> list[str]:
+    """List the files that count even under `changes.ignore`. A test may import one, and here no record shows that."""
     project = request.project
-    ignore = project.changes.ignore
-    tracked = [path for path in list_tracked(project.root) if not any(covers_file(glob, path) for glob in ignore)]
-    return [project.config_file.name, *tracked, *(job.file for job in request.jobs)]
+    return [project.config_file.name, *list_tracked(project.root), *(job.file for job in request.jobs)]
 
 
 def _find_own_streams(files: Mapping[str, os.stat_result]) -> tuple[str, ...]:

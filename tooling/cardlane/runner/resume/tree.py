@@ -19,7 +19,7 @@ from cardlane.lanes.patterns import covers_file
 from cardlane.store.run_folder import JOB_FILE_PATTERNS, RESUMED_FOLDER, is_run_folder
 
 MAX_FILES = 200_000
-IGNORE_CURE = "List the folders that no test needs in tool.cardlane.changes.ignore."
+IGNORE_CURE = "List the untracked folders that no test needs in tool.cardlane.changes.ignore."
 
 
 def _compile_globs(*globs: str) -> re.Pattern[str]:
