@@ -94,7 +94,8 @@ def test_from_a_nightly_record_to_one_report_of_a_change(repo, engine):
     assert "2 unaffected jobs" in report.last_line
 
     # Without the row of the unit tests, a change to the docs leaves an empty matrix.
-    repo.commit(files={"shop/__init__.py": SHOP, "README.md": "A small shop.\n"})
+    repo.commit(files={"shop/__init__.py": SHOP})
+    repo.commit(files={"README.md": "A small shop.\n"})
     [plan_step] = [step for step in github.workflow["jobs"]["plan"]["steps"] if step.get("id") == "plan"]
     plan_step["run"] = plan_step["run"].replace(" --unit", "")
     docs = github.start("pull_request").expect(test="skipped", report="success")
