@@ -276,7 +276,7 @@ def test_with_coverage_only_whole_jobs_that_have_it_are_carried(project, quick, 
     project.run(failing=["b2"])
     for name in ("a@main.coverage", "a@main.record.json", "b@main.coverage", "b@main.record.json"):
         quick.write(f"out/coverage/tests.test_{name}", "earlier")
-    project.resume("--coverage").expect(0, "2 carried over")
+    project.resume("--coverage").expect(0, "2 carried over", "no coverage for 1 job that passed")
     assert project.ran == ["b1", "b2", "b3", "c1"]
     kept = sorted(file.name for file in (quick.root / "out/coverage").iterdir() if file.read_text() == "earlier")
     assert kept == ["tests.test_a@main.coverage", "tests.test_a@main.record.json"]

@@ -4,6 +4,7 @@ import json
 import os
 import sys
 import time
+import venv
 from pathlib import Path
 
 import pytest
@@ -119,6 +120,20 @@ def test_a_package_from_a_folder_may_change_under_the_same_version(space, tmp_pa
         return describe_python(environment, space.root)[1]["my-vllm"]
 
     assert install("one", "here") == install("one", "there") != install("two", "here")
+
+
+def test_a_checkout_that_a_pth_file_adds_counts_by_its_code(space, tmp_path):
+    venv.create(tmp_path / "venv", symlinks=True)
+    (site_packages,) = tmp_path.glob("venv/lib/*/site-packages")
+    space.write(site_packages / "easy-install.pth", str(tmp_path / "vllm"))
+    space.write(tmp_path / "vllm/vllm.egg-info/PKG-INFO", "Name: vllm\nVersion: 1.0\n")
+    environment = JobEnvironment(str(tmp_path / "venv/bin/python"), {"PYTHONPATH": ""}, {}, tmp_path / "own")
+
+    def write(name, text):
+        space.write(tmp_path / name, text)
+        return describe_python(environment, space.root)
+
+    assert write("vllm/a.py", "one") == write(space.root / "own.py", "") != write("vllm/a.py", "two")
 
 
 def test_a_checkout_on_pythonpath_counts_by_its_code(space, tmp_path):

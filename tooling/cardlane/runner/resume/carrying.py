@@ -20,6 +20,7 @@ from cardlane.scheduling.queue import QueuedJob
 from cardlane.store.fingerprint import Fingerprint, write_fingerprint
 from cardlane.store.resumed_run import take_job_files
 from cardlane.store.run_folder import RunFolder, log_name, remove_resumed_run
+from cardlane.text import counted
 
 
 def announce_obstacle(run: ActiveRun) -> None:
@@ -54,6 +55,7 @@ class CarryOver:
         self._earlier_fingerprint: Fingerprint | None = None
         # By log, because that name is the same for a job in every run.
         self._earlier_jobs: dict[str, JobResult] = {}
+        self._jobs_without_coverage = 0
         resumed = self._run.request.resumed
         if resumed and resumed.result:
             self._earlier_run = resumed.result
@@ -107,6 +109,10 @@ class CarryOver:
         take_job_files(self._run.folder.path, whole_stems, partial_stems)
         for event in carried:
             self._run.emit(event)
+        if self._jobs_without_coverage:
+            jobs_text = counted(self._jobs_without_coverage, "job")
+            text = f"The earlier run has no coverage for {jobs_text} that passed, so --coverage repeats that work."
+            self._run.emit(events.Notice(text))
         return left
 
     def finish(self) -> None:
@@ -127,10 +133,12 @@ class CarryOver:
         if earlier is None or self._earlier_run is None:
             return None
         if self._run.request.coverage:
-            if not _has_coverage(job, self._earlier_run.folder):
-                return None
             # A job's coverage must be that of all its tests.
-            return carry_job_over(earlier, queued.index, may_split=False)
+            event = carry_job_over(earlier, queued.index, may_split=False)
+            if event and not _has_coverage(job, self._earlier_run.folder):
+                self._jobs_without_coverage += 1
+                return None
+            return event
         # A command may do more than run pytest, and its exit status is that of the whole.
         return carry_job_over(earlier, queued.index, may_split=not job.lane.command)
 

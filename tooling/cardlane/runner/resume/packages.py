@@ -18,10 +18,12 @@ from cardlane.runner.resume.arguments import digest_value
 from cardlane.runner.resume.digests import digest_files
 from cardlane.runner.resume.tree import is_code, list_files
 
-PYTHONPATH_CODE = "the code on PYTHONPATH"
+OUTSIDE_CODE = "the code on Python's path"
+PACKAGE_FOLDERS = ("site-packages", "dist-packages")
 _DESCRIBE_PYTHON = """\
 import os, sys
-answer = [f"{sys.implementation.name} {sys.version.split()[0]} on {os.uname().machine}", sys.path]
+version = f"{sys.implementation.name} {sys.version.split()[0]} on {os.uname().machine}"
+answer = [version, sys.path, os.path.dirname(os.__file__)]
 """
 # The lines of a package's `RECORD` that differ between two installs of the same files: scripts, bytecode and metadata.
 _LOCAL_RECORD_LINE = re.compile(r"\.\./|[^/]*\.dist-info/|.*\.pyc,")
@@ -29,11 +31,12 @@ _LOCAL_RECORD_LINE = re.compile(r"\.\./|[^/]*\.dist-info/|.*\.pyc,")
 
 def describe_python(environment: JobEnvironment, root: Path) -> tuple[str, dict[str, str]]:
     """Return the Python's own version, and the versions of its packages by name."""
-    version, import_path = ask_python(environment.python, _DESCRIBE_PYTHON, env=environment.env, cwd=root)
-    folders = [root / entry for entry in import_path]
+    answer = ask_python(environment.python, _DESCRIBE_PYTHON, env=environment.env, cwd=root)
+    version, import_path, standard_library = answer
+    folders = [Path(os.path.normpath(root / entry)) for entry in import_path]
     # The packages in cardlane's own folder follow from cardlane's code and the project's.
     folders = [folder for folder in folders if not folder.is_relative_to(environment.pythonpath_folder)]
-    packages = {PYTHONPATH_CODE: _digest_pythonpath(environment, root)}
+    packages = {OUTSIDE_CODE: _digest_outside_code(folders, environment, root, Path(standard_library))}
     for metadata in _list_metadata(folders):
         name = canonicalize_name(metadata.stem.partition("-")[0])
         if name not in packages:
@@ -47,16 +50,20 @@ def digest_code(folder: Path) -> str:
     return digest_value(digest_files(folder, code))
 
 
-def _digest_pythonpath(environment: JobEnvironment, root: Path) -> str:
-    """Return one digest of the code that `PYTHONPATH` adds from outside the project, such as a checkout of vLLM."""
-    cann_folders = list_python_folders(environment.env)
+def _digest_outside_code(
+    folders: Sequence[Path], environment: JobEnvironment, root: Path, standard_library: Path
+) -> str:
+    """Return one digest of the code that Python imports from outside the project, such as a checkout of vLLM.
+
+    Such a folder comes from `PYTHONPATH`, or from a `.pth` file, which `setup.py develop` also writes.
+    """
+    known_folders = [root, root.resolve(), standard_library, *map(Path, list_python_folders(environment.env))]
     digests = []
-    for entry in dict.fromkeys(environment.env["PYTHONPATH"].split(os.pathsep)):
-        folder = Path(os.path.normpath(entry))
-        if entry in cann_folders or folder.is_relative_to(root) or folder.is_relative_to(environment.pythonpath_folder):
+    for folder in dict.fromkeys(folders):
+        if not folder.is_dir() or any(folder.is_relative_to(known) for known in known_folders):
             continue
         # A folder of installed packages is known by their versions.
-        if not any(folder.glob("*.dist-info")):
+        if folder.name not in PACKAGE_FOLDERS and not any(folder.glob("*.dist-info")):
             digests.append(digest_code(folder))
     return digest_value(digests)
 
