@@ -18,7 +18,8 @@ from pathlib import Path
 
 from adopted import COMMIT
 from cardlane.git import Entry, Repository
-from cardlane.impact.effects import Effects, JobUsage
+from cardlane.impact.effects import Effects
+from cardlane.impact.job_usage import JobUsage
 from cardlane.impact.outline import read_outline
 from cardlane.impact.record import Usage
 from cardlane.impact.work_tree import FileChange, WorkTree

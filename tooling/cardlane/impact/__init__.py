@@ -9,7 +9,7 @@ A run with `--coverage` writes a `record` for each job:
 
 - `work_tree` asks git which files have changed, and `file_kinds` says what such a file is to a job.
 - `module_change` compares two versions of a Python file, and `imports` says which of its imports may matter.
-- `effects` says how one changed file can affect one job, and `reasons` says why a job must run.
+- `effects` says how one changed file can affect one job, asking `job_usage`. `reasons` says why a job must run.
 
 Both sides read Python through `outline`, which uses `mentions` and `plain_code`, and name files through
 `project_files`.

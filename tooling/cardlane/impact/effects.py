@@ -7,39 +7,13 @@ from pathlib import PurePosixPath
 from cardlane.config import Project
 from cardlane.impact.file_kinds import BuildInputs, can_compare_meaning, has_same_meaning, is_documentation
 from cardlane.impact.imports import ImportJudge
-from cardlane.impact.mentions import ANY
+from cardlane.impact.job_usage import JobUsage
 from cardlane.impact.module_change import ModuleChange, compare_modules
 from cardlane.impact.project_files import INIT_FILE, ProjectFiles
-from cardlane.impact.record import Usage
 from cardlane.impact.work_tree import FileChange
-from cardlane.lanes import Job
 from cardlane.lanes.patterns import covers_file
 
 DOCTEST_PROMPT = b">>>"
-
-
-class JobUsage:
-    """A job and its usage, ready for many questions."""
-
-    def __init__(self, job: Job, usage: Usage) -> None:
-        self.job = job
-        self.functions = usage.functions
-        self.names = set(usage.names)
-        self.imports = set(usage.imports)
-        self.working_imports = set(usage.working_imports)
-        self.read = set(usage.read)
-        self.listed = set(usage.listed)
-        self.runs_doctests = usage.runs_doctests
-
-    def is_own_file(self, path: str) -> bool:
-        """Tell whether a file is the job's test file, its variant's file, or a conftest above its test file."""
-        job = self.job
-        if job.is_suite:
-            return False
-        if path == job.file or (job.variant and path == job.variant.file):
-            return True
-        file = PurePosixPath(path)
-        return file.name == "conftest.py" and PurePosixPath(job.file).is_relative_to(file.parent)
 
 
 class Effects:
@@ -86,7 +60,7 @@ class Effects:
         if user.job.pick_own_files([path]):
             yield f"it may collect tests from a file, and {_describe(change)}"
         module = self._files.name_module(path)
-        if change.is_added and module in user.imports:
+        if user.may_look_for(path, module):
             yield f"it may import {module}, and {_describe(change)}"
         package = path.removesuffix(INIT_FILE)
         if path.endswith(f"/{INIT_FILE}") and any(loaded.startswith(package) for loaded in user.functions):
@@ -146,18 +120,19 @@ class Effects:
         risky_import = self._imports.find_risky_import(change, user.working_imports)
         if risky_import:
             yield f"it imports {path}, which has a change to its import of {risky_import}"
-        module = self._files.name_module(path)
-        uses_any_name = ANY in user.names or ANY + module.rpartition(".")[2] in user.names
+        module = self._files.name_module(path).rpartition(".")[2]
         for name in sorted(change.names):
-            if uses_any_name or name in user.names:
+            if user.may_use_name(module, name):
                 yield f"it may use {path}::{name}, which has changed"
         for name in sorted(change.removed_names):
-            ending = f"{module.rpartition('.')[2]}.{name}"
-            if any(f".{dotted}".endswith(f".{ending}") for dotted in user.imports):
-                yield f"it imports {path}::{name}, which is gone"
-        for method in sorted(change.signatures):
-            if method.rpartition(".")[2] in user.names:
-                yield f"it may call {path}::{method}, which takes other parameters"
+            if user.needs_name(module, name, is_defined_there=name in change.own_names):
+                yield f"it may import {path}::{name}, which is gone"
+        for function in sorted(change.signatures):
+            if user.may_use_parameters(function):
+                yield f"it may call {path}::{function}, which takes other parameters"
+        for function in sorted(change.functions):
+            if user.may_read_source(module, function):
+                yield f"it may read the source of {path}::{function}, which has changed"
 
     def _compare_module_anew(self, change: FileChange) -> ModuleChange:
         if change.read_versions is None:

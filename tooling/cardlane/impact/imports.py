@@ -1,10 +1,11 @@
 """Tell whether a module can gain or lose an import with no effect on a job that never uses the imported name."""
 
 import functools
+import importlib.util
 from collections.abc import Set
 
 from cardlane.impact.module_change import ModuleChange
-from cardlane.impact.outline import Action, Binding, is_in_standard_library, list_bound_names, read_outline
+from cardlane.impact.outline import Action, Binding, Load, Step, is_in_standard_library, list_bound_names, read_outline
 from cardlane.impact.plain_code import is_definition
 from cardlane.impact.project_files import ProjectFiles
 
@@ -14,12 +15,12 @@ class ImportJudge:
 
     def __init__(self, files: ProjectFiles) -> None:
         self._files = files
-        self._list_defined = functools.cache(self._list_defined_anew)
+        self._read_steps = functools.cache(self._read_steps_anew)
 
     def find_risky_import(self, change: ModuleChange, working_imports: Set[str]) -> str | None:
         """Name an import that may matter. `working_imports` are those that have worked in the job."""
         for dotted in sorted(change.added_imports):
-            if not self._runs_no_module(dotted, change) or not self._is_there(dotted, working_imports):
+            if not self._runs_no_module(dotted, change) or not self._is_there(dotted, change, working_imports):
                 return dotted
         for dotted in sorted(change.removed_imports):
             if not self._runs_no_module(dotted, change):
@@ -31,28 +32,57 @@ class ImportJudge:
         if is_in_standard_library(dotted):
             return True
         module = dotted.rpartition(".")[0]
-        if dotted in change.changed_modules or module not in change.kept_modules:
+        if dotted in change.changed_modules or module not in change.kept_imports:
             return False
         # A library's submodule may pass for a name here. One that is imported for its effects is never used.
         return self._files.find_module(dotted) is None and dotted not in change.unused_imports
 
-    def _is_there(self, dotted: str, working_imports: Set[str]) -> bool:
+    def _is_there(self, dotted: str, change: ModuleChange, working_imports: Set[str]) -> bool:
         module, _, name = dotted.rpartition(".")
         path = self._files.find_module(module)
         if path:
-            return name in self._list_defined(path)
-        return dotted in working_imports or (not module and is_in_standard_library(dotted))
+            return self._is_bound_in_time(path, name, _list_names_from(module, change.kept_imports))
+        if not module and is_in_standard_library(dotted):
+            return importlib.util.find_spec(dotted) is not None
+        return dotted in working_imports
 
-    def _list_defined_anew(self, path: str) -> set[str]:
-        """List the names that today's version of a file binds under no condition."""
+    def _is_bound_in_time(self, path: str, name: str, working_names: Set[str]) -> bool:
+        """Tell whether a file surely has a name at any moment at which it has these others.
+
+        In a cycle of imports, a module is seen as it was at one of its own imports.
+        """
+        missing = set(working_names)
+        if not missing:
+            return False
+        for step in self._read_steps(path):
+            bound = _list_surely_bound(step)
+            if name in bound:
+                return True
+            if not missing and _may_import(step):
+                return False
+            missing -= bound
+        return False
+
+    def _read_steps_anew(self, path: str) -> list[Step]:
         try:
-            outline = read_outline((self._files.root / path).read_bytes(), self._files.name_module(path), path)
+            return read_outline((self._files.root / path).read_bytes(), self._files.name_module(path), path).steps
         except (OSError, SyntaxError):
-            return set()
-        defined = set()
-        for step in outline.steps:
-            if isinstance(step, Binding):
-                defined.add(step.name)
-            elif isinstance(step, Action) and is_definition(step.node):
-                defined.update(list_bound_names(step.node))
-        return defined
+            return []
+
+
+def _list_names_from(module: str, imports: Set[str]) -> set[str]:
+    return {dotted.rpartition(".")[2] for dotted in imports if dotted.rpartition(".")[0] == module}
+
+
+def _list_surely_bound(step: Step) -> set[str]:
+    if isinstance(step, Binding):
+        return {step.name}
+    if isinstance(step, Action) and is_definition(step.node):
+        return set(list_bound_names(step.node))
+    return set()
+
+
+def _may_import(step: Step) -> bool:
+    if isinstance(step, Load):
+        return not is_in_standard_library(step.module)
+    return isinstance(step, Action) and not is_definition(step.node)

@@ -13,12 +13,18 @@ from cardlane.impact.plain_code import FunctionNode, dotted_name
 
 # Alone, it stands for every name of every module. Before a module's last name, it stands for every name of that module.
 ANY = "*"
+# Before a text, it stands for every name that contains the text.
+CONTAINING = "~"
+SHORTEST_PART = 2
 OWN_NAMESPACE_READERS = frozenset(["globals", "locals", "vars", "dir", "eval", "exec"])
 ATTRIBUTE_READERS = frozenset(["getattr", "hasattr", "attrgetter", "vars", "dir", "getmembers", "__dict__"])
-MODULE_FINDERS = frozenset(["import_module", "__import__", "sys.modules", "module_from_spec", "run_path", "run_module"])
+MODULE_FINDERS = frozenset(
+    ["importorskip", "import_module", "__import__", "sys.modules", "module_from_spec", "run_path", "run_module"]
+)
 
 _WORD = re.compile(r"\w+")
 _DOTTED_PATH = re.compile(r"[\w.:]+")
+_TYPE = re.compile(r"[\w.]+\[[\w.,|\[\] ]+")
 
 
 @dataclass(frozen=True)
@@ -36,7 +42,7 @@ class Scope:
 
 @dataclass
 class Mentions:
-    """The names that some code may use, and the dotted names that it imports."""
+    """The names whose values some code may use, and the dotted names and file names that it needs to be there."""
 
     names: set[str] = field(default_factory=set)
     imports: set[str] = field(default_factory=set)
@@ -64,6 +70,7 @@ def find_mentions(nodes: Iterable[ast.AST], scope: Scope, lines: Set[int] | None
     """Find what the code may use. With `lines`, the statements that have none of them are known not to have run."""
     mentions = Mentions()
     words: set[str] = set()
+    texts: list[str] = []
     # In `a.b`, the code uses one name of `a`. Anywhere else, `a` may be a module that is handed on as a whole.
     owners: set[ast.AST] = set()
     # In `getattr(a, "b")` and `a.__dict__["b"]`, the name is as fixed as in `a.b`.
@@ -86,15 +93,23 @@ def find_mentions(nodes: Iterable[ast.AST], scope: Scope, lines: Set[int] | None
             case ast.Call(func=ast.Name(id="getattr" | "hasattr" | "setattr"), args=[owner, ast.Constant(), *_]):
                 owners.add(owner)
                 fixed_readers.add(node.func)
+            case ast.Call(func=ast.Name(id="getattr" | "hasattr"), args=[_, ast.JoinedStr() | ast.BinOp() as name, *_]):
+                mentions.names.update(CONTAINING + part for part in _list_texts(name) if len(part) >= SHORTEST_PART)
             case ast.Subscript(value=ast.Attribute(attr="__dict__"), slice=ast.Constant()):
                 fixed_readers.add(node.value)
             case ast.Constant(value=str(text)):
+                texts.append(text)
                 _add_text(text, mentions)
             case ast.Import() | ast.ImportFrom():
                 _add_import(node, scope, mentions)
 
     if words & OWN_NAMESPACE_READERS:
         mentions.names.add(ANY + scope.module)
+        mentions.names.update(word for text in texts for word in find_words(text))
+    if words & MODULE_FINDERS:
+        mentions.names.update(ANY + text.rpartition(".")[2] for text in texts if text.rpartition(".")[2])
+        if "__name__" in words:
+            mentions.names.add(ANY + scope.module)
     if words & MODULE_FINDERS and words & ATTRIBUTE_READERS:
         mentions.names.add(ANY)
     return mentions
@@ -130,6 +145,11 @@ def _name_reader(node: ast.Attribute) -> list[str]:
     return [node.attr, dotted_name(node) or ""]
 
 
+def _list_texts(node: ast.AST) -> list[str]:
+    constants = [inner.value for inner in ast.walk(node) if isinstance(inner, ast.Constant)]
+    return [word for constant in constants if isinstance(constant, str) for word in find_words(constant)]
+
+
 def _starts_with_import(node: ast.Attribute, scope: Scope) -> bool:
     return (dotted_name(node) or "").partition(".")[0] in scope.imported
 
@@ -140,8 +160,10 @@ def _add_text(text: str, mentions: Mentions) -> None:
         mentions.names.update(find_words(text))
         if "." in text:
             mentions.imports.add(text.replace(":", "."))
-    elif "import " in text:
+    elif "import " in text or _TYPE.fullmatch(text):
         mentions.names.update(find_words(text))
+    elif text.endswith(".py"):
+        mentions.imports.add(text.rpartition("/")[2])
 
 
 def _add_import(statement: ast.Import | ast.ImportFrom, scope: Scope, mentions: Mentions) -> None:

@@ -18,7 +18,7 @@ from cardlane.impact.outline import (
     list_imports,
     read_outline,
 )
-from cardlane.impact.plain_code import FunctionNode, find_lookups, has_plain_header, is_definition, list_evaluated_parts
+from cardlane.impact.plain_code import FunctionNode, find_lookups, is_definition, list_evaluated_parts
 
 
 @dataclass
@@ -34,14 +34,16 @@ class ModuleChange:
     # The module-level names that are new, gone, or have another value.
     names: set[str] = field(default_factory=set)
     removed_names: set[str] = field(default_factory=set)
+    # The names that the old version defined itself, and didn't only import.
+    own_names: set[str] = field(default_factory=set, compare=False)
     # The dotted names that only one of the versions imports. An import may fail, or may run a module.
     added_imports: set[str] = field(default_factory=set)
     removed_imports: set[str] = field(default_factory=set)
     # Those of them whose name the code never uses, and those that are surely modules.
     unused_imports: set[str] = field(default_factory=set)
     changed_modules: set[str] = field(default_factory=set)
-    # The modules that both versions import.
-    kept_modules: set[str] = field(default_factory=set, compare=False)
+    # What both versions import.
+    kept_imports: set[str] = field(default_factory=set, compare=False)
 
     @property
     def is_empty(self) -> bool:
@@ -51,7 +53,11 @@ class ModuleChange:
 def compare_modules(old_source: bytes, new_source: bytes, module: str, path: str) -> ModuleChange:
     """Compare two versions of the file at a path, which is imported under a dotted name."""
     try:
-        return _compare(read_outline(old_source, module, path), read_outline(new_source, module, path))
+        old = read_outline(old_source, module, path)
+        new = read_outline(new_source, module, path)
+        if b".__doc__" in new_source and old.docstrings != new.docstrings:
+            return ModuleChange("a docstring that its code may read")
+        return _compare(old, new)
     except (SyntaxError, RecursionError):
         return ModuleChange("code that cardlane's Python can't read")
 
@@ -100,6 +106,7 @@ def _compare_bindings(old: Outline, new: Outline, change: ModuleChange) -> None:
     new_values = _describe_bindings(new)
     change.names = {name for name in {*old_values, *new_values} if old_values.get(name) != new_values.get(name)}
     change.removed_names = set(old_values) - set(new_values)
+    change.own_names = _list_defined(old)
 
 
 def _describe_bindings(outline: Outline) -> dict[str, list[object]]:
@@ -124,7 +131,11 @@ def _compare_imports(old: Outline, new: Outline, change: ModuleChange) -> None:
     change.added_imports = list_imports(new.steps) - list_imports(old.steps)
     change.removed_imports = list_imports(old.steps) - list_imports(new.steps)
     change.changed_modules = _list_modules(old) ^ _list_modules(new)
-    change.kept_modules = _list_modules(old) & _list_modules(new)
+    change.kept_imports = list_imports(old.steps) & list_imports(new.steps)
+    for step in old.steps:
+        # After `import xml.dom`, the name `xml` has more than after `import xml`.
+        if isinstance(step, Load) and isinstance(step.node, ast.Import) and step.module in change.removed_imports:
+            change.names.add(_root_of(step.module))
     change.unused_imports = _find_unused(new, change.added_imports) | _find_unused(old, change.removed_imports)
 
 
@@ -144,8 +155,9 @@ def _find_unused(outline: Outline, imports: set[str]) -> set[str]:
 
 def _find_wide_change(old: Outline, new: Outline, change: ModuleChange) -> str | None:
     """Name a change that can do more at import than give a name another value."""
-    old_actions = _describe_actions(old, change.removed_imports)
-    new_actions = _describe_actions(new, change.added_imports)
+    kept_names = _list_defined(old) & _list_defined(new)
+    old_actions = _describe_actions(old, change.removed_imports, kept_names)
+    new_actions = _describe_actions(new, change.added_imports, kept_names)
     if old_actions != new_actions:
         return _name_first_difference(old_actions, new_actions)
     for name in sorted(change.names):
@@ -156,20 +168,28 @@ def _find_wide_change(old: Outline, new: Outline, change: ModuleChange) -> str |
     return None
 
 
+def _list_defined(outline: Outline) -> set[str]:
+    return {step.name for step in outline.steps if isinstance(step, Binding) and not step.source}
+
+
 @dataclass(frozen=True)
 class _Described:
     subject: str
     code: str
 
 
-def _describe_actions(outline: Outline, own_imports: set[str]) -> list[_Described]:
+def _describe_actions(outline: Outline, own_imports: set[str], kept_names: set[str]) -> list[_Described]:
     """Describe the steps that may do anything, in their order. The imports that only this version has are left out."""
     described = []
     loaded = set(own_imports)
+    # A module that is imported may import this one in turn, and then sees only the names so far.
+    names_so_far = set()
     for step in outline.steps:
-        if isinstance(step, Load) and step.module not in loaded and not is_in_standard_library(step.module):
+        if isinstance(step, Binding) and step.name in kept_names:
+            names_so_far.add(step.name)
+        elif isinstance(step, Load) and step.module not in loaded and not is_in_standard_library(step.module):
             loaded.add(step.module)
-            described.append(_Described("the order of its imports", step.module))
+            described.append(_Described("the order of its imports", f"{step.module} {sorted(names_so_far)}"))
         elif isinstance(step, Action) and isinstance(step.node, ast.ClassDef):
             described.append(_Described(f"the class {step.node.name}", _dump_class(step.node, outline)))
         elif isinstance(step, Action):
@@ -183,18 +203,11 @@ def _dump_class(node: ast.ClassDef, outline: Outline) -> str:
     shell.body = []
     members = []
     for member in node.body:
-        if _is_plain_method(member, outline):
-            assert isinstance(member, FunctionNode)
+        if isinstance(member, FunctionNode) and outline.is_plain_function(member):
             members.append(f"{member.name} {[ast.dump(decorator) for decorator in member.decorator_list]}")
         else:
             members.append(ast.dump(member))
     return f"{ast.dump(shell)} {members}"
-
-
-def _is_plain_method(member: ast.stmt, outline: Outline) -> bool:
-    if not isinstance(member, FunctionNode):
-        return False
-    return has_plain_header(member, evaluates_annotations=outline.evaluates_annotations)
 
 
 def _name_first_difference(old: Sequence[_Described], new: Sequence[_Described]) -> str:

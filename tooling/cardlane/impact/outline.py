@@ -14,9 +14,11 @@ from pathlib import PurePosixPath
 
 from cardlane.impact.mentions import Scope, name_source_module
 from cardlane.impact.plain_code import (
+    PLAIN_DECORATORS,
     FunctionNode,
     find_lookups,
     has_plain_header,
+    is_definition,
     is_plain_annotation,
     is_plain_value,
     list_evaluated_parts,
@@ -30,6 +32,7 @@ COMPILER_WORDS = frozenset(
 )
 # Older Pythons evaluate an annotation at once, unless the module has this import.
 LAZY_ANNOTATIONS = "annotations"
+DECORATOR_LIBRARIES = ("torch", "typing_extensions")
 MAGIC_PREFIXES = ("__", "pytest_", "pytestmark", "collect_ignore")
 ORDINARY_DUNDERS = ("__all__", "__version__", "__author__")
 
@@ -103,6 +106,15 @@ class Outline:
     evaluates_annotations: bool
     functions: list[Function] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
+    # It has a name such as `override`, which doesn't come from a library that we know.
+    has_own_decorators: bool = False
+    docstrings: list[str] = field(default_factory=list)
+
+    def is_plain_function(self, statement: ast.stmt) -> bool:
+        """Tell whether a statement is a `def` that does nothing but make the function."""
+        if not isinstance(statement, FunctionNode) or (self.has_own_decorators and statement.decorator_list):
+            return False
+        return has_plain_header(statement, evaluates_annotations=self.evaluates_annotations)
 
 
 def read_outline(source: bytes, module: str, path: str) -> Outline:
@@ -125,6 +137,7 @@ def _build_outline(tree: ast.Module, module: str, path: str) -> Outline:
     statements = list(_walk_statements(tree))
     imported = _map_imported_names(statements)
     has_star = "*" in imported
+    docstrings = [ast.dump(statement) for statement in statements if _is_docstring(statement)]
     functions = list(_take_functions(tree.body, ""))
     for node in (tree, *statements):
         _drop_docstrings(node)
@@ -135,6 +148,8 @@ def _build_outline(tree: ast.Module, module: str, path: str) -> Outline:
 
     scope = Scope(package, module.rpartition(".")[2], own_names, imported)
     outline = Outline(scope, not any(map(_makes_annotations_lazy, tree.body)), functions)
+    outline.has_own_decorators = any(map(_binds_own_decorator, tree.body))
+    outline.docstrings = docstrings
     for statement in tree.body:
         outline.steps += _split_into_steps(statement, outline)
     return outline
@@ -216,6 +231,15 @@ def list_bound_names(node: ast.AST) -> Iterator[str]:
                 yield from list_bound_names(child)
 
 
+def _binds_own_decorator(statement: ast.stmt) -> bool:
+    if isinstance(statement, ast.ImportFrom) and not statement.level:
+        module = statement.module or ""
+        if is_in_standard_library(module) or module in DECORATOR_LIBRARIES:
+            return False
+    is_binding = is_definition(statement) or isinstance(statement, ast.ImportFrom)
+    return is_binding and not PLAIN_DECORATORS.isdisjoint(list_bound_names(statement))
+
+
 def _makes_annotations_lazy(statement: ast.stmt) -> bool:
     is_future = isinstance(statement, ast.ImportFrom) and statement.module == "__future__"
     return is_future and LAZY_ANNOTATIONS in list_bound_names(statement)
@@ -230,10 +254,9 @@ def _split_into_steps(statement: ast.stmt, outline: Outline) -> list[Step]:
             return list(_split_import_from(statement, outline.scope.package))
         case ast.If(test=ast.Name(id="TYPE_CHECKING") | ast.Attribute(attr="TYPE_CHECKING")):
             return [step for inner in statement.orelse for step in _split_into_steps(inner, outline)]
-        case ast.FunctionDef() | ast.AsyncFunctionDef():
-            if has_plain_header(statement, evaluates_annotations=evaluates_annotations):
-                parts = list_evaluated_parts(statement, evaluates_annotations=evaluates_annotations)
-                return [_bind(statement.name, statement, parts)]
+        case ast.FunctionDef() | ast.AsyncFunctionDef() if outline.is_plain_function(statement):
+            parts = list_evaluated_parts(statement, evaluates_annotations=evaluates_annotations)
+            return [_bind(statement.name, statement, parts)]
         case ast.Assign(targets=[ast.Name(id=name)]) if is_plain_value(statement.value):
             return [_bind(name, statement, [statement.value])]
         case ast.AnnAssign(target=ast.Name(id=name), value=ast.expr() as value) if is_plain_value(value):

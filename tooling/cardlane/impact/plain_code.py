@@ -1,6 +1,7 @@
 """Recognize code that only binds a name when its module is imported. Any other code may do anything."""
 
 import ast
+import builtins
 from collections.abc import Iterator
 
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
@@ -129,8 +130,19 @@ def find_lookups(node: ast.AST) -> Iterator[str]:
         for default in _list_defaults(node.args):
             yield from find_lookups(default)
     else:
+        yield from _find_operators(node)
         for child in ast.iter_child_nodes(node):
             yield from find_lookups(child)
+
+
+def _find_operators(node: ast.AST) -> Iterator[str]:
+    """Yield `Box.__getitem__` for `Box[int]`, and `Lock.__or__` for `Lock | None`. Not every name allows these."""
+    if isinstance(node, ast.Subscript) and dotted_name(node.value) not in (None, "type", *CONTAINER_TYPES):
+        yield f"{dotted_name(node.value)}.__getitem__"
+    if isinstance(node, ast.BinOp):
+        for name in filter(None, map(dotted_name, (node.left, node.right))):
+            if not isinstance(getattr(builtins, name, None), type):
+                yield f"{name}.__or__"
 
 
 def _list_defaults(arguments: ast.arguments) -> list[ast.expr]:

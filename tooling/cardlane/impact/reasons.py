@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from cardlane.config import Project
 from cardlane.git import Repository
-from cardlane.impact.effects import Effects, JobUsage
+from cardlane.impact.effects import Effects
+from cardlane.impact.job_usage import JobUsage
 from cardlane.impact.record import Record, describe_settings
 from cardlane.impact.work_tree import FileChange, WorkTree
 from cardlane.lanes import Job

@@ -127,14 +127,22 @@ class UsageFinder:
             if not isinstance(step, Binding):
                 module.at_import.add(find_mentions([step.node], outline.scope))
             elif step.source:
-                module.behind_names[step.name].add(step.source.rpartition(".")[2])
+                original = step.source.rpartition(".")[2]
+                module.behind_names[step.name].add(original)
+                module.behind_names[ANY + step.name].add(ANY + original)
             else:
                 module.behind_names[step.name] |= find_mentions([step.node], outline.scope).names
+                module.at_import.imports.update(step.lookups)
+                if step.name == "__all__":
+                    module.at_import.imports |= module.behind_names[step.name]
                 # Whether an attribute is there depends on its owner's value.
                 for lookup in step.lookups:
                     module.at_import.names.update(lookup.split(".")[:-1])
                 if is_magic_name(step.name):
                     module.at_import.names |= module.behind_names[step.name]
+        for dotted in module.at_import.imports:
+            if dotted.endswith(".*"):
+                module.behind_names[ANY + outline.scope.module].add(ANY + dotted.split(".")[-2])
         return module
 
 
@@ -151,7 +159,9 @@ def _pick_functions_that_ran(outline: Outline, lines: set[int], inspected: Set[i
         owner, _, method = function.name.rpartition(".")
         is_backward = method in BACKWARD_METHODS and owner in used_classes
         is_inspected = not inspected.isdisjoint(function.lines)
-        if is_backward or is_inspected or function.is_compiled or not function.has_lines_to_run:
+        # The interpreter may call `__del__` after the data is saved.
+        leaves_no_trace = function.is_compiled or not function.has_lines_to_run or method == "__del__"
+        if is_backward or is_inspected or leaves_no_trace:
             calls.append((function, None))
         elif own_lines:
             calls.append((function, own_lines))

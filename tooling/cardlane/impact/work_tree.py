@@ -112,6 +112,8 @@ class WorkTree:
             return True
         root = self._root.resolve()
         file = root / path
+        if _is_own_stream(file):
+            return True
         folders = [folder for folder in file.parents if root in folder.parents]
         return not self._own_files.isdisjoint([file, *folders]) or any(map(self._holds_a_run, folders))
 
@@ -136,6 +138,11 @@ def merge_snapshots(start: Snapshot, end: Snapshot) -> Snapshot:
         if path.endswith(".py") and start.uncommitted.get(path) != end.uncommitted.get(path):
             uncommitted[path] = UNSTEADY
     return Snapshot(start.commit, uncommitted)
+
+
+def _is_own_stream(file: Path) -> bool:
+    """Tell whether the user has sent cardlane's output into this file, as with `> matrix.json`."""
+    return any(file.resolve() == Path(f"/proc/self/fd/{descriptor}").resolve() for descriptor in (1, 2))
 
 
 def _holds_a_run(folder: Path) -> bool:
