@@ -284,3 +284,12 @@ def test_a_record_from_the_virtual_backend_chooses_for_real_cards_only_on_reques
 
 def test_an_unknown_revision_is_an_error(project):
     project.plan(since="nowhere").expect(2, "git knows no commit 'nowhere'")
+
+
+def test_a_test_that_the_record_lacks_is_never_unaffected(project):
+    assert project.reasons("--", "tests/test_add.py::test_add") == {}
+    assert "has no test" in project.plan("--", "tests/test_add.py::test_typo").expect(0).stdout
+
+
+def test_a_lane_is_not_taken_for_a_folder(project):
+    project.cardlane("plan", "--cards=4", "--since=HEAD", "--coverage-from", "a", "main").expect(2, "Name lanes before")

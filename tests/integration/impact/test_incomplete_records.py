@@ -1,10 +1,14 @@
 """A record that doesn't show all that a job ran leaves no job out."""
 
+import json
+import sys
 import textwrap
 
 import pytest
 
+from cardlane.paths import module_command
 from support.recorded import RecordedProject
+from support.workspace import finish
 
 HEAD = "import os, signal, subprocess, sys, multiprocessing, pytest\nimport product\n\ndef test_it():\n"
 PRODUCT = """
@@ -187,3 +191,14 @@ def test_a_project_in_a_folder_of_its_repository_minds_the_files_outside(project
     project.undo(start)
     project.write("../library.py", "A = 1")
     assert "../library.py has changed" in project.reasons()["b"]
+
+
+def test_what_runs_write_into_the_project_is_no_change(project):
+    add_tests(project, {"a": "open('result.txt', 'w').write(str(os.getpid()))"})
+    project.lane(cards=1)
+    project.commit()
+    project.record()
+    project.write("result.txt", "another")
+    command = f"exec \"$@\" plan --cards=4 --json --since HEAD --coverage-from '{project.record_folder}' > plan.json"
+    finish(project.start(command=["sh", "-c", command, "sh", *module_command(sys.executable, "cardlane")])).expect(0)
+    assert json.loads(project.read("plan.json"))["jobs"] == []

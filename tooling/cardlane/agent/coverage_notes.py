@@ -99,8 +99,12 @@ class Notes:
                     self._note_inspection(arguments[0], get_frame().f_back)
             elif event in handlers:
                 own_frame = get_frame()
-                # The interpreter itself opens and runs the main program.
-                handlers[event](arguments, own_frame.f_back or own_frame)
+                try:
+                    # The interpreter itself opens and runs the main program.
+                    handlers[event](arguments, own_frame.f_back or own_frame)
+                except (TypeError, ValueError, AttributeError, OSError) as error:
+                    # An error here would be raised in the test's own call.
+                    self._add_once(GAP, f"a call of {event} could not be noted: {type(error).__name__}")
 
         sys.addaudithook(hook)
         os.register_at_fork(after_in_child=self._note_fork)

@@ -7,7 +7,7 @@ from cardlane.impact.mentions import ANY, CONTAINING
 from cardlane.impact.record import Usage
 from cardlane.lanes import Job
 
-SIGNATURE_READERS = frozenset(["signature", "getfullargspec", "create_autospec"])
+MEMBER_READERS = frozenset(["getmembers", "getmembers_static", "create_autospec"])
 SOURCE_READERS = frozenset(["getsource", "getsourcelines"])
 TEST_PREFIXES = ("test", "Test")
 
@@ -56,7 +56,7 @@ class JobUsage:
         *classes, name = function.split(".")
         if name in self._names and not name.startswith("__"):
             return True
-        is_reached_through_class = name.startswith("__") or not SIGNATURE_READERS.isdisjoint(self._names)
+        is_reached_through_class = name.startswith("__") or not MEMBER_READERS.isdisjoint(self._names)
         return is_reached_through_class and not self._names.isdisjoint(classes)
 
     def may_read_source(self, module: str, function: str) -> bool:

@@ -62,6 +62,9 @@ class Judge:
         for name in sorted({*settings, *record.settings}):
             if settings.get(name) != record.settings.get(name):
                 yield f"its record was made with another value of {name}"
+        for node in sorted(set(job.only) - set(record.only)):
+            if not any(covers_node(node, test) for test in record.tests):
+                yield f"its record has no test {node}"
         for folder in sorted(set(job.searches) - set(record.searches)):
             yield f"it searches {folder} for more tests, and didn't in its record"
 

@@ -58,6 +58,8 @@ class Record:
     only: list[str]
     without: list[str]
     searches: list[str]
+    # The node ids of the tests that have a result.
+    tests: list[str]
     backend: str
     label: str | None
     # As in `work_tree.Snapshot`.
@@ -123,6 +125,9 @@ def read_record(file: Path) -> Record:
         fields: Mapping[str, Any] = json.loads(read_text(file, MAX_RECORD_BYTES))
         if fields["version"] > FORMAT_VERSION:
             raise UsageError(f"{file} has format version {fields['version']}, which needs a newer cardlane.")
-        return cattrs.structure(fields, Record)
+        record = cattrs.structure(fields, Record)
+        if record.commit is not None and not record.commit.isalnum():
+            raise ValueError(record.commit)
+        return record
     except (ValueError, LookupError, TypeError, RecursionError, OSError, cattrs.BaseValidationError):
         raise UsageError(f"{file} is damaged.") from None

@@ -17,6 +17,8 @@ MAX_DIGESTED_BYTES = 1 << 24
 # These two stand in the place of a file's digest.
 ABSENT = "absent"
 UNSTEADY = "changed during the run"
+# It stands before the digest of a file that the run itself has written.
+WRITTEN = "written: "
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class FileChange:
     is_deleted: bool = False
     # It returns the old content and the new. It is None unless both are known, and nothing else has changed.
     read_versions: Callable[[], tuple[bytes, bytes]] | None = None
-    # A recorded run had this file beside those of git, and it is gone.
+    # A recorded run had this file beside those of git. It is gone, or it is an output that every run writes.
     was_untracked: bool = False
 
 
@@ -64,12 +66,15 @@ class WorkTree:
     def compare_with_snapshot(self, commit: str, uncommitted: Mapping[str, str]) -> list[FileChange]:
         """List the files that differ from those of a recorded run."""
         changes = [change for change in self.compare_with_commit(commit) if change.path not in uncommitted]
+        differing = {change.path for change in self.compare_with_commit(commit)}
         for path, old_digest in uncommitted.items():
             digest = self._digest(path)
-            if digest == old_digest:
+            if digest == old_digest.removeprefix(WRITTEN):
                 continue
             is_deleted = digest == ABSENT
-            was_untracked = is_deleted and not any(change.path == path for change in self.compare_with_commit(commit))
+            is_gone_without_trace = is_deleted and path not in differing
+            is_written_again = old_digest.startswith(WRITTEN) and self.is_untracked(path)
+            was_untracked = is_gone_without_trace or is_written_again
             changes.append(FileChange(path, old_digest == ABSENT, is_deleted, was_untracked=was_untracked))
         return changes
 
@@ -135,8 +140,12 @@ def merge_snapshots(start: Snapshot, end: Snapshot) -> Snapshot:
     """Describe the files of a run from those at its two ends. Nobody knows which version of an edited module it ran."""
     uncommitted = dict(end.uncommitted)
     for path in {*start.uncommitted, *end.uncommitted}:
-        if path.endswith(".py") and start.uncommitted.get(path) != end.uncommitted.get(path):
+        if start.uncommitted.get(path) == end.uncommitted.get(path):
+            continue
+        if path.endswith(".py"):
             uncommitted[path] = UNSTEADY
+        elif path in uncommitted:
+            uncommitted[path] = WRITTEN + uncommitted[path]
     return Snapshot(start.commit, uncommitted)
 
 

@@ -31,8 +31,8 @@ def keep_affected(
 ) -> Choice:
     """Give each job that must run its reason, and list the others as unaffected."""
     for folder in folders:
-        if str(folder) in project.lanes and not folder.exists():
-            raise UsageError(f"--coverage-from has taken the lane {folder} for a folder.", "Name lanes before it.")
+        if folder.name in project.lanes and folder.parent == Path.cwd() and not folder.exists():
+            raise UsageError(f"--coverage-from has taken the lane {folder.name} for a folder.", "Name lanes before it.")
     base = Repository(project.root).merge_base(since, "HEAD")
     records = [record for folder in dict.fromkeys(folders) for record in _read_records(folder)]
     if backend != "virtual" and not trusts_virtual:

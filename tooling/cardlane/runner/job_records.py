@@ -35,6 +35,7 @@ class JobRecords:
             only=list(job.only),
             without=list(job.without),
             searches=list(job.searches),
+            tests=[case.test for case in result.cases],
             backend=self._request.backend,
             label=self._request.label,
             commit=self._snapshot.commit,
