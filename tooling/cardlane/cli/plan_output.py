@@ -11,7 +11,7 @@ from cardlane.lanes.patterns import covers_node
 from cardlane.runner.choose import Choice
 from cardlane.scheduling.needs import format_ids
 from cardlane.scheduling.plan import Slot
-from cardlane.text import clock, counted, one_line
+from cardlane.text import clock, counted, name_some, one_line
 
 
 def _name_target(job: Job) -> str:
@@ -104,7 +104,7 @@ def _print_left_out(choice: Choice) -> None:
         print(one_line(f"needs-card: {entry['test']} [{group}]: {entry['reason']}"))
     for job in choice.unaffected:
         group = "/".join(name for name in (job.lane, job.variant) if name)
-        print(one_line(f"unaffected: {job.target} [{group}]"))
+        print(one_line(f"unaffected: {name_some(job.tests, 1) or job.target} [{group}]"))
 
 
 def _list_remarks(choice: Choice) -> Iterator[str]:
