@@ -23,7 +23,7 @@ class Recording:
     project: Project
     # The folder of the runs.
     runs: Path
-    # The jobs that start a process on the virtual device, with their records.
+    # The jobs that have passed on the virtual device, with their records.
     jobs: list[tuple[Job, Record]]
 
     def weigh_jobs(self) -> dict[str, float]:
@@ -50,8 +50,13 @@ def record(clone: str, folder: Path) -> Recording:
     choice = fit_to_backend(choose_jobs(project, LANES, None, Selection()), "virtual", project.root)
     jobs = []
     for job in choice.jobs:
-        if job.starts_process and (job.group, job.file) not in records:
+        if not job.starts_process:
+            continue
+        job_record = records.get((job.group, job.file))
+        if job_record is None:
             sys.exit(f"{job.file} has no record in {runs}.")
-        if job.starts_process:
-            jobs.append((job, records[job.group, job.file]))
+        if job_record.failure:
+            print(f"Always chosen, and not counted: {job.file}, because {job_record.failure}")
+        else:
+            jobs.append((job, job_record))
     return Recording(copy, project, runs, jobs)

@@ -84,7 +84,7 @@ def choose(recording: Recording, effects: Effects, changes: Sequence[FileChange]
     reasons = {}
     for job, job_record in recording.jobs:
         usage = job_record.usage
-        reason = job_record.failure or usage.gap or effects.find_reason(JobUsage(job, usage), changes)
+        reason = usage.gap or effects.find_reason(JobUsage(job, usage), changes)
         if reason:
             reasons[job.key] = reason
     return reasons
