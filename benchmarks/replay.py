@@ -8,6 +8,7 @@ paths, on the same jobs. FOLDER keeps the checkout and the record.
 
 import dataclasses
 import functools
+import random
 import re
 import statistics
 import sys
@@ -17,6 +18,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from adopted import COMMIT
+from cardlane.backends.virtual.environment import build_virtual_python
 from cardlane.git import Entry, Repository
 from cardlane.impact.effects import Effects
 from cardlane.impact.job_usage import JobUsage
@@ -29,7 +31,9 @@ from recording import LANES, Recording, record
 PACKAGE = "vllm_ascend"
 COMMITS = 100
 OWN_SELECTOR = ".github/workflows/scripts/select_tests.py"
-TIMED_DISTANCES = (1, 10, 100)
+# The numbers of files to edit. None stands for the whole package.
+EDITED_FILES = (30, None)
+SEED = 1
 TIMED_ROUNDS = 3
 MOST_REASONS = 12
 
@@ -102,7 +106,9 @@ def choose_for_lost_code(recording: Recording, effects: Effects, changes: Sequen
 
 def choose_by_own_map(recording: Recording, changes: Sequence[FileChange]) -> set[str]:
     paths = [change.path for change in changes]
-    output = recording.copy.run(sys.executable, OWN_SELECTOR, "--changed-files", *paths)
+    # That Python has the packages which the script imports.
+    python = str(build_virtual_python(recording.project))
+    output = recording.copy.run(python, OWN_SELECTOR, "--pr-labels=", "--changed-files", *paths)
     groups = next(line for line in output.splitlines() if line.startswith("test_groups="))
     files = set(re.findall(r"tests/[\w/.-]+\.py", groups))
     return {job.key for job, _ in recording.jobs if job.file in files}
@@ -113,18 +119,28 @@ def generalize(reason: str) -> str:
     return re.sub(r"\S*[./_]\S*|(?<=class )\w+|(?<=function )\w+", "X", reason)
 
 
+def time_plan(recording: Recording, *options: str) -> float:
+    rounds = []
+    for _ in range(TIMED_ROUNDS):
+        start = time.perf_counter()
+        recording.copy.run(*CARDLANE, "plan", *LANES, "--cards=8", "--backend=virtual", *options)
+        rounds.append(time.perf_counter() - start)
+    return statistics.median(rounds)
+
+
 def time_choosing(recording: Recording) -> None:
-    for distance in TIMED_DISTANCES:
-        since = ("--since", f"{COMMIT}~{distance}", "--coverage-from", str(recording.runs))
-        seconds = []
-        for options in ((), since):
-            rounds = []
-            for _ in range(TIMED_ROUNDS):
-                start = time.perf_counter()
-                recording.copy.run(*CARDLANE, "plan", *LANES, "--cards=8", "--backend=virtual", *options)
-                rounds.append(time.perf_counter() - start)
-            seconds.append(statistics.median(rounds))
-        print(f"plan takes {seconds[0]:.1f} s, and {seconds[1]:.1f} s with the changes of {distance} commits")
+    """Time the worst kind of change. A comment affects no job, so each job must be compared with each file."""
+    print(f"plan takes {time_plan(recording):.1f} s")
+    files = sorted((recording.project.root / PACKAGE).rglob("*.py"))
+    for count in EDITED_FILES:
+        edited = random.Random(SEED).sample(files, count or len(files))
+        try:
+            for file in edited:
+                file.write_bytes(b"# A new first line.\n" + file.read_bytes())
+            seconds = time_plan(recording, "--since=HEAD", f"--coverage-from={recording.runs}")
+        finally:
+            recording.copy.run("git", "checkout", "--", PACKAGE)
+        print(f"  {seconds:.1f} s with --since and {len(edited)} edited files")
 
 
 def main(clone: str, folder: str) -> None:

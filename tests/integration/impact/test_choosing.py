@@ -57,6 +57,9 @@ FILES = {
                 return self.size + step
         ''',
     "pkg/kernels.py": """
+        import pkg.core
+
+
         def jit(function):
             return lambda: 5
 
@@ -145,6 +148,8 @@ EDITS = [
     ("pkg/limits.py", "SPARE = 0", "", ALL, "pkg/limits.py::SPARE"),
     ("pkg/limits.py", "SPARE = 0", "SPARE = 1 // 0", ALL, "code that runs at import"),
     ("pkg/kernels.py", "    return 5", "    return 6", {"compiler"}, "pkg/kernels.py"),
+    ("pkg/kernels.py", "pkg.core\n", "pkg.core\nfrom pkg.limits import LOW as TOP\ndef f(): return TOP", set(), ""),
+    ("pkg/kernels.py", "import pkg.core", "import pkg.limits, pkg.core", {"compiler"}, "its import of pkg.limits"),
     ("pkg/unused.py", "return 1", "return 2", set(), ""),
     ("pkg/version.py", "1", "2", ALL, "the build may run"),
     ("tests/test_add.py", "== 3", "== 4", {"add"}, "its own file tests/test_add.py"),

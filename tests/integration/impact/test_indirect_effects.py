@@ -40,6 +40,12 @@ CASES = {
         test="import PKG.b",
         b="X = 1\nimport PKG.a\nY = 2",
     ),
+    "cycle_through_the_package": Case(
+        "import PKG.b",
+        "import PKG.b\nfrom PKG import Y\ndef g(): return Y",
+        b="import PKG",
+        init="import PKG.a\nY = 1",
+    ),
     "moved_in_a_cycle": Case("X = 1\nimport PKG.b", "import PKG.b\nX = 1", b="from PKG.a import X"),
     "submodule": Case(
         "import xml.dom.minidom\ndef f(): \n return xml.dom.minidom",

@@ -1,8 +1,10 @@
 """Start coverage.py in a process of a job, so that the data is saved however the process ends, short of SIGKILL."""
 
+import contextlib
+import inspect
 import os
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
@@ -58,7 +60,8 @@ def start_measuring(job_folder: str, root: str, own_folder: str) -> None:
         )
         measurement.notes = notes
         _adjust_settings(measurement, root)
-        _start_with_limit_on_saving(measurement.start)
+        with _without_stack_inspection():
+            _start_with_limit_on_saving(measurement.start)
     finally:
         os.chdir(previous_folder)
     _note_other_measurements(notes)
@@ -81,6 +84,17 @@ def _adjust_settings(measurement: coverage.Coverage, root: str) -> None:
     # It costs far less than a trace function. Where this Python can't use it, coverage takes its default.
     if not any(measurement.get_option(option) for option in TRACER_OPTIONS):
         measurement.set_option("run:core", "sysmon")
+
+
+@contextlib.contextmanager
+def _without_stack_inspection() -> Iterator[None]:
+    """Keep coverage from noting its own stack for debugging. Among a warm process's modules, that takes 0.4 s."""
+    inspect_stack = inspect.stack
+    inspect.stack = lambda context=1: []
+    try:
+        yield
+    finally:
+        inspect.stack = inspect_stack
 
 
 def _start_with_limit_on_saving(start_coverage: Callable[[], None]) -> None:

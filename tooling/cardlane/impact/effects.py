@@ -117,7 +117,7 @@ class Effects:
             yield f"it ran {path}::{function}, which has changed"
         if change.for_every_importer:
             yield f"it imports {path}, which has a change to {change.for_every_importer}"
-        risky_import = self._imports.find_risky_import(change, user.working_imports)
+        risky_import = self._imports.find_risky_import(self._files.name_module(path), change, user)
         if risky_import:
             yield f"it imports {path}, which has a change to its import of {risky_import}"
         module = self._files.name_module(path).rpartition(".")[2]

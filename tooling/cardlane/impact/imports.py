@@ -2,8 +2,9 @@
 
 import functools
 import importlib.util
-from collections.abc import Set
+from collections.abc import Mapping, Sequence, Set
 
+from cardlane.impact.job_usage import JobUsage
 from cardlane.impact.module_change import ModuleChange
 from cardlane.impact.outline import Action, Binding, Load, Step, is_in_standard_library, list_bound_names, read_outline
 from cardlane.impact.plain_code import is_definition
@@ -17,34 +18,44 @@ class ImportJudge:
         self._files = files
         self._read_steps = functools.cache(self._read_steps_anew)
 
-    def find_risky_import(self, change: ModuleChange, working_imports: Set[str]) -> str | None:
-        """Name an import that may matter. `working_imports` are those that have worked in the job."""
-        for dotted in sorted(change.added_imports):
-            if not self._runs_no_module(dotted, change) or not self._is_there(dotted, change, working_imports):
+    def find_risky_import(self, importer: str, change: ModuleChange, user: JobUsage) -> str | None:
+        """Name an import that may matter to a job, among those that the module `importer` has gained or lost."""
+        settled = set()
+        for module, earlier in change.changed_modules.items():
+            # An earlier import has run the module to its end, unless a cycle leads back to the importer.
+            reached = _follow_loads(earlier, user.loads, importer)
+            if module in reached and importer not in reached:
+                settled.add(module)
+
+        for dotted in sorted(change.added_imports | change.removed_imports):
+            if dotted in settled:
+                continue
+            if not self._runs_no_module(dotted, change, settled):
                 return dotted
-        for dotted in sorted(change.removed_imports):
-            if not self._runs_no_module(dotted, change):
+            if dotted in change.added_imports and not self._is_there(dotted, change, settled, user):
                 return dotted
         return None
 
-    def _runs_no_module(self, dotted: str, change: ModuleChange) -> bool:
-        """Tell whether the import only takes a name from a module that both versions import."""
+    def _runs_no_module(self, dotted: str, change: ModuleChange, settled: Set[str]) -> bool:
+        """Tell whether the import only takes a name from a module that both versions have loaded by then."""
         if is_in_standard_library(dotted):
             return True
         module = dotted.rpartition(".")[0]
-        if dotted in change.changed_modules or module not in change.kept_imports:
+        if dotted in change.changed_modules or (module not in change.kept_imports and module not in settled):
             return False
         # A library's submodule may pass for a name here. One that is imported for its effects is never used.
         return self._files.find_module(dotted) is None and dotted not in change.unused_imports
 
-    def _is_there(self, dotted: str, change: ModuleChange, working_imports: Set[str]) -> bool:
+    def _is_there(self, dotted: str, change: ModuleChange, settled: Set[str], user: JobUsage) -> bool:
         module, _, name = dotted.rpartition(".")
         path = self._files.find_module(module)
+        if path and module in settled:
+            return any(name in _list_surely_bound(step) for step in self._read_steps(path))
         if path:
             return self._is_bound_in_time(path, name, _list_names_from(module, change.kept_imports))
         if not module and is_in_standard_library(dotted):
             return importlib.util.find_spec(dotted) is not None
-        return dotted in working_imports
+        return dotted in user.working_imports
 
     def _is_bound_in_time(self, path: str, name: str, working_names: Set[str]) -> bool:
         """Tell whether a file surely has a name at any moment at which it has these others.
@@ -68,6 +79,18 @@ class ImportJudge:
             return read_outline((self._files.root / path).read_bytes(), self._files.name_module(path), path).steps
         except (OSError, SyntaxError):
             return []
+
+
+def _follow_loads(first: Set[str], loads: Mapping[str, Sequence[str]], importer: str) -> set[str]:
+    """Return the modules that are imported with these. The packages above the importer are running already."""
+    reached: set[str] = set()
+    waiting = list(first)
+    while waiting:
+        module = waiting.pop()
+        if module and module not in reached and not importer.startswith(f"{module}."):
+            reached.add(module)
+            waiting += [*loads.get(module, ()), module.rpartition(".")[0]]
+    return reached
 
 
 def _list_names_from(module: str, imports: Set[str]) -> set[str]:

@@ -19,6 +19,7 @@ class JobUsage:
         self.job = job
         self.functions = usage.functions
         self.working_imports = set(usage.working_imports)
+        self.loads = usage.loads
         self.read = set(usage.read)
         self.listed = set(usage.listed)
         self.runs_doctests = usage.runs_doctests

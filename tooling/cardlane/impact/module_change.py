@@ -39,9 +39,10 @@ class ModuleChange:
     # The dotted names that only one of the versions imports. An import may fail, or may run a module.
     added_imports: set[str] = field(default_factory=set)
     removed_imports: set[str] = field(default_factory=set)
-    # Those of them whose name the code never uses, and those that are surely modules.
+    # Those of them whose name the code never uses.
     unused_imports: set[str] = field(default_factory=set)
-    changed_modules: set[str] = field(default_factory=set)
+    # Those that are surely modules, each with the modules that both versions import before it.
+    changed_modules: dict[str, set[str]] = field(default_factory=dict)
     # What both versions import.
     kept_imports: set[str] = field(default_factory=set, compare=False)
 
@@ -130,7 +131,11 @@ def _describe_bindings(outline: Outline) -> dict[str, list[object]]:
 def _compare_imports(old: Outline, new: Outline, change: ModuleChange) -> None:
     change.added_imports = list_imports(new.steps) - list_imports(old.steps)
     change.removed_imports = list_imports(old.steps) - list_imports(new.steps)
-    change.changed_modules = _list_modules(old) ^ _list_modules(new)
+    kept_modules = set(_list_modules(old)) & set(_list_modules(new))
+    for modules in (_list_modules(old), _list_modules(new)):
+        for index, module in enumerate(modules):
+            if module not in kept_modules:
+                change.changed_modules.setdefault(module, kept_modules.intersection(modules[:index]))
     change.kept_imports = list_imports(old.steps) & list_imports(new.steps)
     for step in old.steps:
         # After `import xml.dom`, the name `xml` has more than after `import xml`.
@@ -139,8 +144,8 @@ def _compare_imports(old: Outline, new: Outline, change: ModuleChange) -> None:
     change.unused_imports = _find_unused(new, change.added_imports) | _find_unused(old, change.removed_imports)
 
 
-def _list_modules(outline: Outline) -> set[str]:
-    return {step.module for step in outline.steps if isinstance(step, Load)}
+def _list_modules(outline: Outline) -> list[str]:
+    return [step.module for step in outline.steps if isinstance(step, Load)]
 
 
 def _find_unused(outline: Outline, imports: set[str]) -> set[str]:

@@ -40,6 +40,8 @@ class Usage:
     imports: list[str] = field(default_factory=list)
     # Those of the imports that have surely worked.
     working_imports: list[str] = field(default_factory=list)
+    # For each module of the project that it loaded, the modules which that one imports under no condition.
+    loads: dict[str, list[str]] = field(default_factory=dict)
     # The files that it opened other than to import them, and the folders that it listed.
     read: list[str] = field(default_factory=list)
     listed: list[str] = field(default_factory=list)

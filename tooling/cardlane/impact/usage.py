@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from cardlane.agent.coverage_notes import DOCTEST, UNKNOWN_PROGRAM
 from cardlane.impact.mentions import ANY, Mentions, find_mentions, find_words
 from cardlane.impact.notes import JobNotes, read_notes
-from cardlane.impact.outline import Binding, Function, Outline, is_magic_name, list_imports, read_outline
+from cardlane.impact.outline import Binding, Function, Load, Outline, is_magic_name, list_imports, read_outline
 from cardlane.impact.project_files import ProjectFiles
 from cardlane.impact.record import Usage
 
@@ -24,7 +24,10 @@ _Call = tuple[Function, frozenset[int] | None]
 class _Module:
     """What one file may use, part by part. All jobs share it."""
 
+    name: str
     outline: Outline
+    # As in `Usage`.
+    loads: list[str]
     at_import: Mentions = field(default_factory=Mentions)
     # What the value of each plain name is made from. It is used only if that name is.
     behind_names: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
@@ -83,6 +86,7 @@ class UsageFinder:
             names=sorted(_follow_plain_names(mentions.names, modules)),
             imports=sorted(mentions.imports),
             working_imports=sorted(working_imports),
+            loads={module.name: module.loads for module in modules},
             read=sorted(read),
             listed=sorted(self._keep_relative(notes.listed)),
             runs_doctests=runs_doctests,
@@ -118,11 +122,14 @@ class UsageFinder:
         return loaded, copied
 
     def _read_module_anew(self, path: str) -> _Module | None:
+        name = self._files.name_module(path)
         try:
-            outline = read_outline((self._files.root / path).read_bytes(), self._files.name_module(path), path)
+            outline = read_outline((self._files.root / path).read_bytes(), name, path)
         except (OSError, SyntaxError):
             return None
-        module = _Module(outline)
+        loads = {step.module for step in outline.steps if isinstance(step, Load)}
+        loads.update(filter(self._files.find_module, list_imports(outline.steps)))
+        module = _Module(name, outline, sorted(loads))
         for step in outline.steps:
             if not isinstance(step, Binding):
                 module.at_import.add(find_mentions([step.node], outline.scope))
