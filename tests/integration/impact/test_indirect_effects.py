@@ -67,6 +67,7 @@ CASES = {
     ),
     "eval": Case("X = 1", "X = 2", "from PKG import a; assert eval('a.X + 0') == 1"),
     "namespace_package": Case(None, "g = 1", OPTIONAL_IMPORT.format("from PKG.a import g"), init=None),
+    "new_export": Case("", "import json", OPTIONAL_IMPORT.format("from PKG.a import json; str(json)")),
     "computed_import": Case(None, "", OPTIONAL_IMPORT.format("__import__('PKG.' + chr(97))")),
     "found_only": Case("", None, "import importlib.util; assert importlib.util.find_spec('PKG.a')"),
     "own_decorator": Case(REGISTRY, REGISTRY + "@override\ndef f(): return 1", "from PKG import a; assert not a.NAMES"),

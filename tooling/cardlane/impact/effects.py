@@ -122,6 +122,9 @@ class Effects:
             yield f"it imports {path}, which has a change to its import of {risky_import}"
         module = self._files.name_module(path).rpartition(".")[2]
         for name in sorted(change.names):
+            is_plain_import = name in change.new_imported_names and not path.endswith(INIT_FILE)
+            if is_plain_import and not user.may_take_from(module, name):
+                continue
             if user.may_use_name(module, name):
                 yield f"it may use {path}::{name}, which has changed"
         for name in sorted(change.removed_names):

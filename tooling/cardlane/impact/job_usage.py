@@ -45,12 +45,19 @@ class JobUsage:
             return True
         return any(part in name for part in self._parts_of_computed_names)
 
+    def may_take_from(self, module: str, name: str) -> bool:
+        """Tell whether code outside a module may ask that very module for a name, as in `try: from a import b`."""
+        if not self._names.isdisjoint([ANY, ANY + module]) or name.startswith(TEST_PREFIXES):
+            return True
+        is_imported_whole = module in self._names
+        return is_imported_whole or self._imports_from(module, name) or self._imports_from(module, "*")
+
     def needs_name(self, module: str, name: str, *, is_defined_there: bool) -> bool:
         """Tell whether the job may fail without a name, even if it never uses the value."""
         if is_defined_there or self._has_star_import:
             return any(dotted.rpartition(".")[2] == name for dotted in self._imports)
         # Many modules import the same names, such as `Any`.
-        return any(f".{dotted}".endswith(f".{module}.{name}") for dotted in self._imports)
+        return self._imports_from(module, name)
 
     def may_use_parameters(self, function: str) -> bool:
         """Tell whether the job may call a function in vain, or look at its parameters, without running a line of it."""
@@ -73,6 +80,9 @@ class JobUsage:
         if not self._imports.isdisjoint([*names, PurePosixPath(path).name]):
             return True
         return any(name.startswith(self._starts_of_computed_imports) for name in names)
+
+    def _imports_from(self, module: str, name: str) -> bool:
+        return any(f".{dotted}".endswith(f".{module}.{name}") for dotted in self._imports)
 
     @functools.cached_property
     def _parts_of_computed_names(self) -> list[str]:

@@ -3,6 +3,7 @@
 import ast
 import builtins
 import copy
+import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -34,6 +35,8 @@ class ModuleChange:
     # The module-level names that are new, gone, or have another value.
     names: set[str] = field(default_factory=set)
     removed_names: set[str] = field(default_factory=set)
+    # The new names that are only imported, and hide no other. The old code of this file can't have used them.
+    new_imported_names: set[str] = field(default_factory=set)
     # The names that the old version defined itself, and didn't only import.
     own_names: set[str] = field(default_factory=set, compare=False)
     # The dotted names that only one of the versions imports. An import may fail, or may run a module.
@@ -54,33 +57,48 @@ class ModuleChange:
 def compare_modules(old_source: bytes, new_source: bytes, module: str, path: str) -> ModuleChange:
     """Compare two versions of the file at a path, which is imported under a dotted name."""
     try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            # Only the compiler finds some mistakes, such as `await` outside a coroutine.
+            compile(new_source, path, "exec", dont_inherit=True)
         old = read_outline(old_source, module, path)
         new = read_outline(new_source, module, path)
         if b".__doc__" in new_source and old.docstrings != new.docstrings:
             return ModuleChange("a docstring that its code may read")
-        return _compare(old, new)
-    except (SyntaxError, RecursionError):
+        return _compare(old, new, _find_rewritten(old, old_source, new, new_source))
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
         return ModuleChange("code that cardlane's Python can't read")
 
 
-def _compare(old: Outline, new: Outline) -> ModuleChange:
+def _compare(old: Outline, new: Outline, rewritten: set[str]) -> ModuleChange:
     change = ModuleChange()
-    _compare_functions(old, new, change)
+    _compare_functions(old, new, rewritten, change)
     _compare_bindings(old, new, change)
     _compare_imports(old, new, change)
     change.for_every_importer = change.for_every_importer or _find_wide_change(old, new, change)
     return change
 
 
-def _compare_functions(old: Outline, new: Outline, change: ModuleChange) -> None:
-    old_bodies = _dump_bodies(old)
-    new_bodies = _dump_bodies(new)
-    old_signatures = _list_signatures(old)
-    new_signatures = _list_signatures(new)
-    for name in old_bodies:
-        if old_bodies[name] != new_bodies.get(name):
+def _find_rewritten(old: Outline, old_source: bytes, new: Outline, new_source: bytes) -> set[str]:
+    """Name the old functions whose text differs. It takes far longer to compare their syntax trees."""
+    old_texts = _quote_functions(old, old_source)
+    new_texts = _quote_functions(new, new_source)
+    return {name for name in old_texts if old_texts[name] != new_texts.get(name)}
+
+
+def _quote_functions(outline: Outline, source: bytes) -> dict[str, list[bytes]]:
+    lines = source.splitlines()
+    texts: dict[str, list[bytes]] = {}
+    for function in outline.functions:
+        texts.setdefault(function.name, []).extend(lines[function.lines.start - 1 : function.lines.stop - 1])
+    return texts
+
+
+def _compare_functions(old: Outline, new: Outline, rewritten: set[str], change: ModuleChange) -> None:
+    for name in rewritten:
+        if _dump_bodies(old, name) != _dump_bodies(new, name):
             change.functions.add(name)
-        if old_signatures[name] != new_signatures.get(name):
+        if _list_signatures(old, name) != _list_signatures(new, name):
             change.functions.add(name)
             change.signatures.add(name)
     for function in (*old.functions, *new.functions):
@@ -88,18 +106,12 @@ def _compare_functions(old: Outline, new: Outline, change: ModuleChange) -> None
             change.for_every_importer = f"the compiled function {function.name}, which coverage can't see"
 
 
-def _dump_bodies(outline: Outline) -> dict[str, list[list[str]]]:
-    bodies = defaultdict(list)
-    for function in outline.functions:
-        bodies[function.name].append([ast.dump(statement) for statement in function.body])
-    return dict(bodies)
+def _dump_bodies(outline: Outline, name: str) -> list[list[str]]:
+    return [list(map(ast.dump, function.body)) for function in outline.functions if function.name == name]
 
 
-def _list_signatures(outline: Outline) -> dict[str, list[str]]:
-    signatures = defaultdict(list)
-    for function in outline.functions:
-        signatures[function.name].append(function.signature)
-    return dict(signatures)
+def _list_signatures(outline: Outline, name: str) -> list[str]:
+    return [function.signature for function in outline.functions if function.name == name]
 
 
 def _compare_bindings(old: Outline, new: Outline, change: ModuleChange) -> None:
@@ -108,6 +120,9 @@ def _compare_bindings(old: Outline, new: Outline, change: ModuleChange) -> None:
     change.names = {name for name in {*old_values, *new_values} if old_values.get(name) != new_values.get(name)}
     change.removed_names = set(old_values) - set(new_values)
     change.own_names = _list_defined(old)
+    if old.scope.own_names is not None:
+        only_imported = set(new_values) - _list_defined(new)
+        change.new_imported_names = only_imported - {*old.scope.own_names, *dir(builtins)}
 
 
 def _describe_bindings(outline: Outline) -> dict[str, list[object]]:

@@ -4,9 +4,7 @@ A function that is nested in another is a part of the outer one.
 """
 
 import ast
-import functools
 import sys
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -60,7 +58,7 @@ class Function:
         """Whether a call leaves a trace in coverage's data."""
         return any(not isinstance(statement, ast.Global | ast.AnnAssign) for statement in self.body)
 
-    @functools.cached_property
+    @property
     def signature(self) -> str:
         """All that a caller can notice without running a line of the body."""
         nodes = (node for statement in self.body for node in ast.walk(statement))
@@ -118,15 +116,11 @@ class Outline:
 
 
 def read_outline(source: bytes, module: str, path: str) -> Outline:
-    """Read a file that is imported under a dotted name. Raise SyntaxError if Python would refuse it."""
+    """Read a file that is imported under a dotted name. Raise SyntaxError if it can't be parsed."""
     tree = parse_python(source)
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            # Only the compiler finds some mistakes, such as `await` outside a coroutine.
-            compile(tree, path, "exec", dont_inherit=True)
         return _build_outline(tree, module, path)
-    except (ValueError, RecursionError) as error:
+    except RecursionError as error:
         raise SyntaxError(str(error)) from None
 
 
