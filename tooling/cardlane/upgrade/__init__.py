@@ -1,0 +1,1 @@
+"""What another version of an upstream package breaks."""
