@@ -23,7 +23,8 @@ GENERATED_FOLDERS = (".git", ".nox", "__pycache__")
 class ProjectFiles:
     """The tracked and the new files, without those that git ignores or that belong to another repository."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, files: set[str] | None = None) -> None:
+        """List the files below `root`, unless the caller has a list."""
         self.root = root
         self.repository = Repository(root)
         # The `unusable-file` finding of each file that was refused.
@@ -32,6 +33,10 @@ class ProjectFiles:
         self.unknown: set[tuple[Location, str]] = set()
         self._contents: dict[str, bytes | None] = {}
 
+        if files is not None:
+            self._is_in_git = (root / ".git").exists()
+            self.files = files
+            return
         listing = self.repository.attempt("ls-files", "-z", "--cached", "--others", "--exclude-standard")
         self._is_in_git = listing.returncode == 0
         if self._is_in_git:

@@ -1,6 +1,7 @@
 """Parse each Python file once, and find the files that its imports lead to."""
 
 import ast
+import bisect
 import functools
 import importlib.util
 import sys
@@ -176,6 +177,15 @@ def first_line(node: ast.stmt | ast.expr) -> int:
     if isinstance(node, FunctionOrClassNode) and node.decorator_list:
         return node.decorator_list[0].lineno
     return node.lineno
+
+
+def may_span_any(node: ast.AST, sorted_lines: list[int]) -> bool:
+    """Tell whether one of some lines may be inside a node."""
+    if not isinstance(node, ast.stmt | ast.expr):
+        return True
+    first = first_line(node)
+    last = node.end_lineno or first
+    return bisect.bisect_left(sorted_lines, first) < bisect.bisect_right(sorted_lines, last)
 
 
 def statements_in_scope(body: Sequence[ast.stmt]) -> Iterator[ast.stmt]:

@@ -1,14 +1,13 @@
 """Report a version guard that names a version which the project no longer supports."""
 
 import ast
-import bisect
 import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from cardlane.checks.analysis.versions import Supported, find_supported, versions_in
 from cardlane.checks.context import CheckContext
-from cardlane.checks.python.modules import Module, assigned_values, first_line, last_name
+from cardlane.checks.python.modules import Module, assigned_values, last_name, may_span_any
 from cardlane.checks.rule import make_finding
 from cardlane.checks.values import Location
 from cardlane.findings import Finding
@@ -85,7 +84,7 @@ def _candidate_nodes(module: Module) -> Iterator[ast.Call | ast.Compare]:
             continue
         if isinstance(node, ast.Call | ast.Compare):
             yield node
-        pending += [child for child in ast.iter_child_nodes(node) if _may_span_any(child, guard_lines)]
+        pending += [child for child in ast.iter_child_nodes(node) if may_span_any(child, guard_lines)]
 
 
 def _tests_or_defines_a_guard(module: Module, node: ast.AST) -> bool:
@@ -95,14 +94,6 @@ def _tests_or_defines_a_guard(module: Module, node: ast.AST) -> bool:
     if isinstance(node, ast.FunctionDef):
         return VERSION_GUARD_SUFFIX.lstrip("_") in node.name
     return isinstance(node, ast.Assert)
-
-
-def _may_span_any(node: ast.AST, sorted_lines: list[int]) -> bool:
-    if not isinstance(node, ast.stmt | ast.expr):
-        return True
-    first = first_line(node)
-    last = node.end_lineno or first
-    return bisect.bisect_left(sorted_lines, first) < bisect.bisect_right(sorted_lines, last)
 
 
 def _read_comparison(module: Module, node: ast.Call | ast.Compare) -> tuple[str, ast.expr] | None:

@@ -1,0 +1,129 @@
+"""Judge the project's calls into upstream: do the arguments fit, and has the result the length that is unpacked?"""
+
+import ast
+import dataclasses
+from collections.abc import Iterator
+
+from cardlane.checks.python.modules import FunctionNode
+from cardlane.text import counted
+from cardlane.upgrade.analysis.model.callables import Callee, count_results, find_callee
+from cardlane.upgrade.analysis.model.scopes import last_word
+from cardlane.upgrade.analysis.model.signatures import Arguments, find_displaced, find_misfits, read_arguments
+from cardlane.upgrade.analysis.model.values import ClassValue, Function, Instance, Super, Value
+from cardlane.upgrade.analysis.rules.case import Case
+from cardlane.upgrade.analysis.rules.verdict import Fault, Verdict, key_for, weigh
+from cardlane.upgrade.analysis.uses.model import CallUse
+
+CALL_RULE = "bad-call"
+UNPACKING_RULE = "bad-unpacking"
+
+
+def judge(case: Case) -> Iterator[Verdict]:
+    for use in case.uses.calls:
+        callee = find_callee(case.world, use.callee)
+        if callee is None or not _has_upstreams_parameters(callee):
+            continue
+        stand_ins = list(_find_stand_ins(case, use, callee))
+        yield _judge_arguments(use, callee, stand_ins)
+        if use.targets is not None and not stand_ins:
+            yield from _judge_unpacking(case, use, use.targets, callee)
+
+
+def _has_upstreams_parameters(callee: Callee) -> bool:
+    """Tell whether upstream defines the function, or some of the fields."""
+    return callee.scope.tree.is_upstream or callee.scope.cls is not None
+
+
+def _judge_arguments(use: CallUse, callee: Callee, stand_ins: list[Callee | None]) -> Verdict:
+    key = key_for(CALL_RULE, use.path, use.call, last_word(use.call))
+    scope = callee.scope
+    if scope.cls and scope.cls.first_upstream:
+        scope = scope.cls.first_upstream.scope
+    verdict = Verdict(key, scope.name, scope.place, cure="Change the call's arguments")
+    arguments = read_arguments(use.call)
+    if any(_may_take(stand_in, arguments) for stand_in in stand_ins):
+        return verdict
+    is_certain = callee.is_certain and _has_known_receiver(use)
+    for text in find_misfits(callee.signature, arguments):
+        verdict.faults += weigh(Fault(text, is_certain), use.surroundings, frozenset({"TypeError"}))
+    # One new parameter moves all that follow it, so the first says enough.
+    displaced = next(find_displaced(callee.signature, arguments.positional), None)
+    if displaced:
+        verdict.faults += weigh(Fault(displaced, is_certain=False), use.surroundings, frozenset())
+    return verdict
+
+
+def _may_take(stand_in: Callee | None, arguments: Arguments) -> bool:
+    return stand_in is None or not any(find_misfits(stand_in.signature, arguments))
+
+
+def _has_known_receiver(use: CallUse) -> bool:
+    """Tell whether a method's class is known for sure. An annotation may name a base of the real class."""
+    if not isinstance(use.callee, Function):
+        return True
+    receiver = use.callee.receiver
+    if isinstance(receiver, Instance):
+        return not receiver.cls.is_upstream or not _is_meant_to_be_overridden(use.callee)
+    return not isinstance(receiver, ClassValue) or receiver.is_exact
+
+
+def _is_meant_to_be_overridden(method: Function) -> bool:
+    cls = method.parent.cls
+    return cls is None or bool(cls.outside_bases & {"ABC", "Protocol"}) or is_placeholder_node(method.node)
+
+
+def is_placeholder_node(node: FunctionNode) -> bool:
+    return isinstance(node.body[-1], ast.Raise | ast.Pass)
+
+
+def _find_stand_ins(case: Case, use: CallUse, callee: Callee) -> Iterator[Callee | None]:
+    """Yield what may run in place of upstream's code: a patch, or an override. None is something that we can't read."""
+    targets = {callee.scope, case.scope_of(use.callee)}
+    for target in filter(None, targets):
+        for patch in case.patches_by_target.get(target, []):
+            # A plain name in the patching file stands for the original, which was saved or imported before.
+            is_original = patch.path == use.path and isinstance(use.call.func, ast.Name)
+            if patch.path in case.uses.test_files:
+                is_original = False
+            if case.uses.is_visible(patch.path, use.path) and not is_original:
+                yield find_callee(case.world, _called_as(patch.replacement, use.callee))
+    if isinstance(use.callee, Function) and use.callee.receiver and not isinstance(use.callee.receiver, Super):
+        receiver = use.callee.receiver
+        if isinstance(receiver, ClassValue) and receiver.is_exact:
+            return
+        name = use.callee.node.name
+        for subclass in case.subclasses.get(receiver.cls, []):
+            if name in subclass.bindings and receiver.cls.is_upstream:
+                yield find_callee(case.world, case.world.evaluator.read_attribute(Instance(subclass), name))
+        if any(isinstance(patch.owner, Instance) for patch in case.patches_of(receiver, name, use.path)):
+            yield None
+
+
+def _called_as(replacement: Value, original: Function | ClassValue) -> Value:
+    """Bind a patch to the receiver of the method that it replaces."""
+    if not isinstance(replacement, Function):
+        return replacement
+    if isinstance(original, Function):
+        return dataclasses.replace(replacement, receiver=original.receiver, is_launch=original.is_launch)
+    if "init" in replacement.node.name:
+        return dataclasses.replace(replacement, receiver=Instance(original.cls))
+    return replacement
+
+
+def _judge_unpacking(case: Case, use: CallUse, targets: list[ast.expr], callee: Callee) -> Iterator[Verdict]:
+    length = count_results(case.world, callee.scope)
+    if length is None:
+        return
+    key = key_for(UNPACKING_RULE, use.path, use.call, last_word(use.call))
+    verdict = Verdict(key, callee.scope.name, callee.scope.place, cure="Change the names on the left of the `=`")
+    if not can_unpack(length, targets):
+        text = f"returns {counted(length, 'value')}, and this line unpacks {len(targets)}"
+        fault = Fault(text, is_certain=callee.is_certain and _has_known_receiver(use))
+        verdict.faults = weigh(fault, use.surroundings, frozenset({"ValueError"}))
+    yield verdict
+
+
+def can_unpack(length: int, targets: list[ast.expr]) -> bool:
+    if any(isinstance(target, ast.Starred) for target in targets):
+        return length >= len(targets) - 1
+    return length == len(targets)

@@ -1,0 +1,192 @@
+"""Judge imports and attributes: does upstream have the name?"""
+
+import ast
+from collections.abc import Iterator
+
+from cardlane.upgrade.analysis.model.branches import IMPORT_ERRORS
+from cardlane.upgrade.analysis.model.classes import EMPTY_BASES, Class
+from cardlane.upgrade.analysis.model.members import MISSING, Member, Missing
+from cardlane.upgrade.analysis.model.scopes import decorator_names
+from cardlane.upgrade.analysis.model.trees import Place
+from cardlane.upgrade.analysis.model.values import ClassValue, Instance, ModuleValue, Owner
+from cardlane.upgrade.analysis.rules import moves
+from cardlane.upgrade.analysis.rules.case import Case, name_attribute
+from cardlane.upgrade.analysis.rules.verdict import Fault, Verdict, key_for, weigh
+from cardlane.upgrade.analysis.uses.model import AttributeUse, ImportUse
+
+IMPORT_RULE = "missing-import"
+ATTRIBUTE_RULE = "missing-attribute"
+ATTRIBUTE_ERRORS = frozenset({"AttributeError"})
+_ENUM_BASES = {"Enum", "IntEnum", "Flag", "IntFlag"}
+
+
+def judge(case: Case) -> Iterator[Verdict]:
+    for import_use in case.uses.imports:
+        yield from _judge_import(case, import_use)
+    for use in case.uses.attributes:
+        verdict = _judge_attribute(case, use)
+        if verdict:
+            yield verdict
+
+
+def _judge_import(case: Case, use: ImportUse) -> Iterator[Verdict]:
+    module = use.module
+    tree = module.tree
+    verdict = Verdict(key_for(IMPORT_RULE, use.path, use.node, ""), module.name, None)
+    if tree.has_module(module.stem):
+        verdict.place = Place(tree.find_source_file(module.stem) or module.stem, 1)
+        verdict.is_compiled = tree.is_compiled(module.stem) and not tree.find_source_file(module.stem)
+        yield verdict
+        for alias in use.aliases:
+            yield from _judge_imported_name(case, use, alias)
+    elif not _may_exist_at_run_time(case, module):
+        verdict.faults = weigh(Fault("is not there", is_certain=True), use.surroundings, IMPORT_ERRORS)
+        new_name = moves.find_module(tree, module.stem, [alias.name for alias in use.aliases])
+        verdict.cure = _suggest_import(new_name)
+        yield verdict
+
+
+def _may_exist_at_run_time(case: Case, module: ModuleValue) -> bool:
+    added = case.uses.added_modules
+    if any(module.name == name or module.name.startswith(f"{name}.") for name in added):
+        return True
+    package = module.stem
+    while package and not module.tree.has_module(package):
+        package = package.rpartition("/")[0]
+    path = module.tree.find_source_file(package)
+    if module.tree.is_compiled(package) and path is None:
+        return True
+    if path and ("sys.modules" in module.tree.files.text(path) or "__path__" in module.tree.files.text(path)):
+        return True
+    return module.tree.is_made_by_build(module.stem)
+
+
+def _judge_imported_name(case: Case, use: ImportUse, alias: ast.alias) -> Iterator[Verdict]:
+    member = case.world.members.find(use.module, alias.name)
+    key = key_for(IMPORT_RULE, use.path, alias, alias.name)
+    subject = name_attribute(use.module, alias.name)
+    if isinstance(member, Member):
+        yield Verdict(key, subject, member.place, is_compiled=_is_compiled(member))
+    elif member is MISSING and not case.is_added(use.module, alias.name, use):
+        if use.surroundings.is_for_types and _is_named_in_module(use.module, alias.name):
+            return
+        if _may_exist_at_run_time(case, ModuleValue(use.module.tree, f"{use.module.stem}/{alias.name}")):
+            return
+        faults = weigh(Fault("is not there", is_certain=True), use.surroundings, IMPORT_ERRORS)
+        yield _with_new_home(case, Verdict(key, subject, None, faults), alias.name)
+
+
+def _is_compiled(member: Member) -> bool:
+    return member.submodule is not None and member.submodule.tree.is_compiled(member.submodule.stem)
+
+
+def _is_named_in_module(module: ModuleValue, name: str) -> bool:
+    return module.tree.find_source_file(module.stem) in module.tree.files_with(name)
+
+
+def _with_new_home(case: Case, verdict: Verdict, name: str) -> Verdict:
+    verdict.place = moves.find_definition(case.world.upstream, name)
+    new_name = None
+    if verdict.place:
+        new_name = moves.module_name(verdict.place.path)
+    verdict.cure = _suggest_import(new_name)
+    return verdict
+
+
+def _suggest_import(module_name: str | None) -> str:
+    if module_name:
+        return f"Import from `{module_name}`"
+    return "Use what replaces it"
+
+
+def _judge_attribute(case: Case, use: AttributeUse) -> Verdict | None:
+    owner = use.owner
+    member = case.world.members.find(owner, use.name)
+    if member is None:
+        return None
+    key = key_for(ATTRIBUTE_RULE, use.path, use.node, use.name)
+    if isinstance(member, Member) and not member.is_upstream:
+        if not _is_set_only_below(member, use) or isinstance(owner, ModuleValue):
+            return None
+        assert owner.cls.first_upstream is not None
+        member = _find_in_upstream_bases(case, owner.cls, use.name)
+    subject = name_attribute(owner, use.name)
+    if isinstance(member, Member):
+        return Verdict(key, subject, member.place, is_compiled=_is_compiled(member))
+    if member is None or (use.surroundings.scope, use.name) in case.uses.probes or case.is_added(owner, use.name, use):
+        return None
+    if may_be_set_elsewhere(case, owner, use.name, use.path):
+        return None
+
+    fault = Fault("is not there", is_certain=_is_surely_missing(case, owner, use.name))
+    verdict = Verdict(key, subject, None, weigh(fault, use.surroundings, ATTRIBUTE_ERRORS), "Use what replaces it")
+    if isinstance(owner, ModuleValue):
+        return _with_new_home(case, verdict, use.name)
+    return verdict
+
+
+def _is_set_only_below(member: Member, use: AttributeUse) -> bool:
+    """Tell whether the project sets an attribute only in the method that reads it, and after the read."""
+    scope = use.surroundings.scope
+    return all(binding.scope is scope and binding.node.lineno >= use.node.lineno for binding in member.bindings)
+
+
+def _find_in_upstream_bases(case: Case, cls: Class, name: str) -> Member | Missing | None:
+    """Look up an attribute as if its first definer weren't there."""
+    definers = [ancestor for ancestor in cls.order if name in ancestor.bindings or name in ancestor.attributes]
+    if len(definers) > 1:
+        return case.world.members.find(Instance(definers[1]), name)
+    assert cls.first_upstream is not None
+    return case.world.members.find(Instance(cls.first_upstream), name)
+
+
+def may_be_set_elsewhere(case: Case, owner: Owner, name: str, reader: str) -> bool:
+    """Tell whether an object may get an attribute from outside its class, or from a subclass."""
+    world = case.world
+    if isinstance(owner, ModuleValue):
+        return _may_exist_at_run_time(case, ModuleValue(owner.tree, f"{owner.stem}/{name}"))
+    if any(case.uses.is_visible(path, reader) for path in case.uses.writers.get(name, ())):
+        return True
+    if any(name in cls.bindings or name in cls.attributes for cls in case.subclasses.get(owner.cls, ())):
+        return True
+    if not owner.cls.is_upstream:
+        return False
+    if isinstance(owner, ClassValue) and owner.is_exact:
+        return False
+    assignment = rf"(?<!\bself)\.{name} *=[^=]"
+    if any(world.upstream.search(name, assignment)):
+        return True
+    return any(owner.cls in cls.order for cls in find_classes_with(case, name))
+
+
+def find_classes_with(case: Case, name: str) -> Iterator[Class]:
+    """Yield upstream's classes that define an attribute."""
+    world = case.world
+    definition = rf"def +{name}\b|self\.{name} *(:.*)?=[^=]|^ +{name} *[:=]"
+    for place in world.upstream.search(name, definition):
+        scope = world.scope_of_file(world.upstream, place.path)
+        if scope is None:
+            continue
+        for statement in scope.node.body:
+            if isinstance(statement, ast.ClassDef) and statement.bases:
+                cls = world.class_of(statement, scope)
+                if name in cls.bindings or name in cls.attributes:
+                    yield cls
+
+
+def _is_surely_missing(case: Case, owner: Owner, name: str) -> bool:
+    """Tell whether all that could give an object an attribute has been read."""
+    if isinstance(owner, ModuleValue):
+        return True
+    cls = owner.cls
+    if cls.outside_bases & _ENUM_BASES:
+        return isinstance(owner, ClassValue) and name.isupper()
+    if not cls.outside_bases <= set(EMPTY_BASES) or cls.metaclass_names - {"ABCMeta"}:
+        return False
+    if any("*" in ancestor.attributes or decorator_names(ancestor.node) - {"dataclass"} for ancestor in cls.order):
+        return False
+    # Code often gets an object of another class than its annotation names.
+    definition = rf"def +{name}\b|\.{name} *(:.*)?=[^=]|^ +{name} *[:=]"
+    return not any(case.world.project.search(name, definition)) and not any(
+        case.world.upstream.search(name, definition)
+    )

@@ -1,0 +1,74 @@
+"""Judge the targets of patches. An assignment to a name that upstream lacks raises nothing, and does nothing."""
+
+from collections.abc import Iterator
+
+from cardlane.upgrade.analysis.model.members import MISSING, Member
+from cardlane.upgrade.analysis.model.values import ClassValue, Function, Instance, ModuleValue
+from cardlane.upgrade.analysis.rules import moves
+from cardlane.upgrade.analysis.rules.case import Case, name_attribute
+from cardlane.upgrade.analysis.rules.names import ATTRIBUTE_ERRORS
+from cardlane.upgrade.analysis.rules.verdict import Fault, Verdict, key_for, weigh
+from cardlane.upgrade.analysis.uses.model import Patch
+
+RULE = "missing-patch-target"
+
+
+def judge(case: Case) -> Iterator[Verdict]:
+    for patch in case.uses.patches:
+        member = case.world.members.find(patch.owner, patch.name)
+        key = key_for(RULE, patch.path, patch.node, patch.name)
+        subject = name_attribute(patch.owner, patch.name)
+        if isinstance(member, Member) and member.is_upstream:
+            yield Verdict(key, subject, member.place)
+        elif member is MISSING and (patch.surroundings.scope, patch.name) not in case.uses.probes:
+            verdict = Verdict(
+                key, subject, None, _list_faults(case, patch), "Patch what replaces it, or remove the patch"
+            )
+            if isinstance(patch.owner, ModuleValue):
+                verdict.place = moves.find_definition(case.world.upstream, patch.name)
+            elif isinstance(patch.replacement, Function):
+                verdict.place = moves.find_method(case.world.upstream, patch.name)
+            yield verdict
+
+
+def _list_faults(case: Case, patch: Patch) -> list[Fault]:
+    owner = patch.owner
+    around = patch.surroundings
+    if patch.needs_target:
+        others = [other for other in case.patches_of(owner, patch.name, patch.path) if not other.needs_target]
+        if others:
+            return []
+        fault = Fault("is not there, so the mock fails", is_certain=isinstance(owner, ModuleValue))
+        return weigh(fault, around, ATTRIBUTE_ERRORS)
+    if patch.path in case.uses.test_files and isinstance(owner, Instance):
+        return []
+
+    text = "is not there, so upstream doesn't use what is assigned"
+    if isinstance(owner, Instance) or _is_read_somewhere(case, patch):
+        # The project may mean to add an attribute.
+        return weigh(Fault(text, is_certain=False, is_error=False), around, frozenset())
+    is_code = isinstance(patch.replacement, Function | ClassValue)
+    return weigh(Fault(text, is_certain=is_code), around, frozenset())
+
+
+def _is_read_somewhere(case: Case, patch: Patch) -> bool:
+    """Tell whether the project or upstream may read the attribute after it is added."""
+    upstream = case.world.upstream
+    name = patch.name
+    if not isinstance(patch.owner, ModuleValue):
+        if case.uses.is_read_by_product(name) and not case.is_never_reached(patch):
+            return True
+        return any(upstream.search(name, rf"""attr\(.*["']{name}["']"""))
+    if case.is_never_reached(patch):
+        return False
+    module = patch.owner
+    last_name = module.name.rpartition(".")[2]
+    if any(upstream.search(name, rf"""\b{last_name}\.{name}\b|attr\(.*["']{name}["']""")):
+        return True
+    reads = [use for use in case.uses.attributes if use.name == name and use.owner == module]
+    imports = [use for use in case.uses.imports if use.module == module and name in (a.name for a in use.aliases)]
+    for use in (*reads, *imports):
+        is_saving_original = use.surroundings.scope is patch.surroundings.scope and use.node.lineno <= patch.node.lineno
+        if use.path not in case.uses.test_files and not is_saving_original:
+            return True
+    return False

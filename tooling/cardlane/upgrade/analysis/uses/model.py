@@ -1,0 +1,114 @@
+"""The kinds of use that a project makes of upstream."""
+
+import ast
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from cardlane.upgrade.analysis.model.classes import Class
+from cardlane.upgrade.analysis.model.scopes import Scope
+from cardlane.upgrade.analysis.model.values import ClassValue, Function, ModuleValue, Owner, Value
+
+
+class Surroundings(NamedTuple):
+    """What holds for all code of one block."""
+
+    scope: Scope
+    # The file's path, and then the names of the classes and functions around the block.
+    holders: tuple[str, ...]
+    # The names of the errors that are handled.
+    caught: frozenset[str] = frozenset()
+    is_for_types: bool = False
+    # The block runs because of upstream's version.
+    is_guarded: bool = False
+    # We can't tell whether the block runs with this version, so nothing in it is judged.
+    is_undecided: bool = False
+
+
+@dataclass
+class Use:
+    surroundings: Surroundings
+    node: ast.stmt | ast.expr | ast.alias
+
+    @property
+    def path(self) -> str:
+        return self.surroundings.holders[0]
+
+
+@dataclass
+class ImportUse(Use):
+    module: ModuleValue
+    # The names after `from module import`.
+    aliases: list[ast.alias]
+
+
+@dataclass
+class AttributeUse(Use):
+    owner: Owner
+    name: str
+
+
+@dataclass
+class CallUse(Use):
+    callee: Function | ClassValue
+    call: ast.Call
+    # The targets to which the result is unpacked.
+    targets: list[ast.expr] | None
+
+
+@dataclass
+class Patch(Use):
+    """An assignment to an attribute of something of upstream."""
+
+    owner: Owner
+    name: str
+    replacement: Value
+    # As with `mock.patch`. A plain assignment raises nothing.
+    needs_target: bool = False
+
+
+@dataclass
+class OperatorUse(Use):
+    """A use of `torch.ops.namespace.name`."""
+
+    namespace: str
+    name: str
+
+
+@dataclass
+class Subclass(Use):
+    cls: Class
+
+
+@dataclass
+class Uses:
+    """All that the walk of the project has found."""
+
+    test_files: set[str]
+    imports: list[ImportUse] = field(default_factory=list)
+    attributes: list[AttributeUse] = field(default_factory=list)
+    calls: list[CallUse] = field(default_factory=list)
+    patches: list[Patch] = field(default_factory=list)
+    operators: list[OperatorUse] = field(default_factory=list)
+    subclasses: list[Subclass] = field(default_factory=list)
+    # The modules that the project puts into `sys.modules`.
+    added_modules: set[str] = field(default_factory=set)
+    # By name, the files that read an attribute of anything, and those that assign to one of anything but `self`.
+    readers: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    writers: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    # The attributes for which a scope asks with `hasattr`, or with `getattr` and a default.
+    probes: set[tuple[Scope, str]] = field(default_factory=set)
+    # By holders, the names and the project's files that their code needs.
+    needs: dict[tuple[str, ...], set[str]] = field(default_factory=lambda: defaultdict(set))
+    # The same for all code that this version skips.
+    skipped_needs: set[str] = field(default_factory=set)
+
+    def is_visible(self, path: str, reader: str) -> bool:
+        """Tell whether what a file does to upstream holds in another file. A test's changes are its own."""
+        if path == reader or path not in self.test_files:
+            return True
+        return path.endswith("conftest.py") and reader in self.test_files
+
+    def is_read_by_product(self, name: str) -> bool:
+        """Tell whether code other than a test reads an attribute with this name."""
+        return bool(self.readers.get(name, set()) - self.test_files)

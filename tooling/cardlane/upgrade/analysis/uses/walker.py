@@ -1,0 +1,276 @@
+"""Follow the statements of one file in their order, and skip those that this version doesn't run."""
+
+import ast
+from collections.abc import Sequence
+
+from cardlane.checks.python.modules import FunctionNode, FunctionOrClassNode
+from cardlane.upgrade.analysis.model.bindings import bindings_of, names_bound_by, names_bound_in, targets_of
+from cardlane.upgrade.analysis.model.branches import Branch, Runs, decide, split_into_branches
+from cardlane.upgrade.analysis.model.scopes import Scope, last_word, path_of
+from cardlane.upgrade.analysis.model.values import Guard, Literal, Value, merge
+from cardlane.upgrade.analysis.model.world import World
+from cardlane.upgrade.analysis.uses.expressions import ExpressionWalker, surroundings_for
+from cardlane.upgrade.analysis.uses.model import Subclass, Surroundings, Uses
+from cardlane.upgrade.analysis.uses.narrowing import narrow
+from cardlane.upgrade.analysis.uses.recorder import Recorder
+
+_LEAVES_THE_BLOCK = (ast.Return, ast.Raise, ast.Continue, ast.Break)
+_CALLS_THAT_LEAVE = ("pytest.skip", "self.skipTest", "sys.exit")
+# For each decorator that skips a test, the outcome of its condition for which the test runs.
+_RUNS_IF = {"skipif": False, "skipIf": False, "skipUnless": True}
+
+
+class Walker:
+    """Keeps `Scope.current` up to date for each statement, and has the statement's uses recorded."""
+
+    def __init__(self, world: World, uses: Uses) -> None:
+        self._world = world
+        self._uses = uses
+        self._recorder = Recorder(world, uses)
+        self._expressions = ExpressionWalker(world, self._recorder)
+
+    def walk_module(self, scope: Scope) -> None:
+        marks = [binding.source for binding in bindings_of(self._world, scope).get("pytestmark", [])]
+        around = Surroundings(scope, (scope.module.path,))
+        self._walk_scope(around, [mark for mark in marks if isinstance(mark, ast.expr)])
+
+    def _walk_scope(self, around: Surroundings, marks: Sequence[ast.expr]) -> None:
+        scope = around.scope
+        runs = self._decide_skip(scope.parent or scope, marks)
+        if runs is Runs.NEVER:
+            return
+        bindings_of(self._world, scope)
+        # These were worked out with no regard to the order of the statements.
+        scope.values_of_nodes = {}
+        self._walk_block(scope.node.body, surroundings_for(around, runs))
+        scope.current = {}
+        scope.values_of_nodes = {}
+
+    def _decide_skip(self, scope: Scope, marks: Sequence[ast.expr]) -> Runs:
+        """Tell whether a test runs, going by its marks."""
+        for mark in marks:
+            if isinstance(mark, ast.List | ast.Tuple):
+                return self._decide_skip(scope, mark.elts)
+            if isinstance(mark, ast.Call) and mark.args and last_word(mark) in _RUNS_IF:
+                runs, runs_if_false = decide(self._world, scope, mark.args[0])
+                if not _RUNS_IF[last_word(mark)]:
+                    runs = runs_if_false
+                if runs in (Runs.NEVER, Runs.UNDECIDED):
+                    return runs
+        return Runs.ALWAYS
+
+    def _walk_block(self, block: Sequence[ast.stmt], around: Surroundings) -> Surroundings | None:
+        """Walk a block. Return what holds after it, or None if its end is never reached."""
+        for position, statement in enumerate(block):
+            after = self._walk_statement(statement, around)
+            if after is None:
+                self._recorder.note_skipped(block[position + 1 :], around)
+                return None
+            around = after
+        return around
+
+    def _walk_statement(self, statement: ast.stmt, around: Surroundings) -> Surroundings | None:
+        if isinstance(statement, ast.If | ast.Try):
+            return self._walk_branches(statement, around)
+        if isinstance(statement, FunctionOrClassNode):
+            self._walk_definition(statement, around)
+        elif isinstance(statement, ast.Import | ast.ImportFrom):
+            self._recorder.note_import(statement, around)
+        elif isinstance(statement, ast.Assign | ast.AnnAssign | ast.AugAssign):
+            self._walk_assignment(statement, around)
+        elif isinstance(statement, ast.For | ast.AsyncFor | ast.While | ast.With | ast.AsyncWith | ast.Match):
+            self._walk_compound(statement, around)
+            return around
+        else:
+            self._expressions.walk_children(statement, around)
+            return self._after_simple_statement(statement, around)
+        self._bind(statement, around)
+        return around
+
+    def _after_simple_statement(self, statement: ast.stmt, around: Surroundings) -> Surroundings | None:
+        if isinstance(statement, _LEAVES_THE_BLOCK):
+            return None
+        if isinstance(statement, ast.Assert):
+            around.scope.current.update(narrow(self._world, around.scope, statement.test, is_true=True))
+        if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
+            if path_of(statement.value.func) in _CALLS_THAT_LEAVE:
+                return None
+        return around
+
+    def _walk_branches(self, statement: ast.If | ast.Try, around: Surroundings) -> Surroundings | None:
+        scope = around.scope
+        if isinstance(statement, ast.If):
+            self._expressions.walk(statement.test, around)
+        branches = split_into_branches(self._world, scope, statement)
+        if isinstance(statement, ast.Try):
+            self._walk_try(branches, around)
+            return around
+
+        before = scope.current
+        outcomes = []
+        is_undecided = False
+        for branch, is_true in zip(branches, (True, False), strict=True):
+            scope.current = before
+            if branch.runs is Runs.NEVER:
+                self._skip(branch.block, around)
+                continue
+            scope.current = {**before, **narrow(self._world, scope, statement.test, is_true=is_true)}
+            after = self._walk_block(branch.block, surroundings_for(around, branch.runs))
+            if after:
+                outcomes.append(scope.current)
+            # If such a branch leaves the function, we can't tell whether the code below the `if` runs.
+            is_undecided |= after is None and branch.runs is Runs.UNDECIDED
+        scope.current = _join(outcomes or [before])
+        if not outcomes:
+            return None
+        if is_undecided:
+            return around._replace(is_undecided=True)
+        return around
+
+    def _walk_try(self, branches: Sequence[Branch], around: Surroundings) -> None:
+        scope = around.scope
+        for branch in branches:
+            if branch.runs is Runs.NEVER:
+                self._skip(branch.block, around)
+                continue
+            inside = surroundings_for(around, branch.runs)
+            self._walk_block(branch.block, inside._replace(caught=around.caught | branch.caught))
+            if branch.runs not in (Runs.ALWAYS, Runs.BY_VERSION):
+                _forget(scope, branch.block)
+
+    def _skip(self, block: Sequence[ast.stmt], around: Surroundings) -> None:
+        self._recorder.note_skipped(block, around)
+        current = around.scope.current
+        for name in names_bound_in(around.scope, block) & current.keys():
+            current[name] = _as_guard(current[name])
+
+    def _walk_compound(
+        self, statement: ast.For | ast.AsyncFor | ast.While | ast.With | ast.AsyncWith | ast.Match, around: Surroundings
+    ) -> None:
+        scope = around.scope
+        if isinstance(statement, ast.With | ast.AsyncWith):
+            caught = around.caught
+            for item in statement.items:
+                self._expressions.walk(item.context_expr, around)
+                caught |= _errors_expected_by(item.context_expr)
+            self._bind(statement, around)
+            self._walk_block(statement.body, around._replace(caught=caught))
+            return
+
+        if isinstance(statement, ast.Match):
+            self._expressions.walk(statement.subject, around)
+            blocks = [case.body for case in statement.cases]
+        elif isinstance(statement, ast.While):
+            _forget(scope, [statement])
+            self._expressions.walk(statement.test, around)
+            blocks = [statement.body, statement.orelse]
+        else:
+            self._expressions.walk(statement.iter, around)
+            blocks = [statement.body, statement.orelse]
+        _forget(scope, [statement])
+        before = scope.current
+        for block in filter(None, blocks):
+            scope.current = dict(before)
+            if isinstance(statement, ast.Match):
+                # A pattern may narrow the subject to any class.
+                scope.current[path_of(statement.subject) or ""] = None
+            self._bind(statement, around)
+            self._walk_block(block, around)
+        scope.current = before
+
+    def _walk_definition(self, node: FunctionOrClassNode, around: Surroundings) -> None:
+        evaluated_now = list(node.decorator_list)
+        if isinstance(node, FunctionNode):
+            evaluated_now += filter(None, (*node.args.defaults, *node.args.kw_defaults))
+        else:
+            evaluated_now += node.bases
+        for expression in evaluated_now:
+            self._expressions.walk(expression, around)
+
+        scope = self._world.scope_of(node, around.scope)
+        inside = around._replace(scope=scope, holders=(*around.holders, node.name), is_guarded=False)
+        if scope.cls is None:
+            inside = inside._replace(caught=frozenset())
+        elif scope.cls.first_upstream:
+            self._uses.subclasses.append(Subclass(inside, node, scope.cls))
+        self._walk_scope(inside, node.decorator_list)
+
+    def _walk_assignment(self, statement: ast.Assign | ast.AnnAssign | ast.AugAssign, around: Surroundings) -> None:
+        if statement.value is None:
+            return
+        targets = list(targets_of(around.scope, statement))
+        unpacked = None
+        if isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Tuple | ast.List):
+            unpacked = statement.targets[0].elts
+        first_target = targets[0][0] if targets else None
+        is_handed_over = isinstance(first_target, ast.Attribute) and first_target.attr == last_word(statement.value)
+        self._expressions.walk(statement.value, around, unpacked_to=unpacked, is_handed_over=is_handed_over)
+
+        for target, binding in targets:
+            if isinstance(target, ast.Name):
+                continue
+            self._expressions.walk_children(target, around)
+            if isinstance(target, ast.Subscript):
+                self._recorder.note_item_assignment(target)
+            elif isinstance(target, ast.Attribute):
+                if isinstance(statement, ast.AugAssign):
+                    self._recorder.note_attribute(target, around)
+                else:
+                    self._recorder.note_assignment(target, binding, around)
+                around.scope.current.pop(path_of(target) or "", None)
+
+    def _bind(self, statement: ast.stmt, around: Surroundings) -> None:
+        """Note the values that a statement gives to plain names."""
+        scope = around.scope
+        if isinstance(statement, ast.Import | ast.ImportFrom) and not scope.is_function:
+            # Their values are found when they are used, so that an unused import needs no parse.
+            _forget(scope, [statement])
+            return
+        values = {name: self._world.names.evaluate_binding(it) for name, it in names_bound_by(scope, statement)}
+        for name, value in values.items():
+            _forget_name(scope, name)
+            if around.is_guarded or around.is_undecided:
+                value = _as_guard(value)
+            if value is not None:
+                scope.current[name] = value
+
+
+def _as_guard(value: Value) -> Value:
+    """Turn True or False into a guard. It is for a flag whose value the version has decided."""
+    if isinstance(value, Literal) and isinstance(value.value, bool):
+        return Guard(value.value)
+    return value
+
+
+def _errors_expected_by(context: ast.expr) -> frozenset[str]:
+    if isinstance(context, ast.Call) and last_word(context) in ("suppress", "raises", "assertRaises"):
+        return frozenset(map(last_word, context.args))
+    return frozenset()
+
+
+def _forget(scope: Scope, block: Sequence[ast.stmt]) -> None:
+    """Forget the names that a block binds. They then have the one value that holds for their whole scope."""
+    for name in names_bound_in(scope, block):
+        _forget_name(scope, name)
+
+
+def _forget_name(scope: Scope, name: str) -> None:
+    scope.current.pop(name, None)
+    if scope.is_function:
+        prefix = f"{name}."
+        for path in [path for path in scope.current if path.startswith(prefix)]:
+            del scope.current[path]
+
+
+def _join(outcomes: Sequence[dict[str, Value]]) -> dict[str, Value]:
+    """Return what holds after any of some branches."""
+    if len(outcomes) == 1:
+        return outcomes[0]
+    first, second = outcomes
+    joined = {}
+    for name, value in first.items():
+        if name in second:
+            if second[name] is not value:
+                value = merge([value, second[name]])
+            joined[name] = value
+    return joined
