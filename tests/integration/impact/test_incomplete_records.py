@@ -36,9 +36,26 @@ FLAWED = {
         "measured coverage itself",
     ),
 }
+# A worker of a pool may get SIGTERM just as it saves its data on the way out.
+ENDS_WHILE_SAVING = """
+    import signal
+    from coverage.sqlitedb import SqliteDb
+    import product
+
+    product.used()
+    write = SqliteDb.executemany_void
+
+    def write_and_get_signal(*arguments):
+        SqliteDb.executemany_void = write
+        write(*arguments)
+        signal.raise_signal(signal.SIGTERM)
+
+    SqliteDb.executemany_void = write_and_get_signal
+"""
 # These start processes in ways that coverage follows.
 COMPLETE = {
     "spawn": "pool = multiprocessing.get_context('spawn').Pool(1); pool.apply(product.used); pool.terminate()",
+    "sigterm": "assert subprocess.run([sys.executable, 'ends_while_saving.py']).returncode == -signal.SIGTERM",
     "exec": "os.wait() if os.fork() else (product.used(), os.execlp('true', 'true'))",
     "helper": "product.used(); subprocess.run([sys.executable, '-c', 'import os; os.kill(os.getpid(), 9)'])",
 }
@@ -58,6 +75,7 @@ def add_tests(project, bodies):
 
 def test_a_job_runs_if_its_record_has_a_flaw(project):
     add_tests(project, COMPLETE | {name: body for name, (body, _) in FLAWED.items()})
+    project.write("ends_while_saving.py", ENDS_WHILE_SAVING)
     project.write(
         "settings.ini", "[run]\nconcurrency = thread,multiprocessing\nbranch = True\ndata_file = /nowhere/a\n"
     )

@@ -26,7 +26,8 @@ class Measurement(coverage.Coverage):
 
     notes: Notes
     _is_saving = False
-    _is_to_be_killed = False
+    # What a signal has asked for during a save.
+    _after_save: Callable[[], None] | None = None
 
     def save(self) -> None:
         self._is_saving = True
@@ -35,12 +36,21 @@ class Measurement(coverage.Coverage):
             self.notes.add(SAVED)
         finally:
             self._is_saving = False
-            if self._is_to_be_killed:
-                stop_self()
+            action = self._after_save
+            self._after_save = None
+            if action:
+                action()
+
+    def outside_save(self, action: Callable[[], None]) -> None:
+        """Do something now, or after the save that a signal has cut into. A save within a save is never committed."""
+        if self._is_saving:
+            self._after_save = action
+        else:
+            action()
 
     def save_and_stop(self) -> None:
         """Get ready to be killed. This is a signal's handler, so it may have cut into a save."""
-        self._is_to_be_killed = True
+        self._after_save = stop_self
         if not self._is_saving:
             self.save()
 
@@ -61,7 +71,7 @@ def start_measuring(job_folder: str, root: str, own_folder: str) -> None:
         measurement.notes = notes
         _adjust_settings(measurement, root)
         with _without_stack_inspection():
-            _start_with_limit_on_saving(measurement.start)
+            _start_with_limit_on_saving(measurement)
     finally:
         os.chdir(previous_folder)
     _note_other_measurements(notes)
@@ -97,10 +107,10 @@ def _without_stack_inspection() -> Iterator[None]:
         inspect.stack = inspect_stack
 
 
-def _start_with_limit_on_saving(start_coverage: Callable[[], None]) -> None:
+def _start_with_limit_on_saving(measurement: Measurement) -> None:
     """Start coverage, and keep SIGTERM deadly. coverage's handler can deadlock, and a `Pool` would wait for ever."""
     was_deadly = signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
-    start_coverage()
+    measurement.start()
     save_and_exit = signal.getsignal(signal.SIGTERM)
     if not was_deadly or not callable(save_and_exit):
         return
@@ -108,7 +118,7 @@ def _start_with_limit_on_saving(start_coverage: Callable[[], None]) -> None:
     def save_or_die(number: int, frame: FrameType | None) -> None:
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
         signal.alarm(SAVE_SECONDS)
-        save_and_exit(number, frame)
+        measurement.outside_save(lambda: save_and_exit(number, frame))
 
     signal.signal(signal.SIGTERM, save_or_die)
 
