@@ -12,7 +12,7 @@ from pathlib import Path
 
 from cardlane import events
 from cardlane.agent.command_session import SPEC_VARIABLE
-from cardlane.agent.sitecustomize import POST_MORTEM_VARIABLE, TRACED_SCRIPT_VARIABLE
+from cardlane.agent.sitecustomize import OUTSIDE_LEASE_FILE, POST_MORTEM_VARIABLE, STACKS_FILE, TRACED_SCRIPT_VARIABLE
 from cardlane.config.placeholders import fill_placeholders
 from cardlane.lanes.commands import runs_pytest, spell_for_command
 from cardlane.lanes.scripts import SCRIPT_MESSAGE, is_script
@@ -28,15 +28,12 @@ from cardlane.runner.forgotten_breakpoints import BreakpointWatch
 from cardlane.runner.job_environment import JobEnvironment, private_folder_variables
 from cardlane.runner.job_messages import MessageReader
 from cardlane.runner.pytest_command import make_job_spec
-from cardlane.runner.stacks import STACKS_FILE, copy_stacks_to_log, read_stacks
+from cardlane.runner.stacks import copy_stacks_to_log, read_stacks
 from cardlane.runner.substitutions import read_substitutions
 from cardlane.runner.time_limits import Limit, choose_limits, count_seconds_before_hangs
 from cardlane.scheduling.failure_budget import may_start_afresh
 from cardlane.scheduling.queue import QueuedJob
 from cardlane.store.run_folder import require_space
-
-# `cardlane.agent.sitecustomize` writes this file in the try's own folder.
-OUTSIDE_LEASE_FILE = "outside-lease"
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,9 @@
 import shutil
 from pathlib import Path
 
+from cardlane.agent.sitecustomize import STACKS_FILE
 from cardlane.runner import log_reader
 
-# `cardlane.agent.sitecustomize` writes this file in the try's own folder.
-STACKS_FILE = "stacks"
 REPORTED_BYTES = 1 << 17
 
 

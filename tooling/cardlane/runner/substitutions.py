@@ -3,13 +3,13 @@
 import json
 from pathlib import Path
 
-FILE_NAME = "substitutions"
+from cardlane.agent.sitecustomize import SUBSTITUTIONS_FILE
 
 
 def read_substitutions(job_folder: Path) -> list[tuple[str, str]]:
     """Return each kind and name once, in order. Many processes write the same ones."""
     found = set()
-    file = job_folder / FILE_NAME
+    file = job_folder / SUBSTITUTIONS_FILE
     if not file.is_file():
         return []
     with open(file, "rb") as lines:

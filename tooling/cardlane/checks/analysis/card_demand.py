@@ -10,10 +10,10 @@ from cardlane.checks.analysis.engine_wrappers import starts_an_engine
 from cardlane.checks.analysis.launches import GROUP_JOINERS, Launch, find_launches
 from cardlane.checks.analysis.ports_and_devices import device_ids
 from cardlane.checks.interpreter.calls import TORCH_RANK_STARTERS
-from cardlane.checks.interpreter.recorder import VISIBLE_DEVICES
 from cardlane.checks.interpreter.trace import Call, Trace
 from cardlane.checks.python.modules import Modules
 from cardlane.checks.values import Located, Location, as_integer
+from cardlane.devices.visibility import VISIBLE_DEVICES
 from cardlane.vllm_ascend_project.conventions import NODE_COUNT_OPTION, PROCESSES_PER_NODE_OPTION
 
 # The settings that give each parallel size of an engine. The first one that a launch has wins.

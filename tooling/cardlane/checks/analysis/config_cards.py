@@ -10,8 +10,8 @@ from cardlane.checks.analysis.card_demand import NODE_COUNTS, engine_factors
 from cardlane.checks.analysis.launches import options_in
 from cardlane.checks.analysis.ports_and_devices import device_ids
 from cardlane.checks.documents import mapping
-from cardlane.checks.interpreter.recorder import VISIBLE_DEVICES
 from cardlane.checks.values import as_integer, split_words, walk
+from cardlane.devices.visibility import VISIBLE_DEVICES
 from cardlane.vllm_ascend_project.conventions import SERVER_COMMAND_KEYS
 
 # The entries under such a key run one after the other.

@@ -9,10 +9,10 @@ from typing import Any
 from cardlane.checks.analysis.launches import GROUP_JOINERS, Launch, options_in
 from cardlane.checks.context import CheckContext
 from cardlane.checks.files import folders_above
-from cardlane.checks.interpreter.recorder import VISIBLE_DEVICES
 from cardlane.checks.interpreter.trace import Call, EnvironmentWrite, Trace
 from cardlane.checks.python.modules import last_name
 from cardlane.checks.values import HOLE, Located, Location, as_integer, walk, with_location_of
+from cardlane.devices.visibility import VISIBLE_DEVICES
 
 UNPRIVILEGED_PORTS = range(1024, 65536)
 # A command with one of these words connects to a port, and doesn't listen on it.

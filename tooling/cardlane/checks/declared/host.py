@@ -19,12 +19,13 @@ from cardlane.checks.interpreter.fixtures import FixtureFinder
 from cardlane.checks.interpreter.module_cache import ModuleCache
 from cardlane.checks.interpreter.objects import Function, HaltError, LimitError, Scope
 from cardlane.checks.interpreter.operators import truth_of
-from cardlane.checks.interpreter.recorder import OS_ENVIRON, VISIBLE_DEVICES
+from cardlane.checks.interpreter.recorder import OS_ENVIRON
 from cardlane.checks.interpreter.statements import Jump
 from cardlane.checks.interpreter.trace import Call, CallResult
 from cardlane.checks.layout import Layout
 from cardlane.checks.python.modules import PARSE_ERRORS, FunctionNode, Module, Modules, last_name
 from cardlane.checks.values import UNKNOWN, Location, Number, Opaque, as_integer, is_known_text
+from cardlane.devices.visibility import VISIBLE_DEVICES
 
 # The marks that skip, each with the truth of its condition that makes it skip.
 CONDITIONAL_SKIPS = {"skipif": True, "skipIf": True, "skipUnless": False}

@@ -10,7 +10,6 @@ from cardlane.checks.values import UNKNOWN, Location, is_known_text, name_of
 from cardlane.vllm_ascend_project.conventions import UPDATE_ENVIRONMENT_FUNCTION
 
 OS_ENVIRON = "os.environ"
-VISIBLE_DEVICES = "ASCEND_RT_VISIBLE_DEVICES"
 # These get a function, and call it when the test ends.
 CLEANUP_REGISTRARS = ("addCleanup", "addClassCleanup", "addfinalizer", "callback")
 # When a test uses one of these on a process or a server, that process is taken to end.

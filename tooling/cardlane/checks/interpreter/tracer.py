@@ -11,11 +11,11 @@ from cardlane.checks.interpreter.fixtures import Fixture, FixtureFinder, fixture
 from cardlane.checks.interpreter.module_cache import ModuleCache
 from cardlane.checks.interpreter.objects import Class, Function, Scope
 from cardlane.checks.interpreter.prefilter import MODULE_ITSELF, Prefilter
-from cardlane.checks.interpreter.recorder import VISIBLE_DEVICES
 from cardlane.checks.interpreter.trace import Trace
 from cardlane.checks.python.collection import Test
 from cardlane.checks.python.modules import FunctionNode, Module, first_line
 from cardlane.checks.values import REST, is_known_text
+from cardlane.devices.visibility import VISIBLE_DEVICES
 from cardlane.vllm_ascend_project.conventions import RUNNER_CLASS_SUFFIX
 
 # If this many cases of a test start, set and open nothing, its other cases are taken to do the same.

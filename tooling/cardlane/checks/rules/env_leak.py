@@ -7,12 +7,12 @@ from typing import NamedTuple
 from cardlane.checks.analysis.processes import find_process
 from cardlane.checks.ci.reached_tests import Process
 from cardlane.checks.context import CheckContext
-from cardlane.checks.interpreter.recorder import VISIBLE_DEVICES
 from cardlane.checks.interpreter.trace import EnvironmentWrite, Trace
 from cardlane.checks.python.modules import Module
 from cardlane.checks.python.scripts import find_workers, is_script
 from cardlane.checks.rule import make_finding
 from cardlane.checks.values import Location, Opaque, is_known_text
+from cardlane.devices.visibility import VISIBLE_DEVICES
 from cardlane.findings import Finding
 
 RULE = "env-leak"

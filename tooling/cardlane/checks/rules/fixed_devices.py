@@ -10,9 +10,9 @@ from cardlane.checks.analysis.processes import is_run_only_by_hand
 from cardlane.checks.analysis.server_yaml import load_server_files
 from cardlane.checks.analysis.yaml_users import find_severity
 from cardlane.checks.context import CheckContext
-from cardlane.checks.interpreter.recorder import VISIBLE_DEVICES
 from cardlane.checks.rule import make_finding
 from cardlane.checks.values import Text, walk, with_location_of
+from cardlane.devices.visibility import VISIBLE_DEVICES
 from cardlane.findings import Finding
 
 RULE = "fixed-devices"

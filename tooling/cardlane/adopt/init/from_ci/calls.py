@@ -15,10 +15,11 @@ from cardlane.adopt.init.from_ci.script_sizes import read_fewest_cards, read_scr
 from cardlane.adopt.init.inventory import Inventory
 from cardlane.checks.ci.expressions import BLANK
 from cardlane.checks.ci.tracing.state import WORKSPACE_VARIABLES, Call
-from cardlane.checks.ci.tracing.tracer import SHELLS
 from cardlane.checks.values import HOLE
 from cardlane.config.lane_table import SHELL_OPERATORS
 from cardlane.config.placeholders import escape_placeholders
+from cardlane.devices.visibility import VISIBLE_DEVICES
+from cardlane.lanes.commands import SHELLS
 from cardlane.lanes.patterns import covers_file
 from cardlane.lanes.scripts import only_defines_tests
 
@@ -278,5 +279,5 @@ def _count_cards_of_script(calls: Sequence[Call]) -> int | None:
 
 
 def _sets_device_ids(inner: Call, script: Call) -> bool:
-    ids = inner.env.get(variables.VISIBLE_DEVICES)
-    return ids != script.env.get(variables.VISIBLE_DEVICES) and variables.count_visible_devices(inner) is not None
+    ids = inner.env.get(VISIBLE_DEVICES)
+    return ids != script.env.get(VISIBLE_DEVICES) and variables.count_visible_devices(inner) is not None

@@ -9,6 +9,7 @@ from cardlane.checks.ci.tracing.state import HOME, Call, Folder
 from cardlane.checks.ci.workspace import WORKSPACE
 from cardlane.checks.values import HOLE
 from cardlane.config.placeholders import escape_placeholders
+from cardlane.devices.visibility import VISIBLE_DEVICES
 from cardlane.leases.ports import PORT_COUNTS
 
 SECRET = "secrets"
@@ -16,7 +17,6 @@ UNKNOWN = "values that are known only in CI"
 LEASED = "device ids and ports, which each job gets from its lease"
 OF_THE_HOST = "paths, addresses and settings of the CI host"
 
-VISIBLE_DEVICES = "ASCEND_RT_VISIBLE_DEVICES"
 
 _SECRET_NAME = re.compile(
     r"(.*_)?(TOKEN|SECRETS?|PASS(WORD|WD)?|CREDENTIALS?|(API|ACCESS|PRIVATE|SSH)_?KEY|AK|SK|PAT)(_.*)?", re.IGNORECASE

@@ -19,10 +19,10 @@ from cardlane.checks.ci.workflows import Step
 from cardlane.checks.ci.workspace import WORKSPACE
 from cardlane.checks.files import ProjectFiles, join_path
 from cardlane.checks.values import HOLE, LONGEST_VALUE, Location
+from cardlane.lanes.commands import SHELLS
 
 # The limit on the commands that are followed for one step.
 MOST_COMMANDS = 50_000
-SHELLS = ("bash", "sh", "zsh", "dash")
 
 _INLINE_SCRIPT_OPTION = re.compile(r"-[a-z]*c[a-z]*")
 _SHELL_SHEBANG = re.compile(r"#!.*\b(ba|z|da)?sh\b")
