@@ -9,7 +9,7 @@ from cardlane.batches.excludes import DISCOVERY_KEYS, Replacements
 from cardlane.config import Project
 from cardlane.errors import Status, UsageError, tell
 from cardlane.findings import Finding, print_findings
-from cardlane.lanes.patterns import covers_file
+from cardlane.lanes.patterns import covers_file, is_covered
 from cardlane.quality.formatters import leaves_formatting_alone
 from cardlane.quality.ruff.hooks import has_own_hook
 from cardlane.text import one_line
@@ -55,18 +55,14 @@ def _select_files(converter: Converter, paths: Sequence[str]) -> list[str]:
         if any(covers_file(path, file) for file in converter.head_files):
             raise UsageError(f"{path} has no file that {converter.config.file.name} excludes from ruff.", cure)
         raise UsageError(f"{path} is not in git.", cure)
-    return [file for file in converter.excluded_files if _is_in_batch(file, paths)]
-
-
-def _is_in_batch(file: str, paths: Sequence[str]) -> bool:
-    return any(covers_file(path, file) for path in paths)
+    return [file for file in converter.excluded_files if is_covered(file, paths)]
 
 
 def _require_committed(converter: Converter, paths: Sequence[str], files: Sequence[str]) -> None:
     """Refuse those uncommitted changes to the batch or to the config that `require_clean` doesn't see."""
     config_name = converter.config.file.name
     for file in converter.repository.untracked():
-        if file.endswith(".py") and _is_in_batch(file, paths):
+        if file.endswith(".py") and is_covered(file, paths):
             raise UsageError(
                 f"The work tree is dirty: {file} is in the batch and not in git.", "Commit or move that file first."
             )

@@ -14,7 +14,7 @@ from cardlane.lanes import Job, make_jobs
 from cardlane.lanes.collection_rules import DEFAULT_FILE_NAMES, DEFAULT_SKIPPED_FOLDERS
 from cardlane.lanes.commands import runs_pytest
 from cardlane.lanes.discovery import TestFiles, list_matching_files
-from cardlane.lanes.patterns import covers_file, covers_node, fits_name_patterns
+from cardlane.lanes.patterns import covers_node, fits_name_patterns, is_covered
 from cardlane.lanes.pytest_args import read_pytest_args
 from cardlane.lanes.pytest_call import PytestCall
 from cardlane.lanes.pytest_settings import find_pytest_settings
@@ -130,7 +130,7 @@ class Layout:
         """Tell whether a file is a test, or a helper or data for tests."""
         if not self.areas.isdisjoint(folders_above(path)) or posixpath.basename(path) == "conftest.py":
             return True
-        return any(covers_file(pattern, path) for pattern in self._variant_patterns)
+        return is_covered(path, self._variant_patterns)
 
     def _folder_of(self, entry: str) -> str:
         """Return the folder that contains all tests of a path, a glob or a node id."""

@@ -11,7 +11,7 @@ from cardlane.impact.job_usage import JobUsage
 from cardlane.impact.module_change import ModuleChange, compare_modules
 from cardlane.impact.project_files import INIT_FILE, ProjectFiles
 from cardlane.impact.work_tree import FileChange
-from cardlane.lanes.patterns import covers_file
+from cardlane.lanes.patterns import is_covered
 
 DOCTEST_PROMPT = b">>>"
 
@@ -148,10 +148,10 @@ class Effects:
 
     def _find_watchers_anew(self, path: str) -> set[str]:
         lanes = self._project.lanes.values()
-        return {lane.name for lane in lanes if any(covers_file(pattern, path) for pattern in lane.watch)}
+        return {lane.name for lane in lanes if is_covered(path, lane.watch)}
 
     def _is_ignored_anew(self, path: str) -> bool:
-        return any(covers_file(pattern, path) for pattern in self._project.changes.ignore)
+        return is_covered(path, self._project.changes.ignore)
 
 
 def _has_same_meaning(change: FileChange) -> bool:

@@ -41,6 +41,11 @@ def covers_file(pattern: str, file: str) -> bool:
     return True
 
 
+def is_covered(file: str, patterns: Iterable[str]) -> bool:
+    """Return whether one of the patterns names the file or a folder above it."""
+    return any(covers_file(pattern, file) for pattern in patterns)
+
+
 def _matches(name: str, pattern: str) -> bool:
     # A name may contain brackets, which fnmatch would take for a wildcard.
     return name == pattern or fnmatch.fnmatchcase(name, pattern)

@@ -12,7 +12,7 @@ from cardlane.config.lane_table import MAX_CARDS
 from cardlane.errors import UsageError, tell
 from cardlane.lanes import Job
 from cardlane.lanes.commands import list_command_words, runs_pytest
-from cardlane.lanes.patterns import covers_file
+from cardlane.lanes.patterns import is_covered
 from cardlane.node_id import NodeId
 from cardlane.sizing.files import make_layout
 from cardlane.sizing.split import split_job, with_cards
@@ -75,7 +75,7 @@ class Sizer:
     def _read_largest_below(self, job: Job) -> int:
         """Return the most that a test declares in the files and folders that the job's command names."""
         targets = [node.path for node in self._list_targets(job)] or [job.lane.cwd]
-        files = [path for path in self._layout.tree.files if any(covers_file(target, path) for target in targets)]
+        files = [path for path in self._layout.tree.files if is_covered(path, targets)]
         test_files = [path for path in files if path in targets or self._layout.is_test_file(path)]
         return max((self._reader.read_tests(path, job.lane.env).largest for path in test_files), default=1)
 

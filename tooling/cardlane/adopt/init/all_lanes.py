@@ -11,7 +11,7 @@ from cardlane.adopt.init.from_ci.survey import CiSurvey
 from cardlane.adopt.init.inventory import Inventory
 from cardlane.adopt.init.lanes import FoundLane, find_lanes, has_pull_request_lanes
 from cardlane.adopt.init.model_lanes import find_model_lanes
-from cardlane.lanes.patterns import covers_file
+from cardlane.lanes.patterns import is_covered
 
 # After a step that init couldn't read for one of these reasons, CI may run any test.
 _BLIND_REASONS = (Reason.UNKNOWN_WORD, Reason.NOT_READ)
@@ -62,7 +62,7 @@ def _keep_what_ci_leaves(lanes: Sequence[FoundLane], survey: CiSurvey) -> list[F
 
     kept = []
     for lane in lanes:
-        gone = [file for file in lane.files if file in taken or any(covers_file(path, file) for path in searched)]
+        gone = [file for file in lane.files if file in taken or is_covered(file, searched)]
         files = [file for file in lane.files if file not in gone]
         if files:
             is_default = lane.is_default and may_run_more

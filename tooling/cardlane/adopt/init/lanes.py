@@ -14,7 +14,7 @@ from cardlane.checks.analysis.card_demand import CardCounter
 from cardlane.checks.context import CheckContext
 from cardlane.config.lane_table import MAX_CARDS
 from cardlane.lanes.discovery import TestFiles
-from cardlane.lanes.patterns import covers_file, is_glob
+from cardlane.lanes.patterns import covers_file, is_covered, is_glob
 from cardlane.vllm_ascend_project.checkout import find_checkout
 
 SCHEDULED_FOLDERS = ("nightly", "weekly", "daily")
@@ -70,7 +70,7 @@ def find_lanes(inventory: Inventory) -> list[FoundLane]:
         files = sorted(file for kind in kinds for file in files_by_kind[kind])
         globs = sorted({glob for kind in kinds for glob in globs_by_kind[kind]})
         entries = {hints_by_file[file].entry for file in files if file in hints_by_file}
-        entries = {entry for entry in entries if not any(covers_file(glob, entry) for glob in globs)}
+        entries = {entry for entry in entries if not is_covered(entry, globs)}
         lane = FoundLane(
             name=name,
             cards=kinds[0].cards,

@@ -13,7 +13,7 @@ from cardlane.adopt.init.inventory import Inventory
 from cardlane.checks.files import folders_above
 from cardlane.checks.layout import TEST_FOLDERS
 from cardlane.errors import tell
-from cardlane.lanes.patterns import covers_file, is_glob
+from cardlane.lanes.patterns import is_covered, is_glob
 from cardlane.node_id import NodeId
 
 # A folder with this many card tests for each other test is a folder of card tests.
@@ -55,7 +55,7 @@ def choose_unit_tests(inventory: Inventory, lane_files: Collection[str], survey:
     ignored = []
     if not unit_folders:
         ignored = _find_folders([E2E_FOLDER], in_test_folders or tests)
-    candidates = [file for file in tests if _is_below(file, paths or ["."]) and not _is_below(file, ignored)]
+    candidates = [file for file in tests if is_covered(file, paths or ["."]) and not is_covered(file, ignored)]
     card_files = set(find_card_tests(inventory, candidates, survey))
     if not unit_folders:
         card_files |= _find_neighbours(candidates, card_files.union(lane_files))
@@ -140,7 +140,7 @@ def _choose_cpu_run(
     if not usable:
         return None
     best = max(usable, key=lambda run: len(run.files))
-    unit_tests = [file for file in tests if _is_below(file, unit_folders)]
+    unit_tests = [file for file in tests if is_covered(file, unit_folders)]
     if 2 * len(best.files.intersection(unit_tests)) < len(unit_tests):
         return None
     if all(path.endswith(".py") for path in best.paths) and 2 * len(best.files) < len(tests):
@@ -168,10 +168,6 @@ def _cover(files: Iterable[str], others: Iterable[str]) -> list[str]:
         pure_folders = [folder for folder in folders_above(file) if folder not in mixed_folders]
         paths.add([file, *pure_folders][-1])
     return sorted(paths)
-
-
-def _is_below(file: str, folders: Iterable[str]) -> bool:
-    return any(covers_file(folder, file) for folder in folders)
 
 
 def _find_folders(names: Collection[str], files: Iterable[str]) -> list[str]:

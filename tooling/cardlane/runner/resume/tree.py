@@ -15,7 +15,7 @@ from cardlane.errors import HostError
 from cardlane.events import EVENTS_FILE, FINGERPRINT_FILE, HTML_FILE, JUNIT_FILE
 from cardlane.git import Repository
 from cardlane.lanes.durations import FILE_NAME as DURATIONS_FILE
-from cardlane.lanes.patterns import covers_file
+from cardlane.lanes.patterns import is_covered
 from cardlane.store.run_folder import JOB_FILE_PATTERNS, RESUMED_FOLDER, is_run_folder
 
 MAX_FILES = 200_000
@@ -119,7 +119,7 @@ class _Lister:
             path = prefix + name
             if name in skipped or _NO_INPUT.match(name) or (is_in_cmake_build and _CMAKE_NOTES.match(name)):
                 continue
-            if any(covers_file(pattern, path) for pattern in self._ignore):
+            if is_covered(path, self._ignore):
                 continue
             if not os.path.isdir(entry):
                 self.add_file(path, takes_only_code=takes_only_code)

@@ -20,7 +20,7 @@ from cardlane.config.lane_table import SHELL_OPERATORS
 from cardlane.config.placeholders import escape_placeholders
 from cardlane.devices.visibility import VISIBLE_DEVICES
 from cardlane.lanes.commands import SHELLS
-from cardlane.lanes.patterns import covers_file
+from cardlane.lanes.patterns import is_covered
 from cardlane.lanes.scripts import only_defines_tests
 
 # With one of these in a script, its tests may not work without the rest of it.
@@ -209,7 +209,7 @@ class CallReader:
         return {name: root for name in WORKSPACE_VARIABLES if re.search(rf"\$\{{?{name}\b", text)}
 
     def _list_tests_below(self, paths: Sequence[str]) -> frozenset[str]:
-        return frozenset(file for file in self._inventory.tests if any(covers_file(path, file) for path in paths))
+        return frozenset(file for file in self._inventory.tests if is_covered(file, paths))
 
 
 def _add_settings_of_call(run: CiRun, call: Call, reading: Reading) -> CiRun:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from cardlane.adopt.init.from_ci.model import CiRun
-from cardlane.lanes.patterns import covers_file
+from cardlane.lanes.patterns import covers_file, is_covered
 from cardlane.node_id import NodeId
 
 
@@ -89,6 +89,6 @@ def _keep_shared_files(groups: Sequence[Group]) -> None:
         own_paths = [path for path in group.paths if NodeId.parse(path).name is None]
         for entry in entries:
             path = NodeId.parse(entry).path
-            is_below_own = any(covers_file(own, path) for own in own_paths)
+            is_below_own = is_covered(path, own_paths)
             if entry not in group.paths and is_below_own and any(covers_file(path, file) for file in files):
                 group.paths.append(entry)

@@ -14,7 +14,7 @@ from cardlane.checks.values import HOLE
 from cardlane.config.placeholders import escape_placeholders
 from cardlane.errors import UsageError
 from cardlane.lanes.discovery import SUPPORT_FILES, TestFiles
-from cardlane.lanes.patterns import covers_file, is_glob
+from cardlane.lanes.patterns import covers_file, is_covered, is_glob
 from cardlane.lanes.pytest_args import EXCLUDING_OPTIONS, Argument, read_pytest_args
 from cardlane.lanes.pytest_settings import find_pytest_settings, get_words
 from cardlane.node_id import NodeId
@@ -71,7 +71,7 @@ def read_pytest_run(call: Call, words: Sequence[str], reading: Reading) -> CiRun
 def _exclude_deleted_files(run: CiRun, deleted: Sequence[str]) -> CiRun:
     """Leave out the tests that the job deletes before it starts pytest."""
     paths = [path for path in dict.fromkeys(deleted) if any(covers_file(path, file) for file in run.files)]
-    files = frozenset(file for file in run.files if not any(covers_file(path, file) for path in paths))
+    files = frozenset(file for file in run.files if not is_covered(file, paths))
     # A job that deletes all its tests only cleans its folder before the checkout.
     if not files:
         return run
@@ -184,4 +184,4 @@ def _list_files(call: Call, run: CiRun) -> frozenset[str]:
     test_files = TestFiles(call.folder.files.root, run.args, run.cwd)
     files = {file for path in run.paths for file in test_files.under(NodeId.parse(path).path) or ()}
     excluded = [entry for entry in run.exclude if NodeId.parse(entry).name is None]
-    return frozenset(file for file in files if not any(covers_file(entry, file) for entry in excluded))
+    return frozenset(file for file in files if not is_covered(file, excluded))

@@ -9,7 +9,7 @@ from cardlane.adopt.init.folder_names import read_path_hints
 from cardlane.adopt.init.from_ci.model import CiRun
 from cardlane.adopt.init.inventory import Inventory
 from cardlane.adopt.init.lanes import estimate_cards
-from cardlane.lanes.patterns import covers_file
+from cardlane.lanes.patterns import covers_file, is_covered
 from cardlane.node_id import NodeId
 from cardlane.sizing.survey import SizeSurvey, survey_sizes
 
@@ -80,7 +80,7 @@ def _split_by_folders(run: CiRun) -> list[CiRun]:
     parts = []
     for size, entries in entries_by_size.items():
         others = {entry for other in entries_by_size.values() for entry in other} - entries
-        nested = sorted(other for other in others if any(covers_file(entry, other) for entry in entries))
+        nested = sorted(other for other in others if is_covered(other, entries))
         part = dataclasses.replace(
             run,
             cards=size,
@@ -94,6 +94,6 @@ def _split_by_folders(run: CiRun) -> list[CiRun]:
 
 def _narrow(folder: str, paths: Sequence[str]) -> list[str]:
     """Return the part of a folder that these paths name."""
-    if any(covers_file(path, folder) for path in paths):
+    if is_covered(folder, paths):
         return [folder]
     return [path for path in paths if covers_file(folder, path)]
