@@ -13,7 +13,7 @@ from cardlane.errors import Status
 from cardlane.processes.signals import Interrupts, exiting_on_signal
 from cardlane.processes.write_step import run_write_step
 from cardlane.pythons.pins import OUR_VERSIONS, wanted_requirement
-from cardlane.text import plain
+from cardlane.text import name_some, plain
 
 MOST_SHOWN_PATHS = 3
 
@@ -76,9 +76,7 @@ def _print_settings(project: Project) -> None:
 
 def _describe_lane(lane: Lane) -> str:
     targets = lane.paths or lane.suites or (" ".join(lane.command),)
-    parts = [f"lane {lane.name}: {', '.join(targets[:MOST_SHOWN_PATHS])}"]
-    if len(targets) > MOST_SHOWN_PATHS:
-        parts[0] += f" and {len(targets) - MOST_SHOWN_PATHS} more"
+    parts = [f"lane {lane.name}: {name_some(targets, MOST_SHOWN_PATHS)}"]
     if len(lane.variants) > 1:
         parts.append(f"{len(lane.variants)} variants")
     if lane.chip:

@@ -49,11 +49,12 @@ def read_durations(root: Path) -> dict[str, float]:
         if not is_duration or not isinstance(key, str):
             problem = f"{key!r:.200} has {seconds!r:.80}, which is not a number of seconds."
             raise UsageError(f"{file}: {problem}", _FORMAT_HINT)
-        durations[_normalize_key(key)] = float(seconds)
+        durations[normalize_key(key)] = float(seconds)
     return durations
 
 
-def _normalize_key(key: str) -> str:
+def normalize_key(key: str) -> str:
+    """Return a file or a node id in its usual spelling, with forward slashes."""
     node = NodeId.parse(key.strip())
     path = posixpath.normpath(node.path.replace("\\", "/"))
     return str(node.with_path(path))

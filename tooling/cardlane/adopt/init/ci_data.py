@@ -8,6 +8,7 @@ from typing import Any
 
 from cardlane.adopt.init.inventory import Inventory, drop_comments, is_script_name
 from cardlane.checks.documents import is_true
+from cardlane.lanes.durations import normalize_key
 from cardlane.node_id import NodeId
 
 _DURATION_KEY = re.compile(r"((estimated|expected|test)[-_]?)?(time|duration|second)s?", re.IGNORECASE)
@@ -106,8 +107,7 @@ def _normalize_test(inventory: Inventory, written: object) -> str | None:
     """Return a test file or a node id in its usual spelling, if the file exists. Lists often keep deleted files."""
     if not isinstance(written, str):
         return None
-    node_id = NodeId.parse(written.strip())
-    file = posixpath.normpath(node_id.path.replace("\\", "/"))
-    if file not in inventory.tests:
+    test = normalize_key(written)
+    if NodeId.parse(test).path not in inventory.tests:
         return None
-    return str(node_id.with_path(file))
+    return test

@@ -2,14 +2,13 @@
 
 import ast
 import dataclasses
-import fnmatch
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from cardlane.checks.interpreter.calls import Interpreter
 from cardlane.checks.interpreter.objects import Class, Function, Imported, Scope
-from cardlane.checks.python.collection import Collector, is_fixture
+from cardlane.checks.python.collection import Collector, is_fixture, matches_name
 from cardlane.checks.python.modules import FunctionNode
 from cardlane.checks.values import name_of
 from cardlane.node_id import SEPARATOR
@@ -62,10 +61,10 @@ class TestFinder:
                 yield FoundTest(SEPARATOR.join([*path, name]), function, (value.owner or value).scope, classes)
 
     def _is_function_name(self, name: str) -> bool:
-        return _fits(name, self._collector.function_patterns)
+        return matches_name(name, self._collector.function_patterns)
 
     def _is_class_name(self, name: str) -> bool:
-        return _fits(name, self._collector.class_patterns)
+        return matches_name(name, self._collector.class_patterns)
 
     def _is_test_class(self, name: str, found: Class) -> bool:
         # pytest collects a subclass of unittest's `TestCase` under any name.
@@ -75,11 +74,7 @@ class TestFinder:
 
 def is_test_name(name: str, collector: Collector) -> bool:
     """Tell whether pytest would collect a function or a class of this name."""
-    return _fits(name, [*collector.function_patterns, *collector.class_patterns])
-
-
-def _fits(name: str, patterns: Sequence[str]) -> bool:
-    return any(fnmatch.fnmatchcase(name, pattern) or name.startswith(pattern) for pattern in patterns)
+    return matches_name(name, [*collector.function_patterns, *collector.class_patterns])
 
 
 def _is_test_function(value: Any) -> bool:

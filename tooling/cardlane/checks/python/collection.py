@@ -41,10 +41,10 @@ class Collector:
         return list(self._collect_from(module, module.syntax.body, ()))
 
     def is_test(self, module: Module, function: FunctionNode) -> bool:
-        return _matches(function.name, self.function_patterns) and not is_fixture(module, function)
+        return matches_name(function.name, self.function_patterns) and not is_fixture(module, function)
 
     def is_test_class(self, module: Module, node: ast.ClassDef) -> bool:
-        if _matches(node.name, self.class_patterns):
+        if matches_name(node.name, self.class_patterns):
             return True
         # pytest collects a subclass of unittest's `TestCase` under any name.
         return any("Test" in module.dotted_name(base) for base in node.bases)
@@ -95,6 +95,6 @@ def _turns_off_collection(body: list[ast.stmt]) -> bool:
     return False
 
 
-def _matches(name: str, patterns: Sequence[str]) -> bool:
+def matches_name(name: str, patterns: Sequence[str]) -> bool:
     """Match a name as pytest does: each pattern is a prefix or a glob."""
     return any(name.startswith(pattern) or fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
