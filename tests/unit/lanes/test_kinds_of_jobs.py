@@ -14,7 +14,7 @@ from cardlane.lanes.durations import estimates
 from cardlane.lanes.scripts import only_defines_tests
 from cardlane.lanes.selection import Selection
 from cardlane.runner.choose import choose_jobs
-from cardlane.store.run_folder import log_name
+from cardlane.store.job_names import log_name
 
 TEST = "def test_it(): pass"
 

@@ -33,7 +33,7 @@ from cardlane.runner.substitutions import read_substitutions
 from cardlane.runner.time_limits import Limit, choose_limits, count_seconds_before_hangs
 from cardlane.scheduling.failure_budget import may_start_afresh
 from cardlane.scheduling.queue import QueuedJob
-from cardlane.store.run_folder import require_space
+from cardlane.store.write_errors import require_space
 
 
 @dataclass(frozen=True)

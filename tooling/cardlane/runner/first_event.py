@@ -11,7 +11,7 @@ from cardlane.lanes import Job
 from cardlane.lanes.commands import list_command_words, runs_pytest
 from cardlane.runner.request import RunRequest
 from cardlane.runner.resume.arguments import digest_arguments
-from cardlane.store.run_folder import log_name
+from cardlane.store.job_names import log_name
 
 
 def describe_run(request: RunRequest) -> events.RunStarted:

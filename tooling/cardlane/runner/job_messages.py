@@ -15,7 +15,7 @@ from cardlane.results.case import BAD_OUTCOMES
 from cardlane.results.diagnosis import diagnose, diagnose_gap
 from cardlane.runner import log_reader
 from cardlane.runner.time_limits import Limit
-from cardlane.store.run_folder import require_space
+from cardlane.store.write_errors import require_space
 from cardlane.text import counted, name_some
 
 SEARCHED_BYTES = 1 << 22

@@ -12,7 +12,8 @@ from cardlane.runner.first_event import describe_run
 from cardlane.runner.ray.dispatcher import run_on_cluster
 from cardlane.runner.request import RunRequest
 from cardlane.runner.resume.carrying import announce_obstacle
-from cardlane.store.run_folder import RunFolder, make_write_error, remove_resumed_run
+from cardlane.store.run_folder import RunFolder, remove_resumed_run
+from cardlane.store.write_errors import make_write_error
 
 
 def run_lanes(

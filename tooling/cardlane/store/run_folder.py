@@ -1,8 +1,6 @@
 """Create, lock and fill the folder of a run, which contains its events, logs and reports."""
 
 import contextlib
-import errno
-import hashlib
 import itertools
 import json
 import os
@@ -27,13 +25,8 @@ from cardlane.events import (
 )
 from cardlane.lanes import Job
 from cardlane.paths import cache_folder
-
-MAX_NAME_LENGTH = 120
-MAX_VARIANT_LENGTH = 32
-DIGEST_LENGTH = 8
-# A disk with less free space than this counts as full.
-SPARE_BYTES = 1 << 16
-DISK_FULL_ERRORS = (errno.ENOSPC, errno.EDQUOT)
+from cardlane.store.job_names import log_name, make_stem
+from cardlane.store.write_errors import make_write_error
 
 # Each of our reports has its mark within its first `REPORT_HEAD_BYTES`.
 REPORT_MARKS = {JUNIT_FILE: b'<testsuites name="cardlane (', HTML_FILE: b"<title>cardlane: "}
@@ -80,7 +73,7 @@ class RunFolder:
 
     def coverage_of(self, job: Job) -> Path:
         """Return the path of the job's coverage data."""
-        return self.path / "coverage" / f"{_make_stem(job)}.coverage"
+        return self.path / "coverage" / f"{make_stem(job)}.coverage"
 
     def retire_log(self, job: Job) -> None:
         """Rename the job's log to `NAME.tryN`, so that the usual name is free for the attempt that is reported."""
@@ -91,60 +84,6 @@ class RunFolder:
                 break
         with contextlib.suppress(FileNotFoundError):
             log.rename(retired)
-
-
-def log_name(job: Job) -> str:
-    """Return the path of the job's log, relative to the run's folder."""
-    return f"logs/{_make_stem(job)}.log"
-
-
-def _make_stem(job: Job) -> str:
-    """Name the job's files. The name is the same in every run, whatever else is selected."""
-    stem = job.file.removesuffix(".py").replace("/", ".")
-    is_plain_path = re.fullmatch(rf"\w[\w/-]{{0,{MAX_NAME_LENGTH}}}\.py", job.file, re.ASCII)
-    if not is_plain_path or not job.lane.name.isascii():
-        # Two names may become equal when they are cleaned and cut. The digest keeps them apart.
-        digest = hashlib.sha256(os.fsencode(f"{job.file}@{job.lane.name}")).hexdigest()
-        shortened = _replace_unsafe_characters(stem)[-MAX_NAME_LENGTH:].lstrip(".-")
-        stem = f"{shortened}+{digest[:DIGEST_LENGTH]}"
-    stem += f"@{_replace_unsafe_characters(job.lane.name)}"
-    if job.variant:
-        stem += f"@{_shorten_variant_name(job.variant.name)}"
-    if job.lane.auto_cards:
-        # The file may be split into one job for each size.
-        stem += f"@{job.lane.cards}"
-    return stem
-
-
-def _shorten_variant_name(name: str) -> str:
-    shortened = _replace_unsafe_characters(name)[-MAX_VARIANT_LENGTH:]
-    if shortened == name:
-        return name
-    return f"{shortened}+{hashlib.sha256(os.fsencode(name)).hexdigest()[:DIGEST_LENGTH]}"
-
-
-def _replace_unsafe_characters(name: str) -> str:
-    return re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)
-
-
-def make_write_error(folder: Path, error: OSError) -> HostError:
-    """Turn a failed write into an error that tells the user what to do."""
-    if error.errno in DISK_FULL_ERRORS:
-        return HostError(
-            f"The disk that contains {folder} is full: {error.strerror}.",
-            "Free some space. Or use another disk: --out moves the run's folder, and TMPDIR its temporary files.",
-        )
-    return HostError(f"{folder} can't be written: {error}", "Check the folder's permissions, or choose another --out.")
-
-
-def require_space(folder: Path) -> None:
-    """Raise if the folder's disk is full. A full disk breaks pytest in many ways, and no test should get the blame."""
-    try:
-        with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
-            os.posix_fallocate(file.fileno(), 0, SPARE_BYTES)
-    except OSError as error:
-        if error.errno in DISK_FULL_ERRORS:
-            raise make_write_error(folder, error) from None
 
 
 @contextlib.contextmanager

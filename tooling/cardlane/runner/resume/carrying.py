@@ -18,8 +18,9 @@ from cardlane.runner.resume.fingerprint import take_fingerprint
 from cardlane.scheduling.needs import Need
 from cardlane.scheduling.queue import QueuedJob
 from cardlane.store.fingerprint import Fingerprint, write_fingerprint
+from cardlane.store.job_names import log_name
 from cardlane.store.resumed_run import take_job_files
-from cardlane.store.run_folder import RunFolder, log_name, remove_resumed_run
+from cardlane.store.run_folder import RunFolder, remove_resumed_run
 from cardlane.text import counted
 
 
