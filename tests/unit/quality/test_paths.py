@@ -4,7 +4,7 @@ import pytest
 
 from cardlane.errors import UsageError
 from cardlane.quality.arguments import MYPY_SYNTAX, RUFF_SYNTAX
-from cardlane.quality.paths import split_paths, split_pytest_paths
+from cardlane.quality.path_arguments import split_paths, split_pytest_paths
 
 
 @pytest.fixture(autouse=True)

@@ -10,7 +10,7 @@ from cardlane.errors import UsageError
 from cardlane.processes.signals import exiting_on_signal
 from cardlane.quality.arguments import RUFF_SYNTAX
 from cardlane.quality.format import format_files
-from cardlane.quality.paths import split_paths
+from cardlane.quality.path_arguments import split_paths
 
 ARGUMENTS: dict[str, dict[str, Any]] = {
     **batch_apply.ARGUMENTS,

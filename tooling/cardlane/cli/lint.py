@@ -7,7 +7,7 @@ from typing import Any
 from cardlane.config import Project
 from cardlane.quality.arguments import RUFF_SYNTAX
 from cardlane.quality.lint import lint
-from cardlane.quality.paths import split_paths
+from cardlane.quality.path_arguments import split_paths
 
 ARGUMENTS: dict[str, dict[str, Any]] = {
     "paths": {"nargs": "*", "metavar": "PATH", "help": "files or folders; by default the whole project"},

@@ -6,7 +6,7 @@ from typing import Any
 
 from cardlane.config import Project
 from cardlane.quality.arguments import MYPY_SYNTAX
-from cardlane.quality.paths import split_paths
+from cardlane.quality.path_arguments import split_paths
 from cardlane.quality.typecheck import typecheck
 
 ARGUMENTS: dict[str, dict[str, Any]] = {

@@ -11,7 +11,7 @@ from cardlane.config import Project
 from cardlane.errors import Status, UsageError
 from cardlane.lanes import require_settings_that_pytest_reads
 from cardlane.lanes.tests_from import read_live_entries
-from cardlane.quality.paths import split_pytest_paths
+from cardlane.quality.path_arguments import split_pytest_paths
 from cardlane.quality.unit import UnitResult, list_value_options, run_unit_tests
 from cardlane.quality.unit_list import UnitChoice, choose_unit_tests
 from cardlane.quality.unit_run_folder import UnitRunFolder

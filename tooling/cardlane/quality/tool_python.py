@@ -1,12 +1,11 @@
-"""Choose the Pythons that mypy and pytest run on, and run the tools."""
+"""Choose the Pythons that mypy and pytest run on."""
 
 import contextlib
 import copy
 import os
 import platform
 import shutil
-import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import dependency_groups
@@ -16,7 +15,6 @@ from packaging.utils import canonicalize_name
 
 from cardlane.config import Project, ToolSettings
 from cardlane.errors import HostError, UsageError
-from cardlane.git import environment_without_repository
 from cardlane.pythons.activation import locate_python
 from cardlane.pythons.cached_env import ensure_python
 from cardlane.pythons.lock_files import find_locked_version
@@ -128,19 +126,3 @@ def _is_environment_only_for_nox(folder: str) -> bool:
     if any(shutil.which(program, path=folder) for program in WORK_PROGRAMS):
         return False
     return Path(folder, "../pyvenv.cfg").exists()
-
-
-def build_tool_environment(project: Project, settings: ToolSettings) -> dict[str, str]:
-    """Return this process's environment variables, with those of the tool's settings added."""
-    # In a git hook, a test's own calls of git would otherwise commit to the user's repository.
-    env = {**environment_without_repository(), **settings.env}
-    if env.get("PYTHONPATH"):
-        # The entries are made absolute, so that a child which starts in another folder imports the same code.
-        entries = env["PYTHONPATH"].split(os.pathsep)
-        env["PYTHONPATH"] = os.pathsep.join(str(project.root / entry) for entry in entries)
-    return env
-
-
-def run_tool(project: Project, command: Sequence[str], env: Mapping[str, str]) -> int:
-    """Run a tool in the root, where its config is, and return its exit status."""
-    return subprocess.run(command, cwd=project.root, env=env, check=False).returncode

@@ -19,12 +19,8 @@ from cardlane.pythons.probe import ask_python
 from cardlane.quality.arguments import MYPY_SYNTAX, MYPY_TARGET_OPTIONS, read_arguments
 from cardlane.quality.mypy_config import list_mypy_plugins
 from cardlane.quality.mypy_hooks import find_deciding_hooks, read_mypy_hook
-from cardlane.quality.tool_python import (
-    build_tool_environment,
-    find_configured_python,
-    python_with_dependencies,
-    run_tool,
-)
+from cardlane.quality.tool_process import build_tool_environment, run_tool
+from cardlane.quality.tool_python import find_configured_python, python_with_dependencies
 from cardlane.text import one_line
 
 VERSION_OPTION = "--python-version"

@@ -26,12 +26,8 @@ from cardlane.pythons.pins import requirements_named
 from cardlane.pythons.probe import ProbeError, ask_python
 from cardlane.pythons.requirements import DeclaredRequirement
 from cardlane.quality.paths import is_under_any
-from cardlane.quality.tool_python import (
-    build_tool_environment,
-    find_configured_python,
-    python_with_dependencies,
-    run_tool,
-)
+from cardlane.quality.tool_process import build_tool_environment, run_tool
+from cardlane.quality.tool_python import find_configured_python, python_with_dependencies
 from cardlane.quality.unit_coverage import Coverage, add_borrowed_coverage
 from cardlane.text import plain
 

@@ -13,7 +13,7 @@ from cardlane.git import environment_without_repository
 from cardlane.pythons.cached_env import ensure_python
 from cardlane.pythons.coverage import lend_coverage
 from cardlane.pythons.probe import ask_python
-from cardlane.quality.tool_python import run_tool
+from cardlane.quality.tool_process import run_tool
 from cardlane.text import one_line
 
 XML_REPORT = "coverage.xml"
