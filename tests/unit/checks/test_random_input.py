@@ -9,7 +9,7 @@ import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from cardlane.checks.ci.shell_parser import split_commands
+from cardlane.checks.ci.shell_lexer import split_commands
 from cardlane.checks.documents import Documents
 from cardlane.checks.files import ProjectFiles
 from support.checking import WORKFLOW, checked, workflow

@@ -8,7 +8,7 @@ import textwrap
 import pytest
 
 from cardlane.checks.ci.operators import evaluate_operators
-from cardlane.checks.ci.shell_parser import PastLimitError
+from cardlane.checks.ci.shell_lexer import PastLimitError
 from cardlane.checks.ci.tracing.tracer import trace_step
 from cardlane.checks.ci.workflows import Step
 from cardlane.checks.files import ProjectFiles

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from cardlane.adopt.init.inventory import Inventory
 from cardlane.checks.ci.expressions import BLANK
-from cardlane.checks.ci.shell_parser import PastLimitError, parse_script, split_commands
+from cardlane.checks.ci.shell_lexer import PastLimitError, split_commands
+from cardlane.checks.ci.shell_parser import parse_script
 from cardlane.checks.ci.shell_runner import MOST_WORDS, ExpandedCommand, follow_script
 from cardlane.checks.ci.shell_state import Shell
 from cardlane.checks.ci.workflows import ACTION_FILES, Step, Workflows

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from cardlane.checks.ci.shell_parser import Command, Program, Word
+from cardlane.checks.ci.shell_lexer import Command, Word
+from cardlane.checks.ci.shell_parser import Program
 from cardlane.checks.ci.shell_state import Shell
 from cardlane.checks.documents import LETTERS_IN_A_VALUE
 from cardlane.checks.files import join_path

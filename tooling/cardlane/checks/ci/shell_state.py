@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from cardlane.checks.ci.shell_parser import Word
+from cardlane.checks.ci.shell_lexer import Word
 from cardlane.checks.ci.workspace import WORKSPACE, ResolvedPath, Workspace
 from cardlane.checks.files import ProjectFiles, join_path
 from cardlane.checks.values import HOLE, LONGEST_VALUE, Location, Text, located, with_location_of

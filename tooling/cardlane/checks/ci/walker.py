@@ -10,7 +10,8 @@ from cardlane.checks.ci.lane_commands import list_lane_scripts
 from cardlane.checks.ci.lists import ListReader
 from cardlane.checks.ci.own_runners import record_own_runner
 from cardlane.checks.ci.reached_tests import LaneCall, ReachedTests
-from cardlane.checks.ci.shell_parser import PastLimitError, parse_script
+from cardlane.checks.ci.shell_lexer import PastLimitError
+from cardlane.checks.ci.shell_parser import parse_script
 from cardlane.checks.ci.shell_runner import DEEPEST_CALL, MOST_WORDS, follow_script
 from cardlane.checks.ci.shell_state import Shell
 from cardlane.checks.ci.targets import TargetRecorder

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import ClassVar
 
 from cardlane.checks.ci.expressions import BLANK
-from cardlane.checks.ci.shell_parser import SUBSTITUTION_START, Word
+from cardlane.checks.ci.shell_lexer import SUBSTITUTION_START, Word
 from cardlane.checks.ci.tracing import syntax
 from cardlane.checks.ci.tracing.expansion import Expander
 from cardlane.checks.ci.tracing.outputs import predict_output

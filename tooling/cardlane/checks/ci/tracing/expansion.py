@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 
 from cardlane.checks.ci.expressions import BLANK
-from cardlane.checks.ci.shell_parser import PLAIN_DOLLAR, SUBSTITUTION_END, SUBSTITUTION_START, Word
+from cardlane.checks.ci.shell_lexer import PLAIN_DOLLAR, SUBSTITUTION_END, SUBSTITUTION_START, Word
 from cardlane.checks.ci.tracing.state import HOME, Folder, State
 from cardlane.checks.values import HOLE
 from cardlane.lanes.patterns import covers_file, is_glob, literal_prefix

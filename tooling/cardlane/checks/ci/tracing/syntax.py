@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from cardlane.checks.ci.shell_parser import Operator, PastLimitError, Word, split_tokens
+from cardlane.checks.ci.shell_lexer import Operator, PastLimitError, Word, split_tokens
 
 DEEPEST_BLOCK = 40
 

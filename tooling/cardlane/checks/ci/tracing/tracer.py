@@ -5,7 +5,7 @@ import functools
 import posixpath
 import re
 
-from cardlane.checks.ci.shell_parser import ARRAY, PastLimitError, Word
+from cardlane.checks.ci.shell_lexer import ARRAY, PastLimitError, Word
 from cardlane.checks.ci.shell_runner import DEEPEST_CALL
 from cardlane.checks.ci.tracing import shell_builtins, syntax
 from cardlane.checks.ci.tracing.conditions import evaluate_grep, evaluate_test
