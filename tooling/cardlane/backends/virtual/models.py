@@ -1,4 +1,4 @@
-"""Have the tiny models built on the target Python, and serve them as a Hugging Face cache and a ModelScope cache.
+"""Have the tiny models built on the target Python, and keep them in cardlane's cache.
 
 In cardlane's cache, `models/KEY` holds one model, and its key covers all that the model depends on. `hubs/KEY` holds
 a whole set of models in the two hubs' layouts, as hard links. Each folder appears in one step and its models never
@@ -8,19 +8,17 @@ change, so a killed build leaves nothing half made, and a new build doesn't dist
 import dataclasses
 import hashlib
 import json
-import os
-import pickle
-import shutil
 import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
+from cardlane.backends.virtual.hub import assemble_hub, hub_variables
 from cardlane.config import Project
 from cardlane.errors import HostError, UsageError, tell
 from cardlane.paths import PACKAGE_FOLDER, cache_folder, module_command
 from cardlane.pythons.cached_env import build_lock
 from cardlane.pythons.probe import ProbeError, ask_python
-from cardlane.tiny_models.recipe import IMAGE_FOLDER, SHIPPED_RECIPES, Recipe, RecipeError, read_recipes
+from cardlane.tiny_models.recipe import SHIPPED_RECIPES, Recipe, RecipeError, read_recipes
 
 LAYOUT_VERSION = 1
 MOST_MESSAGE_LINES = 10
@@ -50,24 +48,8 @@ def tiny_model_variables(project: Project, python: str | Path, env: Mapping[str,
         with build_lock(root / "build.lock", "tiny models"):
             if not hub.exists():
                 _build_missing(by_key, store, python, env)
-                _assemble_hub(_built_models(by_key, store), store, hub)
-    return _hub_variables(hub)
-
-
-def _hub_variables(hub: Path) -> dict[str, str]:
-    return {
-        "CARDLANE_TINY_MODELS": str(hub),
-        "HF_HUB_CACHE": str(hub / "hf"),
-        # Where the user has set it, sentence-transformers prefers it to the cache above.
-        "SENTENCE_TRANSFORMERS_HOME": str(hub / "hf"),
-        "HF_MODULES_CACHE": str(hub / "hf-modules"),
-        "MODELSCOPE_CACHE": str(hub / "modelscope"),
-        # ModelScope's client writes a file there even when it is offline.
-        "MODELSCOPE_CREDENTIALS_PATH": str(hub / "modelscope-session"),
-        "VLLM_ASSETS_CACHE": str(hub / "vllm-assets"),
-        # Online, the hubs' clients would download the real model over the tiny one.
-        "HF_HUB_OFFLINE": "1",
-    }
+                assemble_hub(_built_models(by_key, store), store, hub)
+    return hub_variables(hub)
 
 
 def _digest(content: object) -> str:
@@ -132,52 +114,3 @@ def _built_models(recipes: Mapping[str, Recipe], store: Path) -> dict[str, str]:
         # An older transformers lacks the newest families, and most tests don't need them.
         tell(f"There will be no tiny {recipe.name}: {cause}")
     return built
-
-
-def _assemble_hub(models: Mapping[str, str], store: Path, hub: Path) -> None:
-    draft = hub.with_suffix(".draft")
-    shutil.rmtree(draft, ignore_errors=True)
-    draft.mkdir(parents=True)
-    for name, key in models.items():
-        repository = draft / "hf" / f"models--{name.replace('/', '--')}"
-        snapshot = repository / "snapshots" / key
-        shutil.copytree(store / key, snapshot, copy_function=_link_or_copy)
-        (repository / "refs").mkdir()
-        (repository / "refs/main").write_text(key, encoding="utf-8")
-        _add_to_modelscope(name, snapshot, draft / "modelscope/models")
-        _add_images(snapshot, draft / "vllm-assets/vllm_public_assets")
-    draft.rename(hub)
-
-
-def _add_images(snapshot: Path, cache: Path) -> None:
-    """Put the model's made-up pictures where vLLM's `ImageAsset` looks before it downloads one."""
-    cache.mkdir(parents=True, exist_ok=True)
-    for image in snapshot.glob(f"{IMAGE_FOLDER}/*"):
-        shutil.copy(image, cache)
-
-
-def _link_or_copy(source: str, destination: str) -> None:
-    try:
-        os.link(source, destination)
-    except OSError:
-        # Some file systems have no hard links.
-        shutil.copy(source, destination)
-
-
-def _add_to_modelscope(name: str, snapshot: Path, cache: Path) -> None:
-    """Give the model a folder of links. ModelScope's client writes into that folder whenever it looks a model up."""
-    owner, _, model = name.rpartition("/")
-    if not owner:
-        # ModelScope has no model without an owner.
-        return
-    folder = cache / owner / model.replace(".", "___")
-    folder.mkdir(parents=True)
-    index = []
-    for file in sorted(snapshot.iterdir()):
-        (folder / file.name).symlink_to(os.path.relpath(file, folder))
-    for file in sorted(snapshot.rglob("*")):
-        if file.is_file():
-            index.append({"Path": file.relative_to(snapshot).as_posix(), "Revision": "master"})
-    (folder / ".msc").write_bytes(pickle.dumps(index, protocol=4))
-    if folder.name != model:
-        (cache / name).symlink_to(folder.name)
