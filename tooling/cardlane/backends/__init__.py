@@ -1,7 +1,8 @@
 """Where jobs run: on real cards (`ascend`), or on cards that the CPU simulates (`virtual`).
 
 A backend lists its cards for `leases`, and gives the runner the target Python and the variables for each lane. It
-starts no job. To add a backend, write a class that meets `Backend`, and add it to `BACKENDS`.
+starts no job. `cann` loads the vendor's environment for `ascend`. To add a backend, write a class that meets `Backend`,
+and add it to `BACKENDS`.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping

@@ -1,7 +1,7 @@
 """Read a project's `[tool.cardlane]` table into a `Project`, which nearly every other package takes as its input.
 
 `loading` finds the file, `sections` checks each section with the help of `table`, and `model` has the result's types.
-For a lane, `lane_table` and `lane` do the same.
+For a lane, `lane_table` and `lane` do the same. `placeholders` fills in words such as `{cards}`.
 
 A noxfile and every hook load this package. So it must load fast, and import nothing that nox itself doesn't need.
 """

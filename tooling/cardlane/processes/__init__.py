@@ -8,7 +8,8 @@ On the virtual backend, supervisors are forked from `warm_servers`. `signals` ca
 `pseudo_terminal` lends the user's terminal to a debugger, and `terminal_guard` restores it if the runner dies.
 
 While the command runs, the supervisor's `watcher` follows its processes. `lease_watch` kills one that was started with
-other jobs' cards. `segment_watch` lists the shared memory that they make, and `segments` removes what is left of it.
+other jobs' cards. `segment_watch` lists the shared memory that they make, with the help of `inotify`, and `segments`
+removes what is left of it.
 
 Nothing here knows of lanes or results. A lease is a list of descriptors to keep open, and a few variables.
 """

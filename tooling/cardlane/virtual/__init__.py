@@ -6,8 +6,11 @@ cardlane's. The runner's side of the device is `cardlane.backends.virtual`.
 
 - `storage`, `execution` and `dispatch` give torch its `npu` tensors, and run torch's own ops on them.
 - `npu` is `torch.npu`. Its graphs are built on `capture`.
+- `devices`, `chips` and `usage` say which devices there are, what they pose as, and how much memory is in use.
+- `accelerator` adds what torch expects of a C++ backend, and `compiler` stands in for npugraph_ex.
 - `ops` has the vendor's fused ops, and `triton_interpreter` runs Triton kernels.
 - `process_group`, `mesh` and `libhccl` carry collectives between processes.
+- `idling` lets a waiting rank sleep, and `substitutions` tells the runner what was replaced.
 - `placeholders` has the vendor's other modules.
 """
 

@@ -3,13 +3,12 @@
 A launch goes this way:
 
 - `launch` binds the arguments, and hands the work to `capture` like any other work on the device. It asks `engine`
-  whether the launch can be left out, and `twins` whether plain torch can do it. Under `torch.compile`,
-  `tracing` turns the launch into an op.
+  whether the launch can be left out, and `twins` whether plain torch can do it. Under `torch.compile`, `tracing` turns
+  the launch into an op, and `writes` finds the arguments that it may change.
 - `syntax` makes Python read the kernel's source as the compiler does.
 - `language` makes `triton.language` callable. Triton's own rules of types and shapes decide each operation, and
   `builder` computes it with numpy. `operators`, `shortcuts` and `reductions` are quicker ways to the same results.
 - `values` and `narrow_floats` say how a value is kept. `memory` and `block_pointers` read and write it.
-- Inside `torch.compile`, `tracing` first turns the launch into an op of the graph.
 
 `vendor`, `extension` and `libdevice` add what triton-ascend has and Triton lacks.
 """

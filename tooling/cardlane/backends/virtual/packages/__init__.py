@@ -1,8 +1,9 @@
 """Give the virtual backend's environment the packages that a project's tests need.
 
 `imports` finds what the tests import, `declared` reads what the project declares, and `choice` keeps what is in both
-and not in the base environment, which `virtual.environment` builds. `layer` installs that into a thin environment of
-its own, so that projects share the base. The virtual backend and `doctor` call this module.
+and not in the base environment, which `virtual.environment` builds. `names` knows which packages may be installed.
+`layer` installs the chosen ones into a thin environment of its own, so that projects share the base. The virtual
+backend and `doctor` call this module.
 """
 
 from pathlib import Path
