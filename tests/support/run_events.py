@@ -6,8 +6,8 @@ from cardlane.results.job import JobResult
 FILE = "tests/test_a.py"
 
 
-def job_started(cards=(0, 1)):
-    return events.JobStarted(0, cards, "a2", None, (61000, 61095), "python")
+def job_started():
+    return events.JobStarted(0, (0, 1), "a2", None, (61000, 61095), "python")
 
 
 def one_try(*tests, fault=None, ending="finished", **end):

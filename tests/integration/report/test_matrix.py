@@ -39,9 +39,9 @@ def list_targets(space, *words):
     return sorted(job["target"] for job in jobs)
 
 
-def run_rows(space, rows, status=0):
+def run_rows(space, rows):
     for name, row in rows.items():
-        space.run("--row", row["row"], "--out", f"runs/{name}").expect(status)
+        space.run("--row", row["row"], "--out", f"runs/{name}").expect(0)
 
 
 def report(space):
