@@ -5,7 +5,7 @@ import bisect
 import functools
 import importlib.util
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from cardlane.checks.files import ProjectFiles, folders_above, join_path
@@ -14,6 +14,10 @@ from cardlane.python_source import parse_python
 
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
 FunctionOrClassNode = FunctionNode | ast.ClassDef
+# The kinds of statement that have blocks in the same scope.
+_WITH_BLOCKS = {kind for kind in ast.stmt.__subclasses__() if {"body", "cases"} & set(kind._fields)} - {
+    *FunctionOrClassNode.__args__
+}
 # What `Module` raises for a file that can't be decoded or parsed.
 PARSE_ERRORS = (SyntaxError, ValueError, LookupError)
 
@@ -72,7 +76,13 @@ class ImportTarget(NamedTuple):
 class Modules:
     """The project's Python files. Each is parsed when it is first asked for."""
 
-    def __init__(self, project_files: ProjectFiles, import_roots: Sequence[str]) -> None:
+    def __init__(
+        self,
+        project_files: ProjectFiles,
+        import_roots: Sequence[str],
+        parse: Callable[[str, bytes], Module] = Module,
+    ) -> None:
+        self._parse_module = parse
         self._project_files = project_files
         self._import_roots = import_roots
         self._parsed: dict[str, Module | None] = {}
@@ -155,7 +165,7 @@ class Modules:
         if content is None:
             return None
         try:
-            return Module(path, content)
+            return self._parse_module(path, content)
         except PARSE_ERRORS as error:
             self._refuse(path, error)
             return None
@@ -194,11 +204,13 @@ def statements_in_scope(body: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
     while pending:
         statement = pending.pop()
         yield statement
-        if not isinstance(statement, FunctionOrClassNode):
+        if type(statement) in _WITH_BLOCKS:
             pending += reversed(_inner_statements(statement))
 
 
 def _inner_statements(statement: ast.stmt) -> list[ast.stmt]:
+    if isinstance(statement, ast.If):
+        return statement.body + statement.orelse
     inner: list[ast.stmt] = []
     for block in (statement, *getattr(statement, "handlers", ()), *getattr(statement, "cases", ())):
         for field in ("body", "orelse", "finalbody"):

@@ -10,19 +10,19 @@ out. The parts, in the order of the work:
     changed_bodies.py  the replaced functions whose code has changed
 """
 
-import gc
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from cardlane.checks.context import CheckContext
 from cardlane.findings import Finding
-from cardlane.upgrade.analysis.changed_bodies import Body, ChangedBody, compare_bodies, list_replaced_bodies
+from cardlane.upgrade.analysis.changed_bodies import ChangedBody, compare_bodies
 from cardlane.upgrade.analysis.comparison import Judgement, count_old_errors, find_all_faults, find_new_faults
-from cardlane.upgrade.analysis.model.trees import Place, Tree
+from cardlane.upgrade.analysis.model.trees import ContentCache, Place, Tree
 from cardlane.upgrade.analysis.model.world import World
 from cardlane.upgrade.analysis.rules import apply_rules
 from cardlane.upgrade.analysis.rules.case import Case
-from cardlane.upgrade.analysis.uses import collect_uses
+from cardlane.upgrade.analysis.rules.verdict import Key
+from cardlane.upgrade.analysis.uses import collect_uses, collect_uses_near
 from cardlane.upgrade.source import Source
 
 __all__ = ["Analysis", "ChangedBody", "judge_upgrade", "judge_versions"]
@@ -44,46 +44,68 @@ class Analysis:
 
 def judge_upgrade(context: CheckContext, old: Source, new: Source, *, list_changed_bodies: bool = False) -> Analysis:
     """Find what works with the old version and fails with the new one."""
-    judge = _Judge(context, keeps_bodies=list_changed_bodies)
-    before = judge.judge(old)
-    after = judge.judge(new)
-    analysis = judge.analysis
-    analysis.findings = list(dict.fromkeys(find_new_faults(before, after)))
+    project = _read_project(context)
+    new_case = project.examine(new)
+    after = _judge(new_case)
+    if list_changed_bodies:
+        old_case = project.examine(old)
+    else:
+        # The old version matters only where the new one has a fault.
+        old_case = project.examine_again(
+            old, [key for key, verdict in after.verdicts.items() if verdict.faults], new_case
+        )
+    before = _judge(old_case)
+
+    analysis = _summarize([old_case, new_case], [after], find_new_faults(before, after))
     analysis.old_errors = count_old_errors(before, after)
     if list_changed_bodies:
-        old_bodies, new_bodies = judge.bodies
-        analysis.changed_bodies = list(compare_bodies(old_bodies, new_bodies, old.label, new.label))
+        analysis.changed_bodies = list(compare_bodies(old_case, new_case))
     return analysis
 
 
 def judge_versions(context: CheckContext, sources: Sequence[Source]) -> Analysis:
     """Find what fails with any of these versions."""
-    judge = _Judge(context, keeps_bodies=False)
-    judgements = [judge.judge(source) for source in sources]
-    judge.analysis.findings = list(dict.fromkeys(find_all_faults(judgements)))
-    return judge.analysis
+    project = _read_project(context)
+    cases = [project.examine(source) for source in sources]
+    judgements = [_judge(case) for case in cases]
+    return _summarize(cases, judgements, find_all_faults(judgements))
 
 
-class _Judge:
-    """Judges one version after another. The project's files are parsed once for all."""
+@dataclass(frozen=True)
+class _Project:
+    """The project's files. They are parsed once for all versions."""
 
-    def __init__(self, context: CheckContext, *, keeps_bodies: bool) -> None:
-        paths = [path for path in context.chosen_files if path.endswith(".py")]
-        self._project = Tree(context.project_files, context.modules, paths, is_upstream=False)
-        self._test_files = set(filter(context.layout.serves_tests, paths))
-        self._keeps_bodies = keeps_bodies
-        self.analysis = Analysis()
-        self.bodies: list[dict[tuple[Place, str], Body]] = []
+    tree: Tree
+    test_files: set[str]
+    cache: ContentCache
 
-    def judge(self, source: Source) -> Judgement:
-        world = World(self._project, source)
-        case = Case(world, collect_uses(world, self._test_files))
-        verdicts = {verdict.key: verdict for verdict in apply_rules(case)}
-        if self._keeps_bodies:
-            self.bodies.append(list_replaced_bodies(case))
-        self.analysis.uses = max(self.analysis.uses, len(verdicts))
-        for finding in world.upstream.files.unusable.values():
-            self.analysis.cautions.append(
-                f"Uses of {finding.path} in {source.label} aren't judged: {finding.message.rpartition('. ')[0]}."
-            )
-        return Judgement(source.label, verdicts)
+    def examine(self, source: Source) -> Case:
+        world = World(self.tree, source, self.cache)
+        return Case(world, collect_uses(world, self.test_files))
+
+    def examine_again(self, source: Source, questions: Sequence[Key], other: Case) -> Case:
+        """Look only at some of the uses that were found with another version."""
+        world = World(self.tree, source, self.cache)
+        places = [Place(key.path, key.line) for key in questions]
+        return Case(world, collect_uses_near(world, places, other.uses), set(questions))
+
+
+def _read_project(context: CheckContext) -> _Project:
+    paths = [path for path in context.chosen_files if path.endswith(".py")]
+    cache = ContentCache()
+    tree = Tree(context.project_files, context.modules, paths, cache, is_upstream=False)
+    return _Project(tree, set(filter(context.layout.serves_tests, paths)), cache)
+
+
+def _judge(case: Case) -> Judgement:
+    return Judgement(case.world.source.label, {verdict.key: verdict for verdict in apply_rules(case)})
+
+
+def _summarize(cases: Sequence[Case], whole: Sequence[Judgement], findings: Iterable[Finding]) -> Analysis:
+    cautions = []
+    for case in cases:
+        for path, finding in case.world.upstream.files.unusable.items():
+            cause = finding.message.rpartition(". ")[0]
+            cautions.append(f"Uses of {path} in {case.world.source.label} aren't judged: {cause}.")
+    uses = max(len(judgement.verdicts) for judgement in whole)
+    return Analysis(list(dict.fromkeys(findings)), uses=uses, cautions=cautions)

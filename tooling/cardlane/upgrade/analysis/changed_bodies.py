@@ -2,7 +2,7 @@
 
 import ast
 import difflib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import NamedTuple
 
@@ -35,7 +35,7 @@ class Body(NamedTuple):
     code: str
 
 
-def list_replaced_bodies(case: Case) -> dict[tuple[Place, str], Body]:
+def _list_replaced_bodies(case: Case) -> dict[tuple[Place, str], Body]:
     """Return upstream's function for each replacement, by the replacement's place and name."""
     bodies = {}
     for replacement in list_replacements(case):
@@ -48,15 +48,14 @@ def list_replaced_bodies(case: Case) -> dict[tuple[Place, str], Body]:
     return bodies
 
 
-def compare_bodies(
-    old: Mapping[tuple[Place, str], Body], new: Mapping[tuple[Place, str], Body], old_label: str, new_label: str
-) -> Iterator[ChangedBody]:
-    for key, after in new.items():
+def compare_bodies(old_case: Case, new_case: Case) -> Iterator[ChangedBody]:
+    old = _list_replaced_bodies(old_case)
+    for key, after in _list_replaced_bodies(new_case).items():
         before = old.get(key)
         if before is None or before.code == after.code:
             continue
-        old_place = f"{before.place} in {old_label}"
-        new_place = f"{after.place} in {new_label}"
+        old_place = f"{before.place} in {old_case.world.source.label}"
+        new_place = f"{after.place} in {new_case.world.source.label}"
         lines = difflib.unified_diff(before.text.split("\n"), after.text.split("\n"), old_place, new_place, lineterm="")
         cause = f"has changed, and this function replaces it ({old_place}; {new_place})"
         cure = "See whether it needs the same change"

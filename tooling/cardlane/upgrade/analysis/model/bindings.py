@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 
 from cardlane.checks.python.modules import FunctionNode, FunctionOrClassNode, statements_in_scope
 from cardlane.upgrade.analysis.model.branches import Runs, split_into_branches
-from cardlane.upgrade.analysis.model.scopes import Binding, Scope
+from cardlane.upgrade.analysis.model.scopes import Binding, ImportNode, Scope
 
 if TYPE_CHECKING:
     from cardlane.upgrade.analysis.model.world import World
 
 _COMPOUND_STATEMENTS = (ast.If, ast.Try)
+_BINDS_NOTHING = {ast.Expr, ast.If, ast.Return, ast.Assert, ast.Raise}
 
 
 def bindings_of(world: "World", scope: Scope) -> dict[str, list[Binding]]:
@@ -89,9 +90,14 @@ def names_bound_in(scope: Scope, block: Sequence[ast.stmt]) -> set[str]:
 
 def names_bound_by(scope: Scope, statement: ast.stmt) -> Iterator[tuple[str, Binding]]:
     """Yield the plain names that a statement itself binds. The blocks inside it don't count."""
-    if isinstance(statement, FunctionOrClassNode):
+    if type(statement) in _BINDS_NOTHING:
+        return
+    if isinstance(statement, ast.Assign) and len(statement.targets) == 1 and isinstance(statement.targets[0], ast.Name):
+        # The most common statement, without the detour of the general case below.
+        yield statement.targets[0].id, Binding(scope, statement, statement.value)
+    elif isinstance(statement, FunctionOrClassNode):
         yield statement.name, Binding(scope, statement)
-    elif isinstance(statement, ast.Import | ast.ImportFrom):
+    elif isinstance(statement, ImportNode):
         for alias in statement.names:
             yield alias.asname or alias.name.partition(".")[0], Binding(scope, statement, alias)
     else:

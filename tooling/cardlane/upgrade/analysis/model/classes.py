@@ -142,7 +142,7 @@ def attributes_set_by(world: "World", method: Scope) -> Iterator[tuple[str, Bind
                 name = _attribute_set_by_call(statement.value, self_name)
                 if name:
                     yield name, Binding(scope, statement)
-            else:
+            elif not isinstance(statement, ast.If):
                 for target, binding in targets_of(scope, statement):
                     if isinstance(target, ast.Attribute) and path_of(target.value) == self_name:
                         yield target.attr, binding

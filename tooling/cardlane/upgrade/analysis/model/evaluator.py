@@ -110,7 +110,7 @@ class Evaluator:
         return self._world.names.look_up(node.id, scope)
 
     def _evaluate_attribute(self, node: ast.Attribute, scope: Scope) -> Value:
-        if scope.current:
+        if scope.narrowed_attributes:
             path = path_of(node)
             if path in scope.current:
                 return scope.current[path]

@@ -13,7 +13,10 @@ if TYPE_CHECKING:
     from cardlane.upgrade.analysis.model.classes import Class
 
 
-@dataclass(eq=False)
+ImportNode = ast.Import | ast.ImportFrom
+
+
+@dataclass(eq=False, slots=True)
 class Binding:
     """One statement or parameter that gives a name a value."""
 
@@ -59,6 +62,8 @@ class Scope:
         self.values_of_nodes: dict[ast.expr, Value] = {}
         # What names such as `x` and `self.x` are at the statement that the walker has reached.
         self.current: dict[str, Value] = {}
+        # Those of its names that have a dot, or had.
+        self.narrowed_attributes: set[str] = set()
 
     @property
     def is_function(self) -> bool:

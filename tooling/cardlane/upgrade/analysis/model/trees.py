@@ -4,12 +4,12 @@ import functools
 import os
 import re
 import string
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from cardlane.checks.files import ProjectFiles
-from cardlane.checks.python.modules import Modules
+from cardlane.checks.python.modules import Module, Modules
 from cardlane.upgrade.source import Source
 
 # A stub without a source file stands for a compiled module too.
@@ -29,15 +29,28 @@ class Place(NamedTuple):
         return f"{self.path}:{self.line}"
 
 
+class ContentCache:
+    """What is made from a file's content. Two versions of a package share most of their files."""
+
+    def __init__(self) -> None:
+        self.parse = functools.cache(Module)
+        self.list_words = functools.cache(_list_words)
+
+
 class Tree:
     """Finds modules by their paths, and files by the words in them."""
 
-    def __init__(self, files: ProjectFiles, modules: Modules, paths: list[str], *, is_upstream: bool) -> None:
+    def __init__(
+        self, files: ProjectFiles, modules: Modules, paths: list[str], cache: ContentCache, *, is_upstream: bool
+    ) -> None:
+        self._cache = cache
         self.files = files
         self.modules = modules
         # The Python files that a search covers.
         self.paths = paths
         self.is_upstream = is_upstream
+        self._files_by_word: dict[str, list[str]] = {}
+        self._answers: dict[tuple[str, str], bool] = {}
 
     def find_source_file(self, stem: str) -> str | None:
         """Return the file that has a module's code."""
@@ -58,26 +71,37 @@ class Tree:
 
     def files_with(self, word: str) -> list[str]:
         """Return the files that have this whole word, also in a text or a comment."""
-        wanted = hash(word.encode())
-        return [path for path, words in self._words.items() if wanted in words]
+        if word not in self._files_by_word:
+            wanted = hash(word.encode())
+            self._files_by_word[word] = [path for path, words in self._words.items() if wanted in words]
+        return self._files_by_word[word]
 
-    def search(self, word: str, pattern: str) -> Iterator[Place]:
-        """Yield the first match of a pattern in each file that has the word."""
-        compiled = re.compile(pattern, re.MULTILINE)
-        for path in self.files_with(word):
-            text = self.files.text(path)
-            match = compiled.search(text)
-            if match:
-                yield Place(path, text.count("\n", 0, match.start()) + 1)
+    def search(self, word: str, pattern: str, paths: Iterable[str] | None = None) -> Iterator[Place]:
+        """Yield the first line of each file that has the word and fits the pattern."""
+        if paths is None:
+            paths = self.files_with(word)
+        for path in paths:
+            line = next(self.find_lines(path, word, pattern), None)
+            if line:
+                yield Place(path, line)
+
+    def find_lines(self, path: str, word: str, pattern: str) -> Iterator[int]:
+        """Yield the numbers of a file's lines that have the word and fit the pattern."""
+        content = self.files.content(path) or b""
+        fits = re.compile(pattern.encode()).search
+        for start, line in _lines_with(content, word.encode()):
+            if fits(line):
+                yield content.count(b"\n", 0, start) + 1
+
+    def has_line(self, word: str, pattern: str) -> bool:
+        """Tell whether some line has the word and fits the pattern."""
+        if (word, pattern) not in self._answers:
+            self._answers[word, pattern] = any(self.search(word, pattern))
+        return self._answers[word, pattern]
 
     @functools.cached_property
     def _words(self) -> dict[str, set[int]]:
-        """The hashes of each file's words, which take far less memory than the words."""
-        words = {}
-        for path in self.paths:
-            content = self.files.content(path) or b""
-            words[path] = set(map(hash, set(content.translate(_ONLY_WORDS).split())))
-        return words
+        return {path: self._cache.list_words(self.files.content(path) or b"") for path in self.paths}
 
     @functools.cached_property
     def _compiled_stems(self) -> set[str]:
@@ -89,15 +113,32 @@ class Tree:
         return stems
 
 
+def _list_words(content: bytes) -> set[int]:
+    """Return the hashes of a file's words, which take far less memory than the words."""
+    return set(map(hash, content.translate(_ONLY_WORDS).split()))
+
+
+def _lines_with(content: bytes, word: bytes) -> Iterator[tuple[int, bytes]]:
+    """Yield each line that contains a word, with its offset. That is far quicker than a pattern on the whole file."""
+    position = content.find(word)
+    while position >= 0:
+        start = content.rfind(b"\n", 0, position) + 1
+        end = content.find(b"\n", position)
+        if end < 0:
+            end = len(content)
+        yield start, content[start:end]
+        position = content.find(word, end)
+
+
 def stem_of(path: str) -> str:
     """Return a module's path without `.py` or `/__init__.py`."""
     return path.removesuffix(".py").removesuffix("/__init__")
 
 
-def read_upstream(source: Source) -> Tree:
+def read_upstream(source: Source, cache: ContentCache) -> Tree:
     files = ProjectFiles(source.root, set(_list_files(source)))
     paths = sorted(path for path in files.files if path.endswith(".py"))
-    return Tree(files, Modules(files, []), paths, is_upstream=True)
+    return Tree(files, Modules(files, [], cache.parse), paths, cache, is_upstream=True)
 
 
 def _list_files(source: Source) -> Iterator[str]:

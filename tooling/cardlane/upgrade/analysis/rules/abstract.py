@@ -7,7 +7,6 @@ from cardlane.upgrade.analysis.model.classes import Class
 from cardlane.upgrade.analysis.model.members import MISSING, Member
 from cardlane.upgrade.analysis.model.scopes import Scope, decorator_names
 from cardlane.upgrade.analysis.model.values import ClassValue, Instance
-from cardlane.upgrade.analysis.rules import moves
 from cardlane.upgrade.analysis.rules.case import Case, name_attribute
 from cardlane.upgrade.analysis.rules.verdict import Fault, Key, Verdict
 
@@ -61,7 +60,6 @@ def _judge_overridden_names(case: Case, cls: Class) -> Iterator[Verdict]:
         if found:
             yield Verdict(key, subject, found.place)
         elif set(members) == {MISSING} and not case.uses.is_read_by_product(name):
-            if not any(case.world.upstream.search(name, rf"""\.{name}\b|["']{name}["']""")):
-                fault = Fault("is not there, so nothing calls this override", is_certain=False, is_error=False)
-                place = moves.find_method(case.world.upstream, name)
-                yield Verdict(key, subject, place, [fault], "Override what replaces it, or remove the method")
+            fault = Fault("is not there, so nothing calls this override", is_certain=False, is_error=False)
+            if not case.world.upstream.has_line(name, rf"""\.{name}\b|["']{name}["']"""):
+                yield Verdict(key, subject, None, [fault], "Override what replaces it, or remove the method")

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from cardlane.checks.python.modules import FunctionOrClassNode, may_span_any
@@ -15,7 +15,7 @@ from cardlane.upgrade.analysis.rules.reach import is_in_use
 from cardlane.upgrade.analysis.rules.replacements import Replacement
 
 # The usual names of a variable that has a class which is chosen at run time.
-_CLASS_VARIABLE = r"\w*(?:cls|class|Cls|Class)"
+_CLASS_VARIABLE = re.compile(rb"[ .](\w+(?:_cls|_class|Cls))\(")
 
 
 class Caller(NamedTuple):
@@ -57,7 +57,7 @@ def _find_function_callers(case: Case, replacement: Replacement) -> Iterator[Cal
     for path in world.upstream.files_with(patch.name):
         if path != patched_file and patch.owner.name.rpartition(".")[2] not in world.upstream.files.text(path):
             continue
-        for caller in _find_calls(case, path, patch.name):
+        for caller in _find_calls(case, path, [patch.name]):
             function = caller.call.func
             if isinstance(function, ast.Subscript):
                 function = function.value
@@ -85,9 +85,9 @@ def _imports_from(case: Case, start: Scope, name: str) -> ModuleValue | None:
 
 def _find_constructor_callers(case: Case, cls: Class) -> Iterator[Caller]:
     """Yield the calls of the class itself, and those of a variable that may have it."""
-    names = "|".join(ancestor.node.name for ancestor in cls.order if ancestor.is_upstream)
+    names = [ancestor.node.name for ancestor in cls.order if ancestor.is_upstream]
     for path in _files_about(case, cls):
-        for caller in _find_calls(case, path, f"{names}|{_CLASS_VARIABLE}"):
+        for caller in _find_calls(case, path, _list_class_variables(case, path, cls, names)):
             value = case.world.evaluator.evaluate(caller.call.func, caller.scope)
             if not isinstance(value, ClassValue):
                 continue
@@ -95,12 +95,21 @@ def _find_constructor_callers(case: Case, cls: Class) -> Iterator[Caller]:
                 yield caller
 
 
+def _list_class_variables(case: Case, path: str, cls: Class, names: list[str]) -> set[str]:
+    """Return the names in a file that may stand for the class. A name of one of its bases stands for that base."""
+    content = case.world.upstream.files.content(path) or b""
+    variables = {name for name in names if f" {name} = ".encode() in content or name == cls.node.name}
+    if any(f"type[{name}]".encode() in content or f": {name}".encode() in content for name in names):
+        variables.update(name.decode() for name in _CLASS_VARIABLE.findall(content))
+    return variables
+
+
 def _find_method_callers(case: Case, cls: Class, name: str) -> Iterator[Caller]:
     with_name = set(case.world.upstream.files_with(name))
     for path in _files_about(case, cls):
         if path not in with_name:
             continue
-        for caller in _find_calls(case, path, rf"(?<=\.){name}"):
+        for caller in _find_calls(case, path, [name], before=r"\."):
             function = caller.call.func
             if not isinstance(function, ast.Attribute):
                 continue
@@ -127,18 +136,17 @@ def _files_about(case: Case, cls: Class) -> list[str]:
     return list(dict.fromkeys(path for ancestor in ancestors for path in upstream.files_with(ancestor.node.name)))
 
 
-def _find_calls(case: Case, path: str, name_pattern: str) -> Iterator[Caller]:
-    """Yield a file's calls whose last name fits a pattern."""
+def _find_calls(case: Case, path: str, names: Collection[str], before: str = r"\b") -> Iterator[Caller]:
+    """Yield a file's calls that have one of some last names. `before` is a pattern for what precedes the name."""
     upstream = case.world.upstream
-    sign = re.compile(rf"(?<!def )(?<!class )\b(?:{name_pattern})[(\[]")
-    text = upstream.files.text(path)
-    names = {match[0][:-1] for match in sign.finditer(text)}
-    if not names:
+    lines = sorted(
+        line for name in names for line in upstream.find_lines(path, name, rf"(?<!def )(?<!class ){before}{name}[(\[]")
+    )
+    if not lines:
         return
     module_scope = case.world.scope_of_file(upstream, path)
     if module_scope is None:
         return
-    lines = [number for number, line in enumerate(module_scope.module.lines, 1) if sign.search(line)]
     pending: list[tuple[ast.AST, Scope, list[ast.expr] | None]] = [(module_scope.node, module_scope, None)]
     while pending:
         node, scope, targets = pending.pop()

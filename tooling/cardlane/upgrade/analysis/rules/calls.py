@@ -93,7 +93,7 @@ def _find_stand_ins(case: Case, use: CallUse, callee: Callee) -> Iterator[Callee
             return
         name = use.callee.node.name
         for subclass in case.subclasses.get(receiver.cls, []):
-            if name in subclass.bindings and receiver.cls.is_upstream:
+            if name in subclass.bindings:
                 yield find_callee(case.world, case.world.evaluator.read_attribute(Instance(subclass), name))
         if any(isinstance(patch.owner, Instance) for patch in case.patches_of(receiver, name, use.path)):
             yield None

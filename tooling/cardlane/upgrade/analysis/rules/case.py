@@ -2,25 +2,31 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from cardlane.upgrade.analysis.model.classes import Class
 from cardlane.upgrade.analysis.model.members import MISSING
 from cardlane.upgrade.analysis.model.scopes import Scope
 from cardlane.upgrade.analysis.model.values import ClassValue, Function, Instance, ModuleValue, Owner, Value
 from cardlane.upgrade.analysis.model.world import World
+from cardlane.upgrade.analysis.rules.verdict import Key
 from cardlane.upgrade.analysis.uses.model import Patch, Use, Uses
 
 
 class Case:
     """The project against one version."""
 
-    def __init__(self, world: World, uses: Uses) -> None:
+    def __init__(self, world: World, uses: Uses, questions: Collection[Key] | None = None) -> None:
+        """With `questions`, a rule may leave out the other uses."""
+        self._questions = questions
         self.world = world
         self.uses = uses
         self._patches_by_name: dict[str, list[Patch]] = defaultdict(list)
         for patch in uses.patches:
             self._patches_by_name[patch.name].append(patch)
+
+    def is_asked_about(self, key: Key) -> bool:
+        return self._questions is None or key in self._questions
 
     def patches_of(self, owner: Owner, name: str, reader: str = "") -> Iterator[Patch]:
         """Yield the patches that set an attribute, as the file `reader` sees them."""
@@ -54,9 +60,9 @@ class Case:
             around = use.surroundings
             if use.name not in self._patches_by_name or around.scope.parent or around.caught or around.is_undecided:
                 continue
-            if (around.scope, use.name) not in self.uses.probes:
-                if self.world.members.find(use.owner, use.name) is MISSING:
-                    lines[use.path, use.name] = use.node.lineno
+            is_probed = (around.scope, use.name) in self.uses.probes
+            if not is_probed and self.world.members.find(use.owner, use.name) is MISSING:
+                lines[use.path, use.name] = use.node.lineno
         return lines
 
     def target_of(self, patch: Patch) -> Value:

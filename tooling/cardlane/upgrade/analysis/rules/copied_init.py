@@ -29,6 +29,8 @@ def _judge_init(case: Case, replacement: Replacement, cls: Class) -> Verdict:
     theirs = replacement.theirs.scope
     key = Key(RULE, ours.module.path, ours.place.line, 0, "__init__")
     verdict = Verdict(key, theirs.name, theirs.place, cure="Set it here too")
+    if not case.is_asked_about(key):
+        return verdict
     running = _follow_inits(case, cls, ours)
     skipped = [init for init in _follow_inits(case, cls, theirs) if init not in running]
     if not skipped or cls.find_definer("__getattr__"):

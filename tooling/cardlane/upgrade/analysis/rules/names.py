@@ -24,6 +24,8 @@ def judge(case: Case) -> Iterator[Verdict]:
     for import_use in case.uses.imports:
         yield from _judge_import(case, import_use)
     for use in case.uses.attributes:
+        if not case.is_asked_about(key_for(ATTRIBUTE_RULE, use.path, use.node, use.name)):
+            continue
         verdict = _judge_attribute(case, use)
         if verdict:
             yield verdict
@@ -62,8 +64,10 @@ def _may_exist_at_run_time(case: Case, module: ModuleValue) -> bool:
 
 
 def _judge_imported_name(case: Case, use: ImportUse, alias: ast.alias) -> Iterator[Verdict]:
-    member = case.world.members.find(use.module, alias.name)
     key = key_for(IMPORT_RULE, use.path, alias, alias.name)
+    if not case.is_asked_about(key):
+        return
+    member = case.world.members.find(use.module, alias.name)
     subject = name_attribute(use.module, alias.name)
     if isinstance(member, Member):
         yield Verdict(key, subject, member.place, is_compiled=_is_compiled(member))
@@ -81,7 +85,8 @@ def _is_compiled(member: Member) -> bool:
 
 
 def _is_named_in_module(module: ModuleValue, name: str) -> bool:
-    return module.tree.find_source_file(module.stem) in module.tree.files_with(name)
+    path = module.tree.find_source_file(module.stem)
+    return path is not None and any(module.tree.find_lines(path, name, rf"\b{name}\b"))
 
 
 def _with_new_home(case: Case, verdict: Verdict, name: str) -> Verdict:
@@ -154,16 +159,17 @@ def may_be_set_elsewhere(case: Case, owner: Owner, name: str, reader: str) -> bo
     if isinstance(owner, ClassValue) and owner.is_exact:
         return False
     assignment = rf"(?<!\bself)\.{name} *=[^=]"
-    if any(world.upstream.search(name, assignment)):
+    if world.upstream.has_line(name, assignment):
         return True
-    return any(owner.cls in cls.order for cls in find_classes_with(case, name))
+    return any(owner.cls in cls.order for cls in _find_subclass_candidates(case, owner.cls, name))
 
 
-def find_classes_with(case: Case, name: str) -> Iterator[Class]:
-    """Yield upstream's classes that define an attribute."""
+def _find_subclass_candidates(case: Case, base: Class, name: str) -> Iterator[Class]:
+    """Yield upstream's classes that define an attribute, from the files that name a base class."""
     world = case.world
     definition = rf"def +{name}\b|self\.{name} *(:.*)?=[^=]|^ +{name} *[:=]"
-    for place in world.upstream.search(name, definition):
+    paths = sorted({*world.upstream.files_with(name)} & {*world.upstream.files_with(base.node.name)})
+    for place in world.upstream.search(name, definition, paths):
         scope = world.scope_of_file(world.upstream, place.path)
         if scope is None:
             continue
@@ -187,6 +193,4 @@ def _is_surely_missing(case: Case, owner: Owner, name: str) -> bool:
         return False
     # Code often gets an object of another class than its annotation names.
     definition = rf"def +{name}\b|\.{name} *(:.*)?=[^=]|^ +{name} *[:=]"
-    return not any(case.world.project.search(name, definition)) and not any(
-        case.world.upstream.search(name, definition)
-    )
+    return not case.world.project.has_line(name, definition) and not any(case.world.upstream.search(name, definition))

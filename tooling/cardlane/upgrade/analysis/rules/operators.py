@@ -1,6 +1,7 @@
 """Judge `torch.ops.package.name`: does upstream register an operator with that name?"""
 
 import functools
+import re
 from collections.abc import Iterator
 
 from cardlane.upgrade.analysis.model.trees import Place, Tree
@@ -31,4 +32,9 @@ def judge(case: Case) -> Iterator[Verdict]:
 
 
 def _find_registration(tree: Tree, name: str) -> Place | None:
-    return next(tree.search(name, rf"{_REGISTRATION}{name}\b"), None)
+    for path in tree.files_with(name):
+        text = tree.files.text(path)
+        match = re.search(rf"{_REGISTRATION}{name}\b", text)
+        if match:
+            return Place(path, text.count("\n", 0, match.end()) + 1)
+    return None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from cardlane.upgrade.analysis.model.classes import EMPTY_BASES
 from cardlane.upgrade.analysis.model.members import MISSING, Member
 from cardlane.upgrade.analysis.model.values import ClassValue, Function, Instance, ModuleValue
 from cardlane.upgrade.analysis.rules import moves
@@ -24,7 +25,7 @@ def judge(case: Case) -> Iterator[Verdict]:
             verdict = Verdict(
                 key, subject, None, _list_faults(case, patch), "Patch what replaces it, or remove the patch"
             )
-            if isinstance(patch.owner, ModuleValue):
+            if isinstance(patch.owner, ModuleValue) and verdict.faults:
                 verdict.place = moves.find_definition(case.world.upstream, patch.name)
             elif isinstance(patch.replacement, Function):
                 verdict.place = moves.find_method(case.world.upstream, patch.name)
@@ -48,7 +49,9 @@ def _list_faults(case: Case, patch: Patch) -> list[Fault]:
         # The project may mean to add an attribute.
         return weigh(Fault(text, is_certain=False, is_error=False), around, frozenset())
     is_code = isinstance(patch.replacement, Function | ClassValue)
-    return weigh(Fault(text, is_certain=is_code), around, frozenset())
+    # A base that we can't read may have the attribute.
+    is_all_read = isinstance(owner, ModuleValue) or owner.cls.outside_bases <= set(EMPTY_BASES)
+    return weigh(Fault(text, is_certain=is_code and is_all_read), around, frozenset())
 
 
 def _is_read_somewhere(case: Case, patch: Patch) -> bool:
@@ -58,12 +61,12 @@ def _is_read_somewhere(case: Case, patch: Patch) -> bool:
     if not isinstance(patch.owner, ModuleValue):
         if case.uses.is_read_by_product(name) and not case.is_never_reached(patch):
             return True
-        return any(upstream.search(name, rf"""attr\(.*["']{name}["']"""))
+        return upstream.has_line(name, rf"""attr\(.*["']{name}["']""")
     if case.is_never_reached(patch):
         return False
     module = patch.owner
     last_name = module.name.rpartition(".")[2]
-    if any(upstream.search(name, rf"""\b{last_name}\.{name}\b|attr\(.*["']{name}["']""")):
+    if upstream.has_line(name, rf"""\b{last_name}\.{name}\b|attr\(.*["']{name}["']"""):
         return True
     reads = [use for use in case.uses.attributes if use.name == name and use.owner == module]
     imports = [use for use in case.uses.imports if use.module == module and name in (a.name for a in use.aliases)]

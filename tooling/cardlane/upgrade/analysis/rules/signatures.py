@@ -22,6 +22,8 @@ PATCH_RULE = "bad-patch"
 def judge(case: Case) -> Iterator[Verdict]:
     verdicts: dict[Key, Verdict] = {}
     for replacement in list_replacements(case):
+        if not case.is_asked_about(key_of(replacement)):
+            continue
         verdict = _judge_replacement(case, replacement)
         # One function may be patched into several modules.
         first = verdicts.setdefault(verdict.key, verdict)
@@ -55,7 +57,7 @@ def _judge_replacement(case: Case, replacement: Replacement) -> Verdict:
     # Tests call their own fakes, and nobody means to call a function that only raises.
     if ours.module.path not in case.uses.test_files and not (ours.is_function and is_placeholder(ours)):
         for caller in find_callers(case, replacement):
-            verdict.faults += _list_proven_faults(replacement, caller, length)
+            verdict.faults += _list_proven_faults(case, replacement, caller, length)
     verdict.faults += [Fault(_as_fault(text), is_certain=False, is_error=False) for text in differences]
     return verdict
 
@@ -91,7 +93,7 @@ def _list_differences(ours: Signature, theirs: Signature) -> Iterator[str]:
             yield f"needs `{name}`"
 
 
-def _list_proven_faults(replacement: Replacement, caller: Caller, length: int | None) -> Iterator[Fault]:
+def _list_proven_faults(case: Case, replacement: Replacement, caller: Caller, length: int | None) -> Iterator[Fault]:
     ours = replacement.ours.signature
     theirs = replacement.theirs.signature
     arguments = read_arguments(caller.call)
@@ -108,4 +110,13 @@ def _list_proven_faults(replacement: Replacement, caller: Caller, length: int | 
     if caller.targets is not None and length is not None and not can_unpack(length, caller.targets):
         texts.append(_describe_length(length, len(caller.targets)))
     for text in texts:
-        yield Fault(_as_fault(text), replacement.ours.is_certain, evidence=f"{caller.place} calls it so")
+        yield Fault(_as_fault(text), _is_surely_for_upstream(case, replacement), evidence=f"{caller.place} calls it so")
+
+
+def _is_surely_for_upstream(case: Case, replacement: Replacement) -> bool:
+    """Tell whether a replacement must fit upstream's calls. One that the project calls itself may differ on purpose."""
+    if not replacement.ours.is_certain:
+        return False
+    if replacement.patch:
+        return True
+    return replacement.name != "__init__" and not case.uses.is_read_by_product(replacement.name)

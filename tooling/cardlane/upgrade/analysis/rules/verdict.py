@@ -33,7 +33,7 @@ class Key(NamedTuple):
 
 @dataclass
 class Verdict:
-    """It has only plain data, so that a version's syntax trees can be freed before the next is read."""
+    """A use, with its faults. A use that works has none."""
 
     key: Key
     # Upstream's dotted name for what is used.

@@ -10,6 +10,7 @@ from cardlane.upgrade.analysis.uses.narrowing import narrow
 from cardlane.upgrade.analysis.uses.recorder import Recorder
 
 _Comprehension = ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp
+_DISPLAYS = (ast.Tuple, ast.List)
 _WITH_OWN_RULES = {ast.IfExp, ast.BoolOp, ast.Lambda, ast.NamedExpr, *_Comprehension.__args__}
 
 
@@ -74,6 +75,15 @@ class ExpressionWalker:
                 pending += [keyword.value for keyword in node.keywords]
             elif type(node) in _WITH_OWN_RULES:
                 self._walk_with_own_rules(node, around)
+            # The next four are only quicker than the last case.
+            elif isinstance(node, ast.Subscript):
+                pending += (node.value, node.slice)
+            elif isinstance(node, ast.BinOp):
+                pending += (node.left, node.right)
+            elif isinstance(node, ast.Compare):
+                pending += (node.left, *node.comparators)
+            elif isinstance(node, _DISPLAYS):
+                pending += node.elts
             else:
                 pending += ast.iter_child_nodes(node)
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from cardlane.upgrade.analysis.model.classes import Class
 from cardlane.upgrade.analysis.model.scopes import Scope
+from cardlane.upgrade.analysis.model.trees import Place
 from cardlane.upgrade.analysis.model.values import ClassValue, Function, ModuleValue, Owner, Value
 
 
@@ -25,7 +26,7 @@ class Surroundings(NamedTuple):
     is_undecided: bool = False
 
 
-@dataclass
+@dataclass(slots=True)
 class Use:
     surroundings: Surroundings
     node: ast.stmt | ast.expr | ast.alias
@@ -35,20 +36,20 @@ class Use:
         return self.surroundings.holders[0]
 
 
-@dataclass
+@dataclass(slots=True)
 class ImportUse(Use):
     module: ModuleValue
     # The names after `from module import`.
     aliases: list[ast.alias]
 
 
-@dataclass
+@dataclass(slots=True)
 class AttributeUse(Use):
     owner: Owner
     name: str
 
 
-@dataclass
+@dataclass(slots=True)
 class CallUse(Use):
     callee: Function | ClassValue
     call: ast.Call
@@ -56,7 +57,7 @@ class CallUse(Use):
     targets: list[ast.expr] | None
 
 
-@dataclass
+@dataclass(slots=True)
 class Patch(Use):
     """An assignment to an attribute of something of upstream."""
 
@@ -67,7 +68,7 @@ class Patch(Use):
     needs_target: bool = False
 
 
-@dataclass
+@dataclass(slots=True)
 class OperatorUse(Use):
     """A use of `torch.ops.namespace.name`."""
 
@@ -75,12 +76,12 @@ class OperatorUse(Use):
     name: str
 
 
-@dataclass
+@dataclass(slots=True)
 class Subclass(Use):
     cls: Class
 
 
-@dataclass
+@dataclass(slots=True)
 class Uses:
     """All that the walk of the project has found."""
 
@@ -91,6 +92,8 @@ class Uses:
     patches: list[Patch] = field(default_factory=list)
     operators: list[OperatorUse] = field(default_factory=list)
     subclasses: list[Subclass] = field(default_factory=list)
+    # The statements of which this version skips a part.
+    guards: set[Place] = field(default_factory=set)
     # The modules that the project puts into `sys.modules`.
     added_modules: set[str] = field(default_factory=set)
     # By name, the files that read an attribute of anything, and those that assign to one of anything but `self`.
@@ -102,6 +105,11 @@ class Uses:
     needs: dict[tuple[str, ...], set[str]] = field(default_factory=lambda: defaultdict(set))
     # The same for all code that this version skips.
     skipped_needs: set[str] = field(default_factory=set)
+
+    def list_patches_and_guards(self) -> set[Place]:
+        """Return the lines that can change the meaning of a use elsewhere."""
+        patches = [patch for patch in self.patches if patch.path not in self.test_files]
+        return self.guards | {Place(patch.path, patch.node.lineno) for patch in patches}
 
     def is_visible(self, path: str, reader: str) -> bool:
         """Tell whether what a file does to upstream holds in another file. A test's changes are its own."""

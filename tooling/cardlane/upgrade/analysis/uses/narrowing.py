@@ -26,6 +26,8 @@ def narrow(world: World, scope: Scope, test: ast.expr, *, is_true: bool) -> dict
     path = path_of(subject)
     if path is None:
         return {}
+    if isinstance(subject, ast.Attribute):
+        scope.narrowed_attributes.add(path)
     tested = world.evaluator.evaluate(kind, scope)
     if not isinstance(tested, ClassValue):
         return {path: None}

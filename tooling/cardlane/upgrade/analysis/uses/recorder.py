@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from cardlane.upgrade.analysis.model.members import Member
 from cardlane.upgrade.analysis.model.scopes import Binding, Scope, last_word, path_of, text_of
-from cardlane.upgrade.analysis.model.values import ClassValue, Function, ModuleValue, Outside, Owner, Value
+from cardlane.upgrade.analysis.model.values import ClassValue, Function, ModuleValue, Outside, Owner, Super, Value
 from cardlane.upgrade.analysis.model.world import World
 from cardlane.upgrade.analysis.uses.model import (
     AttributeUse,
@@ -66,9 +66,9 @@ class Recorder:
 
     def note_attribute(self, node: ast.Attribute, around: Surroundings, *, is_handed_over: bool = False) -> None:
         self._uses.needs[around.holders].add(node.attr)
-        if not is_handed_over:
-            self._uses.readers[node.attr].add(around.holders[0])
         owner = self._evaluate(node.value, around.scope)
+        if not is_handed_over and not isinstance(owner, Super):
+            self._uses.readers[node.attr].add(around.holders[0])
         if owner is None:
             return
         if isinstance(owner, Outside):

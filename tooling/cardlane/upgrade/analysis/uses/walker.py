@@ -3,16 +3,21 @@
 import ast
 from collections.abc import Sequence
 
-from cardlane.checks.python.modules import FunctionNode, FunctionOrClassNode
+from cardlane.checks.python.modules import FunctionNode, FunctionOrClassNode, may_span_any
 from cardlane.upgrade.analysis.model.bindings import bindings_of, names_bound_by, names_bound_in, targets_of
 from cardlane.upgrade.analysis.model.branches import Branch, Runs, decide, split_into_branches
-from cardlane.upgrade.analysis.model.scopes import Scope, last_word, path_of
+from cardlane.upgrade.analysis.model.scopes import ImportNode, Scope, last_word, path_of
+from cardlane.upgrade.analysis.model.trees import Place
 from cardlane.upgrade.analysis.model.values import Guard, Literal, Value, merge
 from cardlane.upgrade.analysis.model.world import World
 from cardlane.upgrade.analysis.uses.expressions import ExpressionWalker, surroundings_for
 from cardlane.upgrade.analysis.uses.model import Subclass, Surroundings, Uses
 from cardlane.upgrade.analysis.uses.narrowing import narrow
 from cardlane.upgrade.analysis.uses.recorder import Recorder
+
+_Assignment = ast.Assign | ast.AnnAssign | ast.AugAssign
+_Branching = ast.If | ast.Try
+_Compound = ast.For | ast.AsyncFor | ast.While | ast.With | ast.AsyncWith | ast.Match
 
 _LEAVES_THE_BLOCK = (ast.Return, ast.Raise, ast.Continue, ast.Break)
 _CALLS_THAT_LEAVE = ("pytest.skip", "self.skipTest", "sys.exit")
@@ -23,7 +28,9 @@ _RUNS_IF = {"skipif": False, "skipIf": False, "skipUnless": True}
 class Walker:
     """Keeps `Scope.current` up to date for each statement, and has the statement's uses recorded."""
 
-    def __init__(self, world: World, uses: Uses) -> None:
+    def __init__(self, world: World, uses: Uses, lines: list[int] | None) -> None:
+        """If there are `lines`, sorted, the body of a function is walked only if it has one of them."""
+        self._lines = lines
         self._world = world
         self._uses = uses
         self._recorder = Recorder(world, uses)
@@ -70,15 +77,15 @@ class Walker:
         return around
 
     def _walk_statement(self, statement: ast.stmt, around: Surroundings) -> Surroundings | None:
-        if isinstance(statement, ast.If | ast.Try):
-            return self._walk_branches(statement, around)
-        if isinstance(statement, FunctionOrClassNode):
-            self._walk_definition(statement, around)
-        elif isinstance(statement, ast.Import | ast.ImportFrom):
-            self._recorder.note_import(statement, around)
-        elif isinstance(statement, ast.Assign | ast.AnnAssign | ast.AugAssign):
+        if isinstance(statement, _Assignment):
             self._walk_assignment(statement, around)
-        elif isinstance(statement, ast.For | ast.AsyncFor | ast.While | ast.With | ast.AsyncWith | ast.Match):
+        elif isinstance(statement, _Branching):
+            return self._walk_branches(statement, around)
+        elif isinstance(statement, FunctionOrClassNode):
+            self._walk_definition(statement, around)
+        elif isinstance(statement, ImportNode):
+            self._recorder.note_import(statement, around)
+        elif isinstance(statement, _Compound):
             self._walk_compound(statement, around)
             return around
         else:
@@ -92,16 +99,18 @@ class Walker:
             return None
         if isinstance(statement, ast.Assert):
             around.scope.current.update(narrow(self._world, around.scope, statement.test, is_true=True))
-        if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
-            if path_of(statement.value.func) in _CALLS_THAT_LEAVE:
-                return None
+        call = getattr(statement, "value", None)
+        if isinstance(call, ast.Call) and path_of(call.func) in _CALLS_THAT_LEAVE:
+            return None
         return around
 
-    def _walk_branches(self, statement: ast.If | ast.Try, around: Surroundings) -> Surroundings | None:
+    def _walk_branches(self, statement: _Branching, around: Surroundings) -> Surroundings | None:
         scope = around.scope
         if isinstance(statement, ast.If):
             self._expressions.walk(statement.test, around)
         branches = split_into_branches(self._world, scope, statement)
+        if any(branch.runs is Runs.NEVER for branch in branches):
+            self._uses.guards.add(Place(scope.module.path, statement.lineno))
         if isinstance(statement, ast.Try):
             self._walk_try(branches, around)
             return around
@@ -144,9 +153,7 @@ class Walker:
         for name in names_bound_in(around.scope, block) & current.keys():
             current[name] = _as_guard(current[name])
 
-    def _walk_compound(
-        self, statement: ast.For | ast.AsyncFor | ast.While | ast.With | ast.AsyncWith | ast.Match, around: Surroundings
-    ) -> None:
+    def _walk_compound(self, statement: _Compound, around: Surroundings) -> None:
         scope = around.scope
         if isinstance(statement, ast.With | ast.AsyncWith):
             caught = around.caught
@@ -173,7 +180,9 @@ class Walker:
             scope.current = dict(before)
             if isinstance(statement, ast.Match):
                 # A pattern may narrow the subject to any class.
-                scope.current[path_of(statement.subject) or ""] = None
+                subject = path_of(statement.subject) or ""
+                scope.narrowed_attributes.add(subject)
+                scope.current[subject] = None
             self._bind(statement, around)
             self._walk_block(block, around)
         scope.current = before
@@ -193,17 +202,21 @@ class Walker:
             inside = inside._replace(caught=frozenset())
         elif scope.cls.first_upstream:
             self._uses.subclasses.append(Subclass(inside, node, scope.cls))
-        self._walk_scope(inside, node.decorator_list)
+        if scope.cls or self._lines is None or around.scope.is_function or may_span_any(node, self._lines):
+            self._walk_scope(inside, node.decorator_list)
 
-    def _walk_assignment(self, statement: ast.Assign | ast.AnnAssign | ast.AugAssign, around: Surroundings) -> None:
+    def _walk_assignment(self, statement: _Assignment, around: Surroundings) -> None:
         if statement.value is None:
+            return
+        if isinstance(statement, ast.Assign) and all(isinstance(target, ast.Name) for target in statement.targets):
+            self._expressions.walk(statement.value, around)
             return
         targets = list(targets_of(around.scope, statement))
         unpacked = None
         if isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Tuple | ast.List):
             unpacked = statement.targets[0].elts
-        first_target = targets[0][0] if targets else None
-        is_handed_over = isinstance(first_target, ast.Attribute) and first_target.attr == last_word(statement.value)
+        names = [target.attr for target, _ in targets if isinstance(target, ast.Attribute)]
+        is_handed_over = last_word(statement.value) in names
         self._expressions.walk(statement.value, around, unpacked_to=unpacked, is_handed_over=is_handed_over)
 
         for target, binding in targets:
@@ -222,7 +235,7 @@ class Walker:
     def _bind(self, statement: ast.stmt, around: Surroundings) -> None:
         """Note the values that a statement gives to plain names."""
         scope = around.scope
-        if isinstance(statement, ast.Import | ast.ImportFrom) and not scope.is_function:
+        if isinstance(statement, ImportNode) and not scope.is_function:
             # Their values are found when they are used, so that an unused import needs no parse.
             _forget(scope, [statement])
             return
@@ -256,10 +269,9 @@ def _forget(scope: Scope, block: Sequence[ast.stmt]) -> None:
 
 def _forget_name(scope: Scope, name: str) -> None:
     scope.current.pop(name, None)
-    if scope.is_function:
-        prefix = f"{name}."
-        for path in [path for path in scope.current if path.startswith(prefix)]:
-            del scope.current[path]
+    for path in scope.narrowed_attributes:
+        if path.startswith(f"{name}."):
+            scope.current.pop(path, None)
 
 
 def _join(outcomes: Sequence[dict[str, Value]]) -> dict[str, Value]:
