@@ -57,6 +57,7 @@ def test_the_sessions_and_which_run_by_default(space):
         "- format",
         "* typecheck",
         "* unit",
+        "- upgrade",
         "- e2e",
         "- e2e-2cards",
         "- e2e-auto",

@@ -38,7 +38,9 @@ def print_findings(findings: Sequence[Finding], output_format: str | None = None
     output_format = output_format or default_format()
     ordered = sorted(findings, key=lambda finding: (finding.path, finding.line))
     if output_format == "json":
-        print(json.dumps([dataclasses.asdict(finding) for finding in ordered], indent=2))
+        text = json.dumps([dataclasses.asdict(finding) for finding in ordered], indent=2)
+        # GitHub Actions takes `##[` anywhere in a line for a command. To a reader of JSON, the escape is the same text.
+        print(text.replace("##[", "##\\u005b"))
     elif output_format == "github":
         annotated, others = limit_annotations(ordered, others_are_in="this step's log")
         for finding in annotated:

@@ -23,7 +23,7 @@ _PASS_ON_SECONDS = 1
 
 
 def register() -> None:
-    """Add `lint`, `format`, `typecheck`, `unit`, `e2e` and one `e2e-<lane>` for each lane to the calling noxfile.
+    """Add `lint`, `format`, `typecheck`, `unit`, `upgrade`, `e2e` and each lane's `e2e-<lane>` to the noxfile.
 
     If the noxfile has already defined a session with one of these names, that session stays.
     """
@@ -37,6 +37,7 @@ def register() -> None:
     _add_session("format", "Apply ruff's safe fixes and format.", root, ["format"], default=False)
     _add_session("typecheck", "Run mypy.", root, ["typecheck"], default=True)
     _add_session("unit", "Run the unit tests under coverage.", root, ["unit"], default=True)
+    _add_session("upgrade", "Find what another version of a package breaks.", root, ["upgrade"], default=False)
     _add_session("e2e", "Run every default lane that fits this host.", root, ["run"], default=False)
     for lane in project.lanes.values():
         _add_session(f"e2e-{lane.name}", _describe_lane(lane), root, ["run", lane.name], default=False)

@@ -16,13 +16,13 @@ compares the others with the baseline. The parts, from the top:
     files.py      the list of the project's files, and their content
     values.py     values that know where they were written, or that are unknown
 
-The commands `check` and `lint` call this package, and `adopt` uses it to propose a config. It reads `config` and
-`lanes`, and needs no card.
+The commands `check` and `lint` call this package, and `adopt` uses it to propose a config. `upgrade` uses its reader
+of Python, its silencing and its baseline. It reads `config` and `lanes`, and needs no card.
 """
 
 import contextlib
 import gc
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from cardlane.checks.baseline import baseline_path, drop_accepted, write_baseline
@@ -33,7 +33,16 @@ from cardlane.checks.silencing import drop_silenced
 from cardlane.config import Project
 from cardlane.findings import Finding
 
-__all__ = ["Outcome", "baseline_path", "check", "files_needing_the_host", "find", "write_baseline"]
+__all__ = [
+    "Outcome",
+    "baseline_path",
+    "check",
+    "files_needing_the_host",
+    "find",
+    "pause_garbage_collector",
+    "select_findings",
+    "write_baseline",
+]
 
 
 @dataclass(frozen=True)
@@ -52,19 +61,24 @@ class Outcome:
 
 def check(project: Project, paths: Sequence[str] = (".",), *, use_baseline: bool = True) -> Outcome:
     """Apply all rules to some files and folders, whose paths are relative to the root."""
-    with _pause_garbage_collector():
+    with pause_garbage_collector():
         context = CheckContext(project, paths)
         found = set(apply_rules(context))
-    for path, finding in context.project_files.unusable.items():
-        if context.covers(path):
-            found.add(finding)
-
-    every = sorted(drop_silenced(_drop_weaker_twins(found), context), key=_report_order)
+    every = select_findings(context, found)
     new = every
     if use_baseline:
         new = drop_accepted(project, context.project_files, every)
     unknown = [f"{path}:{line}: unknown: {what}" for (path, line), what in sorted(context.project_files.unknown)]
     return Outcome(every, new, unknown, context.cautions)
+
+
+def select_findings(context: CheckContext, found: Iterable[Finding]) -> list[Finding]:
+    """Add a finding for each file that was refused, remove the findings that are silenced, and sort the others."""
+    findings = set(found)
+    for path, finding in context.project_files.unusable.items():
+        if context.covers(path):
+            findings.add(finding)
+    return sorted(drop_silenced(_drop_weaker_twins(findings), context), key=_report_order)
 
 
 def find(project: Project) -> list[Finding]:
@@ -78,7 +92,7 @@ def files_needing_the_host(project: Project) -> set[str]:
     from cardlane.checks.analysis import ports_and_devices
 
     files = set()
-    with _pause_garbage_collector():
+    with pause_garbage_collector():
         context = CheckContext(project, ["."])
         for trace in context.traces:
             if not context.layout.is_test_file(trace.file):
@@ -103,7 +117,7 @@ def _report_order(finding: Finding) -> tuple[str, int, str, str]:
 
 
 @contextlib.contextmanager
-def _pause_garbage_collector() -> Iterator[None]:
+def pause_garbage_collector() -> Iterator[None]:
     """Pause the collector. Syntax trees are millions of live objects, which it would scan again and again."""
     was_enabled = gc.isenabled()
     gc.disable()

@@ -25,11 +25,16 @@ if TYPE_CHECKING:
 class CheckContext:
     """The project as the rules see it, during one check of some paths."""
 
-    def __init__(self, project: Project, paths: Sequence[str]) -> None:
+    def __init__(self, project: Project, paths: Sequence[str], foreign_paths: Sequence[str] = ()) -> None:
         self.project = project
         # The files and folders that the user chose. One of them may be a deleted file.
         self.paths = set(paths)
         self.project_files = ProjectFiles(project.root)
+        # These lie in the project but aren't its code, such as a copy of an upstream package.
+        for foreign in foreign_paths:
+            self.project_files.files -= {
+                path for path in self.project_files.files if f"{path}/".startswith(f"{foreign}/")
+            }
         self.chosen_files = sorted(filter(self.covers, self.project_files.files))
         self.layout = Layout(project, self.project_files)
         self.documents = Documents(self.project_files)

@@ -3,14 +3,17 @@
 import dataclasses
 import re
 from collections.abc import Iterable, Iterator
+from typing import TypeVar
 
 from cardlane.checks.context import CheckContext
 from cardlane.findings import Finding
 
+AnyFinding = TypeVar("AnyFinding", bound=Finding)
+
 _COMMENT = re.compile(r"#\s*cardlane:\s*ignore\[(?P<rules>[^\]]*)\](?P<reason>[^#]*)")
 
 
-def drop_silenced(findings: Iterable[Finding], context: CheckContext) -> Iterator[Finding]:
+def drop_silenced(findings: Iterable[AnyFinding], context: CheckContext) -> Iterator[AnyFinding]:
     """Yield the findings that aren't silenced. A comment without a reason silences nothing."""
     lines_by_path: dict[str, list[str]] = {}
     for finding in findings:

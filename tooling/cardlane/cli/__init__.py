@@ -28,6 +28,7 @@ COMMANDS = {
     "exec": "run any command under a lease, or in a container",
     "lint": "run ruff's checks and its format check, and change nothing",
     "check": "find mistakes in tests and workflows, with no card and without running them",
+    "upgrade": "find what another version of an upstream package breaks, with no card",
     "format": "apply ruff's safe fixes and format",
     "typecheck": "run mypy",
     "unit": "run the unit tests under coverage",

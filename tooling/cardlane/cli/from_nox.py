@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from cardlane.cli import load_command, main, split_at_dashes
+from cardlane.cli import COMMANDS_WITH_TOOL_ARGS, load_command, main, split_at_dashes
 from cardlane.errors import Status
 
 
@@ -45,6 +45,8 @@ def run_session(argv: Sequence[str]) -> int:
         if os.getppid() != int(nox_pid):
             # nox died before that call, so the signal will never come.
             return Status.SIGNAL_BASE + signal.SIGTERM
+    if name not in COMMANDS_WITH_TOOL_ARGS:
+        return main([name, *session_args], start=Path(root))
     own_args, tool_args = split_session_args(session_args, load_command(name).ARGUMENTS)
     return main([name, *lanes, *own_args, "--", *tool_args], start=Path(root))
 

@@ -25,6 +25,19 @@ CHECK_RULES = (
     "missing-file",
     "unusable-file",
 )
+UPGRADE_RULES = (
+    "missing-import",
+    "missing-attribute",
+    "bad-call",
+    "bad-unpacking",
+    "missing-patch-target",
+    "abstract-method",
+    "bad-override",
+    "bad-patch",
+    "incomplete-init",
+    "unused-override",
+    "changed-body",
+)
 
 
 @dataclass(frozen=True)

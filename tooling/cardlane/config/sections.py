@@ -8,6 +8,7 @@ from cardlane.config.model import (
     CHECK_RULES,
     FORMATTERS,
     HOOK_STAGES,
+    UPGRADE_RULES,
     AscendSettings,
     ChangesSettings,
     CheckSettings,
@@ -167,12 +168,13 @@ def _read_check(table: Table) -> CheckSettings:
     launchers = table.table("launchers")
     versions = table.table("versions")
     ignore = table.table("ignore")
+    rules = (*CHECK_RULES, *UPGRADE_RULES)
     return CheckSettings(
         skip_days=table.whole_number("skip-days", MAX_SKIP_DAYS, CheckSettings.skip_days),
         lists=table.paths("lists"),
         launchers={name: _read_launcher_arguments(launchers, name) for name in launchers},
         versions={package: _read_supported_versions(versions, package) for package in versions},
-        ignore={table.path("ignore", pattern): ignore.choices(pattern, CHECK_RULES) for pattern in ignore},
+        ignore={table.path("ignore", pattern): ignore.choices(pattern, rules) for pattern in ignore},
     )
 
 

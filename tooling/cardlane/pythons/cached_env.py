@@ -106,7 +106,7 @@ def site_of(python: Path) -> Path:
 
 def pip_install(python: Path, *arguments: str, title: str = "Installing packages") -> None:
     """Install with pip, so that the user's mirror settings apply and bytecode is compiled once, here."""
-    options = ["--disable-pip-version-check", "--no-user", *_list_progress_options(python)]
+    options = ["--disable-pip-version-check", "--no-user", *list_progress_options(python)]
     _run_build_step(
         title,
         [str(python), "-m", "pip", "install", *options, *arguments],
@@ -115,7 +115,7 @@ def pip_install(python: Path, *arguments: str, title: str = "Installing packages
     )
 
 
-def _list_progress_options(python: Path) -> list[str]:
+def list_progress_options(python: Path) -> list[str]:
     """Return the option with which the pip of a cached environment reports on its downloads, if that pip has one."""
     for folder in python.parent.parent.glob("lib/python*/site-packages/pip-*.dist-info"):
         major_version = folder.name.removeprefix("pip-").partition(".")[0]

@@ -12,6 +12,7 @@ from cardlane.python_source import parse_python
 from cardlane.pythons.pins import exact_pin
 
 PACKAGE = "vllm_ascend"
+UPSTREAM_PACKAGE = "vllm"
 VLLM_PIN_FILE = ".github/vllm-release-tag.commit"
 PLATFORM_GROUP = "vllm.platform_plugins"
 BASE_VERSION = "0+checkout"
