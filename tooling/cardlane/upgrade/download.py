@@ -47,7 +47,8 @@ def download_wheel(package: str, version: Version, folder: Path) -> Path:
     log_file = folder / "pip.log"
     log_file.touch()
     command = _build_command(package, version, folder, log_file)
-    result = run_step(f"Downloading {package} {version}", command, _build_environment())
+    env = _build_environment(folder)
+    result = run_step(f"Downloading {package} {version}", command, env)
 
     if not result.has_passed and NOTHING_MATCHES in result.stderr:
         log = log_file.read_text(encoding="utf-8", errors="replace")
@@ -57,7 +58,7 @@ def download_wheel(package: str, version: Version, folder: Path) -> Path:
             raise _explain_absence(package, version, offers, log)
         tag = max(tags, key=_rank_tag)
         title = f"No wheel fits this host. Downloading the one for {tag}, whose sources do as well"
-        result = run_step(title, [*command, *_list_tag_options(tag)], _build_environment())
+        result = run_step(title, [*command, *_list_tag_options(tag)], env)
     return _find_wheel(f"{package} {version}", result, folder)
 
 
@@ -88,7 +89,7 @@ def _find_python_with_pip() -> Path:
     return environment.build(announcement="This Python has no pip, so cardlane makes one.", fill=lambda python: None)
 
 
-def _build_environment() -> dict[str, str]:
+def _build_environment(folder: Path) -> dict[str, str]:
     """Return pip's variables, without the settings that are about what may be installed. Nothing is installed here."""
     env = pip_environment()
     # pip ignores an empty variable, and would then take the constraints from its config file.
@@ -96,6 +97,8 @@ def _build_environment() -> dict[str, str]:
     env["PIP_REQUIRE_VIRTUALENV"] = "0"
     # A very quiet pip wouldn't say why it failed.
     env["PIP_QUIET"] = "0"
+    # A pip that is killed leaves its half wheel behind. Here it is removed with the folder.
+    env["TMPDIR"] = str(folder)
     return env
 
 
