@@ -15,11 +15,12 @@ from cardlane.adopt.init.from_ci.script_sizes import read_fewest_cards, read_scr
 from cardlane.adopt.init.inventory import Inventory
 from cardlane.checks.ci.expressions import BLANK
 from cardlane.checks.ci.tracing.state import WORKSPACE_VARIABLES, Call
-from cardlane.checks.ci.tracing.tracer import SHELLS
 from cardlane.checks.values import HOLE
 from cardlane.config.lane_table import SHELL_OPERATORS
 from cardlane.config.placeholders import escape_placeholders
-from cardlane.lanes.patterns import covers_file
+from cardlane.devices.visibility import VISIBLE_DEVICES
+from cardlane.lanes.commands import SHELLS
+from cardlane.lanes.patterns import is_covered
 from cardlane.lanes.scripts import only_defines_tests
 
 # With one of these in a script, its tests may not work without the rest of it.
@@ -208,7 +209,7 @@ class CallReader:
         return {name: root for name in WORKSPACE_VARIABLES if re.search(rf"\$\{{?{name}\b", text)}
 
     def _list_tests_below(self, paths: Sequence[str]) -> frozenset[str]:
-        return frozenset(file for file in self._inventory.tests if any(covers_file(path, file) for path in paths))
+        return frozenset(file for file in self._inventory.tests if is_covered(file, paths))
 
 
 def _add_settings_of_call(run: CiRun, call: Call, reading: Reading) -> CiRun:
@@ -278,5 +279,5 @@ def _count_cards_of_script(calls: Sequence[Call]) -> int | None:
 
 
 def _sets_device_ids(inner: Call, script: Call) -> bool:
-    ids = inner.env.get(variables.VISIBLE_DEVICES)
-    return ids != script.env.get(variables.VISIBLE_DEVICES) and variables.count_visible_devices(inner) is not None
+    ids = inner.env.get(VISIBLE_DEVICES)
+    return ids != script.env.get(VISIBLE_DEVICES) and variables.count_visible_devices(inner) is not None
