@@ -25,10 +25,10 @@ PARSE_ERRORS = (SyntaxError, ValueError, LookupError)
 class Module:
     """One parsed Python file."""
 
-    def __init__(self, path: str, content: bytes) -> None:
+    def __init__(self, path: str, content: bytes, parse: Callable[[bytes], ast.Module] = parse_python) -> None:
         self.path = path
         self.text = importlib.util.decode_source(content)
-        self.syntax = parse_python(content)
+        self.syntax = parse(content)
         # The interpreter asks for a location at almost every step.
         self._location_of_line = functools.cache(functools.partial(Location, path))
 

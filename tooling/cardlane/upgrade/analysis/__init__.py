@@ -10,18 +10,18 @@ out. The parts, in the order of the work:
     changed_bodies.py  the replaced functions whose code has changed
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from cardlane.checks.context import CheckContext
 from cardlane.findings import Finding
 from cardlane.upgrade.analysis.changed_bodies import ChangedBody, compare_bodies
 from cardlane.upgrade.analysis.comparison import Judgement, count_old_errors, find_all_faults, find_new_faults
-from cardlane.upgrade.analysis.model.trees import ContentCache, Place, Tree
+from cardlane.upgrade.analysis.model.trees import Parser, Place, Tree, make_shared_parser, read_upstream
 from cardlane.upgrade.analysis.model.world import World
 from cardlane.upgrade.analysis.rules import apply_rules
 from cardlane.upgrade.analysis.rules.case import Case
-from cardlane.upgrade.analysis.rules.verdict import Key
+from cardlane.upgrade.analysis.rules.verdict import Key, Verdict
 from cardlane.upgrade.analysis.uses import collect_uses, collect_uses_near
 from cardlane.upgrade.source import Source
 
@@ -51,9 +51,8 @@ def judge_upgrade(context: CheckContext, old: Source, new: Source, *, list_chang
         old_case = project.examine(old)
     else:
         # The old version matters only where the new one has a fault.
-        old_case = project.examine_again(
-            old, [key for key, verdict in after.verdicts.items() if verdict.faults], new_case
-        )
+        failing = {key: verdict for key, verdict in after.verdicts.items() if verdict.faults}
+        old_case = project.examine_again(old, failing, new_case)
     before = _judge(old_case)
 
     analysis = _summarize([old_case, new_case], [after], find_new_faults(before, after))
@@ -77,24 +76,24 @@ class _Project:
 
     tree: Tree
     test_files: set[str]
-    cache: ContentCache
+    parse_upstream: Parser
 
     def examine(self, source: Source) -> Case:
-        world = World(self.tree, source, self.cache)
+        world = World(self.tree, read_upstream(source, self.parse_upstream, has_index=True), source)
         return Case(world, collect_uses(world, self.test_files))
 
-    def examine_again(self, source: Source, questions: Sequence[Key], other: Case) -> Case:
+    def examine_again(self, source: Source, questions: Mapping[Key, Verdict], other: Case) -> Case:
         """Look only at some of the uses that were found with another version."""
-        world = World(self.tree, source, self.cache)
-        places = [Place(key.path, key.line) for key in questions]
-        return Case(world, collect_uses_near(world, places, other.uses), set(questions))
+        world = World(self.tree, read_upstream(source, self.parse_upstream, has_index=False), source)
+        places = {Place(key.path, key.line) for key in questions}
+        places |= other.uses.list_patches_and_guards({key.name for key in questions})
+        return Case(world, collect_uses_near(world, places, other.uses), questions)
 
 
 def _read_project(context: CheckContext) -> _Project:
     paths = [path for path in context.chosen_files if path.endswith(".py")]
-    cache = ContentCache()
-    tree = Tree(context.project_files, context.modules, paths, cache, is_upstream=False)
-    return _Project(tree, set(filter(context.layout.serves_tests, paths)), cache)
+    tree = Tree(context.project_files, context.modules, paths, is_upstream=False, has_index=False)
+    return _Project(tree, set(filter(context.layout.serves_tests, paths)), make_shared_parser())
 
 
 def _judge(case: Case) -> Judgement:

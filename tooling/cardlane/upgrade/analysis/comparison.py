@@ -7,10 +7,14 @@ from cardlane.checks.rule import make_finding
 from cardlane.checks.values import Location
 from cardlane.findings import Finding
 from cardlane.text import name_some
+from cardlane.upgrade.analysis.rules.abstract import ABSTRACT_RULE
+from cardlane.upgrade.analysis.rules.calls import CALL_RULE, UNPACKING_RULE
+from cardlane.upgrade.analysis.rules.signatures import REPLACED
 from cardlane.upgrade.analysis.rules.verdict import Fault, Key, Verdict
 
 MOST_FAULTS_IN_MESSAGE = 4
-_REPLACED = "is replaced by one that "
+# If such a use seems to fail with the other version too, we have probably misread it.
+_RULES_WITH_ONE_ANSWER = (CALL_RULE, UNPACKING_RULE, ABSTRACT_RULE)
 
 
 class Judgement(NamedTuple):
@@ -28,6 +32,7 @@ def find_new_faults(old: Judgement, new: Judgement) -> Iterator[Finding]:
             faults = [fault for fault in verdict.faults if fault.is_certain]
         else:
             faults = _select_new(verdict, before)
+        faults = _drop_excused(faults)
         if faults:
             yield _make_finding(verdict, faults, new.label, [old])
 
@@ -38,7 +43,7 @@ def count_old_errors(old: Judgement, new: Judgement) -> int:
     for key, verdict in new.verdicts.items():
         before = old.verdicts.get(key)
         if before and not _select_new(verdict, before):
-            count += any(fault.is_certain and fault.is_error for fault in verdict.faults)
+            count += bool(_drop_excused([fault for fault in verdict.faults if fault.is_certain and fault.is_error]))
     return count
 
 
@@ -55,6 +60,7 @@ def find_all_faults(judgements: Sequence[Judgement]) -> Iterator[Finding]:
             for other in others:
                 if key in other.verdicts:
                     faults += _select_new(verdict, other.verdicts[key])
+            faults = _drop_excused(faults)
             if faults:
                 reported.add(key)
                 yield _make_finding(verdict, faults, judgement.label, others)
@@ -74,15 +80,15 @@ def _select_new(verdict: Verdict, other: Verdict) -> list[Fault]:
     return faults
 
 
-# If such a use seems to fail with the other version too, we have probably misread it.
-_RULES_WITH_ONE_ANSWER = ("bad-call", "bad-unpacking", "abstract-method")
+def _drop_excused(faults: Sequence[Fault]) -> list[Fault]:
+    return [fault for fault in faults if not (fault.find_excuse and fault.find_excuse())]
 
 
 def _make_finding(verdict: Verdict, faults: Sequence[Fault], label: str, others: Sequence[Judgement]) -> Finding:
     errors = [fault for fault in faults if fault.is_error]
     faults = errors or faults
     texts = list(dict.fromkeys(fault.text for fault in faults))
-    texts[1:] = [text.removeprefix(_REPLACED) for text in texts[1:]]
+    texts[1:] = [text.removeprefix(REPLACED) for text in texts[1:]]
     notes = [fault.evidence for fault in faults if fault.evidence][:1]
     for other in others:
         before = other.verdicts.get(verdict.key)

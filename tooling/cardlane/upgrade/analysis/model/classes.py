@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 EMPTY_BASES = ("object", "ABC", "Generic", "Protocol")
 # Each of these functions sets the attribute that its first text names.
 _SETTERS = ("setattr", "__setattr__", "register_buffer", "register_parameter", "register_module", "add_module")
+# An attribute before `=` or a type, in a tuple that is assigned to, or after `for` or `as`.
+_MAY_BE_ASSIGNED = re.compile(r"\.(\w+)(?= *(?:[-+*/|&]?=[^=]|:|in |\)? *=[^=]|,[\w\s.,*]*\)? *(?:= |in )))")
 
 
 class Class:
@@ -35,6 +38,8 @@ class Class:
         self.scope = scope
         self.node = node
         self._order: list[Class] | None = None
+        self._assignments: dict[str, list[Binding]] = {}
+        self._set_by_method: dict[FunctionNode, dict[str, list[Binding]]] = {}
 
     @property
     def is_upstream(self) -> bool:
@@ -109,15 +114,40 @@ class Class:
                 return cls
         return None
 
+    def assignments_to(self, name: str) -> list[Binding]:
+        """Return where the class's own methods assign to an attribute of `self`. `*` asks for computed names."""
+        if name not in self._assignments:
+            self._assignments[name] = [
+                binding
+                for method in self._possible_setters.get(name, ())
+                for binding in self._read_method(method).get(name, ())
+            ]
+        return self._assignments[name]
+
+    def has_own(self, name: str) -> bool:
+        """Tell whether the class's own body or methods define an attribute."""
+        return name in self.bindings or bool(self.assignments_to(name))
+
     @functools.cached_property
-    def attributes(self) -> dict[str, list[Binding]]:
-        """What the class's own methods assign to `self`. An attribute with a computed name is under `*`."""
-        attributes: dict[str, list[Binding]] = {}
+    def _possible_setters(self) -> dict[str, list[FunctionNode]]:
+        """The methods whose text looks as if it sets each attribute. The others' bodies needn't be parsed."""
+        setters: dict[str, list[FunctionNode]] = {}
         for statement in statements_in_scope(self.node.body):
             if isinstance(statement, FunctionNode) and "staticmethod" not in decorator_names(statement):
-                for name, binding in attributes_set_by(self._world, self._world.scope_of(statement, self.scope)):
-                    attributes.setdefault(name, []).append(binding)
-        return attributes
+                text = self.scope.module.source(statement)
+                names = set(_MAY_BE_ASSIGNED.findall(text))
+                if any(setter in text for setter in (*_SETTERS, "__dict__")):
+                    names.update(re.findall(r"\w+", text), ["*"])
+                for name in names:
+                    setters.setdefault(name, []).append(statement)
+        return setters
+
+    def _read_method(self, node: FunctionNode) -> dict[str, list[Binding]]:
+        if node not in self._set_by_method:
+            attributes = self._set_by_method[node] = {}
+            for name, binding in attributes_set_by(self._world, self._world.scope_of(node, self.scope)):
+                attributes.setdefault(name, []).append(binding)
+        return self._set_by_method[node]
 
 
 def name_of_self(method: Scope) -> str | None:

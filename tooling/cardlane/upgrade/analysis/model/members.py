@@ -135,7 +135,7 @@ class Members:
             bindings = cls.bindings.get(name, [])
             if any(isinstance(binding.node, FunctionNode) for binding in bindings):
                 return _member_of(cls.scope, bindings)
-            assigned = cls.attributes.get(name, [])
+            assigned = cls.assignments_to(name)
             if assigned and not is_super:
                 return Member([*bindings, *assigned][0].place, cls.is_upstream, [*bindings, *assigned])
             if bindings:

@@ -4,11 +4,12 @@ import functools
 import os
 import re
 import string
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from cardlane.checks.files import ProjectFiles
+from cardlane.checks.python.lazy_bodies import parse_lazily
 from cardlane.checks.python.modules import Module, Modules
 from cardlane.upgrade.source import Source
 
@@ -17,6 +18,9 @@ COMPILED_SUFFIXES = (".so", ".pyd", ".pyi", ".pyx")
 _WORD_BYTES = (string.ascii_letters + string.digits + "_").encode() + bytes(range(128, 256))
 _OTHER_BYTES = bytes(set(range(256)) - set(_WORD_BYTES))
 _ONLY_WORDS = bytes.maketrans(_OTHER_BYTES, b" " * len(_OTHER_BYTES))
+
+
+Parser = Callable[[str, bytes], Module]
 
 
 class Place(NamedTuple):
@@ -29,21 +33,14 @@ class Place(NamedTuple):
         return f"{self.path}:{self.line}"
 
 
-class ContentCache:
-    """What is made from a file's content. Two versions of a package share most of their files."""
-
-    def __init__(self) -> None:
-        self.parse = functools.cache(Module)
-        self.list_words = functools.cache(_list_words)
-
-
 class Tree:
     """Finds modules by their paths, and files by the words in them."""
 
     def __init__(
-        self, files: ProjectFiles, modules: Modules, paths: list[str], cache: ContentCache, *, is_upstream: bool
+        self, files: ProjectFiles, modules: Modules, paths: list[str], *, is_upstream: bool, has_index: bool
     ) -> None:
-        self._cache = cache
+        """An index takes as long to make as some fifty searches."""
+        self._has_index = has_index
         self.files = files
         self.modules = modules
         # The Python files that a search covers.
@@ -70,10 +67,14 @@ class Tree:
         return bool(self.files.select_ignored([stem, f"{stem}.py"]))
 
     def files_with(self, word: str) -> list[str]:
-        """Return the files that have this whole word, also in a text or a comment."""
+        """Return the files that have this word, also in a comment. Without an index, a longer word counts too."""
         if word not in self._files_by_word:
-            wanted = hash(word.encode())
-            self._files_by_word[word] = [path for path, words in self._words.items() if wanted in words]
+            wanted = word.encode()
+            if self._has_index:
+                paths = [path for path, words in self._words.items() if wanted in words]
+            else:
+                paths = [path for path in self.paths if wanted in (self.files.content(path) or b"")]
+            self._files_by_word[word] = paths
         return self._files_by_word[word]
 
     def search(self, word: str, pattern: str, paths: Iterable[str] | None = None) -> Iterator[Place]:
@@ -100,8 +101,8 @@ class Tree:
         return self._answers[word, pattern]
 
     @functools.cached_property
-    def _words(self) -> dict[str, set[int]]:
-        return {path: self._cache.list_words(self.files.content(path) or b"") for path in self.paths}
+    def _words(self) -> dict[str, frozenset[bytes]]:
+        return {path: _list_words(self.files.content(path) or b"") for path in self.paths}
 
     @functools.cached_property
     def _compiled_stems(self) -> set[str]:
@@ -113,9 +114,8 @@ class Tree:
         return stems
 
 
-def _list_words(content: bytes) -> set[int]:
-    """Return the hashes of a file's words, which take far less memory than the words."""
-    return set(map(hash, content.translate(_ONLY_WORDS).split()))
+def _list_words(content: bytes) -> frozenset[bytes]:
+    return frozenset(content.translate(_ONLY_WORDS).split())
 
 
 def _lines_with(content: bytes, word: bytes) -> Iterator[tuple[int, bytes]]:
@@ -135,10 +135,15 @@ def stem_of(path: str) -> str:
     return path.removesuffix(".py").removesuffix("/__init__")
 
 
-def read_upstream(source: Source, cache: ContentCache) -> Tree:
+def make_shared_parser() -> Parser:
+    """Return a parser for several versions of upstream. It parses a file that they share only once."""
+    return functools.cache(functools.partial(Module, parse=parse_lazily))
+
+
+def read_upstream(source: Source, parse: Parser, *, has_index: bool) -> Tree:
     files = ProjectFiles(source.root, set(_list_files(source)))
     paths = sorted(path for path in files.files if path.endswith(".py"))
-    return Tree(files, Modules(files, [], cache.parse), paths, cache, is_upstream=True)
+    return Tree(files, Modules(files, [], parse), paths, is_upstream=True, has_index=has_index)
 
 
 def _list_files(source: Source) -> Iterator[str]:

@@ -9,7 +9,7 @@ from cardlane.upgrade.analysis.model.imports import Imports
 from cardlane.upgrade.analysis.model.members import Members
 from cardlane.upgrade.analysis.model.names import Names
 from cardlane.upgrade.analysis.model.scopes import Scope
-from cardlane.upgrade.analysis.model.trees import ContentCache, Tree, read_upstream
+from cardlane.upgrade.analysis.model.trees import Tree
 from cardlane.upgrade.analysis.model.values import ModuleValue
 from cardlane.upgrade.source import Source
 
@@ -17,10 +17,10 @@ from cardlane.upgrade.source import Source
 class World:
     """Makes each scope and each class once, and joins the parts that infer values."""
 
-    def __init__(self, project: Tree, source: Source, cache: ContentCache) -> None:
+    def __init__(self, project: Tree, upstream: Tree, source: Source) -> None:
         self.project = project
         self.source = source
-        self.upstream = read_upstream(source, cache)
+        self.upstream = upstream
         self.imports = Imports(self)
         self.members = Members(self)
         self.names = Names(self)

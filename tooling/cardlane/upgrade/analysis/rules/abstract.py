@@ -1,5 +1,6 @@
 """Judge subclasses: do they have every abstract method, and does upstream still have what they override?"""
 
+import functools
 from collections.abc import Iterator
 
 from cardlane.checks.python.modules import FunctionNode
@@ -54,12 +55,15 @@ def _judge_overridden_names(case: Case, cls: Class) -> Iterator[Verdict]:
     bases = [ancestor for ancestor in cls.order if ancestor.is_upstream]
     for name, method in cls.methods():
         key = Key(UNUSED_RULE, method.module.path, method.place.line, 0, name)
+        if not case.is_asked_about(key):
+            continue
         members = [case.world.members.find(Instance(base), name) for base in bases]
         found = next((member for member in members if isinstance(member, Member)), None)
         subject = name_attribute(Instance(cls), name)
         if found:
             yield Verdict(key, subject, found.place)
         elif set(members) == {MISSING} and not case.uses.is_read_by_product(name):
-            fault = Fault("is not there, so nothing calls this override", is_certain=False, is_error=False)
-            if not case.world.upstream.has_line(name, rf"""\.{name}\b|["']{name}["']"""):
-                yield Verdict(key, subject, None, [fault], "Override what replaces it, or remove the method")
+            is_named = functools.partial(case.world.upstream.has_line, name, rf"""\.{name}\b|["']{name}["']""")
+            text = "is not there, so nothing calls this override"
+            fault = Fault(text, is_certain=False, is_error=False, find_excuse=is_named)
+            yield Verdict(key, subject, None, [fault], "Override what replaces it, or remove the method")

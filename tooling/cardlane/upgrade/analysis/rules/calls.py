@@ -11,7 +11,7 @@ from cardlane.upgrade.analysis.model.scopes import last_word
 from cardlane.upgrade.analysis.model.signatures import Arguments, find_displaced, find_misfits, read_arguments
 from cardlane.upgrade.analysis.model.values import ClassValue, Function, Instance, Super, Value
 from cardlane.upgrade.analysis.rules.case import Case
-from cardlane.upgrade.analysis.rules.verdict import Fault, Verdict, key_for, weigh
+from cardlane.upgrade.analysis.rules.verdict import Fault, Key, Verdict, key_for, weigh
 from cardlane.upgrade.analysis.uses.model import CallUse
 
 CALL_RULE = "bad-call"
@@ -20,6 +20,8 @@ UNPACKING_RULE = "bad-unpacking"
 
 def judge(case: Case) -> Iterator[Verdict]:
     for use in case.uses.calls:
+        if not any(case.is_asked_about(_key_of(rule, use)) for rule in (CALL_RULE, UNPACKING_RULE)):
+            continue
         callee = find_callee(case.world, use.callee)
         if callee is None or not _has_upstreams_parameters(callee):
             continue
@@ -29,13 +31,17 @@ def judge(case: Case) -> Iterator[Verdict]:
             yield from _judge_unpacking(case, use, use.targets, callee)
 
 
+def _key_of(rule: str, use: CallUse) -> Key:
+    return key_for(rule, use.path, use.call, last_word(use.call))
+
+
 def _has_upstreams_parameters(callee: Callee) -> bool:
     """Tell whether upstream defines the function, or some of the fields."""
     return callee.scope.tree.is_upstream or callee.scope.cls is not None
 
 
 def _judge_arguments(use: CallUse, callee: Callee, stand_ins: list[Callee | None]) -> Verdict:
-    key = key_for(CALL_RULE, use.path, use.call, last_word(use.call))
+    key = _key_of(CALL_RULE, use)
     scope = callee.scope
     if scope.cls and scope.cls.first_upstream:
         scope = scope.cls.first_upstream.scope
@@ -114,7 +120,7 @@ def _judge_unpacking(case: Case, use: CallUse, targets: list[ast.expr], callee: 
     length = count_results(case.world, callee.scope)
     if length is None:
         return
-    key = key_for(UNPACKING_RULE, use.path, use.call, last_word(use.call))
+    key = _key_of(UNPACKING_RULE, use)
     verdict = Verdict(key, callee.scope.name, callee.scope.place, cure="Change the names on the left of the `=`")
     if not can_unpack(length, targets):
         text = f"returns {counted(length, 'value')}, and this line unpacks {len(targets)}"

@@ -2,28 +2,37 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 
 from cardlane.upgrade.analysis.model.classes import Class
 from cardlane.upgrade.analysis.model.members import MISSING
 from cardlane.upgrade.analysis.model.scopes import Scope
 from cardlane.upgrade.analysis.model.values import ClassValue, Function, Instance, ModuleValue, Owner, Value
 from cardlane.upgrade.analysis.model.world import World
-from cardlane.upgrade.analysis.rules.verdict import Key
+from cardlane.upgrade.analysis.rules.verdict import Key, Verdict
 from cardlane.upgrade.analysis.uses.model import Patch, Use, Uses
 
 
 class Case:
     """The project against one version."""
 
-    def __init__(self, world: World, uses: Uses, questions: Collection[Key] | None = None) -> None:
-        """With `questions`, a rule may leave out the other uses."""
+    def __init__(self, world: World, uses: Uses, questions: Mapping[Key, Verdict] | None = None) -> None:
+        """`questions` are the uses that fail with a newer version. With them, a rule may leave out the others."""
         self._questions = questions
         self.world = world
         self.uses = uses
         self._patches_by_name: dict[str, list[Patch]] = defaultdict(list)
         for patch in uses.patches:
             self._patches_by_name[patch.name].append(patch)
+
+    @property
+    def is_reported(self) -> bool:
+        """Tell whether the faults of this version may become findings."""
+        return self._questions is None
+
+    def wants_proof(self, key: Key) -> bool:
+        """Tell whether it matters if a fault is an error or a warning."""
+        return self._questions is None or any(fault.is_error for fault in self._questions[key].faults)
 
     def is_asked_about(self, key: Key) -> bool:
         return self._questions is None or key in self._questions
@@ -37,6 +46,9 @@ class Case:
                 if owner == patch.owner:
                     yield patch
             elif patch.owner.cls in owner.cls.order:
+                yield patch
+            elif isinstance(patch.owner, Instance) and owner.cls in patch.owner.cls.order:
+                # The same object may be known by its base class elsewhere.
                 yield patch
 
     def is_added(self, owner: Owner, name: str, use: Use) -> bool:

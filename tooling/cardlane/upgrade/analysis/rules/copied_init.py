@@ -1,12 +1,11 @@
 """Judge an `__init__` that doesn't call upstream's: does it set every attribute that upstream reads?"""
 
 import ast
-import re
 from collections.abc import Iterator
 
 from cardlane.checks.python.modules import FunctionNode, statements_in_scope
 from cardlane.upgrade.analysis.model.classes import Class, attributes_set_by
-from cardlane.upgrade.analysis.model.scopes import Scope, last_word
+from cardlane.upgrade.analysis.model.scopes import Scope, last_word, path_of
 from cardlane.upgrade.analysis.model.trees import Place
 from cardlane.upgrade.analysis.model.values import ClassValue, Function, Super
 from cardlane.upgrade.analysis.rules.case import Case
@@ -37,17 +36,25 @@ def _judge_init(case: Case, replacement: Replacement, cls: Class) -> Verdict:
         return verdict
 
     is_set = {name for init in running for name, _ in attributes_set_by(case.world, init)}
-    for member in (*cls.order, *case.subclasses.get(cls, [])):
-        for name, bindings in member.attributes.items():
-            if any(not binding.scope.is_init or not member.is_upstream for binding in bindings):
-                is_set.add(name)
     if "*" in is_set:
         return verdict
     lacking = {name for init in skipped for name, _ in attributes_set_by(case.world, init)} - is_set - {"*"}
     for name in sorted(lacking):
-        if not cls.find_definer(name) and not any(case.patches_of(ClassValue(cls), name)):
+        if not _is_set_elsewhere(case, cls, name):
             verdict.faults += _judge_attribute(case, cls, name)
     return verdict
+
+
+def _is_set_elsewhere(case: Case, cls: Class, name: str) -> bool:
+    """Tell whether anything but upstream's `__init__` gives the class an attribute."""
+    if cls.find_definer(name) or any(case.patches_of(ClassValue(cls), name)):
+        return True
+    for member in (*cls.order, *case.subclasses.get(cls, [])):
+        if not member.is_upstream and (member.assignments_to(name) or member.assignments_to("*")):
+            return True
+        if any(not binding.scope.is_init for binding in member.assignments_to(name)):
+            return True
+    return False
 
 
 def _follow_inits(case: Case, cls: Class, first: Scope) -> list[Scope]:
@@ -70,7 +77,9 @@ def _find_called_init(case: Case, cls: Class, init: Scope, call: ast.Call) -> Sc
         if isinstance(receiver, Super):
             # With several bases, the next class depends on the class of the instance.
             definer = cls.find_definer("__init__", after=receiver.cls)
-            return definer and definer.method("__init__")
+            if definer is None:
+                return None
+            return definer.method("__init__")
     value = case.world.evaluator.evaluate(function, init)
     if isinstance(value, Function):
         return case.scope_of(value)
@@ -79,31 +88,45 @@ def _find_called_init(case: Case, cls: Class, init: Scope, call: ast.Call) -> Sc
 
 def _judge_attribute(case: Case, cls: Class, name: str) -> Iterator[Fault]:
     text = f"sets `{name}`, and this copy doesn't"
-    reader = _find_inherited_reader(case, cls, name)
-    if reader:
-        yield Fault(text, is_certain=False, evidence=f"{reader} reads it")
-        return
-    own_files = {ancestor.scope.module.path for ancestor in cls.order}
-    for place in case.world.upstream.search(name, rf"(?<!\bself)\.{name}\b(?! *=[^=])"):
-        if place.path in own_files or cls.first_upstream.node.name in case.world.upstream.files.text(place.path):
-            yield Fault(text, is_certain=False, is_error=False, evidence=f"{place} may read it")
+    reads = list(_find_inherited_reads(case, cls, name))
+    for place, is_conditional in reads:
+        if not is_conditional:
+            yield Fault(text, is_certain=False, evidence=f"{place} reads it")
             return
+    if not case.is_reported:
+        yield Fault(text, is_certain=False, is_error=False)
+        return
+    upstream = case.world.upstream
+    bases = [ancestor for ancestor in cls.order if ancestor.is_upstream]
+    users = {path for base in bases for path in upstream.files_with(base.node.name)}
+    paths = [path for path in upstream.files_with(name) if path in users]
+    places = [place for place, _ in reads] or upstream.search(name, rf"(?<!\bself)\.{name}\b(?! *=[^=])", paths)
+    for place in places:
+        yield Fault(text, is_certain=False, is_error=False, evidence=f"{place} may read it")
+        return
 
 
-def _find_inherited_reader(case: Case, cls: Class, name: str) -> Place | None:
-    """Return where a method that the class inherits from upstream reads an attribute."""
-    read = re.compile(rf"\bself\.{name}\b")
+def _find_inherited_reads(case: Case, cls: Class, name: str) -> Iterator[tuple[Place, bool]]:
+    """Yield where the methods that a class inherits read an attribute, and whether the object's state decides that."""
     for ancestor in cls.order:
         if not ancestor.is_upstream:
             continue
         for method_name, method in ancestor.methods():
             assert isinstance(method.node, FunctionNode)
             text = method.module.source(method.node)
-            if method_name == "__init__" or not read.search(text) or f'"{name}"' in text:
+            # A name in quotes is asked for with `hasattr` or `getattr`.
+            if method_name == "__init__" or f"self.{name}" not in text or f'"{name}"' in text:
                 continue
             if is_in_use(case, method, cls):
-                reads = (node for node in ast.walk(method.node) if isinstance(node, ast.Attribute))
-                lines = [node.lineno for node in reads if node.attr == name]
-                if lines:
-                    return Place(method.module.path, min(lines))
-    return None
+                for line, is_conditional in _find_reads(method.node, name, is_conditional=False):
+                    yield Place(method.module.path, line), is_conditional
+
+
+def _find_reads(node: ast.AST, name: str, *, is_conditional: bool) -> Iterator[tuple[int, bool]]:
+    if isinstance(node, ast.Attribute) and path_of(node) == f"self.{name}":
+        yield node.lineno, is_conditional
+    test = None
+    if isinstance(node, ast.If | ast.IfExp) and "self." in ast.unparse(node.test):
+        test = node.test
+    for child in ast.iter_child_nodes(node):
+        yield from _find_reads(child, name, is_conditional=is_conditional or (test is not None and child is not test))

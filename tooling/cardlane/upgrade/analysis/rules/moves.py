@@ -1,5 +1,6 @@
 """Find where upstream has a name or a module now, if there is only one such place."""
 
+import itertools
 import re
 
 from cardlane.upgrade.analysis.model.trees import Place, Tree, stem_of
@@ -7,7 +8,9 @@ from cardlane.upgrade.analysis.model.trees import Place, Tree, stem_of
 
 def find_definition(tree: Tree, name: str) -> Place | None:
     """Return the only module-level definition of a name."""
-    places = list(tree.search(name, rf"^(?:(?:async +)?def +{name}\b|class +{name}\b|{name} *(?::.*)?=[^=])"))
+    places = list(
+        itertools.islice(tree.search(name, rf"^(?:(?:async +)?def +{name}\b|class +{name}\b|{name} *(?::.*)?=[^=])"), 2)
+    )
     if len(places) == 1:
         return places[0]
     return None
@@ -15,7 +18,7 @@ def find_definition(tree: Tree, name: str) -> Place | None:
 
 def find_method(tree: Tree, name: str) -> Place | None:
     """Return the only definition of a method or a function."""
-    places = list(tree.search(name, rf"^[ \t]*(?:async +)?def +{name}\b"))
+    places = list(itertools.islice(tree.search(name, rf"^[ \t]*(?:async +)?def +{name}\b"), 2))
     if len(places) == 1 and len(re.findall(rf"def +{name}\b", tree.files.text(places[0].path))) == 1:
         return places[0]
     return None

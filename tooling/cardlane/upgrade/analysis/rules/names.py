@@ -1,6 +1,8 @@
 """Judge imports and attributes: does upstream have the name?"""
 
 import ast
+import functools
+import re
 from collections.abc import Iterator
 
 from cardlane.upgrade.analysis.model.branches import IMPORT_ERRORS
@@ -17,6 +19,7 @@ from cardlane.upgrade.analysis.uses.model import AttributeUse, ImportUse
 IMPORT_RULE = "missing-import"
 ATTRIBUTE_RULE = "missing-attribute"
 ATTRIBUTE_ERRORS = frozenset({"AttributeError"})
+_ADDS_MODULES = re.compile(r"sys\.modules\[.*\] *=[^=]|sys\.meta_path|^__path__", re.MULTILINE)
 _ENUM_BASES = {"Enum", "IntEnum", "Flag", "IntFlag"}
 
 
@@ -41,15 +44,16 @@ def _judge_import(case: Case, use: ImportUse) -> Iterator[Verdict]:
         yield verdict
         for alias in use.aliases:
             yield from _judge_imported_name(case, use, alias)
-    elif not _may_exist_at_run_time(case, module):
+    elif not _may_exist_at_run_time(case, module, use.path):
         verdict.faults = weigh(Fault("is not there", is_certain=True), use.surroundings, IMPORT_ERRORS)
-        new_name = moves.find_module(tree, module.stem, [alias.name for alias in use.aliases])
-        verdict.cure = _suggest_import(new_name)
+        if case.is_reported:
+            verdict.cure = _suggest_import(moves.find_module(tree, module.stem, [alias.name for alias in use.aliases]))
         yield verdict
 
 
-def _may_exist_at_run_time(case: Case, module: ModuleValue) -> bool:
-    added = case.uses.added_modules
+def _may_exist_at_run_time(case: Case, module: ModuleValue, reader: str) -> bool:
+    """Tell whether a module that has no file may be there all the same."""
+    added = [name for name, path in case.uses.added_modules if case.uses.is_visible(path, reader)]
     if any(module.name == name or module.name.startswith(f"{name}.") for name in added):
         return True
     package = module.stem
@@ -58,7 +62,10 @@ def _may_exist_at_run_time(case: Case, module: ModuleValue) -> bool:
     path = module.tree.find_source_file(package)
     if module.tree.is_compiled(package) and path is None:
         return True
-    if path and ("sys.modules" in module.tree.files.text(path) or "__path__" in module.tree.files.text(path)):
+    if path is None and "/" not in package:
+        # Other distributions may have a part of the same namespace package.
+        return True
+    if path and path.endswith("__init__.py") and _ADDS_MODULES.search(module.tree.files.text(path)):
         return True
     return module.tree.is_made_by_build(module.stem)
 
@@ -74,7 +81,7 @@ def _judge_imported_name(case: Case, use: ImportUse, alias: ast.alias) -> Iterat
     elif member is MISSING and not case.is_added(use.module, alias.name, use):
         if use.surroundings.is_for_types and _is_named_in_module(use.module, alias.name):
             return
-        if _may_exist_at_run_time(case, ModuleValue(use.module.tree, f"{use.module.stem}/{alias.name}")):
+        if _may_exist_at_run_time(case, ModuleValue(use.module.tree, f"{use.module.stem}/{alias.name}"), use.path):
             return
         faults = weigh(Fault("is not there", is_certain=True), use.surroundings, IMPORT_ERRORS)
         yield _with_new_home(case, Verdict(key, subject, None, faults), alias.name)
@@ -90,6 +97,8 @@ def _is_named_in_module(module: ModuleValue, name: str) -> bool:
 
 
 def _with_new_home(case: Case, verdict: Verdict, name: str) -> Verdict:
+    if not case.is_reported:
+        return verdict
     verdict.place = moves.find_definition(case.world.upstream, name)
     new_name = None
     if verdict.place:
@@ -120,10 +129,10 @@ def _judge_attribute(case: Case, use: AttributeUse) -> Verdict | None:
         return Verdict(key, subject, member.place, is_compiled=_is_compiled(member))
     if member is None or (use.surroundings.scope, use.name) in case.uses.probes or case.is_added(owner, use.name, use):
         return None
-    if may_be_set_elsewhere(case, owner, use.name, use.path):
-        return None
 
-    fault = Fault("is not there", is_certain=_is_surely_missing(case, owner, use.name))
+    is_certain = case.is_reported and _is_surely_missing(case, owner, use.name)
+    find_excuse = functools.partial(_may_be_set_elsewhere, case, owner, use.name, use.path)
+    fault = Fault("is not there", is_certain, find_excuse=find_excuse)
     verdict = Verdict(key, subject, None, weigh(fault, use.surroundings, ATTRIBUTE_ERRORS), "Use what replaces it")
     if isinstance(owner, ModuleValue):
         return _with_new_home(case, verdict, use.name)
@@ -138,21 +147,21 @@ def _is_set_only_below(member: Member, use: AttributeUse) -> bool:
 
 def _find_in_upstream_bases(case: Case, cls: Class, name: str) -> Member | Missing | None:
     """Look up an attribute as if its first definer weren't there."""
-    definers = [ancestor for ancestor in cls.order if name in ancestor.bindings or name in ancestor.attributes]
+    definers = [ancestor for ancestor in cls.order if ancestor.has_own(name)]
     if len(definers) > 1:
         return case.world.members.find(Instance(definers[1]), name)
     assert cls.first_upstream is not None
     return case.world.members.find(Instance(cls.first_upstream), name)
 
 
-def may_be_set_elsewhere(case: Case, owner: Owner, name: str, reader: str) -> bool:
+def _may_be_set_elsewhere(case: Case, owner: Owner, name: str, reader: str) -> bool:
     """Tell whether an object may get an attribute from outside its class, or from a subclass."""
     world = case.world
     if isinstance(owner, ModuleValue):
-        return _may_exist_at_run_time(case, ModuleValue(owner.tree, f"{owner.stem}/{name}"))
+        return _may_exist_at_run_time(case, ModuleValue(owner.tree, f"{owner.stem}/{name}"), reader)
     if any(case.uses.is_visible(path, reader) for path in case.uses.writers.get(name, ())):
         return True
-    if any(name in cls.bindings or name in cls.attributes for cls in case.subclasses.get(owner.cls, ())):
+    if any(cls.has_own(name) for cls in case.subclasses.get(owner.cls, ())):
         return True
     if not owner.cls.is_upstream:
         return False
@@ -176,7 +185,7 @@ def _find_subclass_candidates(case: Case, base: Class, name: str) -> Iterator[Cl
         for statement in scope.node.body:
             if isinstance(statement, ast.ClassDef) and statement.bases:
                 cls = world.class_of(statement, scope)
-                if name in cls.bindings or name in cls.attributes:
+                if cls.has_own(name):
                     yield cls
 
 
@@ -189,8 +198,8 @@ def _is_surely_missing(case: Case, owner: Owner, name: str) -> bool:
         return isinstance(owner, ClassValue) and name.isupper()
     if not cls.outside_bases <= set(EMPTY_BASES) or cls.metaclass_names - {"ABCMeta"}:
         return False
-    if any("*" in ancestor.attributes or decorator_names(ancestor.node) - {"dataclass"} for ancestor in cls.order):
+    if any(ancestor.assignments_to("*") or decorator_names(ancestor.node) - {"dataclass"} for ancestor in cls.order):
         return False
     # Code often gets an object of another class than its annotation names.
     definition = rf"def +{name}\b|\.{name} *(:.*)?=[^=]|^ +{name} *[:=]"
-    return not case.world.project.has_line(name, definition) and not any(case.world.upstream.search(name, definition))
+    return not case.world.upstream.has_line(name, definition) and not case.world.project.has_line(name, definition)

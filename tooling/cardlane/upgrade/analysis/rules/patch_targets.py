@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from cardlane.upgrade.analysis.model.classes import EMPTY_BASES
 from cardlane.upgrade.analysis.model.members import MISSING, Member
+from cardlane.upgrade.analysis.model.trees import Place
 from cardlane.upgrade.analysis.model.values import ClassValue, Function, Instance, ModuleValue
 from cardlane.upgrade.analysis.rules import moves
 from cardlane.upgrade.analysis.rules.case import Case, name_attribute
@@ -16,8 +17,10 @@ RULE = "missing-patch-target"
 
 def judge(case: Case) -> Iterator[Verdict]:
     for patch in case.uses.patches:
-        member = case.world.members.find(patch.owner, patch.name)
         key = key_for(RULE, patch.path, patch.node, patch.name)
+        if not case.is_asked_about(key):
+            continue
+        member = case.world.members.find(patch.owner, patch.name)
         subject = name_attribute(patch.owner, patch.name)
         if isinstance(member, Member) and member.is_upstream:
             yield Verdict(key, subject, member.place)
@@ -25,11 +28,15 @@ def judge(case: Case) -> Iterator[Verdict]:
             verdict = Verdict(
                 key, subject, None, _list_faults(case, patch), "Patch what replaces it, or remove the patch"
             )
-            if isinstance(patch.owner, ModuleValue) and verdict.faults:
-                verdict.place = moves.find_definition(case.world.upstream, patch.name)
-            elif isinstance(patch.replacement, Function):
-                verdict.place = moves.find_method(case.world.upstream, patch.name)
+            if case.is_reported and any(fault.is_error for fault in verdict.faults):
+                verdict.place = _find_new_place(case, patch)
             yield verdict
+
+
+def _find_new_place(case: Case, patch: Patch) -> Place | None:
+    if isinstance(patch.owner, ModuleValue):
+        return moves.find_definition(case.world.upstream, patch.name)
+    return moves.find_method(case.world.upstream, patch.name)
 
 
 def _list_faults(case: Case, patch: Patch) -> list[Fault]:
@@ -45,6 +52,8 @@ def _list_faults(case: Case, patch: Patch) -> list[Fault]:
         return []
 
     text = "is not there, so upstream doesn't use what is assigned"
+    if not case.is_reported:
+        return [Fault(text, is_certain=False)]
     if isinstance(owner, Instance) or _is_read_somewhere(case, patch):
         # The project may mean to add an attribute.
         return weigh(Fault(text, is_certain=False, is_error=False), around, frozenset())

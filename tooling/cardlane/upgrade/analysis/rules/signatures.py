@@ -17,6 +17,8 @@ from cardlane.upgrade.analysis.rules.verdict import Fault, Key, Verdict
 
 OVERRIDE_RULE = "bad-override"
 PATCH_RULE = "bad-patch"
+# The start of each fault's text.
+REPLACED = "is replaced by one that "
 
 
 def judge(case: Case) -> Iterator[Verdict]:
@@ -55,15 +57,12 @@ def _judge_replacement(case: Case, replacement: Replacement) -> Verdict:
         return verdict
 
     # Tests call their own fakes, and nobody means to call a function that only raises.
-    if ours.module.path not in case.uses.test_files and not (ours.is_function and is_placeholder(ours)):
+    is_for_upstream = ours.module.path not in case.uses.test_files and not (ours.is_function and is_placeholder(ours))
+    if is_for_upstream and case.wants_proof(verdict.key):
         for caller in find_callers(case, replacement):
             verdict.faults += _list_proven_faults(case, replacement, caller, length)
-    verdict.faults += [Fault(_as_fault(text), is_certain=False, is_error=False) for text in differences]
+    verdict.faults += [Fault(REPLACED + text, is_certain=False, is_error=False) for text in differences]
     return verdict
-
-
-def _as_fault(difference: str) -> str:
-    return f"is replaced by one that {difference}"
 
 
 def _count_results(case: Case, scope: Scope) -> int | None:
@@ -110,7 +109,7 @@ def _list_proven_faults(case: Case, replacement: Replacement, caller: Caller, le
     if caller.targets is not None and length is not None and not can_unpack(length, caller.targets):
         texts.append(_describe_length(length, len(caller.targets)))
     for text in texts:
-        yield Fault(_as_fault(text), _is_surely_for_upstream(case, replacement), evidence=f"{caller.place} calls it so")
+        yield Fault(REPLACED + text, _is_surely_for_upstream(case, replacement), evidence=f"{caller.place} calls it so")
 
 
 def _is_surely_for_upstream(case: Case, replacement: Replacement) -> bool:

@@ -1,6 +1,7 @@
 """The result of judging one use against one version."""
 
 import ast
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -19,6 +20,8 @@ class Fault(NamedTuple):
     is_error: bool = True
     # What proves it, such as upstream's call.
     evidence: str = ""
+    # A slow search for a reason why the use may work after all. It runs only if the fault would be reported.
+    find_excuse: Callable[[], bool] | None = None
 
 
 class Key(NamedTuple):

@@ -5,7 +5,7 @@
     narrowing.py    what `isinstance` says about a name
     recorder.py     notes the uses in one expression, import or assignment
     liveness.py     the modules and the functions that only skipped code needs
-    in_tests.py     the parts of tests that are worth a walk
+    outside_packages.py  the parts of tests and scripts that are worth a walk
     model.py        the kinds of use
 
 Nothing is judged here, because a patch in any file can change what a use means.
@@ -17,9 +17,9 @@ from collections.abc import Collection
 from cardlane.checks.values import Location
 from cardlane.upgrade.analysis.model.trees import Place
 from cardlane.upgrade.analysis.model.world import World
-from cardlane.upgrade.analysis.uses.in_tests import list_lines_naming_upstream, may_name_upstream
 from cardlane.upgrade.analysis.uses.liveness import drop_dead_uses
 from cardlane.upgrade.analysis.uses.model import Uses
+from cardlane.upgrade.analysis.uses.outside_packages import is_in_package, list_lines_naming_upstream, may_name_upstream
 from cardlane.upgrade.analysis.uses.walker import Walker
 
 
@@ -27,7 +27,7 @@ def collect_uses(world: World, test_files: set[str]) -> Uses:
     """Return the uses in the code that runs with this version."""
     uses = Uses(test_files)
     for path in world.project.paths:
-        if path not in test_files:
+        if path not in test_files and is_in_package(world, path):
             _walk_file(world, uses, path, None)
         elif may_name_upstream(world, path):
             _walk_file(world, uses, path, list_lines_naming_upstream(world, path))
@@ -41,7 +41,7 @@ def collect_uses_near(world: World, places: Collection[Place], known: Uses) -> U
     uses = Uses(known.test_files, readers=known.readers, writers=known.writers)
     uses.needs.update(needs)
     lines_by_path = defaultdict(list)
-    for path, line in sorted({*places, *known.list_patches_and_guards()}):
+    for path, line in sorted(places):
         lines_by_path[path].append(line)
     for path in world.project.paths:
         if path in lines_by_path:

@@ -2,13 +2,14 @@
 
 import ast
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from cardlane.upgrade.analysis.model.classes import Class
 from cardlane.upgrade.analysis.model.scopes import Scope
 from cardlane.upgrade.analysis.model.trees import Place
-from cardlane.upgrade.analysis.model.values import ClassValue, Function, ModuleValue, Owner, Value
+from cardlane.upgrade.analysis.model.values import ClassValue, Function, Instance, ModuleValue, Owner, Value
 
 
 class Surroundings(NamedTuple):
@@ -94,9 +95,9 @@ class Uses:
     subclasses: list[Subclass] = field(default_factory=list)
     # The statements of which this version skips a part.
     guards: set[Place] = field(default_factory=set)
-    # The modules that the project puts into `sys.modules`.
-    added_modules: set[str] = field(default_factory=set)
-    # By name, the files that read an attribute of anything, and those that assign to one of anything but `self`.
+    # The modules that the project puts into `sys.modules`, each with the file that does so.
+    added_modules: set[tuple[str, str]] = field(default_factory=set)
+    # By name, the files that read an attribute of anything, and those that assign to one of an unknown object.
     readers: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     writers: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     # The attributes for which a scope asks with `hasattr`, or with `getattr` and a default.
@@ -106,9 +107,10 @@ class Uses:
     # The same for all code that this version skips.
     skipped_needs: set[str] = field(default_factory=set)
 
-    def list_patches_and_guards(self) -> set[Place]:
-        """Return the lines that can change the meaning of a use elsewhere."""
+    def list_patches_and_guards(self, names: Collection[str]) -> set[Place]:
+        """Return the lines that can change the meaning of a use elsewhere, for uses of these names."""
         patches = [patch for patch in self.patches if patch.path not in self.test_files]
+        patches = [patch for patch in patches if patch.name in names or not isinstance(patch.owner, Instance)]
         return self.guards | {Place(patch.path, patch.node.lineno) for patch in patches}
 
     def is_visible(self, path: str, reader: str) -> bool:

@@ -95,16 +95,17 @@ class Recorder:
                 # This function becomes a method of some class.
                 self._uses.writers[target.attr].add(around.holders[0])
             return
-        self._uses.writers[target.attr].add(around.holders[0])
         owner = self._evaluate(target.value, around.scope)
-        if isinstance(owner, Owner) and comes_from_upstream(owner):
+        if not isinstance(owner, Owner):
+            self._uses.writers[target.attr].add(around.holders[0])
+        elif comes_from_upstream(owner):
             replacement = self._unwrap(binding.source, around.scope)
             self._uses.patches.append(Patch(around, target, owner, target.attr, replacement))
 
-    def note_item_assignment(self, target: ast.Subscript) -> None:
+    def note_item_assignment(self, target: ast.Subscript, around: Surroundings) -> None:
         name = text_of(target.slice)
         if name and last_word(target.value) == "modules":
-            self._uses.added_modules.add(name)
+            self._uses.added_modules.add((name, around.holders[0]))
 
     def _note_call_with_name(self, call: ast.Call, around: Surroundings) -> None:
         function = last_word(call.func)

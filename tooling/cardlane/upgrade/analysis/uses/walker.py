@@ -202,8 +202,12 @@ class Walker:
             inside = inside._replace(caught=frozenset())
         elif scope.cls.first_upstream:
             self._uses.subclasses.append(Subclass(inside, node, scope.cls))
-        if scope.cls or self._lines is None or around.scope.is_function or may_span_any(node, self._lines):
+        if scope.cls or self._lines is None or around.scope.is_function or self._has_line_inside(node, self._lines):
             self._walk_scope(inside, node.decorator_list)
+
+    def _has_line_inside(self, function: FunctionOrClassNode, lines: list[int]) -> bool:
+        """Tell whether a line is in a function's body. For a line in the header, the header is enough."""
+        return any(may_span_any(statement, lines) for statement in function.body)
 
     def _walk_assignment(self, statement: _Assignment, around: Surroundings) -> None:
         if statement.value is None:
@@ -224,7 +228,7 @@ class Walker:
                 continue
             self._expressions.walk_children(target, around)
             if isinstance(target, ast.Subscript):
-                self._recorder.note_item_assignment(target)
+                self._recorder.note_item_assignment(target, around)
             elif isinstance(target, ast.Attribute):
                 if isinstance(statement, ast.AugAssign):
                     self._recorder.note_attribute(target, around)

@@ -1,8 +1,15 @@
-"""Choose the parts of tests that name upstream. The rest is mostly mocks, and would double the time."""
+"""Choose the parts of tests and scripts that name upstream. The rest seldom reaches it, and would double the time."""
 
 import re
 
+from cardlane.checks.files import folders_above
 from cardlane.upgrade.analysis.model.world import World
+
+
+def is_in_package(world: World, path: str) -> bool:
+    """Tell whether a file is a module of a package, or stands at the project's root."""
+    files = world.project.files.files
+    return "/" not in path or any(f"{folder}/__init__.py" in files for folder in folders_above(path))
 
 
 def may_name_upstream(world: World, path: str) -> bool:
