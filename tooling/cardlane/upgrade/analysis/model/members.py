@@ -19,7 +19,13 @@ if TYPE_CHECKING:
 
 # With one of these, a module can get names that no statement of it shows.
 _MAKES_NAMES = re.compile(
-    r"globals\(\)(\[.*\] *=[^=]|\.update|\.setdefault)|= *globals\(\)$|modules\[__name__\]|^exec\(", re.MULTILINE
+    r"""
+    globals\(\) (\[.*\]\ *=[^=] | \.update | \.setdefault)
+    | =\ *globals\(\)$
+    | modules\[__name__\] (\.\w+)? (\ *=[^=] | \.update)
+    | ^exec\(
+    """,
+    re.MULTILINE | re.VERBOSE,
 )
 
 
@@ -160,6 +166,6 @@ def _is_special(name: str) -> bool:
 
 def _may_get_name_at_run_time(scope: Scope, name: str) -> bool:
     text = scope.module.text
-    if _MAKES_NAMES.search(text):
+    if _MAKES_NAMES.search(text) or ("modules[__name__]" in text and "setattr(" in text):
         return True
     return re.search(rf"^\s*global\b.*\b{name}\b|\b{name} *:=", text, re.MULTILINE) is not None

@@ -27,7 +27,7 @@ def _judge_init(case: Case, replacement: Replacement, cls: Class) -> Verdict:
     ours = replacement.ours.scope
     theirs = replacement.theirs.scope
     key = Key(RULE, ours.module.path, ours.place.line, 0, "__init__")
-    verdict = Verdict(key, theirs.name, theirs.place, cure="Set it here too")
+    verdict = Verdict(key, theirs.name, theirs.place, cure="This `__init__` runs in its place, so set that here too")
     if not case.is_asked_about(key):
         return verdict
     running = _follow_inits(case, cls, ours)
@@ -87,7 +87,7 @@ def _find_called_init(case: Case, cls: Class, init: Scope, call: ast.Call) -> Sc
 
 
 def _judge_attribute(case: Case, cls: Class, name: str) -> Iterator[Fault]:
-    text = f"sets `{name}`, and this copy doesn't"
+    text = f"sets `{name}`"
     reads = list(_find_inherited_reads(case, cls, name))
     for place, is_conditional in reads:
         if not is_conditional:

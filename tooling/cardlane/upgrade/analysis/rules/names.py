@@ -71,7 +71,7 @@ def _may_exist_at_run_time(case: Case, module: ModuleValue, reader: str) -> bool
 
 
 def _judge_imported_name(case: Case, use: ImportUse, alias: ast.alias) -> Iterator[Verdict]:
-    key = key_for(IMPORT_RULE, use.path, alias, alias.name)
+    key = key_for(IMPORT_RULE, use.path, use.node, alias.name)
     if not case.is_asked_about(key):
         return
     member = case.world.members.find(use.module, alias.name)
@@ -133,6 +133,10 @@ def _judge_attribute(case: Case, use: AttributeUse) -> Verdict | None:
     is_certain = case.is_reported and _is_surely_missing(case, owner, use.name)
     find_excuse = functools.partial(_may_be_set_elsewhere, case, owner, use.name, use.path)
     fault = Fault("is not there", is_certain, find_excuse=find_excuse)
+    writers = [path for path in case.uses.writers.get(use.name, ()) if case.uses.is_visible(path, use.path)]
+    if writers and not isinstance(owner, ModuleValue):
+        evidence = f"{min(writers)} sets it on some object"
+        fault = fault._replace(is_certain=False, is_error=False, evidence=evidence)
     verdict = Verdict(key, subject, None, weigh(fault, use.surroundings, ATTRIBUTE_ERRORS), "Use what replaces it")
     if isinstance(owner, ModuleValue):
         return _with_new_home(case, verdict, use.name)
@@ -159,8 +163,6 @@ def _may_be_set_elsewhere(case: Case, owner: Owner, name: str, reader: str) -> b
     world = case.world
     if isinstance(owner, ModuleValue):
         return _may_exist_at_run_time(case, ModuleValue(owner.tree, f"{owner.stem}/{name}"), reader)
-    if any(case.uses.is_visible(path, reader) for path in case.uses.writers.get(name, ())):
-        return True
     if any(cls.has_own(name) for cls in case.subclasses.get(owner.cls, ())):
         return True
     if not owner.cls.is_upstream:

@@ -63,12 +63,19 @@ def _list_faults(case: Case, patch: Patch) -> list[Fault]:
     return weigh(Fault(text, is_certain=is_code and is_all_read), around, frozenset())
 
 
+def _is_used_by_project(case: Case, patch: Patch) -> bool:
+    """Tell whether the project calls a patched method itself, as a method or as a plain function."""
+    if case.uses.is_read_by_product(patch.name):
+        return True
+    return not patch.surroundings.scope.is_function and case.uses.is_needed_by_function(patch.name)
+
+
 def _is_read_somewhere(case: Case, patch: Patch) -> bool:
     """Tell whether the project or upstream may read the attribute after it is added."""
     upstream = case.world.upstream
     name = patch.name
     if not isinstance(patch.owner, ModuleValue):
-        if case.uses.is_read_by_product(name) and not case.is_never_reached(patch):
+        if _is_used_by_project(case, patch) and not case.is_never_reached(patch):
             return True
         return upstream.has_line(name, rf"""attr\(.*["']{name}["']""")
     if case.is_never_reached(patch):

@@ -105,6 +105,10 @@ def _list_proven_faults(case: Case, replacement: Replacement, caller: Caller, le
         return
 
     texts = list(find_misfits(ours, arguments))
+    if len(arguments.positional) > len(ours.positional) and not ours.takes_more_positional:
+        # Upstream's names for the extra arguments say more than their number, which is the first misfit.
+        passed = theirs.positional[: len(arguments.positional)]
+        texts[:1] = [f"doesn't take `{name}`" for name in passed if name not in ours.positional] or texts[:1]
     texts += list(find_displaced(ours, theirs.positional[: len(arguments.positional)]))[:1]
     if caller.targets is not None and length is not None and not can_unpack(length, caller.targets):
         texts.append(_describe_length(length, len(caller.targets)))

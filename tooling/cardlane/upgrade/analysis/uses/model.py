@@ -119,6 +119,11 @@ class Uses:
             return True
         return path.endswith("conftest.py") and reader in self.test_files
 
+    def is_needed_by_function(self, name: str) -> bool:
+        """Tell whether a function other than a test's has this name, as a variable or as an attribute."""
+        in_functions = (holders for holders, names in self.needs.items() if len(holders) > 1 and name in names)
+        return any(holders[0] not in self.test_files for holders in in_functions)
+
     def is_read_by_product(self, name: str) -> bool:
         """Tell whether code other than a test reads an attribute with this name."""
         return bool(self.readers.get(name, set()) - self.test_files)
