@@ -24,13 +24,18 @@ def judge(case: Case) -> Iterator[Verdict]:
         subject = name_attribute(patch.owner, patch.name)
         if isinstance(member, Member) and member.is_upstream:
             yield Verdict(key, subject, member.place)
-        elif member is MISSING and (patch.surroundings.scope, patch.name) not in case.uses.probes:
+        elif member is MISSING and not _is_probed(case, patch):
             verdict = Verdict(
                 key, subject, None, _list_faults(case, patch), "Patch what replaces it, or remove the patch"
             )
             if case.is_reported and any(fault.is_error for fault in verdict.faults):
                 verdict.place = _find_new_place(case, patch)
             yield verdict
+
+
+def _is_probed(case: Case, patch: Patch) -> bool:
+    """Tell whether the code around an assignment asks if the target is there."""
+    return not patch.needs_target and (patch.surroundings.scope, patch.name) in case.uses.probes
 
 
 def _find_new_place(case: Case, patch: Patch) -> Place | None:

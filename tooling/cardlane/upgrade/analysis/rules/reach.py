@@ -92,6 +92,7 @@ def _has_caller_in_use(case: Case, cls: Class, name: str, subject: Class | None,
     callers = []
     for member in family:
         for other_name, method in member.methods():
+            assert isinstance(method.node, FunctionNode)
             if other_name != name and f".{name}" in method.module.source(method.node):
                 callers.append(method)
     return not callers or any(is_in_use(case, caller, subject, depth + 1) for caller in callers)

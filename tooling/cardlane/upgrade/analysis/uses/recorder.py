@@ -133,7 +133,7 @@ class Recorder:
             replacement = self._unwrap(call.args[-1], around.scope)
             self._uses.patches.append(Patch(around, call, owner, name, replacement))
         elif function in ("setattr", "object"):
-            self._uses.patches.append(Patch(around, call, owner, name, None, _needs_target(call)))
+            self._note_mock(call, owner, name, around)
 
     def _note_dotted_name(self, call: ast.Call, dotted_name: str, around: Surroundings) -> None:
         """Note `import_module("package.module")`, or a test's `patch("package.module.name")`."""
@@ -149,10 +149,17 @@ class Recorder:
             if not isinstance(owner, Owner):
                 return
             if position == len(names):
-                self._uses.patches.append(Patch(around, call, owner, name, None, _needs_target(call)))
+                self._note_mock(call, owner, name, around)
             elif not isinstance(self._world.members.find(owner, name), Member):
                 self._uses.attributes.append(AttributeUse(around, call, owner, name))
             owner = self._world.evaluator.read_attribute(owner, name)
+
+    def _note_mock(self, call: ast.Call, owner: Owner, name: str, around: Surroundings) -> None:
+        may_create_target = any(keyword.arg in ("create", "raising") for keyword in call.keywords)
+        if may_create_target:
+            self._uses.probes.add((around.scope, name))
+        else:
+            self._uses.patches.append(Patch(around, call, owner, name, None, needs_target=True))
 
     def _unwrap(self, node: ast.AST | None, scope: Scope) -> Value:
         """Return the value that a patch puts in place."""
@@ -179,8 +186,3 @@ class Recorder:
                     if path and path != scope.module.path:
                         yield path
                     stem = stem.rpartition("/")[0]
-
-
-def _needs_target(call: ast.Call) -> bool:
-    """Tell whether a mock fails if its target is missing."""
-    return not any(keyword.arg in ("create", "raising") for keyword in call.keywords)
