@@ -206,3 +206,68 @@ def test_one_version_alone_gives_only_what_is_sure(tmp_path):
             core.is_patched = True
         """,
     ).check_versions("2.0")
+
+
+def test_the_keys_of_a_dict_are_keywords(tmp_path):
+    messages = Upgrade(
+        tmp_path,
+        old="def shrinks(a, b=0): ...\ndef grows(a): ...",
+        new="def shrinks(a): ...\ndef grows(a, b): ...",
+        project="""
+            from up.core import grows, shrinks
+            def filled(flag):
+                options = dict(a=1)
+                if flag:
+                    options["b"] = 2
+                shrinks(**options)  # error: bad-call
+            def updated(**options):
+                options.update(b=2)
+                shrinks(**options)  # error: bad-call
+            def complete():
+                options = {"a": 1}
+                grows(**options)  # error: bad-call
+            def guarded():
+                options = {"a": 1}
+                if up_version_is("1.0"):
+                    options["b"] = 2
+                shrinks(**options)
+            def filled_elsewhere():
+                options = {"a": 1}
+                fill(options)
+                grows(**options)
+            def emptied():
+                options = {"a": 1, "b": 2}
+                options.pop(name)
+                shrinks(**options)
+            def filtered():
+                options = {"a": 1, "b": 2}
+                options = select(options)
+                shrinks(**options)
+        """,
+    ).check()
+    assert ["doesn't take `b`" in message for message in messages] == [True, True, False]
+
+
+def test_partial_and_replace_give_some_of_the_arguments(tmp_path):
+    template = """
+        from dataclasses import dataclass
+        def run(a, {0}): ...
+        @dataclass
+        class Config:
+            a: int
+            {0}: int
+    """
+    Upgrade(
+        tmp_path,
+        old=template.format("b"),
+        new=template.format("c"),
+        project="""
+            from dataclasses import replace
+            from functools import partial
+            from up.core import Config, run
+            def use(config: Config):
+                partial(run, b=1)  # error: bad-call
+                replace(config, b=1)  # error: bad-call
+                partial(run, 1), replace(config, a=1)
+        """,
+    ).check()

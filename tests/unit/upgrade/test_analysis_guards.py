@@ -21,6 +21,18 @@ try:
     HAS_OLD = True
 except ImportError:
     HAS_OLD = False
+    old_only = None
+def has_old():
+    try:
+        from up.core import old_only
+    except ImportError:
+        return False
+    return True
+def is_below(*, limit) -> bool:
+    installed = parse(up.__version__)
+    if installed >= parse(limit):
+        return False
+    return True
 """
 TRUE_FOR_OLD = [
     'up_version_is("1.0")',
@@ -35,11 +47,26 @@ TRUE_FOR_OLD = [
     "up.__version_tuple__ < (1, 5)",
     'is_up_version_below("2")',
     'hasattr(core, "old_only")',
+    "old_only",
+    "old_only is not None",
+    'getattr(core, "old_only", None) is not None',
+    'not getattr(core, "new_only", None)',
+    "has_old()",
+    'is_below(limit="1.5")',
+    'importlib.metadata.distribution("up").version == "1.0"',
 ]
 UNDECIDED = [
     'int(up.__version__.split(".")[0]) < 2',
     '"a" in inspect.signature(core.run).parameters',
     "up_version_is(read_setting())",
+    'tuple(int(part) for part in up.__version__.split(".")) < (2,)',
+    'SpecifierSet("<2").contains(up.__version__)',
+    "parse(up.__version__).major < 2",
+    'accelerate.is_up_version("<", "2")',
+    'accelerate.compare_versions("up", "<", "2")',
+    '"gone" in dir(core)',
+    '"gone" in core.__dict__',
+    '"a" in core.run.__code__.co_varnames',
 ]
 
 
@@ -81,8 +108,61 @@ def test_nothing_is_said_behind_a_guard_that_cannot_be_worked_out(tmp_path, guar
             if {guard}:
                 return core.gone()
             core.new_only()
+        def _helper():
+            core.gone()
+        if {guard}:
+            import plugin.old
+            _helper()
+        # file: plugin/old.py
+        from up.core import gone
         """,
     ).check_versions("1.0", "2.0")
+
+
+@pytest.mark.parametrize(
+    "guard",
+    [
+        "try:\n    from up.core import old_only\nexcept ImportError:\n    return",
+        "try:\n    from up.core import new_only\n    return new_only()\nexcept ImportError:\n    pass",
+        "try:\n    return core.new_only()\nexcept AttributeError:\n    pass",
+        'major, minor = map(int, up.__version__.split("."))\nif major > 1:\n    return',
+        "match up.__version_tuple__:\n    case (1, _):\n        core.gone()\nreturn",
+        "assert IS_OLD",
+    ],
+)
+def test_a_guard_may_keep_the_rest_of_a_function_from_running(tmp_path, guard):
+    body = textwrap.indent(f"core.gone()  # error: missing-attribute\n{guard}\ncore.gone()\n", "    ")
+    make(tmp_path, f"def use():\n{body}").check()
+
+
+def test_a_handler_for_another_error_ends_nothing(tmp_path):
+    make(
+        tmp_path,
+        """
+        def use():
+            try:
+                from up.core import old_only
+            except ImportError:
+                pass
+            except OSError:
+                return
+            core.gone()  # error: missing-attribute
+        """,
+    ).check()
+
+
+def test_a_function_that_has_a_guard_and_gives_an_object_is_no_guard(tmp_path):
+    make(
+        tmp_path,
+        """
+        def read_option(config):
+            if up_version_is("1.0"):
+                return False
+            return config.option
+        if read_option(config):
+            core.gone()  # error: missing-attribute
+        """,
+    ).check_versions("2.0")
 
 
 def test_a_condition_on_something_else_hides_nothing(tmp_path):
@@ -157,6 +237,7 @@ def test_what_only_skipped_code_needs_is_skipped_too(tmp_path):
         if IS_OLD:
             import plugin.old.patches
             import plugin.always
+            importlib.import_module("plugin.by_name")
             core.run = old_patch
             shared()
         shared()
@@ -166,6 +247,8 @@ def test_what_only_skipped_code_needs_is_skipped_too(tmp_path):
         from . import more
         import plugin.entry_point
         # file: plugin/old/more.py
+        from up.core import gone
+        # file: plugin/by_name.py
         from up.core import gone
         # file: plugin/always.py
         from up.core import gone  # error: missing-import

@@ -265,3 +265,132 @@ def test_what_a_test_does_to_upstream_holds_only_in_that_test(tmp_path):
                 monkeypatch.setattr(up.core, "helper", 1, raising=False)
         """,
     ).check()
+
+
+def test_a_lazy_package_has_the_names_that_it_shows_to_type_checkers(tmp_path):
+    template = """
+        def run(a{extra}): ...
+        # file: up/models.py
+        class Kept: ...
+        {model}
+        # file: up/__init__.py
+        import sys
+        if TYPE_CHECKING:
+            from .core import run
+            from .models import *
+        else:
+            sys.modules[__name__] = LazyModule(__name__, dict(core=["run", "unlisted"]))
+    """
+    Upgrade(
+        tmp_path,
+        old=template.format(extra="", model="class Gone: ..."),
+        new=template.format(extra=", b", model=""),
+        project="""
+            from up import Kept, run, unlisted, made_at_run_time
+            from up import Gone  # error: missing-import
+            run(1)  # error: bad-call
+        """,
+    ).check()
+
+
+def test_a_patch_in_a_function_comes_too_late_for_the_imports_of_its_module(tmp_path):
+    Upgrade(
+        tmp_path,
+        old="def gone(): ...",
+        project="""
+            import plugin.imported
+            from up import core
+            from up.core import gone  # error: missing-import
+            def install():
+                core.gone = print  # warning: missing-patch-target
+                import plugin.later
+            # file: plugin/imported.py
+            from up.core import gone  # error: missing-import
+            # file: plugin/later.py
+            from up.core import gone
+        """,
+    ).check()
+
+
+def test_isinstance_with_several_classes(tmp_path):
+    template = """
+        class Base: ...
+        class Full(Base):
+            size: int
+            {}
+        class Window(Base):
+            size: int
+            window: int
+    """
+    Upgrade(
+        tmp_path,
+        old=template.format("blocks: int; window: int"),
+        new=template.format(""),
+        project="""
+            from up.core import Full, Window
+            def use(spec):
+                if isinstance(spec, (Full, Window)):
+                    spec.blocks  # error: missing-attribute
+                    if not isinstance(spec, Full):
+                        spec.window
+        """,
+    ).check()
+
+
+def test_a_method_becomes_a_property_or_the_other_way(tmp_path):
+    messages = Upgrade(
+        tmp_path,
+        old="""
+            class Config:
+                def size(self): ...
+                @property
+                def is_big(self): ...
+                def hook(self): ...
+        """,
+        new="""
+            class Config:
+                @property
+                def size(self): ...
+                def is_big(self): ...
+                def hook(self): ...
+        """,
+        project="""
+            from up.core import Config
+            def use(config: Config):
+                config.size()  # error: missing-attribute
+                if config.is_big:  # warning: missing-attribute
+                    register(config.hook)
+        """,
+    ).check()
+    assert "is a property" in messages[0]
+    assert "doesn't call it" in messages[1]
+
+
+def test_an_annotation_counts_if_python_works_it_out(tmp_path):
+    Upgrade(
+        tmp_path,
+        old="class Gone: ...",
+        project="""
+            from up import core
+            def use(items: list[core.Gone]): ...  # error: missing-attribute
+            # file: plugin/lazy.py
+            from __future__ import annotations
+            from up import core
+            def use(item: core.Gone): ...
+        """,
+    ).check()
+
+
+def test_a_folder_without_an_init_file_is_read_whole(tmp_path):
+    Upgrade(
+        tmp_path,
+        old="class Base:\n    def gone(self): ...",
+        new="class Base: ...",
+        project="""
+            # file: namespace/worker.py
+            from up.core import Base
+            class Worker(Base):
+                def step(self):
+                    self.gone()  # error: missing-attribute
+        """,
+    ).check()

@@ -314,3 +314,90 @@ def test_changed_bodies_come_with_a_diff_and_comments_do_not_count(tmp_path):
     (notice,) = upgrade.analyze(list_changed_bodies=True).changed_bodies
     assert notice.line == 3
     assert notice.diff.splitlines()[-2:] == ["-        return 1", "+        return 2"]
+
+
+def test_a_mixin_a_lambda_and_a_patch_through_sys_modules(tmp_path):
+    template = """
+        def step(a{0}): ...
+        def stop(a{0}): ...
+        class Base:
+            def run(self, a{0}): ...
+            def start(self):
+                self.run(1{0})
+                step(1{0})
+                stop(1{0})
+    """
+    Upgrade(
+        tmp_path,
+        old=template.format(""),
+        new=template.format(", b"),
+        project="""
+            import sys
+            from up import core
+            class Mixin:
+                def run(self, a): ...  # error: bad-override
+            class Mine(Mixin, core.Base): ...
+            core.step = lambda a: a  # error: bad-patch
+            def stop(a): ...  # error: bad-patch
+            sys.modules["up.core"].stop = stop
+        """,
+    ).check()
+
+
+def test_an_override_of_a_method_that_forwards_must_fit_the_method_behind_it(tmp_path):
+    template = """
+        class Operator:
+            def on_device(self, *args, **kwargs):
+                return self.native(*args, **kwargs)
+        class Norm(Operator):
+            def native(self, x{}): ...
+    """
+    (message,) = Upgrade(
+        tmp_path,
+        old=template.format(""),
+        new=template.format(", residual=None"),
+        project="""
+            from up.core import Norm
+            class Mine(Norm):
+                def on_device(self, x): ...  # warning: bad-override
+        """,
+    ).check()
+    assert "doesn't take `residual`" in message
+
+
+def test_an_override_returns_nothing_where_upstream_starts_to(tmp_path):
+    (message,) = Upgrade(
+        tmp_path,
+        old="class Worker:\n    def warm_up(self): work()\n    def load(self): work()",
+        new="class Worker:\n    def warm_up(self): return work()\n    def load(self): return work()",
+        project="""
+            from up.core import Worker
+            class Mine(Worker):
+                def warm_up(self):  # warning: bad-override
+                    work()
+                def load(self):
+                    raise NotImplementedError
+        """,
+    ).check()
+    assert "returns nothing" in message
+
+
+def test_a_caller_need_not_name_the_class(tmp_path):
+    template = """
+        class Base:
+            def warm_up(self{0}): ...
+        def make() -> Base: ...
+        # file: up/engine.py
+        from up.core import make
+        make().warm_up({1})
+    """
+    Upgrade(
+        tmp_path,
+        old=template.format("", ""),
+        new=template.format(", size", "1"),
+        project="""
+            from up.core import Base
+            class Mine(Base):
+                def warm_up(self): ...  # error: bad-override
+        """,
+    ).check()

@@ -10,7 +10,8 @@ of all code. Everything is read when it is first asked for, so most of upstream 
     imports.py      the module behind an import; `lazy_names.py` reads a module's `__getattr__`
     members.py      the attributes of modules, classes and instances
     evaluator.py    the value of an expression; `names.py`, `call_results.py` and `annotations.py` help it
-    guards.py       conditions on upstream's version; `branches.py` says which blocks then run
+    guards.py       conditions on upstream's version; `guard_functions.py` follows the project's functions for them
+    branches.py     which blocks of an `if` or a `try` run
     signatures.py   parameters, and whether arguments fit them; `callables.py` finds those of a function or a class
     values.py       the kinds of value
 """

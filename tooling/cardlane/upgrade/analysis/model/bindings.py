@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from cardlane.checks.python.modules import FunctionNode, FunctionOrClassNode, statements_in_scope
-from cardlane.upgrade.analysis.model.branches import Runs, split_into_branches
+from cardlane.upgrade.analysis.model.branches import CERTAIN, Runs, split_into_branches
 from cardlane.upgrade.analysis.model.scopes import Binding, ImportNode, Scope
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def _bind_block(world: "World", scope: Scope, block: Sequence[ast.stmt], conditi
                     _bind_block(world, scope, branch.block, conditions | {branch.runs})
             continue
         for inner in statements_in_scope([statement]):
-            is_certain = inner is statement and conditions <= {Runs.ALWAYS, Runs.BY_VERSION}
+            is_certain = inner is statement and conditions <= CERTAIN
             for name, binding in names_bound_by(scope, inner):
                 binding.is_for_types = Runs.FOR_TYPES in conditions
                 binding.is_guarded = Runs.BY_VERSION in conditions or Runs.UNDECIDED in conditions

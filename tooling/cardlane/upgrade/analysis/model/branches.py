@@ -5,8 +5,9 @@ import enum
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from cardlane.upgrade.analysis.model.guards import as_condition
 from cardlane.upgrade.analysis.model.scopes import Scope, last_word
-from cardlane.upgrade.analysis.model.values import Guard, InstalledVersion
+from cardlane.upgrade.analysis.model.values import Guard
 
 if TYPE_CHECKING:
     from cardlane.upgrade.analysis.model.world import World
@@ -27,6 +28,12 @@ class Runs(enum.Enum):
     UNDECIDED = enum.auto()
     FOR_TYPES = enum.auto()
     NEVER = enum.auto()
+
+
+# A block of one of these kinds shows that its statement is a guard.
+GUARDED = frozenset({Runs.BY_VERSION, Runs.UNDECIDED, Runs.NEVER})
+# If a block of one of these kinds leaves its function, so does its statement.
+CERTAIN = frozenset({Runs.ALWAYS, Runs.BY_VERSION})
 
 
 class Branch(NamedTuple):
@@ -52,10 +59,10 @@ def decide(world: "World", scope: Scope, test: ast.expr) -> tuple[Runs, Runs]:
         return Runs.FOR_TYPES, Runs.ALWAYS
     if scope.tree.is_upstream:
         return Runs.SOMETIMES, Runs.SOMETIMES
-    value = world.evaluator.evaluate(test, scope)
-    if not isinstance(value, Guard | InstalledVersion):
+    value = as_condition(world.evaluator.evaluate(test, scope))
+    if not isinstance(value, Guard):
         return Runs.SOMETIMES, Runs.SOMETIMES
-    if isinstance(value, InstalledVersion) or value.truth is None:
+    if value.truth is None:
         return Runs.UNDECIDED, Runs.UNDECIDED
     if value.truth:
         return Runs.BY_VERSION, Runs.NEVER
@@ -85,16 +92,21 @@ def _split_try(world: "World", scope: Scope, statement: ast.Try) -> list[Branch]
         handlers_run = Runs.NEVER
     elif caught & (PROBING_ERRORS - IMPORT_ERRORS) or True in works:
         handlers_run = Runs.UNDECIDED
-    handlers = [Branch(handler.body, handlers_run) for handler in statement.handlers]
+    handlers = []
+    for handler in statement.handlers:
+        runs = handlers_run
+        if _errors_handled_by(handler).isdisjoint(PROBING_ERRORS | ANY_ERROR):
+            runs = Runs.SOMETIMES
+        handlers.append(Branch(handler.body, runs))
     return [*body, *handlers, Branch(statement.finalbody, Runs.ALWAYS)]
 
 
-def _errors_handled_by(handler: ast.ExceptHandler) -> list[str]:
+def _errors_handled_by(handler: ast.ExceptHandler) -> set[str]:
     """Return the names of the errors that a handler takes. A handler that ends by raising one handles none."""
     if isinstance(handler.body[-1], ast.Raise):
-        return []
+        return set()
     if handler.type is None:
-        return ["BaseException"]
+        return {"BaseException"}
     if isinstance(handler.type, ast.Tuple):
-        return [last_word(error) for error in handler.type.elts]
-    return [last_word(handler.type)]
+        return {last_word(error) for error in handler.type.elts}
+    return {last_word(handler.type)}

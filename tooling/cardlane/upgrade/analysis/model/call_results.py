@@ -1,19 +1,19 @@
 """Infer what a call returns."""
 
 import ast
-import re
 from typing import TYPE_CHECKING
 
-from cardlane.checks.python.modules import FunctionNode, statements_in_scope
+from cardlane.checks.python.modules import FunctionNode
 from cardlane.upgrade.analysis.model import guards
 from cardlane.upgrade.analysis.model.annotations import read_annotation
+from cardlane.upgrade.analysis.model.guard_functions import GuardFunctions
 from cardlane.upgrade.analysis.model.members import MISSING, Member
 from cardlane.upgrade.analysis.model.scopes import (
     Scope,
     code_of,
     decorator_names,
     last_word,
-    positional_parameters,
+    path_of,
     text_of,
 )
 from cardlane.upgrade.analysis.model.values import (
@@ -31,8 +31,8 @@ from cardlane.upgrade.analysis.model.values import (
     Super,
     Tuple,
     Value,
+    as_guarded,
     item_of,
-    merge,
 )
 
 if TYPE_CHECKING:
@@ -40,6 +40,7 @@ if TYPE_CHECKING:
 
 _RETURNS_ITS_ARGUMENT = ("copy.copy", "copy.deepcopy", "dataclasses.replace")
 _RETURNS_THE_ITEMS = ("list", "tuple", "sorted", "reversed", "set", "iter")
+_CONVERTS = ("int", "float", "map", "bool", "len", "any", "all")
 _WRAPS_THE_RESULT = {"contextmanager", "asynccontextmanager"}
 
 
@@ -49,13 +50,19 @@ class CallResults:
     def __init__(self, world: "World") -> None:
         self._world = world
         self._results: dict[FunctionNode, Value] = {}
-        self._being_read: set[FunctionNode] = set()
+        self._guard_functions = GuardFunctions(world)
 
     def evaluate(self, call: ast.Call, scope: Scope) -> Value:
-        evaluator = self._world.evaluator
         source = self._world.source
         if call.args and "version" in last_word(call.func) and guards.is_guard_function(source, last_word(call.func)):
             return guards.compare(InstalledVersion(source.version), ast.Eq(), self._argument(call, scope))
+        result = self._follow_call(call, scope)
+        if result is None and not scope.tree.is_upstream and self._is_about_version(call, scope):
+            return UNDECIDED
+        return result
+
+    def _follow_call(self, call: ast.Call, scope: Scope) -> Value:
+        evaluator = self._world.evaluator
         callee = evaluator.evaluate(call.func, scope)
         if isinstance(callee, ClassValue):
             return Instance(callee.cls)
@@ -92,41 +99,15 @@ class CallResults:
         return None
 
     def _call_function(self, function: Function, call: ast.Call, scope: Scope) -> Value:
-        if not function.parent.tree.is_upstream and self._may_read_version(function):
-            value = self._follow_guard(function, call, scope)
-            if value is not None:
-                return value
-        return self.result_of(function)
+        return self._guard_functions.call(function, call, scope) or self.result_of(function)
 
-    def _may_read_version(self, function: Function) -> bool:
-        """Tell whether a function of the project is about upstream's version, going by its name and its text."""
-        if not re.search(r"version|_v?\d", function.node.name, re.IGNORECASE):
-            return False
-        text = function.parent.module.source(function.node).lower()
-        return "version" in text and any(name.lower() in text for name in self._world.source.import_names)
-
-    def _follow_guard(self, function: Function, call: ast.Call, scope: Scope) -> Value:
-        """Work out a function that compares the version, with the arguments of this call."""
-        node = function.node
-        if node in self._being_read:
-            return None
-        self._being_read.add(node)
-        # A scope of its own, because the values in it hold for this call alone.
-        inner = Scope(function.parent.tree, function.parent.module, node, function.parent)
-        if function.receiver is None:
-            for parameter, argument in zip(positional_parameters(node), call.args, strict=False):
-                inner.current[parameter.arg] = self._world.evaluator.evaluate(argument, scope)
-        statements = list(statements_in_scope(node.body))
-        results = [statement.value for statement in statements if isinstance(statement, ast.Return)]
-        tests = [statement.test for statement in statements if isinstance(statement, ast.If)]
-        values = [self._world.evaluator.evaluate(result, inner) for result in results if result]
-        conditions = [self._world.evaluator.evaluate(test, inner) for test in tests]
-        self._being_read.remove(node)
-        if guards.depends_on_version(values):
-            return merge(values)
-        if guards.depends_on_version(conditions) or "version" in node.name.lower():
-            return UNDECIDED
-        return None
+    def _is_about_version(self, call: ast.Call, scope: Scope) -> bool:
+        """Tell whether a call that we can't follow is given upstream's version, or asks for it."""
+        if guards.is_about_version(self._world.source, call):
+            return True
+        # Other arguments are seldom the version, and their values may take a parse of upstream.
+        names = [it for it in call.args if "version" in last_word(it).lower() or path_of(it) in scope.current]
+        return any(isinstance(self._world.evaluator.evaluate(name, scope), InstalledVersion) for name in names)
 
     def _call_outside(self, callee: Outside, call: ast.Call, scope: Scope) -> Value:
         name = callee.name
@@ -135,17 +116,13 @@ class CallResults:
         if not call.args:
             return None
         if name == "hasattr":
-            return self._has_attribute(call, scope)
+            return self._has_attribute(self._argument(call, scope), text_of(call.args[-1]), scope)
         if name == "getattr" and len(call.args) > 1:
-            attribute = text_of(call.args[1])
-            return self._world.evaluator.read_attribute(self._argument(call, scope), attribute or "__unknown__")
+            return self._get_attribute(call, scope)
         if name.endswith(".cast"):
             return read_annotation(self._world, call.args[0], scope)
         if name == "importlib.import_module":
-            module_name = text_of(call.args[0])
-            if module_name is None:
-                return None
-            return self._world.imports.find_module(scope, module_name)
+            return self._world.imports.find_named_module(scope, call.args[0])
         if name in _RETURNS_ITS_ARGUMENT:
             return self._argument(call, scope)
         if name in _RETURNS_THE_ITEMS:
@@ -159,7 +136,9 @@ class CallResults:
             return None
         if guards.may_call_for_version(callee):
             return guards.call_outside(self._world.source, callee, self._argument(call, scope))
-        if name in ("int", "map", "bool", "len") and guards.depends_on_version([self._argument(call, scope, -1)]):
+        if name in _CONVERTS and guards.depends_on_version([self._argument(call, scope, -1)]):
+            return UNDECIDED
+        if name in ("dir", "vars") and guards.is_code_of_upstream(self._argument(call, scope)):
             return UNDECIDED
         return None
 
@@ -178,10 +157,19 @@ class CallResults:
             return Super(scope.enclosing_class)
         return None
 
-    def _has_attribute(self, call: ast.Call, scope: Scope) -> Value:
-        """Answer `hasattr` for something of upstream."""
+    def _get_attribute(self, call: ast.Call, scope: Scope) -> Value:
+        """Answer `getattr`, with or without a default."""
         owner = self._argument(call, scope)
-        name = text_of(call.args[-1])
+        name = text_of(call.args[1])
+        if name is None:
+            return None
+        may_be_absent = len(call.args) > 2 and guards.is_code_of_upstream(owner)
+        if may_be_absent and self._has_attribute(owner, name, scope) == Guard(False):
+            return as_guarded(self._argument(call, scope, 2))
+        return self._world.evaluator.read_attribute(owner, name)
+
+    def _has_attribute(self, owner: Value, name: str | None, scope: Scope) -> Value:
+        """Answer `hasattr` for something of upstream."""
         if scope.tree.is_upstream or name is None or name.startswith("__") or not isinstance(owner, Owner):
             return None
         if isinstance(owner, ModuleValue):

@@ -34,6 +34,8 @@ if TYPE_CHECKING:
 PROPERTY_DECORATORS = {"property", "cached_property", "abstractproperty", "classproperty"}
 # A longer display is data, and its items aren't followed.
 LONGEST_TUPLE = 32
+# Code looks into these to see what upstream has.
+_LISTS_OF_NAMES = ("__dict__", "__code__", "__all__", "__annotations__", "__members__", "_fields")
 
 
 class Evaluator:
@@ -57,6 +59,8 @@ class Evaluator:
             ast.IfExp: self._evaluate_choice,
             ast.NamedExpr: self._evaluate_inner,
             ast.Await: self._evaluate_inner,
+            ast.GeneratorExp: self._evaluate_comprehension,
+            ast.ListComp: self._evaluate_comprehension,
         }
 
     def evaluate(self, node: ast.expr, scope: Scope) -> Value:
@@ -76,9 +80,11 @@ class Evaluator:
             return None
         if isinstance(owner, Outside):
             return Outside(f"{owner.name}.{name}")
-        if isinstance(owner, InstalledVersion) and name in ("base_version", "public", "release"):
+        if isinstance(owner, InstalledVersion) and name in ("version", "base_version", "public", "release"):
             return owner
         if isinstance(owner, InstalledVersion | Guard) or name == "__dataclass_fields__":
+            return UNDECIDED
+        if name in _LISTS_OF_NAMES and guards.is_code_of_upstream(owner):
             return UNDECIDED
         if not isinstance(owner, Owner):
             return None
@@ -121,6 +127,8 @@ class Evaluator:
 
     def _evaluate_subscript(self, node: ast.Subscript, scope: Scope) -> Value:
         value = self.evaluate(node.value, scope)
+        if value == Outside("sys.modules"):
+            return self._world.imports.find_named_module(scope, node.slice)
         if isinstance(value, ClassValue | Outside):
             return value
         if isinstance(value, Function):
@@ -144,8 +152,6 @@ class Evaluator:
         if scope.tree.is_upstream:
             return None
         operands = [self.evaluate(operand, scope) for operand in (node.left, *node.comparators)]
-        if not guards.depends_on_version(operands):
-            return None
         return guards.combine(ast.And(), list(map(guards.compare, operands, node.ops, operands[1:])))
 
     def _evaluate_connective(self, node: ast.BoolOp, scope: Scope) -> Value:
@@ -154,21 +160,26 @@ class Evaluator:
             return guards.combine(node.op, values)
         if isinstance(node.op, ast.Or):
             return merge(values)
-        return None
+        return guards.combine(node.op, [guards.as_condition(value) for value in values])
 
     def _evaluate_negation(self, node: ast.UnaryOp, scope: Scope) -> Value:
         if isinstance(node.op, ast.Not):
-            return guards.negate(self.evaluate(node.operand, scope))
+            return guards.negate(guards.as_condition(self.evaluate(node.operand, scope)))
         return None
 
     def _evaluate_choice(self, node: ast.IfExp, scope: Scope) -> Value:
         if not scope.tree.is_upstream:
-            test = self.evaluate(node.test, scope)
+            test = guards.as_condition(self.evaluate(node.test, scope))
             if test == Guard(True):
                 return self.evaluate(node.body, scope)
             if test == Guard(False):
                 return self.evaluate(node.orelse, scope)
         return merge([self.evaluate(node.body, scope), self.evaluate(node.orelse, scope)])
+
+    def _evaluate_comprehension(self, node: ast.GeneratorExp | ast.ListComp, scope: Scope) -> Value:
+        if not scope.tree.is_upstream and guards.depends_on_version([self.evaluate(node.generators[0].iter, scope)]):
+            return UNDECIDED
+        return None
 
     def _evaluate_inner(self, node: ast.NamedExpr | ast.Await, scope: Scope) -> Value:
         return self.evaluate(node.value, scope)

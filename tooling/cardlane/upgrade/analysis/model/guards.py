@@ -8,13 +8,30 @@ from typing import Any
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from cardlane.upgrade.analysis.model.values import UNDECIDED, Guard, InstalledVersion, Literal, Outside, Tuple, Value
+from cardlane.upgrade.analysis.model.scopes import last_word, text_of
+from cardlane.upgrade.analysis.model.values import (
+    ABSENT,
+    NONE,
+    UNDECIDED,
+    ClassValue,
+    Function,
+    Guard,
+    InstalledVersion,
+    Literal,
+    ModuleValue,
+    Outside,
+    Tuple,
+    Value,
+)
 from cardlane.upgrade.source import Source
 from cardlane.vllm_ascend_project.conventions import VERSION_GUARD_SUFFIX
 
 VERSION_ATTRIBUTES = ("__version__", "__version_tuple__", "__version_info__", "VERSION")
 _NEWER_THAN_ALL = Version("9999!0")
-_READS_A_VERSION = ("importlib.metadata.version", "importlib_metadata.version")
+_READS_A_VERSION = (
+    *("importlib.metadata.version", "importlib_metadata.version"),
+    *("importlib.metadata.distribution", "importlib_metadata.distribution", "pkg_resources.get_distribution"),
+)
 _PARSES_A_VERSION = ("Version", "parse", "parse_version", "LooseVersion", "str")
 _LOOKS_AT_CODE = ("inspect.signature", "inspect.getfullargspec", "dataclasses.fields", "importlib.util.find_spec")
 _COMPARISONS: dict[type[ast.cmpop], Callable[[Any, Any], bool]] = {
@@ -42,6 +59,43 @@ def is_guard_function(source: Source, name: str) -> bool:
     return prefix != name and names_the_package(source, prefix.lstrip("_"))
 
 
+def is_about_version(source: Source, call: ast.Call) -> bool:
+    """Tell whether a call reads as a question about upstream's version, such as `compare_versions("up", "<", "2")`."""
+    name = last_word(call.func).lower()
+    if "version" not in name:
+        return False
+    if any(f"_{package.lower()}_" in f"_{name}_" for package in source.import_names):
+        return True
+    return any(names_the_package(source, text_of(argument) or "") for argument in call.args)
+
+
+def is_code_of_upstream(value: Value) -> bool:
+    """Tell whether a value is surely one of upstream's modules, classes or functions."""
+    if isinstance(value, ModuleValue):
+        return value.tree.is_upstream
+    if isinstance(value, ClassValue):
+        return value.is_exact and value.cls.is_upstream
+    return isinstance(value, Function) and value.parent.tree.is_upstream
+
+
+def is_present(value: Value) -> Value:
+    """Tell whether a value isn't `None`, if the version decides that."""
+    if value == ABSENT:
+        return Guard(False)
+    if is_code_of_upstream(value):
+        return Guard(True)
+    if depends_on_version([value]):
+        return UNDECIDED
+    return None
+
+
+def as_condition(value: Value) -> Value:
+    """Return a value as `if` sees it."""
+    if isinstance(value, Guard):
+        return value
+    return is_present(value)
+
+
 def may_call_for_version(callee: Outside) -> bool:
     """Tell whether `call_outside` has an answer for some arguments."""
     last_name = callee.name.rpartition(".")[2]
@@ -64,7 +118,11 @@ def call_outside(source: Source, callee: Outside, argument: Value) -> Value:
 
 
 def compare(left: Value, comparison: ast.cmpop, right: Value) -> Value:
-    """Compare two values, if one of them is the installed version."""
+    """Compare two values, if upstream's version decides one of them."""
+    if right == NONE and isinstance(comparison, ast.IsNot | ast.NotEq):
+        return is_present(left)
+    if right == NONE and isinstance(comparison, ast.Is | ast.Eq):
+        return negate(is_present(left))
     if not depends_on_version([left, right]):
         return None
     if isinstance(comparison, ast.In | ast.NotIn) and isinstance(left, InstalledVersion) and isinstance(right, Tuple):

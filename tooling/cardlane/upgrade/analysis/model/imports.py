@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from cardlane.checks.files import folders_above, join_path
 from cardlane.upgrade.analysis.model.members import MISSING
-from cardlane.upgrade.analysis.model.scopes import Scope
+from cardlane.upgrade.analysis.model.scopes import Scope, text_of
 from cardlane.upgrade.analysis.model.trees import stem_of
 from cardlane.upgrade.analysis.model.values import ModuleValue, Outside, Value
 
@@ -37,6 +37,14 @@ class Imports:
             if target:
                 return ModuleValue(scope.tree, "/".join([stem_of(target.path), *target.attributes]))
         return Outside(dotted_name)
+
+    def find_named_module(self, scope: Scope, name: ast.expr) -> ModuleValue | Outside | None:
+        """Return the module that a text names, as in `import_module("a.b")` or `sys.modules["a.b"]`."""
+        text = text_of(name) or ""
+        dotted_name = text.lstrip(".")
+        if not all(map(str.isidentifier, dotted_name.split("."))):
+            return None
+        return self.find_module(scope, dotted_name, level=len(text) - len(dotted_name))
 
     def module_of(self, scope: Scope, statement: ast.ImportFrom) -> ModuleValue | Outside | None:
         return self.find_module(scope, statement.module or "", statement.level)

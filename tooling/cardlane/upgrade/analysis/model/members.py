@@ -12,7 +12,7 @@ from cardlane.upgrade.analysis.model.classes import Class
 from cardlane.upgrade.analysis.model.lazy_names import read_lazy_names
 from cardlane.upgrade.analysis.model.scopes import Binding, Scope
 from cardlane.upgrade.analysis.model.trees import Place
-from cardlane.upgrade.analysis.model.values import ModuleValue, Owner, Super
+from cardlane.upgrade.analysis.model.values import ModuleValue, Outside, Owner, Super
 
 if TYPE_CHECKING:
     from cardlane.upgrade.analysis.model.world import World
@@ -27,6 +27,7 @@ _MAKES_NAMES = re.compile(
     """,
     re.MULTILINE | re.VERBOSE,
 )
+_SIGNS_OF_MORE_NAMES = (b"import *", b"\ndef __getattr__", b"globals()", b"modules[__name__]", b"\nexec(")
 
 
 class Missing(enum.Enum):
@@ -55,6 +56,9 @@ class Members:
     def __init__(self, world: "World") -> None:
         self._world = world
         self._found: dict[tuple[Owner, str], Member | Missing | None] = {}
+        self._star_imports: dict[Scope, list[ModuleValue | Outside | None]] = {}
+        self._plain_files: dict[ModuleValue, str | None] = {}
+        self._makes_names: dict[Scope, bool] = {}
 
     def find(self, owner: Owner, name: str) -> Member | Missing | None:
         key = (owner, name)
@@ -87,28 +91,64 @@ class Members:
             return None
         if _is_special(name) or not scope.is_complete:
             return None
-        member = self._find_through_star_imports(scope, name, {*visited, module})
+        if bindings and self.makes_names(scope):
+            # Such a module tells type checkers which names it will make.
+            return _member_of(scope, bindings)
+        visited.add(module)
+        member = self._find_through_star_imports(scope, name, visited)
         if member is MISSING:
             member = self._find_lazy_name(scope, name, bindings)
-        if member is MISSING and (tree.is_compiled(module.stem) or _may_get_name_at_run_time(scope, name)):
+        if member is MISSING and (tree.is_compiled(module.stem) or self._may_get_name_at_run_time(scope, name)):
             return None
         return member
 
+    def makes_names(self, scope: Scope) -> bool:
+        """Tell whether a module can get names that no statement of it shows."""
+        if scope not in self._makes_names:
+            text = scope.module.text
+            is_set_from_outside = "modules[__name__]" in text and "setattr(" in text
+            self._makes_names[scope] = is_set_from_outside or _MAKES_NAMES.search(text) is not None
+        return self._makes_names[scope]
+
+    def _may_get_name_at_run_time(self, scope: Scope, name: str) -> bool:
+        text = scope.module.text
+        if self.makes_names(scope):
+            return name in text or not _is_lazy_package(scope)
+        return name in text and bool(re.search(rf"^\s*global\b.*\b{name}\b|\b{name} *:=", text, re.MULTILINE))
+
     def _find_through_star_imports(self, scope: Scope, name: str, visited: set[ModuleValue]) -> Member | Missing | None:
         answer: Missing | None = MISSING
-        for binding in reversed(bindings_of(self._world, scope).get("*", [])):
-            assert isinstance(binding.node, ast.ImportFrom)
-            module = self._world.imports.module_of(scope, binding.node)
+        for module in self._list_star_imports(scope):
             if not isinstance(module, ModuleValue):
                 answer = None
-            elif module not in visited:
-                visited.add(module)
+            elif module not in visited and self._may_provide(module, name):
                 member = self._find_in_module(module, name, visited)
                 if isinstance(member, Member):
                     return member
                 if member is None:
                     answer = None
         return answer
+
+    def _list_star_imports(self, scope: Scope) -> list[ModuleValue | Outside | None]:
+        """Return the modules after `from ... import *`, the last one first."""
+        if scope not in self._star_imports:
+            modules = []
+            for binding in reversed(bindings_of(self._world, scope).get("*", [])):
+                assert isinstance(binding.node, ast.ImportFrom)
+                modules.append(self._world.imports.module_of(scope, binding.node))
+            self._star_imports[scope] = modules
+        return self._star_imports[scope]
+
+    def _may_provide(self, module: ModuleValue, name: str) -> bool:
+        """Tell from its text whether a module may have a name. A package may star-import a thousand modules."""
+        tree = module.tree
+        if module not in self._plain_files:
+            path = f"{module.stem}.py"
+            content = tree.files.content(path) if path in tree.files.files else None
+            is_plain = content is not None and not any(sign in content for sign in _SIGNS_OF_MORE_NAMES)
+            self._plain_files[module] = path if is_plain else None
+        plain_file = self._plain_files[module]
+        return plain_file is None or tree.has_word(plain_file, name)
 
     def _find_lazy_name(self, scope: Scope, name: str, stubs: Sequence[Binding]) -> Member | Missing | None:
         """Ask the module's `__getattr__`. A stub for type checkers gives the type, but doesn't make the name exist."""
@@ -164,8 +204,8 @@ def _is_special(name: str) -> bool:
     return name.startswith("__")
 
 
-def _may_get_name_at_run_time(scope: Scope, name: str) -> bool:
-    text = scope.module.text
-    if _MAKES_NAMES.search(text) or ("modules[__name__]" in text and "setattr(" in text):
-        return True
-    return re.search(rf"^\s*global\b.*\b{name}\b|\b{name} *:=", text, re.MULTILINE) is not None
+def _is_lazy_package(scope: Scope) -> bool:
+    """Tell whether a package replaces itself with one that imports on demand, and lists its names for type checkers."""
+    assert scope.bindings is not None
+    has_list = any(binding.is_for_types for bindings in scope.bindings.values() for binding in bindings)
+    return has_list and scope.module.path.endswith("__init__.py") and "modules[__name__] = " in scope.module.text

@@ -14,12 +14,11 @@ from cardlane.upgrade.analysis.model.trees import stem_of
 from cardlane.upgrade.analysis.model.values import (
     ClassValue,
     Function,
-    Guard,
     Instance,
-    Literal,
     ModuleValue,
     Outside,
     Value,
+    as_guarded,
     item_at,
     item_of,
     merge,
@@ -103,9 +102,8 @@ class Names:
             value = item_of(value)
         for position in binding.positions:
             value = item_at(value, position)
-        if binding.is_guarded and isinstance(value, Literal) and isinstance(value.value, bool):
-            # Such as `HAS_FEATURE = True` after an import that may fail.
-            return Guard(value.value)
+        if binding.is_guarded:
+            return as_guarded(value)
         return value
 
     def _evaluate_parameter(self, binding: Binding, parameter: ast.arg) -> Value:

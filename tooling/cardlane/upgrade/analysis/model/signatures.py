@@ -33,6 +33,8 @@ class Arguments:
     keywords: tuple[str, ...]
     has_more_positional: bool
     has_more_keywords: bool
+    # False if some of the keywords are those that a dict may have.
+    is_certain: bool = True
 
 
 def read_signature(node: FunctionNode, *, is_bound: bool) -> Signature:

@@ -73,9 +73,15 @@ class Tree:
             if self._has_index:
                 paths = [path for path, words in self._words.items() if wanted in words]
             else:
-                paths = [path for path in self.paths if wanted in (self.files.content(path) or b"")]
+                paths = [path for path in self.paths if self.has_word(path, word)]
             self._files_by_word[word] = paths
         return self._files_by_word[word]
+
+    def has_word(self, path: str, word: str) -> bool:
+        """Tell whether `files_with` would return a file."""
+        if self._has_index:
+            return word.encode() in self._words[path]
+        return word.encode() in (self.files.content(path) or b"")
 
     def search(self, word: str, pattern: str, paths: Iterable[str] | None = None) -> Iterator[Place]:
         """Yield the first line of each file that has the word and fits the pattern."""

@@ -106,6 +106,11 @@ class Guard:
     truth: bool | None
 
 
+@dataclass(frozen=True)
+class Absent:
+    """The `None` that stands in for something which this version lacks, as after an import that has failed."""
+
+
 Value = (
     ModuleValue
     | ClassValue
@@ -118,12 +123,14 @@ Value = (
     | Literal
     | InstalledVersion
     | Guard
+    | Absent
     | None
 )
 # The values whose attributes can be looked up.
 Owner = ModuleValue | ClassValue | Instance | Super
 
 NONE = Literal(None)
+ABSENT = Absent()
 UNDECIDED = Guard(None)
 
 
@@ -131,7 +138,7 @@ def merge(values: Iterable[Value]) -> Value:
     """Return the one value that all alternatives have. Code tests for `None` before a use, so `None` doesn't count."""
     distinct = set(values)
     if len(distinct) > 1:
-        distinct.discard(NONE)
+        distinct -= {NONE, ABSENT}
     if len(distinct) == 1:
         return distinct.pop()
     if any(isinstance(value, Guard | InstalledVersion) for value in distinct):
@@ -139,8 +146,19 @@ def merge(values: Iterable[Value]) -> Value:
     return None
 
 
+def as_guarded(value: Value) -> Value:
+    """Return a constant as it counts when the version has chosen it, such as `HAS_FEATURE = True` after an import."""
+    if isinstance(value, Literal) and isinstance(value.value, bool):
+        return Guard(value.value)
+    if value == NONE:
+        return ABSENT
+    return value
+
+
 def item_of(value: Value) -> Value:
     """Return what a loop over a value gives."""
+    if isinstance(value, Guard | InstalledVersion):
+        return UNDECIDED
     if isinstance(value, Container) and not value.is_mapping:
         return value.item
     if isinstance(value, Tuple):

@@ -4,7 +4,8 @@ A rule is a function `judge(case)` that yields a `Verdict` for each use that it 
 `comparison.py` above this package decides which faults become findings.
 
     case.py          what the rules share: the world, the uses, and the project's patches
-    callers.py       upstream's calls of a function, and whether the project has replaced the code that makes them
+    callers.py       upstream's calls of a function
+    reach.py         whether the project has replaced the code that makes such a call
     replacements.py  the functions that the project overrides or patches
     moves.py         where a name has gone
     verdict.py       the result for one use

@@ -14,6 +14,8 @@ from cardlane.upgrade.analysis.rules.case import Case
 from cardlane.upgrade.analysis.rules.reach import is_in_use
 from cardlane.upgrade.analysis.rules.replacements import Replacement
 
+# Each file that has a rare name is searched for calls. For other names, a file must name the class too.
+MOST_FILES_OF_RARE_NAME = 12
 # The usual names of a variable that has a class which is chosen at run time.
 _CLASS_VARIABLE = re.compile(rb"[ .](\w+(?:_cls|_class|Cls))\(")
 
@@ -105,10 +107,11 @@ def _list_class_variables(case: Case, path: str, cls: Class, names: list[str]) -
 
 
 def _find_method_callers(case: Case, cls: Class, name: str) -> Iterator[Caller]:
-    with_name = set(case.world.upstream.files_with(name))
-    for path in _files_about(case, cls):
-        if path not in with_name:
-            continue
+    paths = case.world.upstream.files_with(name)
+    if len(paths) > MOST_FILES_OF_RARE_NAME:
+        about_class = set(_files_about(case, cls))
+        paths = [path for path in paths if path in about_class]
+    for path in paths:
         for caller in _find_calls(case, path, [name], before=r"\."):
             function = caller.call.func
             if not isinstance(function, ast.Attribute):

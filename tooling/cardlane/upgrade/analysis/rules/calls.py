@@ -4,11 +4,10 @@ import ast
 import dataclasses
 from collections.abc import Iterator
 
-from cardlane.checks.python.modules import FunctionNode
 from cardlane.text import counted
 from cardlane.upgrade.analysis.model.callables import Callee, count_results, find_callee
 from cardlane.upgrade.analysis.model.scopes import last_word
-from cardlane.upgrade.analysis.model.signatures import Arguments, find_displaced, find_misfits, read_arguments
+from cardlane.upgrade.analysis.model.signatures import Arguments, find_displaced, find_misfits
 from cardlane.upgrade.analysis.model.values import ClassValue, Function, Instance, Super, Value
 from cardlane.upgrade.analysis.rules.case import Case
 from cardlane.upgrade.analysis.rules.verdict import Fault, Key, Verdict, key_for, weigh
@@ -46,10 +45,10 @@ def _judge_arguments(use: CallUse, callee: Callee, stand_ins: list[Callee | None
     if scope.cls and scope.cls.first_upstream:
         scope = scope.cls.first_upstream.scope
     verdict = Verdict(key, scope.name, scope.place, cure="Change the call's arguments")
-    arguments = read_arguments(use.call)
+    arguments = use.arguments
     if any(_may_take(stand_in, arguments) for stand_in in stand_ins):
         return verdict
-    is_certain = callee.is_certain and _has_known_receiver(use)
+    is_certain = callee.is_certain and arguments.is_certain and _has_known_receiver(use)
     for text in find_misfits(callee.signature, arguments):
         verdict.faults += weigh(Fault(text, is_certain), use.surroundings, frozenset({"TypeError"}))
     # One new parameter moves all that follow it, so the first says enough.
@@ -75,11 +74,9 @@ def _has_known_receiver(use: CallUse) -> bool:
 
 def _is_meant_to_be_overridden(method: Function) -> bool:
     cls = method.parent.cls
-    return cls is None or bool(cls.outside_bases & {"ABC", "Protocol"}) or is_placeholder_node(method.node)
-
-
-def is_placeholder_node(node: FunctionNode) -> bool:
-    return isinstance(node.body[-1], ast.Raise | ast.Pass)
+    if cls is None or cls.outside_bases & {"ABC", "Protocol"}:
+        return True
+    return isinstance(method.node.body[-1], ast.Raise | ast.Pass)
 
 
 def _find_stand_ins(case: Case, use: CallUse, callee: Callee) -> Iterator[Callee | None]:

@@ -54,10 +54,19 @@ class Case:
     def is_added(self, owner: Owner, name: str, use: Use) -> bool:
         """Tell whether a patch has given upstream an attribute by the time of a use."""
         for patch in self.patches_of(owner, name, use.path):
-            comes_later = patch.surroundings.scope is use.surroundings.scope and patch.node.lineno >= use.node.lineno
-            if not comes_later and not patch.needs_target and not self.is_never_reached(patch):
+            if not patch.needs_target and not self._comes_later(patch, use) and not self.is_never_reached(patch):
                 return True
         return False
+
+    def _comes_later(self, patch: Patch, use: Use) -> bool:
+        if patch.surroundings.scope is use.surroundings.scope:
+            return patch.node.lineno >= use.node.lineno
+        if use.surroundings.scope.parent or not patch.surroundings.scope.is_function:
+            return False
+        # The use runs when its module is imported, and a function runs only after the imports of its own module.
+        if patch.path == use.path:
+            return patch.node.lineno >= use.node.lineno
+        return use.path in self.uses.list_imported_with(patch.path)
 
     def is_never_reached(self, patch: Patch) -> bool:
         """Tell whether the patch's own module fails first, as it saves the original."""

@@ -5,8 +5,10 @@ import functools
 import re
 from collections.abc import Iterator
 
+from cardlane.checks.python.modules import FunctionNode
 from cardlane.upgrade.analysis.model.branches import IMPORT_ERRORS
 from cardlane.upgrade.analysis.model.classes import EMPTY_BASES, Class
+from cardlane.upgrade.analysis.model.evaluator import PROPERTY_DECORATORS
 from cardlane.upgrade.analysis.model.members import MISSING, Member, Missing
 from cardlane.upgrade.analysis.model.scopes import decorator_names
 from cardlane.upgrade.analysis.model.trees import Place
@@ -83,8 +85,9 @@ def _judge_imported_name(case: Case, use: ImportUse, alias: ast.alias) -> Iterat
             return
         if _may_exist_at_run_time(case, ModuleValue(use.module.tree, f"{use.module.stem}/{alias.name}"), use.path):
             return
-        faults = weigh(Fault("is not there", is_certain=True), use.surroundings, IMPORT_ERRORS)
-        yield _with_new_home(case, Verdict(key, subject, None, faults), alias.name)
+        fault = Fault("is not there", _is_surely_missing(case, use.module, alias.name))
+        verdict = Verdict(key, subject, None, weigh(fault, use.surroundings, IMPORT_ERRORS))
+        yield _with_new_home(case, verdict, alias.name)
 
 
 def _is_compiled(member: Member) -> bool:
@@ -126,7 +129,9 @@ def _judge_attribute(case: Case, use: AttributeUse) -> Verdict | None:
         member = _find_in_upstream_bases(case, owner.cls, use.name)
     subject = name_attribute(owner, use.name)
     if isinstance(member, Member):
-        return Verdict(key, subject, member.place, is_compiled=_is_compiled(member))
+        verdict = Verdict(key, subject, member.place, is_compiled=_is_compiled(member))
+        _judge_kind(verdict, use, member)
+        return verdict
     if member is None or (use.surroundings.scope, use.name) in case.uses.probes or case.is_added(owner, use.name, use):
         return None
 
@@ -138,9 +143,30 @@ def _judge_attribute(case: Case, use: AttributeUse) -> Verdict | None:
         evidence = f"{min(writers)} sets it on some object"
         fault = fault._replace(is_certain=False, is_error=False, evidence=evidence)
     verdict = Verdict(key, subject, None, weigh(fault, use.surroundings, ATTRIBUTE_ERRORS), "Use what replaces it")
-    if isinstance(owner, ModuleValue):
-        return _with_new_home(case, verdict, use.name)
+    if isinstance(owner, ModuleValue) and case.is_reported:
+        verdict.place = moves.find_definition(case.world.upstream, use.name)
+        if verdict.place:
+            verdict.cure = f"Use the one in `{moves.module_name(verdict.place.path)}`"
     return verdict
+
+
+def _judge_kind(verdict: Verdict, use: AttributeUse, member: Member) -> None:
+    """Note a property that is called, or a method that isn't. Either may be right, unless an upgrade brings it."""
+    if use.is_called is None or not isinstance(use.owner, Instance) or not member.bindings:
+        return
+    definition = member.bindings[-1].node
+    if not isinstance(definition, FunctionNode):
+        return
+    decorators = decorator_names(definition)
+    if use.is_called and decorators & PROPERTY_DECORATORS:
+        fault = Fault("is a property, and not a method", is_certain=False)
+        verdict.cure = "Remove the call's brackets"
+    elif not use.is_called and not decorators:
+        fault = Fault("is a method, and this line doesn't call it", is_certain=False, is_error=False)
+        verdict.cure = "Call it"
+    else:
+        return
+    verdict.faults = weigh(fault, use.surroundings, frozenset({"TypeError"}))
 
 
 def _is_set_only_below(member: Member, use: AttributeUse) -> bool:
@@ -194,7 +220,8 @@ def _find_subclass_candidates(case: Case, base: Class, name: str) -> Iterator[Cl
 def _is_surely_missing(case: Case, owner: Owner, name: str) -> bool:
     """Tell whether all that could give an object an attribute has been read."""
     if isinstance(owner, ModuleValue):
-        return True
+        scope = case.world.scope_of_module(owner)
+        return scope is None or not case.world.members.makes_names(scope)
     cls = owner.cls
     if cls.outside_bases & _ENUM_BASES:
         return isinstance(owner, ClassValue) and name.isupper()

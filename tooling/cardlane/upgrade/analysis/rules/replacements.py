@@ -1,6 +1,8 @@
 """List the functions of upstream that the project overrides or patches."""
 
+import ast
 import dataclasses
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -11,6 +13,8 @@ from cardlane.upgrade.analysis.model.scopes import decorator_names
 from cardlane.upgrade.analysis.model.values import ClassValue, Function, Instance, ModuleValue, Value
 from cardlane.upgrade.analysis.rules.case import Case
 from cardlane.upgrade.analysis.uses.model import Patch
+
+_FORWARDS = re.compile(r"return self\.(?P<name>\w+)\(\*\w+, \*\*\w+\)")
 
 
 class Replacement(NamedTuple):
@@ -36,14 +40,34 @@ def _list_overrides(case: Case) -> Iterator[Replacement]:
     for use in case.uses.subclasses:
         if use.surroundings.is_undecided:
             continue
-        for name, _ in use.cls.methods():
-            definer = next((base for base in use.cls.order if base.is_upstream and base.method(name)), None)
-            if definer is None:
-                continue
-            ours = _read_method(case, use.cls, name)
-            theirs = _read_method(case, definer, name)
-            if ours and theirs:
-                yield Replacement(ours, theirs, name, use.cls)
+        cls = use.cls
+        mixins = [ancestor for ancestor in cls.order if ancestor.first_upstream is None]
+        for owner in (cls, *mixins):
+            for name, _ in owner.methods():
+                if cls.find_definer(name) is not owner:
+                    continue
+                ours = _read_method(case, owner, name)
+                theirs = _find_overridden(case, cls, name)
+                if ours and theirs:
+                    yield Replacement(ours, theirs, name, cls)
+
+
+def _find_overridden(case: Case, cls: Class, name: str) -> Callee | None:
+    """Return upstream's method. If that only hands all its arguments to another method, return that one."""
+    theirs = _read_inherited(case, cls, name)
+    if theirs and theirs.signature.takes_more_keywords and not theirs.signature.positional:
+        assert isinstance(theirs.scope.node, FunctionNode)
+        forward = _FORWARDS.fullmatch(ast.unparse(theirs.scope.node.body[-1]))
+        if forward:
+            return _read_inherited(case, cls, forward["name"]) or theirs
+    return theirs
+
+
+def _read_inherited(case: Case, cls: Class, name: str) -> Callee | None:
+    for base in cls.order:
+        if base.is_upstream and base.method(name):
+            return _read_method(case, base, name)
+    return None
 
 
 def _read_method(case: Case, cls: Class, name: str) -> Callee | None:

@@ -4,7 +4,7 @@ import ast
 import dataclasses
 from collections.abc import Iterator
 
-from cardlane.checks.python.modules import FunctionNode
+from cardlane.checks.python.modules import FunctionNode, statements_in_scope
 from cardlane.text import counted
 from cardlane.upgrade.analysis.model.callables import count_results, is_placeholder
 from cardlane.upgrade.analysis.model.scopes import Scope
@@ -51,10 +51,12 @@ def _judge_replacement(case: Case, replacement: Replacement) -> Verdict:
     their_length = _count_results(case, theirs)
     if length is not None and their_length is not None and length != their_length:
         differences.append(_describe_length(length, their_length))
-        if len(differences) == 1:
-            verdict.cure = "Return what upstream returns"
+    elif _lacks_result(ours, theirs):
+        differences.append("returns nothing")
     if not differences:
         return verdict
+    if differences[0].startswith("returns"):
+        verdict.cure = "Return what upstream returns"
 
     # Tests call their own fakes, and nobody means to call a function that only raises.
     is_for_upstream = ours.module.path not in case.uses.test_files and not (ours.is_function and is_placeholder(ours))
@@ -69,6 +71,19 @@ def _count_results(case: Case, scope: Scope) -> int | None:
     if isinstance(scope.node, FunctionNode):
         return count_results(case.world, scope)
     return None
+
+
+def _lacks_result(ours: Scope, theirs: Scope) -> bool:
+    """Tell whether upstream's function returns something, and ours runs to its end without a result."""
+    if not ours.is_function or not theirs.is_function or _has_result(ours):
+        return False
+    is_generator = "yield" in ours.module.source(ours.node)
+    return not is_generator and not isinstance(ours.node.body[-1], ast.Raise) and _has_result(theirs)
+
+
+def _has_result(function: Scope) -> bool:
+    returns = [statement for statement in statements_in_scope(function.node.body) if isinstance(statement, ast.Return)]
+    return any(it.value and not (isinstance(it.value, ast.Constant) and it.value.value is None) for it in returns)
 
 
 def _describe_length(length: int, wanted: int) -> str:

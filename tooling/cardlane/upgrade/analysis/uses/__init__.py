@@ -1,12 +1,13 @@
 """Walk the project's code, and list what it does with upstream.
 
-    walker.py       follows the statements of a file, and skips what this version doesn't run
-    expressions.py  the same inside one expression
-    narrowing.py    what `isinstance` says about a name
-    recorder.py     notes the uses in one expression, import or assignment
-    liveness.py     the modules and the functions that only skipped code needs
+    walker.py            follows the statements of a file, and skips what this version doesn't run
+    expressions.py       the same inside one expression
+    narrowing.py         what `isinstance` says about a name
+    recorder.py          notes the uses in one expression, import or assignment
+    keywords.py          the keys of a dict that a call is given with `**`
+    liveness.py          the modules and the functions that only guarded code needs
     outside_packages.py  the parts of tests and scripts that are worth a walk
-    model.py        the kinds of use
+    model.py             the kinds of use
 
 Nothing is judged here, because a patch in any file can change what a use means.
 """
@@ -27,10 +28,11 @@ def collect_uses(world: World, test_files: set[str]) -> Uses:
     """Return the uses in the code that runs with this version."""
     uses = Uses(test_files)
     for path in world.project.paths:
-        if path not in test_files and is_in_package(world, path):
+        if path in test_files:
+            if may_name_upstream(world, path):
+                _walk_file(world, uses, path, list_lines_naming_upstream(world, path))
+        elif is_in_package(world, path) or may_name_upstream(world, path):
             _walk_file(world, uses, path, None)
-        elif may_name_upstream(world, path):
-            _walk_file(world, uses, path, list_lines_naming_upstream(world, path))
     drop_dead_uses(uses)
     return uses
 

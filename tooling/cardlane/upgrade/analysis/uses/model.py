@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from cardlane.upgrade.analysis.model.classes import Class
 from cardlane.upgrade.analysis.model.scopes import Scope
+from cardlane.upgrade.analysis.model.signatures import Arguments
 from cardlane.upgrade.analysis.model.trees import Place
 from cardlane.upgrade.analysis.model.values import ClassValue, Function, Instance, ModuleValue, Owner, Value
 
@@ -48,14 +49,17 @@ class ImportUse(Use):
 class AttributeUse(Use):
     owner: Owner
     name: str
+    # None if we don't see what is done with the attribute.
+    is_called: bool | None = None
 
 
 @dataclass(slots=True)
 class CallUse(Use):
     callee: Function | ClassValue
     call: ast.Call
+    arguments: Arguments
     # The targets to which the result is unpacked.
-    targets: list[ast.expr] | None
+    targets: list[ast.expr] | None = None
 
 
 @dataclass(slots=True)
@@ -106,6 +110,8 @@ class Uses:
     needs: dict[tuple[str, ...], set[str]] = field(default_factory=lambda: defaultdict(set))
     # The same for all code that this version skips.
     skipped_needs: set[str] = field(default_factory=set)
+    # And for all code behind a guard that we can't work out.
+    undecided_needs: set[str] = field(default_factory=set)
 
     def list_patches_and_guards(self, names: Collection[str]) -> set[Place]:
         """Return the lines that can change the meaning of a use elsewhere, for uses of these names."""
@@ -118,6 +124,16 @@ class Uses:
         if path == reader or path not in self.test_files:
             return True
         return path.endswith("conftest.py") and reader in self.test_files
+
+    def list_imported_with(self, path: str) -> set[str]:
+        """Return a file, and the project's files that have run by the time it is imported."""
+        files = {path}
+        pending = [path]
+        while pending:
+            imported = {name for name in self.needs.get((pending.pop(),), ()) if name.endswith(".py")} - files
+            files |= imported
+            pending += imported
+        return files
 
     def is_needed_by_function(self, name: str) -> bool:
         """Tell whether a function other than a test's has this name, as a variable or as an attribute."""

@@ -3,7 +3,7 @@
 import ast
 
 from cardlane.upgrade.analysis.model.scopes import Scope, last_word, path_of
-from cardlane.upgrade.analysis.model.values import ClassValue, Instance, Value
+from cardlane.upgrade.analysis.model.values import ClassValue, Instance, Tuple, Value
 from cardlane.upgrade.analysis.model.world import World
 
 
@@ -19,7 +19,7 @@ def narrow(world: World, scope: Scope, test: ast.expr, *, is_true: bool) -> dict
         if all_operands_hold:
             return values
         return dict.fromkeys(values)
-    if not is_true or not isinstance(test, ast.Call) or last_word(test.func) != "isinstance" or len(test.args) != 2:
+    if not isinstance(test, ast.Call) or last_word(test.func) != "isinstance" or len(test.args) != 2:
         return {}
 
     subject, kind = test.args
@@ -29,9 +29,16 @@ def narrow(world: World, scope: Scope, test: ast.expr, *, is_true: bool) -> dict
     if isinstance(subject, ast.Attribute):
         scope.narrowed_attributes.add(path)
     tested = world.evaluator.evaluate(kind, scope)
-    if not isinstance(tested, ClassValue):
-        return {path: None}
+    if isinstance(tested, Tuple):
+        # What follows must work for each of the classes, so the first one stands for all.
+        tested = tested.items[0]
     known = world.evaluator.evaluate(subject, scope)
-    if isinstance(known, Instance) and tested.cls in known.cls.order:
+    is_expected = isinstance(tested, ClassValue) and isinstance(known, Instance) and tested.cls in known.cls.order
+    if not is_true:
+        # The code deals with an object that isn't what we took it for.
+        return {path: None} if is_expected else {}
+    if is_expected:
         return {}
-    return {path: Instance(tested.cls)}
+    if isinstance(tested, ClassValue):
+        return {path: Instance(tested.cls)}
+    return {path: None}

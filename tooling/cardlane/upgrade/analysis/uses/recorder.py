@@ -1,12 +1,24 @@
 """Note the uses of upstream in single imports, attributes, calls and assignments."""
 
 import ast
+import dataclasses
 from collections.abc import Iterator, Sequence
 
 from cardlane.upgrade.analysis.model.members import Member
-from cardlane.upgrade.analysis.model.scopes import Binding, Scope, last_word, path_of, text_of
-from cardlane.upgrade.analysis.model.values import ClassValue, Function, ModuleValue, Outside, Owner, Super, Value
+from cardlane.upgrade.analysis.model.scopes import Binding, ImportNode, Scope, last_word, path_of, text_of
+from cardlane.upgrade.analysis.model.signatures import read_arguments
+from cardlane.upgrade.analysis.model.values import (
+    ClassValue,
+    Function,
+    Instance,
+    ModuleValue,
+    Outside,
+    Owner,
+    Super,
+    Value,
+)
 from cardlane.upgrade.analysis.model.world import World
+from cardlane.upgrade.analysis.uses.keywords import read_all_arguments
 from cardlane.upgrade.analysis.uses.model import (
     AttributeUse,
     CallUse,
@@ -20,6 +32,13 @@ from cardlane.upgrade.analysis.uses.model import (
 _OPERATORS = "torch.ops."
 # These calls take the name of an attribute or of a module as a text.
 _CALLS_WITH_NAMES = {"hasattr", "getattr", "setattr", "patch", "object", "import_module"}
+_CALLS_WITH_SOME_ARGUMENTS = ("functools.partial", "dataclasses.replace")
+
+
+def _runs_upstreams_code(callee: Function | ClassValue) -> bool:
+    if isinstance(callee, Function):
+        return callee.parent.tree.is_upstream
+    return callee.cls.first_upstream is not None
 
 
 def comes_from_upstream(owner: Owner) -> bool:
@@ -35,8 +54,12 @@ class Recorder:
         self._world = world
         self._uses = uses
         self._evaluate = world.evaluator.evaluate
+        # A call is noted before the expression that it calls.
+        self._called: set[ast.expr] = set()
 
     def needs_of(self, around: Surroundings) -> set[str]:
+        if around.is_undecided and around.holders[0] not in self._uses.test_files:
+            return self._uses.undecided_needs
         return self._uses.needs[around.holders]
 
     def note_import(self, statement: ast.Import | ast.ImportFrom, around: Surroundings) -> None:
@@ -61,11 +84,11 @@ class Recorder:
             for node in ast.walk(root):
                 if isinstance(node, ast.Name | ast.Attribute):
                     self._uses.skipped_needs.add(last_word(node))
-                elif isinstance(node, ast.Import | ast.ImportFrom):
+                elif isinstance(node, ImportNode | ast.Call):
                     self._uses.skipped_needs.update(self._list_imported_files(node, around.scope))
 
     def note_attribute(self, node: ast.Attribute, around: Surroundings, *, is_handed_over: bool = False) -> None:
-        self._uses.needs[around.holders].add(node.attr)
+        self.needs_of(around).add(node.attr)
         owner = self._evaluate(node.value, around.scope)
         if not is_handed_over and not isinstance(owner, Super):
             self._uses.readers[node.attr].add(around.holders[0])
@@ -76,18 +99,32 @@ class Recorder:
             if namespace in self._world.source.import_names:
                 self._uses.operators.append(OperatorUse(around, node, namespace, node.attr))
         elif isinstance(owner, Owner) and comes_from_upstream(owner):
-            self._uses.attributes.append(AttributeUse(around, node, owner, node.attr))
+            is_called = None if is_handed_over else node in self._called
+            self._uses.attributes.append(AttributeUse(around, node, owner, node.attr, is_called))
 
     def note_call(self, call: ast.Call, around: Surroundings, unpacked_to: list[ast.expr] | None) -> None:
+        self._called.add(call.func)
         callee = self._evaluate(call.func, around.scope)
-        if isinstance(callee, Function):
-            if callee.parent.tree.is_upstream:
-                self._uses.calls.append(CallUse(around, call, callee, call, unpacked_to))
-        elif isinstance(callee, ClassValue):
-            if callee.cls.first_upstream:
-                self._uses.calls.append(CallUse(around, call, callee, call, None))
+        if isinstance(callee, Function | ClassValue):
+            if _runs_upstreams_code(callee):
+                arguments = read_all_arguments(self._world, around.scope, call)
+                targets = unpacked_to if isinstance(callee, Function) else None
+                self._uses.calls.append(CallUse(around, call, callee, call, arguments, targets))
         elif call.args and last_word(call.func) in _CALLS_WITH_NAMES:
+            self.needs_of(around).update(self._list_imported_files(call, around.scope))
             self._note_call_with_name(call, around)
+        elif call.args and isinstance(callee, Outside) and callee.name in _CALLS_WITH_SOME_ARGUMENTS:
+            self._note_partial_call(call, around)
+
+    def _note_partial_call(self, call: ast.Call, around: Surroundings) -> None:
+        """Note the arguments that `partial` keeps for a function, or that `replace` gives to an object's class."""
+        callee = self._evaluate(call.args[0], around.scope)
+        if isinstance(callee, Instance) and last_word(call.func) == "replace":
+            callee = ClassValue(callee.cls, is_exact=False)
+        if isinstance(callee, Function | ClassValue) and _runs_upstreams_code(callee):
+            given = read_arguments(call)
+            arguments = dataclasses.replace(given, positional=given.positional[1:], has_more_keywords=True)
+            self._uses.calls.append(CallUse(around, call, callee, call, arguments))
 
     def note_assignment(self, target: ast.Attribute, binding: Binding, around: Surroundings) -> None:
         if path_of(target.value) == "self":
@@ -165,13 +202,18 @@ class Recorder:
         """Return the value that a patch puts in place."""
         if isinstance(node, ast.Call) and last_word(node) in ("staticmethod", "classmethod") and node.args:
             node = node.args[0]
+        if isinstance(node, ast.Lambda):
+            return Function(_as_definition(node), scope)
         if isinstance(node, ast.expr):
             return self._evaluate(node, scope)
         return None
 
-    def _list_imported_files(self, statement: ast.Import | ast.ImportFrom, scope: Scope) -> Iterator[str]:
-        """Yield the project's files that an import runs."""
-        if isinstance(statement, ast.Import):
+    def _list_imported_files(self, statement: ImportNode | ast.Call, scope: Scope) -> Iterator[str]:
+        """Yield the project's files that an import runs, or a call of `import_module`."""
+        if isinstance(statement, ast.Call):
+            names = statement.args[:1] if last_word(statement.func) == "import_module" else []
+            modules = [self._world.imports.find_named_module(scope, name) for name in names]
+        elif isinstance(statement, ast.Import):
             modules = [self._world.imports.find_module(scope, alias.name) for alias in statement.names]
         else:
             package = self._world.imports.module_of(scope, statement)
@@ -186,3 +228,10 @@ class Recorder:
                     if path and path != scope.module.path:
                         yield path
                     stem = stem.rpartition("/")[0]
+
+
+def _as_definition(function: ast.Lambda) -> ast.FunctionDef:
+    """Write a lambda as a `def` in the same place."""
+    result = ast.copy_location(ast.Return(function.body), function)
+    definition = ast.FunctionDef(name="<lambda>", args=function.args, body=[result], decorator_list=[], returns=None)
+    return ast.copy_location(definition, function)

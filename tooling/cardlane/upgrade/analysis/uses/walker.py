@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 from cardlane.checks.python.modules import FunctionNode, FunctionOrClassNode, may_span_any
 from cardlane.upgrade.analysis.model.bindings import bindings_of, names_bound_by, names_bound_in, targets_of
-from cardlane.upgrade.analysis.model.branches import Branch, Runs, decide, split_into_branches
-from cardlane.upgrade.analysis.model.scopes import ImportNode, Scope, last_word, path_of
+from cardlane.upgrade.analysis.model.branches import CERTAIN, Branch, Runs, decide, split_into_branches
+from cardlane.upgrade.analysis.model.guards import depends_on_version
+from cardlane.upgrade.analysis.model.scopes import ImportNode, Scope, last_word, path_of, positional_parameters
 from cardlane.upgrade.analysis.model.trees import Place
-from cardlane.upgrade.analysis.model.values import Guard, Literal, Value, merge
+from cardlane.upgrade.analysis.model.values import Value, as_guarded, merge
 from cardlane.upgrade.analysis.model.world import World
 from cardlane.upgrade.analysis.uses.expressions import ExpressionWalker, surroundings_for
 from cardlane.upgrade.analysis.uses.model import Subclass, Surroundings, Uses
@@ -98,6 +99,9 @@ class Walker:
         if isinstance(statement, _LEAVES_THE_BLOCK):
             return None
         if isinstance(statement, ast.Assert):
+            runs, _ = decide(self._world, around.scope, statement.test)
+            if runs is Runs.NEVER:
+                return None
             around.scope.current.update(narrow(self._world, around.scope, statement.test, is_true=True))
         call = getattr(statement, "value", None)
         if isinstance(call, ast.Call) and path_of(call.func) in _CALLS_THAT_LEAVE:
@@ -112,8 +116,7 @@ class Walker:
         if any(branch.runs is Runs.NEVER for branch in branches):
             self._uses.guards.add(Place(scope.module.path, statement.lineno))
         if isinstance(statement, ast.Try):
-            self._walk_try(branches, around)
-            return around
+            return self._walk_try(branches, around)
 
         before = scope.current
         outcomes = []
@@ -136,22 +139,29 @@ class Walker:
             return around._replace(is_undecided=True)
         return around
 
-    def _walk_try(self, branches: Sequence[Branch], around: Surroundings) -> None:
-        scope = around.scope
+    def _walk_try(self, branches: Sequence[Branch], around: Surroundings) -> Surroundings | None:
+        # How the blocks run that leave the function or the loop.
+        leaving = set()
         for branch in branches:
             if branch.runs is Runs.NEVER:
                 self._skip(branch.block, around)
                 continue
             inside = surroundings_for(around, branch.runs)
-            self._walk_block(branch.block, inside._replace(caught=around.caught | branch.caught))
-            if branch.runs not in (Runs.ALWAYS, Runs.BY_VERSION):
-                _forget(scope, branch.block)
+            if self._walk_block(branch.block, inside._replace(caught=around.caught | branch.caught)) is None:
+                leaving.add(branch.runs)
+            if branch.runs not in CERTAIN:
+                _forget(around.scope, branch.block)
+        if leaving & CERTAIN:
+            return None
+        if leaving and any(branch.runs is Runs.UNDECIDED for branch in branches):
+            return around._replace(is_undecided=True)
+        return around
 
     def _skip(self, block: Sequence[ast.stmt], around: Surroundings) -> None:
         self._recorder.note_skipped(block, around)
         current = around.scope.current
         for name in names_bound_in(around.scope, block) & current.keys():
-            current[name] = _as_guard(current[name])
+            current[name] = as_guarded(current[name])
 
     def _walk_compound(self, statement: _Compound, around: Surroundings) -> None:
         scope = around.scope
@@ -167,6 +177,8 @@ class Walker:
         if isinstance(statement, ast.Match):
             self._expressions.walk(statement.subject, around)
             blocks = [case.body for case in statement.cases]
+            if depends_on_version([self._world.evaluator.evaluate(statement.subject, scope)]):
+                around = around._replace(is_undecided=True)
         elif isinstance(statement, ast.While):
             _forget(scope, [statement])
             self._expressions.walk(statement.test, around)
@@ -196,6 +208,9 @@ class Walker:
         for expression in evaluated_now:
             self._expressions.walk(expression, around)
 
+        if isinstance(node, FunctionNode):
+            self._walk_annotations(node, around)
+
         scope = self._world.scope_of(node, around.scope)
         inside = around._replace(scope=scope, holders=(*around.holders, node.name), is_guarded=False)
         if scope.cls is None:
@@ -204,6 +219,15 @@ class Walker:
             self._uses.subclasses.append(Subclass(inside, node, scope.cls))
         if scope.cls or self._lines is None or around.scope.is_function or self._has_line_inside(node, self._lines):
             self._walk_scope(inside, node.decorator_list)
+
+    def _walk_annotations(self, function: FunctionNode, around: Surroundings) -> None:
+        """Python works out a function's annotations with its `def`, unless the file turns that off."""
+        if around.scope.module.imports.get("annotations") == "__future__.annotations":
+            return
+        parameters = (*positional_parameters(function), *function.args.kwonlyargs)
+        for annotation in (function.returns, *(parameter.annotation for parameter in parameters)):
+            if annotation and not isinstance(annotation, ast.Name):
+                self._expressions.walk(annotation, around)
 
     def _has_line_inside(self, function: FunctionOrClassNode, lines: list[int]) -> bool:
         """Tell whether a line is in a function's body. For a line in the header, the header is enough."""
@@ -247,16 +271,9 @@ class Walker:
         for name, value in values.items():
             _forget_name(scope, name)
             if around.is_guarded or around.is_undecided:
-                value = _as_guard(value)
+                value = as_guarded(value)
             if value is not None:
                 scope.current[name] = value
-
-
-def _as_guard(value: Value) -> Value:
-    """Turn True or False into a guard. It is for a flag whose value the version has decided."""
-    if isinstance(value, Literal) and isinstance(value.value, bool):
-        return Guard(value.value)
-    return value
 
 
 def _errors_expected_by(context: ast.expr) -> frozenset[str]:
