@@ -293,6 +293,26 @@ def test_a_lazy_package_has_the_names_that_it_shows_to_type_checkers(tmp_path):
     ).check()
 
 
+def test_a_package_that_takes_the_place_of_another_may_have_any_submodule(tmp_path):
+    Upgrade(
+        tmp_path,
+        old="""
+            # file: up/layers/__init__.py
+            # file: up/layers/linear.py
+            class Linear: ...
+        """,
+        new="""
+            # file: up/layers/__init__.py
+            import sys, other_layers
+            sys.modules[__name__] = other_layers
+        """,
+        project="""
+            from up.layers import linear
+            from up.layers.linear import Linear
+        """,
+    ).check()
+
+
 def test_a_patch_in_a_function_comes_too_late_for_the_imports_of_its_module(tmp_path):
     Upgrade(
         tmp_path,

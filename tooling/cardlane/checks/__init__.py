@@ -10,9 +10,10 @@ compares the others with the baseline. The parts, from the top:
     interpreter/  follows a test without running it, and gives a trace of what the test would do
     python/       Python modules, their tests and their skips
     ci/           workflows, shell scripts and test lists
+    silencing.py  the comments and the config that silence a finding
     baseline.py   the accepted findings; `moves.py` finds where their files have moved
     layout.py     which files are tests, and which lanes they belong to; `keywords.py` reads pytest's `-k`
-    documents.py  YAML and JSON; `config_lines.py` finds a line in the config
+    documents.py  YAML, and JSON through `json_events.py`; `config_lines.py` finds a line in the config
     files.py      the list of the project's files, and their content
     values.py     values that know where they were written, or that are unknown
 

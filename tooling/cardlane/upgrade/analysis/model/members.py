@@ -113,7 +113,7 @@ class Members:
     def _may_get_name_at_run_time(self, scope: Scope, name: str) -> bool:
         text = scope.module.text
         if self.makes_names(scope):
-            return name in text or not _is_lazy_package(scope)
+            return name in text or not is_lazy_package(self._world, scope)
         return name in text and bool(re.search(rf"^\s*global\b.*\b{name}\b|\b{name} *:=", text, re.MULTILINE))
 
     def _find_through_star_imports(self, scope: Scope, name: str, visited: set[ModuleValue]) -> Member | Missing | None:
@@ -204,8 +204,8 @@ def _is_special(name: str) -> bool:
     return name.startswith("__")
 
 
-def _is_lazy_package(scope: Scope) -> bool:
+def is_lazy_package(world: "World", scope: Scope) -> bool:
     """Tell whether a package replaces itself with one that imports on demand, and lists its names for type checkers."""
-    assert scope.bindings is not None
-    has_list = any(binding.is_for_types for bindings in scope.bindings.values() for binding in bindings)
-    return has_list and scope.module.path.endswith("__init__.py") and "modules[__name__] = " in scope.module.text
+    if not scope.module.path.endswith("__init__.py") or "modules[__name__] = " not in scope.module.text:
+        return False
+    return any(binding.is_for_types for bindings in bindings_of(world, scope).values() for binding in bindings)

@@ -9,7 +9,7 @@ from cardlane.checks.python.modules import FunctionNode
 from cardlane.upgrade.analysis.model.branches import IMPORT_ERRORS
 from cardlane.upgrade.analysis.model.classes import EMPTY_BASES, Class
 from cardlane.upgrade.analysis.model.evaluator import PROPERTY_DECORATORS
-from cardlane.upgrade.analysis.model.members import MISSING, Member, Missing
+from cardlane.upgrade.analysis.model.members import MISSING, Member, Missing, is_lazy_package
 from cardlane.upgrade.analysis.model.scopes import decorator_names
 from cardlane.upgrade.analysis.model.trees import Place
 from cardlane.upgrade.analysis.model.values import ClassValue, Instance, ModuleValue, Owner
@@ -21,7 +21,7 @@ from cardlane.upgrade.analysis.uses.model import AttributeUse, ImportUse
 IMPORT_RULE = "missing-import"
 ATTRIBUTE_RULE = "missing-attribute"
 ATTRIBUTE_ERRORS = frozenset({"AttributeError"})
-_ADDS_MODULES = re.compile(r"sys\.modules\[.*\] *=[^=]|sys\.meta_path|^__path__", re.MULTILINE)
+_ADDS_MODULES = re.compile(r"sys\.modules\[.*\] *=(?!=)|sys\.meta_path|^__path__", re.MULTILINE)
 _ENUM_BASES = {"Enum", "IntEnum", "Flag", "IntFlag"}
 
 
@@ -67,9 +67,19 @@ def _may_exist_at_run_time(case: Case, module: ModuleValue, reader: str) -> bool
     if path is None and "/" not in package:
         # Other distributions may have a part of the same namespace package.
         return True
-    if path and path.endswith("__init__.py") and _ADDS_MODULES.search(module.tree.files.text(path)):
+    if path and path.endswith("__init__.py") and _adds_modules(case, ModuleValue(module.tree, package), path):
         return True
     return module.tree.is_made_by_build(module.stem)
+
+
+def _adds_modules(case: Case, package: ModuleValue, path: str) -> bool:
+    """Tell whether a package's `__init__.py` may provide submodules that have no file."""
+    signs = set(_ADDS_MODULES.findall(package.tree.files.text(path)))
+    if signs != {"sys.modules[__name__] ="}:
+        return bool(signs)
+    # A package that takes the place of another gets its submodules. A lazy one keeps its own.
+    scope = case.world.scope_of_module(package)
+    return scope is None or not is_lazy_package(case.world, scope)
 
 
 def _judge_imported_name(case: Case, use: ImportUse, alias: ast.alias) -> Iterator[Verdict]:

@@ -75,7 +75,7 @@ def _count_results(case: Case, scope: Scope) -> int | None:
 
 def _lacks_result(ours: Scope, theirs: Scope) -> bool:
     """Tell whether upstream's function returns something, and ours runs to its end without a result."""
-    if not ours.is_function or not theirs.is_function or _has_result(ours):
+    if not isinstance(ours.node, FunctionNode) or not theirs.is_function or _has_result(ours):
         return False
     is_generator = "yield" in ours.module.source(ours.node)
     return not is_generator and not isinstance(ours.node.body[-1], ast.Raise) and _has_result(theirs)
