@@ -382,6 +382,22 @@ def test_an_override_returns_nothing_where_upstream_starts_to(tmp_path):
     assert "returns nothing" in message
 
 
+def test_the_cure_fits_the_new_difference_and_not_an_old_one(tmp_path):
+    (message,) = Upgrade(
+        tmp_path,
+        old="class Worker:\n    def step(self, batch, extra=0): return 1, 2",
+        new="class Worker:\n    def step(self, batch, extra=0): return 1, 2, 3",
+        project="""
+            from up.core import Worker
+            class Mine(Worker):
+                def step(self, batch):  # warning: bad-override
+                    return 1, 2
+        """,
+    ).check()
+    assert "returns 2 values and not 3" in message
+    assert message.endswith("Return what upstream returns.")
+
+
 def test_a_caller_need_not_name_the_class(tmp_path):
     template = """
         class Base:

@@ -101,4 +101,5 @@ def _make_finding(verdict: Verdict, faults: Sequence[Fault], label: str, others:
     if notes:
         cause += f" ({'; '.join(notes)})"
     location = Location(verdict.key.path, verdict.key.line)
-    return make_finding(verdict.key.rule, location, verdict.subject, cause, verdict.cure, is_warning=not errors)
+    cure = faults[0].cure or verdict.cure
+    return make_finding(verdict.key.rule, location, verdict.subject, cause, cure, is_warning=not errors)

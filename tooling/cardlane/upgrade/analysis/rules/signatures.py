@@ -55,16 +55,22 @@ def _judge_replacement(case: Case, replacement: Replacement) -> Verdict:
         differences.append("returns nothing")
     if not differences:
         return verdict
-    if differences[0].startswith("returns"):
-        verdict.cure = "Return what upstream returns"
 
     # Tests call their own fakes, and nobody means to call a function that only raises.
     is_for_upstream = ours.module.path not in case.uses.test_files and not (ours.is_function and is_placeholder(ours))
     if is_for_upstream and case.wants_proof(verdict.key):
         for caller in find_callers(case, replacement):
             verdict.faults += _list_proven_faults(case, replacement, caller, length)
-    verdict.faults += [Fault(REPLACED + text, is_certain=False, is_error=False) for text in differences]
+    for text in differences:
+        verdict.faults.append(Fault(REPLACED + text, is_certain=False, is_error=False, cure=_special_cure(text)))
     return verdict
+
+
+def _special_cure(difference: str) -> str:
+    """Return the cure for a difference in the result. One in the parameters has the verdict's cure."""
+    if difference.startswith("returns"):
+        return "Return what upstream returns"
+    return ""
 
 
 def _count_results(case: Case, scope: Scope) -> int | None:
@@ -128,7 +134,8 @@ def _list_proven_faults(case: Case, replacement: Replacement, caller: Caller, le
     if caller.targets is not None and length is not None and not can_unpack(length, caller.targets):
         texts.append(_describe_length(length, len(caller.targets)))
     for text in texts:
-        yield Fault(REPLACED + text, _is_surely_for_upstream(case, replacement), evidence=f"{caller.place} calls it so")
+        is_certain = _is_surely_for_upstream(case, replacement)
+        yield Fault(REPLACED + text, is_certain, evidence=f"{caller.place} calls it so", cure=_special_cure(text))
 
 
 def _is_surely_for_upstream(case: Case, replacement: Replacement) -> bool:

@@ -22,6 +22,8 @@ class Fault(NamedTuple):
     evidence: str = ""
     # A slow search for a reason why the use may work after all. It runs only if the fault would be reported.
     find_excuse: Callable[[], bool] | None = None
+    # If this is empty, the verdict's cure holds.
+    cure: str = ""
 
 
 class Key(NamedTuple):
