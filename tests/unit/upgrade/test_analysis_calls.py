@@ -271,3 +271,50 @@ def test_partial_and_replace_give_some_of_the_arguments(tmp_path):
                 partial(run, 1), replace(config, a=1)
         """,
     ).check()
+
+
+def test_a_decorator_may_keep_an_old_keyword_working(tmp_path):
+    Upgrade(
+        tmp_path,
+        old="""
+            def train(tokenizer, steps=1): ...
+            def load(path): ...
+        """,
+        new="""
+            @deprecate_kwarg("tokenizer", new_name="processor")
+            def train(processor): ...
+            @renamed(path="file")
+            def load(file): ...
+        """,
+        project="""
+            from up.core import load, train
+            train(tokenizer=1)
+            load(path=1)
+            train(tokenizer=1, steps=2)  # error: bad-call
+        """,
+    ).check()
+
+
+def test_a_helper_that_looks_at_upstreams_fields_is_a_guard(tmp_path):
+    Upgrade(
+        tmp_path,
+        old="@dataclass\nclass Output:\n    size: int\n    tail: int = 0",
+        new="@dataclass\nclass Output:\n    size: int",
+        project="""
+            from up.core import Output
+            class Scheduler:
+                @staticmethod
+                def _supports(name: str) -> bool:
+                    fields = getattr(Output, "__dataclass_fields__", {})
+                    return name in fields
+                def guarded(self):
+                    options = dict(size=1)
+                    if self._supports("tail"):
+                        options["tail"] = 2
+                    return Output(**options)
+                def unguarded(self):
+                    options = dict(size=1)
+                    options["tail"] = 2
+                    return Output(**options)  # error: bad-call
+        """,
+    ).check()

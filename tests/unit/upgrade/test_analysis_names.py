@@ -414,3 +414,17 @@ def test_a_folder_without_an_init_file_is_read_whole(tmp_path):
                     self.gone()  # error: missing-attribute
         """,
     ).check()
+
+
+def test_a_namesake_that_was_always_there_is_no_new_home(tmp_path):
+    lost, moved = Upgrade(
+        tmp_path,
+        old="class Metadata: ...\nclass Logprob: ...\n# file: up/other.py\nclass Metadata: ...",
+        new="# file: up/other.py\nclass Metadata: ...\nclass Logprob: ...",
+        project="""
+            from up.core import Metadata  # error: missing-import
+            from up.core import Logprob  # error: missing-import
+        """,
+    ).check()
+    assert "other" not in lost
+    assert "Import from `up.other`" in moved

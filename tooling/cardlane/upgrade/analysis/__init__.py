@@ -21,6 +21,7 @@ from cardlane.upgrade.analysis.model.trees import Parser, Place, Tree, make_shar
 from cardlane.upgrade.analysis.model.world import World
 from cardlane.upgrade.analysis.rules import apply_rules
 from cardlane.upgrade.analysis.rules.case import Case
+from cardlane.upgrade.analysis.rules.names import withdraw_doubtful_move
 from cardlane.upgrade.analysis.rules.verdict import Key, Verdict
 from cardlane.upgrade.analysis.uses import collect_uses, collect_uses_near
 from cardlane.upgrade.source import Source
@@ -54,6 +55,8 @@ def judge_upgrade(context: CheckContext, old: Source, new: Source, *, list_chang
         failing = {key: verdict for key, verdict in after.verdicts.items() if verdict.faults}
         old_case = project.examine_again(old, failing, new_case)
     before = _judge(old_case)
+    for verdict in after.verdicts.values():
+        withdraw_doubtful_move(verdict, old_case.world.upstream)
 
     analysis = _summarize([old_case, new_case], [after], find_new_faults(before, after))
     analysis.old_errors = count_old_errors(before, after)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 # A longer function does more than answer a question, unless its name says otherwise.
 MOST_LINES = 30
 _NAMES_A_VERSION = re.compile(r"version|_v?\d", re.IGNORECASE)
+_LOOKS_AT_CODE = re.compile(r"\b(hasattr|signature|__dataclass_fields__|__annotations__|__code__|_fields)\b")
 
 
 @dataclass
@@ -66,7 +67,8 @@ class GuardFunctions:
             is_long = (node.end_lineno or node.lineno) - node.lineno > MOST_LINES
             if is_long or (node.returns and last_word(node.returns) != "bool"):
                 return False
-        return self._names_upstream(function) or "version" in function.parent.module.source(node).lower()
+        text = function.parent.module.source(node)
+        return self._names_upstream(function) or "version" in text.lower() or bool(_LOOKS_AT_CODE.search(text))
 
     def _names_upstream(self, function: Function) -> bool:
         text = function.parent.module.source(function.node).lower()

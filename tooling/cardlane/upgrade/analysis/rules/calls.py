@@ -4,9 +4,10 @@ import ast
 import dataclasses
 from collections.abc import Iterator
 
+from cardlane.checks.python.modules import FunctionOrClassNode
 from cardlane.text import counted
 from cardlane.upgrade.analysis.model.callables import Callee, count_results, find_callee
-from cardlane.upgrade.analysis.model.scopes import last_word
+from cardlane.upgrade.analysis.model.scopes import last_word, text_of
 from cardlane.upgrade.analysis.model.signatures import Arguments, find_displaced, find_misfits
 from cardlane.upgrade.analysis.model.values import ClassValue, Function, Instance, Super, Value
 from cardlane.upgrade.analysis.rules.case import Case
@@ -46,7 +47,7 @@ def _judge_arguments(use: CallUse, callee: Callee, stand_ins: list[Callee | None
         scope = scope.cls.first_upstream.scope
     verdict = Verdict(key, scope.name, scope.place, cure="Change the call's arguments")
     arguments = use.arguments
-    if any(_may_take(stand_in, arguments) for stand_in in stand_ins):
+    if any(_may_take(stand_in, arguments) for stand_in in stand_ins) or _may_be_translated(callee, arguments):
         return verdict
     is_certain = callee.is_certain and arguments.is_certain and _has_known_receiver(use)
     for text in find_misfits(callee.signature, arguments):
@@ -60,6 +61,21 @@ def _judge_arguments(use: CallUse, callee: Callee, stand_ins: list[Callee | None
 
 def _may_take(stand_in: Callee | None, arguments: Arguments) -> bool:
     return stand_in is None or not any(find_misfits(stand_in.signature, arguments))
+
+
+def _may_be_translated(callee: Callee, arguments: Arguments) -> bool:
+    """Tell whether the decorators name each unknown keyword, as in `@deprecate_kwarg("old", new_name="new")`."""
+    unknown = {name for name in arguments.keywords if not callee.signature.accepts(name)}
+    if not unknown or not isinstance(callee.scope.node, FunctionOrClassNode):
+        return False
+    named = set()
+    for decorator in callee.scope.node.decorator_list:
+        for node in ast.walk(decorator):
+            if isinstance(node, ast.keyword):
+                named.add(node.arg)
+            elif isinstance(node, ast.Constant):
+                named.add(text_of(node))
+    return unknown <= named
 
 
 def _has_known_receiver(use: CallUse) -> bool:

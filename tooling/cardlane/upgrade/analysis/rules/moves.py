@@ -8,12 +8,20 @@ from cardlane.upgrade.analysis.model.trees import Place, Tree, stem_of
 
 def find_definition(tree: Tree, name: str) -> Place | None:
     """Return the only module-level definition of a name."""
-    places = list(
-        itertools.islice(tree.search(name, rf"^(?:(?:async +)?def +{name}\b|class +{name}\b|{name} *(?::.*)?=[^=])"), 2)
-    )
+    places = _find_two_definitions(tree, name)
     if len(places) == 1:
         return places[0]
     return None
+
+
+def has_namesakes(tree: Tree, name: str) -> bool:
+    """Tell whether several modules define a name."""
+    return len({place.path for place in _find_two_definitions(tree, name)}) > 1
+
+
+def _find_two_definitions(tree: Tree, name: str) -> list[Place]:
+    definition = rf"^(?:(?:async +)?def +{name}\b|class +{name}\b|{name} *(?::.*)?=[^=])"
+    return list(itertools.islice(tree.search(name, definition), 2))
 
 
 def find_method(tree: Tree, name: str) -> Place | None:

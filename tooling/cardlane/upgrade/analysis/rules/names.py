@@ -11,7 +11,7 @@ from cardlane.upgrade.analysis.model.classes import EMPTY_BASES, Class
 from cardlane.upgrade.analysis.model.evaluator import PROPERTY_DECORATORS
 from cardlane.upgrade.analysis.model.members import MISSING, Member, Missing, is_lazy_package
 from cardlane.upgrade.analysis.model.scopes import decorator_names
-from cardlane.upgrade.analysis.model.trees import Place
+from cardlane.upgrade.analysis.model.trees import Place, Tree
 from cardlane.upgrade.analysis.model.values import ClassValue, Instance, ModuleValue, Owner
 from cardlane.upgrade.analysis.rules import moves
 from cardlane.upgrade.analysis.rules.case import Case, name_attribute
@@ -22,6 +22,7 @@ IMPORT_RULE = "missing-import"
 ATTRIBUTE_RULE = "missing-attribute"
 ATTRIBUTE_ERRORS = frozenset({"AttributeError"})
 _ADDS_MODULES = re.compile(r"sys\.modules\[.*\] *=(?!=)|sys\.meta_path|^__path__", re.MULTILINE)
+_NO_NEW_HOME = "Use what replaces it"
 _ENUM_BASES = {"Enum", "IntEnum", "Flag", "IntFlag"}
 
 
@@ -49,7 +50,8 @@ def _judge_import(case: Case, use: ImportUse) -> Iterator[Verdict]:
     elif not _may_exist_at_run_time(case, module, use.path):
         verdict.faults = weigh(Fault("is not there", is_certain=True), use.surroundings, IMPORT_ERRORS)
         if case.is_reported:
-            verdict.cure = _suggest_import(moves.find_module(tree, module.stem, [alias.name for alias in use.aliases]))
+            names = [alias.name for alias in use.aliases]
+            _suggest_import(verdict, moves.find_module(tree, module.stem, names), names)
         yield verdict
 
 
@@ -116,14 +118,22 @@ def _with_new_home(case: Case, verdict: Verdict, name: str) -> Verdict:
     new_name = None
     if verdict.place:
         new_name = moves.module_name(verdict.place.path)
-    verdict.cure = _suggest_import(new_name)
+    _suggest_import(verdict, new_name, [name])
     return verdict
 
 
-def _suggest_import(module_name: str | None) -> str:
+def _suggest_import(verdict: Verdict, module_name: str | None, names: list[str]) -> None:
+    verdict.cure = _NO_NEW_HOME
     if module_name:
-        return f"Import from `{module_name}`"
-    return "Use what replaces it"
+        verdict.cure = f"Import from `{module_name}`"
+        verdict.moved_names = names
+
+
+def withdraw_doubtful_move(verdict: Verdict, old: Tree) -> None:
+    """Take back a new home if the old version had two things of that name. The one that is left is then another."""
+    if any(moves.has_namesakes(old, name) for name in verdict.moved_names):
+        verdict.cure = _NO_NEW_HOME
+        verdict.place = None
 
 
 def _judge_attribute(case: Case, use: AttributeUse) -> Verdict | None:

@@ -1,7 +1,7 @@
 """The result of judging one use against one version."""
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -47,6 +47,8 @@ class Verdict:
     place: Place | None
     faults: list[Fault] = field(default_factory=list)
     cure: str = ""
+    # The names whose new home the cure gives.
+    moved_names: Sequence[str] = ()
     # A checkout lacks such a module until it is built, so its absence says nothing.
     is_compiled: bool = False
 
