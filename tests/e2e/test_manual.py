@@ -38,7 +38,9 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (REPOSITORY / "docs" / page).read_text(), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", ["batches.md", "ci.md", "commands.md", "quality.md", "running.md"])
+@pytest.mark.parametrize(
+    "page", ["batches.md", "changes.md", "ci.md", "commands.md", "quality.md", "resuming.md", "running.md"]
+)
 def test_a_pages_commands_pass(repo, page):
     repo.host()
     repo.program("cardlane", f'#!/bin/sh\nexec {shlex.join(module_command(sys.executable, "cardlane"))} "$@"\n')
