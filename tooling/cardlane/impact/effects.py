@@ -27,7 +27,7 @@ class Effects:
         self._compare_module = functools.cache(self._compare_module_anew)
         self._has_same_meaning = functools.cache(_has_same_meaning)
         self._find_watchers = functools.cache(self._find_watchers_anew)
-        self._is_ignored = functools.cache(self._is_ignored_anew)
+        self._has_known_effect = functools.cache(self._has_known_effect_anew)
 
     def find_reason(self, user: JobUsage, changes: Sequence[FileChange]) -> str | None:
         """Say why the job must run after these changes, or return None if none can affect it."""
@@ -78,8 +78,7 @@ class Effects:
             yield f"its lane watches a path, and {_describe(change)}"
         if user.job.pick_own_files([path]) and self._has_doctest(change):
             yield f"it may collect doctests from a file, and {_describe(change)}"
-        is_declared = self._find_watchers(path) or self._is_ignored(path)
-        if not (is_declared or is_documentation(path) or change.was_untracked):
+        if not (self._has_known_effect(path) or change.was_untracked):
             yield f"{_describe(change)}, and no record shows what that affects"
 
     def _judge_python_file(self, user: JobUsage, change: FileChange) -> Iterator[str]:
@@ -104,7 +103,7 @@ class Effects:
             yield f"it imports a file that coverage didn't measure, and {_describe(change)}"
         if user.job.lane.name in self._find_watchers(path):
             yield f"its lane watches a path, and {_describe(change)}"
-        if self._find_watchers(path) or self._is_ignored(path) or is_documentation(path) or change.was_untracked:
+        if self._has_known_effect(path) or change.was_untracked:
             return
         if self._build.is_named_by_prepare(path, user.job.lane):
             yield f"its lane's `prepare` may run a file, and {_describe(change)}"
@@ -150,8 +149,10 @@ class Effects:
         lanes = self._project.lanes.values()
         return {lane.name for lane in lanes if is_covered(path, lane.watch)}
 
-    def _is_ignored_anew(self, path: str) -> bool:
-        return is_covered(path, self._project.changes.ignore)
+    def _has_known_effect_anew(self, path: str) -> bool:
+        """Tell whether a file is documentation, or the project has declared which lanes it matters to."""
+        is_declared = bool(self._find_watchers(path)) or is_covered(path, self._project.changes.ignore)
+        return is_declared or is_documentation(path)
 
 
 def _has_same_meaning(change: FileChange) -> bool:

@@ -1,6 +1,7 @@
 """Say what a changed file is to the jobs: docs, a part of the build, or data."""
 
 import functools
+import posixpath
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path, PurePosixPath
@@ -43,10 +44,12 @@ class BuildInputs:
     def __init__(self, files: ProjectFiles) -> None:
         self._files = files
         self._find_named = functools.cache(self._find_named_anew)
+        # Each job asks about each changed file.
+        self.lies_among_native_code = functools.cache(self._lies_among_native_code_anew)
 
     def is_named_by_build(self, path: str) -> bool:
         """Tell whether the file is a build script, or whether one in the root names it."""
-        if PurePosixPath(path).name in BUILD_SCRIPTS:
+        if posixpath.basename(path) in BUILD_SCRIPTS:
             return True
         return self._is_among(path, self._find_named(("setup.py", "CMakeLists.txt", "meson.build", "build.sh")))
 
@@ -54,13 +57,13 @@ class BuildInputs:
         """Tell whether the lane's `prepare` names the file, or names a script that does."""
         return self._is_among(path, self._find_named(lane.prepare))
 
-    def lies_among_native_code(self, path: str) -> bool:
+    def _lies_among_native_code_anew(self, path: str) -> bool:
         """Tell whether the file is in a folder that a native build has, as a generator of code is."""
         folders = PurePosixPath(path).parents[:-1]
         return any(str(folder / name) in self._files for folder in folders for name in NATIVE_BUILD_FILES)
 
     def _is_among(self, path: str, words: set[str]) -> bool:
-        return PurePosixPath(path).name in words or self._files.name_module(path) in words
+        return posixpath.basename(path) in words or self._files.name_module(path) in words
 
     def _find_named_anew(self, command: Iterable[str]) -> set[str]:
         """Return the file names and the dotted names in a command, and in the project's scripts that it names."""

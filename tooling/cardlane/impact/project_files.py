@@ -17,6 +17,7 @@ class ProjectFiles:
         self._real_root = os.path.realpath(root)
         self._paths = set(paths)
         self._located: dict[str, str | None] = {}
+        self.name_module = functools.cache(self._name_module_anew)
 
     def __contains__(self, path: object) -> bool:
         return path in self._paths
@@ -30,7 +31,7 @@ class ProjectFiles:
                 self._located[absolute] = str(real.relative_to(self._real_root))
         return self._located[absolute]
 
-    def name_module(self, path: str) -> str:
+    def _name_module_anew(self, path: str) -> str:
         """Return the dotted name of a Python file, counted from the highest package above it."""
         file = PurePosixPath(path)
         start = file.parent
