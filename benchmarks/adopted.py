@@ -2,11 +2,13 @@
 
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from cardlane.backends.virtual.environment import build_virtual_python
 from cardlane.backends.virtual.packages import python_for_tests
 from cardlane.config import load_project
+from cardlane.pythons.coverage import lend_coverage
 from clones import CARDLANE, Copy
 
 COMMIT = "182b75ea84"
@@ -22,5 +24,8 @@ def adopt(clone: str, commit: str, folder: Path) -> Copy:
         copy.start_at(commit)
         copy.run(*CARDLANE, "init")
     project = load_project(folder)
-    python_for_tests(project, build_virtual_python(project), print)
+    python = python_for_tests(project, build_virtual_python(project), print)
+    # A run with `--coverage` would otherwise have to download it.
+    with tempfile.TemporaryDirectory() as scratch:
+        lend_coverage(python, Path(scratch))
     return copy
