@@ -14,10 +14,10 @@ from cardlane.python_source import parse_python
 
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
 FunctionOrClassNode = FunctionNode | ast.ClassDef
+# Python is asked for these, because a new version may add one, as 3.11 added `except*`.
+_COMPOUND_STATEMENTS = {kind for kind in ast.stmt.__subclasses__() if "body" in kind._fields or "cases" in kind._fields}
 # The kinds of statement that have blocks in the same scope.
-_WITH_BLOCKS = {kind for kind in ast.stmt.__subclasses__() if {"body", "cases"} & set(kind._fields)} - {
-    *FunctionOrClassNode.__args__
-}
+_WITH_BLOCKS = _COMPOUND_STATEMENTS - {ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef}
 # What `Module` raises for a file that can't be decoded or parsed.
 PARSE_ERRORS = (SyntaxError, ValueError, LookupError)
 

@@ -68,9 +68,9 @@ def _mark_as_guarded(scope: Scope, skipped: Sequence[ast.stmt]) -> None:
 def _add(scope: Scope, name: str, binding: Binding, *, replaces: bool) -> None:
     assert scope.bindings is not None
     earlier = scope.bindings.setdefault(name, [])
-    if replaces and name != "*" and not binding.is_declaration and not _extends_property(binding):
-        earlier[:] = [other for other in earlier if other.is_declaration]
     if not _extends_property(binding):
+        if replaces and name != "*" and not binding.is_declaration:
+            earlier[:] = [other for other in earlier if other.is_declaration]
         earlier.append(binding)
     scope.values_of_names.pop(name, None)
 

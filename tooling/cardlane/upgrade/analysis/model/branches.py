@@ -69,6 +69,14 @@ def decide(world: "World", scope: Scope, test: ast.expr) -> tuple[Runs, Runs]:
     return Runs.NEVER, Runs.BY_VERSION
 
 
+def decide_outcome(world: "World", scope: Scope, test: ast.expr, *, is_true: bool) -> Runs:
+    """Return whether the code for one outcome of a condition runs."""
+    if_true, if_false = decide(world, scope, test)
+    if is_true:
+        return if_true
+    return if_false
+
+
 def _split_try(world: "World", scope: Scope, statement: ast.Try) -> list[Branch]:
     caught = frozenset(name for handler in statement.handlers for name in _errors_handled_by(handler))
     imports = [inner for inner in statement.body if isinstance(inner, ast.Import | ast.ImportFrom)]

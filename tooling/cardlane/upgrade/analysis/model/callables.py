@@ -138,11 +138,12 @@ def _add_fields(cls: Class, fields: dict[str, _Field]) -> None:
         elif kind == "ClassVar" or _read_option(declaration.value, "init") is False:
             fields.pop(name, None)
         else:
-            own_option = _read_option(declaration.value, "kw_only")
-            has_default = _has_default(declaration.value) or (
-                declaration.value is None and bool(cls.find_definer(name))
-            )
-            fields[name] = _Field(not has_default, bool(own_option or (is_keyword_only and own_option is None)))
+            inherits_default = declaration.value is None and cls.find_definer(name) is not None
+            is_required = not (_has_default(declaration.value) or inherits_default)
+            keyword_option = _read_option(declaration.value, "kw_only")
+            if keyword_option is None:
+                keyword_option = is_keyword_only
+            fields[name] = _Field(is_required, bool(keyword_option))
 
 
 def _list_declarations(cls: Class) -> list[tuple[str, ast.AnnAssign]]:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from cardlane.checks.python.modules import FunctionNode, statements_in_scope
+from cardlane.checks.python.modules import FunctionNode, last_name, statements_in_scope
 from cardlane.upgrade.analysis.model.bindings import bindings_of, targets_of
 from cardlane.upgrade.analysis.model.scopes import (
     Binding,
@@ -75,7 +75,7 @@ class Class:
     def outside_bases(self) -> set[str]:
         """The last names of the ancestors that third packages and the standard library define."""
         bases = [base for cls in self.order for base in cls.bases]
-        return {base.name.rpartition(".")[2] for base in bases if isinstance(base, Outside)}
+        return {last_name(base.name) for base in bases if isinstance(base, Outside)}
 
     @functools.cached_property
     def has_unknown_base(self) -> bool:

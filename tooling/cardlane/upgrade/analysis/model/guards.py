@@ -8,6 +8,7 @@ from typing import Any
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
+from cardlane.checks.python.modules import last_name
 from cardlane.upgrade.analysis.model.scopes import last_word, text_of
 from cardlane.upgrade.analysis.model.values import (
     ABSENT,
@@ -98,8 +99,8 @@ def as_condition(value: Value) -> Value:
 
 def may_call_for_version(callee: Outside) -> bool:
     """Tell whether `call_outside` has an answer for some arguments."""
-    last_name = callee.name.rpartition(".")[2]
-    return callee.name in _READS_A_VERSION or callee.name in _LOOKS_AT_CODE or last_name in _PARSES_A_VERSION
+    name = callee.name
+    return name in _READS_A_VERSION or name in _LOOKS_AT_CODE or last_name(name) in _PARSES_A_VERSION
 
 
 def call_outside(source: Source, callee: Outside, argument: Value) -> Value:

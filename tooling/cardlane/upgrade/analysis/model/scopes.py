@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from cardlane.checks.python.modules import FunctionNode, FunctionOrClassNode, Module
-from cardlane.upgrade.analysis.model.trees import Place, Tree, stem_of
+from cardlane.upgrade.analysis.model.trees import Place, Tree, module_name
 from cardlane.upgrade.analysis.model.values import Value
 
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ class Scope:
     def name(self) -> str:
         """The dotted name, such as `package.module.Class.method`."""
         if self.parent is None or isinstance(self.node, ast.Module):
-            return stem_of(self.module.path).replace("/", ".")
+            return module_name(self.module.path)
         return f"{self.parent.name}.{self.node.name}"
 
     @property

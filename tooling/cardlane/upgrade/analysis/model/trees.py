@@ -141,6 +141,11 @@ def stem_of(path: str) -> str:
     return path.removesuffix(".py").removesuffix("/__init__")
 
 
+def module_name(path: str) -> str:
+    """Return the dotted name under which a file is imported."""
+    return stem_of(path).replace("/", ".")
+
+
 def make_shared_parser() -> Parser:
     """Return a parser for several versions of upstream. It parses a file that they share only once."""
     return functools.cache(functools.partial(Module, parse=parse_lazily))

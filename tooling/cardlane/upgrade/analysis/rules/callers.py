@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from cardlane.checks.python.modules import FunctionOrClassNode, may_span_any
+from cardlane.checks.python.modules import FunctionOrClassNode, last_name, may_span_any
 from cardlane.upgrade.analysis.model.classes import Class
 from cardlane.upgrade.analysis.model.scopes import Scope, last_word
 from cardlane.upgrade.analysis.model.trees import Place
@@ -57,7 +57,7 @@ def _find_function_callers(case: Case, replacement: Replacement) -> Iterator[Cal
     target = case.scope_of(case.target_of(patch))
     patched_file = world.upstream.find_source_file(patch.owner.stem)
     for path in world.upstream.files_with(patch.name):
-        if path != patched_file and patch.owner.name.rpartition(".")[2] not in world.upstream.files.text(path):
+        if path != patched_file and last_name(patch.owner.name) not in world.upstream.files.text(path):
             continue
         for caller in _find_calls(case, path, [patch.name]):
             function = caller.call.func

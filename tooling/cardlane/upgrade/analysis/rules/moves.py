@@ -3,7 +3,7 @@
 import itertools
 import re
 
-from cardlane.upgrade.analysis.model.trees import Place, Tree, stem_of
+from cardlane.upgrade.analysis.model.trees import Place, Tree, module_name, stem_of
 
 
 def find_definition(tree: Tree, name: str) -> Place | None:
@@ -16,10 +16,11 @@ def find_definition(tree: Tree, name: str) -> Place | None:
 
 def has_namesakes(tree: Tree, name: str) -> bool:
     """Tell whether several modules define a name."""
-    return len({place.path for place in _find_two_definitions(tree, name)}) > 1
+    return len(_find_two_definitions(tree, name)) > 1
 
 
 def _find_two_definitions(tree: Tree, name: str) -> list[Place]:
+    """Return a name's module-level definition in each of the first two files that have one."""
     definition = rf"^(?:(?:async +)?def +{name}\b|class +{name}\b|{name} *(?::.*)?=[^=])"
     return list(itertools.islice(tree.search(name, definition), 2))
 
@@ -45,7 +46,3 @@ def find_module(tree: Tree, stem: str, names: list[str]) -> str | None:
     if len(paths) == 1:
         return module_name(paths.pop())
     return None
-
-
-def module_name(path: str) -> str:
-    return stem_of(path).replace("/", ".")

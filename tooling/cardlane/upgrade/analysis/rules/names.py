@@ -11,7 +11,7 @@ from cardlane.upgrade.analysis.model.classes import EMPTY_BASES, Class
 from cardlane.upgrade.analysis.model.evaluator import PROPERTY_DECORATORS
 from cardlane.upgrade.analysis.model.members import MISSING, Member, Missing, is_lazy_package
 from cardlane.upgrade.analysis.model.scopes import decorator_names
-from cardlane.upgrade.analysis.model.trees import Place, Tree
+from cardlane.upgrade.analysis.model.trees import Place, Tree, module_name
 from cardlane.upgrade.analysis.model.values import ClassValue, Instance, ModuleValue, Owner
 from cardlane.upgrade.analysis.rules import moves
 from cardlane.upgrade.analysis.rules.case import Case, name_attribute
@@ -117,15 +117,15 @@ def _with_new_home(case: Case, verdict: Verdict, name: str) -> Verdict:
     verdict.place = moves.find_definition(case.world.upstream, name)
     new_name = None
     if verdict.place:
-        new_name = moves.module_name(verdict.place.path)
+        new_name = module_name(verdict.place.path)
     _suggest_import(verdict, new_name, [name])
     return verdict
 
 
-def _suggest_import(verdict: Verdict, module_name: str | None, names: list[str]) -> None:
+def _suggest_import(verdict: Verdict, new_module: str | None, names: list[str]) -> None:
     verdict.cure = _NO_NEW_HOME
-    if module_name:
-        verdict.cure = f"Import from `{module_name}`"
+    if new_module:
+        verdict.cure = f"Import from `{new_module}`"
         verdict.moved_names = names
 
 
@@ -162,11 +162,11 @@ def _judge_attribute(case: Case, use: AttributeUse) -> Verdict | None:
     if writers and not isinstance(owner, ModuleValue):
         evidence = f"{min(writers)} sets it on some object"
         fault = fault._replace(is_certain=False, is_error=False, evidence=evidence)
-    verdict = Verdict(key, subject, None, weigh(fault, use.surroundings, ATTRIBUTE_ERRORS), "Use what replaces it")
+    verdict = Verdict(key, subject, None, weigh(fault, use.surroundings, ATTRIBUTE_ERRORS), _NO_NEW_HOME)
     if isinstance(owner, ModuleValue) and case.is_reported:
         verdict.place = moves.find_definition(case.world.upstream, use.name)
         if verdict.place:
-            verdict.cure = f"Use the one in `{moves.module_name(verdict.place.path)}`"
+            verdict.cure = f"Use the one in `{module_name(verdict.place.path)}`"
     return verdict
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from cardlane.checks.python.modules import last_name
 from cardlane.upgrade.analysis.model.classes import EMPTY_BASES
 from cardlane.upgrade.analysis.model.members import MISSING, Member
 from cardlane.upgrade.analysis.model.trees import Place
@@ -86,8 +87,7 @@ def _is_read_somewhere(case: Case, patch: Patch) -> bool:
     if case.is_never_reached(patch):
         return False
     module = patch.owner
-    last_name = module.name.rpartition(".")[2]
-    if upstream.has_line(name, rf"""\b{last_name}\.{name}\b|attr\(.*["']{name}["']"""):
+    if upstream.has_line(name, rf"""\b{last_name(module.name)}\.{name}\b|attr\(.*["']{name}["']"""):
         return True
     reads = [use for use in case.uses.attributes if use.name == name and use.owner == module]
     imports = [use for use in case.uses.imports if use.module == module and name in (a.name for a in use.aliases)]

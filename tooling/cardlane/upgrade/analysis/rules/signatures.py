@@ -105,11 +105,10 @@ def _list_differences(ours: Signature, theirs: Signature) -> Iterator[str]:
     if len(theirs.positional) > len(ours.positional) and ours.takes_more_keywords and not ours.takes_more_positional:
         yield f"takes only {counted(len(ours.positional), 'positional argument')}"
     yield from list(find_displaced(ours, theirs.positional))[:1]
+    has_same_positions = len(ours.positional) == len(theirs.positional)
     for name in ours.required:
-        is_renamed = name in ours.positional[: len(theirs.positional)] and len(ours.positional) == len(
-            theirs.positional
-        )
-        if name not in theirs.required and not (is_renamed and name not in names):
+        is_renamed = has_same_positions and name in ours.positional and name not in names
+        if name not in theirs.required and not is_renamed:
             yield f"needs `{name}`"
 
 

@@ -2,7 +2,7 @@
 
 import ast
 
-from cardlane.upgrade.analysis.model.branches import Runs, decide
+from cardlane.upgrade.analysis.model.branches import Runs, decide_outcome
 from cardlane.upgrade.analysis.model.values import Value, item_of
 from cardlane.upgrade.analysis.model.world import World
 from cardlane.upgrade.analysis.uses.model import Surroundings
@@ -106,9 +106,7 @@ class ExpressionWalker:
 
     def _walk_if(self, test: ast.expr, nodes: list[ast.AST], around: Surroundings, *, is_true: bool) -> None:
         """Walk code that runs for one outcome of a condition."""
-        runs, runs_if_false = decide(self._world, around.scope, test)
-        if not is_true:
-            runs = runs_if_false
+        runs = decide_outcome(self._world, around.scope, test, is_true=is_true)
         if runs is Runs.NEVER:
             self._recorder.note_skipped(nodes, around)
             return
@@ -122,9 +120,7 @@ class ExpressionWalker:
         narrowed: dict[str, Value] = {}
         for operand in node.values:
             self._walk_with(narrowed, [operand], around)
-            runs, runs_if_false = decide(self._world, scope, operand)
-            if not goes_on_if:
-                runs = runs_if_false
+            runs = decide_outcome(self._world, scope, operand, is_true=goes_on_if)
             if runs is Runs.NEVER:
                 return
             around = surroundings_for(around, runs)

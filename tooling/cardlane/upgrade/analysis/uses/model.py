@@ -27,6 +27,10 @@ class Surroundings(NamedTuple):
     # We can't tell whether the block runs with this version, so nothing in it is judged.
     is_undecided: bool = False
 
+    @property
+    def path(self) -> str:
+        return self.holders[0]
+
 
 @dataclass(slots=True)
 class Use:
@@ -35,7 +39,7 @@ class Use:
 
     @property
     def path(self) -> str:
-        return self.surroundings.holders[0]
+        return self.surroundings.path
 
 
 @dataclass(slots=True)

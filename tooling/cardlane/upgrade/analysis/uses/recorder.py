@@ -58,7 +58,7 @@ class Recorder:
         self._called: set[ast.expr] = set()
 
     def needs_of(self, around: Surroundings) -> set[str]:
-        if around.is_undecided and around.holders[0] not in self._uses.test_files:
+        if around.is_undecided and around.path not in self._uses.test_files:
             return self._uses.undecided_needs
         return self._uses.needs[around.holders]
 
@@ -78,7 +78,7 @@ class Recorder:
 
     def note_skipped(self, nodes: Sequence[ast.AST], around: Surroundings) -> None:
         """Note what code needs that this version doesn't run."""
-        if around.holders[0] in self._uses.test_files:
+        if around.path in self._uses.test_files:
             return
         for root in nodes:
             for node in ast.walk(root):
@@ -91,7 +91,7 @@ class Recorder:
         self.needs_of(around).add(node.attr)
         owner = self._evaluate(node.value, around.scope)
         if not is_handed_over and not isinstance(owner, Super):
-            self._uses.readers[node.attr].add(around.holders[0])
+            self._uses.readers[node.attr].add(around.path)
         if owner is None:
             return
         if isinstance(owner, Outside):
@@ -130,11 +130,11 @@ class Recorder:
         if path_of(target.value) == "self":
             if around.scope.enclosing_class is None:
                 # This function becomes a method of some class.
-                self._uses.writers[target.attr].add(around.holders[0])
+                self._uses.writers[target.attr].add(around.path)
             return
         owner = self._evaluate(target.value, around.scope)
         if not isinstance(owner, Owner):
-            self._uses.writers[target.attr].add(around.holders[0])
+            self._uses.writers[target.attr].add(around.path)
         elif comes_from_upstream(owner):
             replacement = self._unwrap(binding.source, around.scope)
             self._uses.patches.append(Patch(around, target, owner, target.attr, replacement))
@@ -142,7 +142,7 @@ class Recorder:
     def note_item_assignment(self, target: ast.Subscript, around: Surroundings) -> None:
         name = text_of(target.slice)
         if name and last_word(target.value) == "modules":
-            self._uses.added_modules.add((name, around.holders[0]))
+            self._uses.added_modules.add((name, around.path))
 
     def _note_call_with_name(self, call: ast.Call, around: Surroundings) -> None:
         function = last_word(call.func)
@@ -157,9 +157,9 @@ class Recorder:
         if function == "hasattr" or (function == "getattr" and len(call.args) > 2):
             self._uses.probes.add((around.scope, name))
         if function in ("hasattr", "getattr"):
-            self._uses.readers[name].add(around.holders[0])
+            self._uses.readers[name].add(around.path)
         else:
-            self._uses.writers[name].add(around.holders[0])
+            self._uses.writers[name].add(around.path)
 
         owner = self._evaluate(call.args[0], around.scope)
         if not isinstance(owner, Owner) or not comes_from_upstream(owner):

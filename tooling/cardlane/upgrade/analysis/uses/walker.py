@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from cardlane.checks.python.modules import FunctionNode, FunctionOrClassNode, may_span_any
 from cardlane.upgrade.analysis.model.bindings import bindings_of, names_bound_by, names_bound_in, targets_of
-from cardlane.upgrade.analysis.model.branches import CERTAIN, Branch, Runs, decide, split_into_branches
+from cardlane.upgrade.analysis.model.branches import CERTAIN, Branch, Runs, decide_outcome, split_into_branches
 from cardlane.upgrade.analysis.model.guards import depends_on_version
 from cardlane.upgrade.analysis.model.scopes import ImportNode, Scope, last_word, path_of, positional_parameters
 from cardlane.upgrade.analysis.model.trees import Place
@@ -60,9 +60,7 @@ class Walker:
             if isinstance(mark, ast.List | ast.Tuple):
                 return self._decide_skip(scope, mark.elts)
             if isinstance(mark, ast.Call) and mark.args and last_word(mark) in _RUNS_IF:
-                runs, runs_if_false = decide(self._world, scope, mark.args[0])
-                if not _RUNS_IF[last_word(mark)]:
-                    runs = runs_if_false
+                runs = decide_outcome(self._world, scope, mark.args[0], is_true=_RUNS_IF[last_word(mark)])
                 if runs in (Runs.NEVER, Runs.UNDECIDED):
                     return runs
         return Runs.ALWAYS
@@ -99,7 +97,7 @@ class Walker:
         if isinstance(statement, _LEAVES_THE_BLOCK):
             return None
         if isinstance(statement, ast.Assert):
-            runs, _ = decide(self._world, around.scope, statement.test)
+            runs = decide_outcome(self._world, around.scope, statement.test, is_true=True)
             if runs is Runs.NEVER:
                 return None
             around.scope.current.update(narrow(self._world, around.scope, statement.test, is_true=True))
