@@ -16,15 +16,18 @@ POLL_SECONDS = 0.02
 
 
 def descendants(spared: Collection[psutil.Process] = ()) -> list[psutil.Process]:
-    """Return the living descendants, less the spared children and their trees. Dead orphans are reaped on the way."""
+    """Return the descendants, less the spared children and their trees. Dead children are reaped first."""
+    children = _list_children(spared)
+    reaped = [child for child in children if _reap(child)]
+    if reaped:
+        # A child that died after the listing has left us orphans, which the list lacks. We reap nothing from the new
+        # list: a child that dies now stays in it, so the result is empty only if the whole tree is gone.
+        children = _list_children(spared)
     found = []
-    for child in psutil.Process().children():
-        if child in spared:
-            continue
-        with contextlib.suppress(psutil.NoSuchProcess, ChildProcessError):
-            reaped_pid, _ = os.waitpid(child.pid, os.WNOHANG)
-            if reaped_pid == 0:
-                found += [child, *child.children(recursive=True)]
+    for child in children:
+        found.append(child)
+        with contextlib.suppress(psutil.NoSuchProcess):
+            found += child.children(recursive=True)
     return found
 
 
@@ -47,6 +50,19 @@ def end_descendants(spared: Collection[psutil.Process] = ()) -> None:
     while survivors and time.monotonic() < deadline:
         _send_signal(survivors, signal.SIGKILL)
         survivors = wait_for_descendants(POLL_SECONDS, spared)
+
+
+def _list_children(spared: Collection[psutil.Process]) -> list[psutil.Process]:
+    return [child for child in psutil.Process().children() if child not in spared]
+
+
+def _reap(child: psutil.Process) -> bool:
+    """Reap a child if it has died, and tell whether it is gone."""
+    try:
+        reaped_pid, _ = os.waitpid(child.pid, os.WNOHANG)
+    except ChildProcessError:
+        return True
+    return reaped_pid != 0
 
 
 def _send_signal(processes: Collection[psutil.Process], signal_number: int) -> None:
