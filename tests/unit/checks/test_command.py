@@ -1,6 +1,7 @@
 """`cardlane check` as it is called: formats, silencing, the baseline, and files that are unusual or too large."""
 
 import json
+import os
 import shutil
 import textwrap
 
@@ -87,6 +88,15 @@ def test_the_baseline_accepts_old_findings_wherever_their_lines_move(repo, cardl
 def test_a_broken_baseline_is_named(repo, text, cause):
     with pytest.raises(UsageError, match=cause):
         checked(repo, {BASELINE: text})
+
+
+def test_a_baseline_that_no_memory_could_take_is_refused(repo, request):
+    # The file is sparse, so it takes no room on the disk. It would in a backup of pytest's temporary folders.
+    baseline = repo.write(BASELINE, "")
+    request.addfinalizer(baseline.unlink)
+    os.truncate(baseline, 1 << 40)
+    with pytest.raises(UsageError, match="limit of 16 MiB"):
+        checked(repo, {})
 
 
 @pytest.mark.parametrize("has_git", [True, False])

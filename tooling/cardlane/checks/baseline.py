@@ -25,6 +25,7 @@ from cardlane.processes.write_step import run_write_step
 
 FORMAT_VERSION = 1
 LARGEST_MIB = 16
+LARGEST_BYTES = LARGEST_MIB << 20
 CURE = "Write the baseline again with `cardlane check --write-baseline`."
 CURE_WITH_UPGRADES = "Repair the file. Or delete it, and run both `check` and `upgrade` with `--write-baseline`."
 UPGRADES_KEY = "upgrades"
@@ -72,7 +73,8 @@ def drop_accepted(
 ) -> list[Finding]:
     """Return the findings that none of these parts of the project's baseline accepts."""
     file = baseline_path(project)
-    stored = _parse_baseline(file, _read_content(file))
+    # One byte past the limit is enough to refuse the file.
+    stored = _parse_baseline(file, _read_content(file, most_bytes=LARGEST_BYTES + 1))
     accepted = Counter[_Key]()
     for part in parts:
         # Two parts may count the same finding, so the larger count is taken and not the sum.
@@ -148,10 +150,11 @@ def _nest_counts(counts: Counter[_Key]) -> dict[str, dict[str, dict[str, int]]]:
     return files
 
 
-def _read_content(file: Path) -> bytes | None:
+def _read_content(file: Path, most_bytes: int | None = None) -> bytes | None:
     if not file.exists():
         return None
-    return file.read_bytes()
+    with open(file, "rb") as stream:
+        return stream.read(most_bytes)
 
 
 def _has_upgrades(content: bytes | None) -> bool:
@@ -165,7 +168,7 @@ def _parse_baseline(file: Path, content: bytes | None) -> dict[Part, Counter[_Ke
     cure = CURE
     if _has_upgrades(content):
         cure = CURE_WITH_UPGRADES
-    if len(content) > LARGEST_MIB << 20:
+    if len(content) > LARGEST_BYTES:
         raise UsageError(f"{file} is larger than the limit of {LARGEST_MIB} MiB.", cure)
     try:
         document = json.loads(content)
