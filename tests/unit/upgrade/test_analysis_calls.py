@@ -295,6 +295,43 @@ def test_a_decorator_may_keep_an_old_keyword_working(tmp_path):
     ).check()
 
 
+def test_a_renamed_keyword_hides_no_other_misfit(tmp_path):
+    Upgrade(
+        tmp_path,
+        old="def train(model, data, steps=1, *, tokenizer): ...",
+        new="""
+            @deprecate_kwarg("tokenizer", new_name="processor")
+            def train(model, data, *, processor): ...
+        """,
+        project="""
+            from up.core import train
+            train(1, 2, tokenizer=1)
+            train(1, 2, 3, tokenizer=1)  # error: bad-call
+        """,
+    ).check()
+
+
+def test_a_renamed_keyword_fills_only_a_parameter_that_the_decorator_may_mean(tmp_path):
+    Upgrade(
+        tmp_path,
+        old="""
+            def train(tokenizer): ...
+            def load(path): ...
+        """,
+        new="""
+            @deprecate_kwarg("tokenizer", new_name="processor")
+            def train(processor, steps): ...
+            @accepts_old_names("path")
+            def load(file): ...
+        """,
+        project="""
+            from up.core import load, train
+            train(tokenizer=1)  # error: bad-call
+            load(path=1)
+        """,
+    ).check()
+
+
 def test_a_helper_that_looks_at_upstreams_fields_is_a_guard(tmp_path):
     Upgrade(
         tmp_path,

@@ -46,9 +46,9 @@ def _judge_arguments(use: CallUse, callee: Callee, stand_ins: list[Callee | None
     if scope.cls and scope.cls.first_upstream:
         scope = scope.cls.first_upstream.scope
     verdict = Verdict(key, scope.name, scope.place, cure="Change the call's arguments")
-    arguments = use.arguments
-    if any(_may_take(stand_in, arguments) for stand_in in stand_ins) or _may_be_translated(callee, arguments):
+    if any(_may_take(stand_in, use.arguments) for stand_in in stand_ins):
         return verdict
+    arguments = _translate_old_keywords(callee, use.arguments)
     is_certain = callee.is_certain and arguments.is_certain and _has_known_receiver(use)
     for text in find_misfits(callee.signature, arguments):
         verdict.faults += weigh(Fault(text, is_certain), use.surroundings, frozenset({"TypeError"}))
@@ -63,19 +63,37 @@ def _may_take(stand_in: Callee | None, arguments: Arguments) -> bool:
     return stand_in is None or not any(find_misfits(stand_in.signature, arguments))
 
 
-def _may_be_translated(callee: Callee, arguments: Arguments) -> bool:
-    """Tell whether the decorators name each unknown keyword, as in `@deprecate_kwarg("old", new_name="new")`."""
-    unknown = {name for name in arguments.keywords if not callee.signature.accepts(name)}
-    if not unknown or not isinstance(callee.scope.node, FunctionOrClassNode):
-        return False
-    named = set()
+def _translate_old_keywords(callee: Callee, arguments: Arguments) -> Arguments:
+    """Return the arguments as a decorator such as `@deprecate_kwarg("old", new_name="new")` may pass them on."""
+    signature = callee.signature
+    unknown = {name for name in arguments.keywords if not signature.accepts(name)}
+    if not unknown:
+        return arguments
+    named = _find_names_in_decorators(callee)
+    old_names = unknown & named
+    if not old_names:
+        return arguments
+    kept = [name for name in arguments.keywords if name not in old_names]
+    new_names = signature.keywords & named
+    if not new_names:
+        # The decorator doesn't say which parameter gets the value, so it may be any.
+        return dataclasses.replace(arguments, keywords=tuple(kept), has_more_keywords=True)
+    given = {*kept, *signature.positional[: len(arguments.positional)]}
+    return dataclasses.replace(arguments, keywords=(*kept, *sorted(new_names - given)))
+
+
+def _find_names_in_decorators(callee: Callee) -> set[str | None]:
+    """Return the keywords and the texts among the arguments of a function's decorators."""
+    names: set[str | None] = set()
+    if not isinstance(callee.scope.node, FunctionOrClassNode):
+        return names
     for decorator in callee.scope.node.decorator_list:
         for node in ast.walk(decorator):
             if isinstance(node, ast.keyword):
-                named.add(node.arg)
+                names.add(node.arg)
             elif isinstance(node, ast.Constant):
-                named.add(text_of(node))
-    return unknown <= named
+                names.add(text_of(node))
+    return names
 
 
 def _has_known_receiver(use: CallUse) -> bool:
