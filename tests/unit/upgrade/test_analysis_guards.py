@@ -28,6 +28,12 @@ def has_old():
     except ImportError:
         return False
     return True
+def find_old():
+    try:
+        from up.core import old_only
+    except ImportError:
+        return None
+    return old_only
 def is_below(*, limit) -> bool:
     installed = parse(up.__version__)
     if installed >= parse(limit):
@@ -66,7 +72,10 @@ UNDECIDED = [
     'accelerate.compare_versions("up", "<", "2")',
     '"gone" in dir(core)',
     '"gone" in core.__dict__',
+    '"gone" in core.__all__',
+    '"gone" in vars(core)',
     '"a" in core.run.__code__.co_varnames',
+    '"a" in inspect.getfullargspec(core.run).args',
 ]
 
 
@@ -117,6 +126,22 @@ def test_nothing_is_said_behind_a_guard_that_cannot_be_worked_out(tmp_path, guar
         from up.core import gone
         """,
     ).check_versions("1.0", "2.0")
+
+
+@pytest.mark.parametrize("guard", [*TRUE_FOR_OLD, *UNDECIDED, "find_old() is not None"])
+def test_a_helper_that_returns_a_guard_is_a_guard(tmp_path, guard):
+    make(
+        tmp_path,
+        f"""
+        def is_supported():
+            answer = {guard}
+            return answer
+        def use():
+            core.gone()  # error: missing-attribute
+            if is_supported():
+                core.gone()
+        """,
+    ).check()
 
 
 @pytest.mark.parametrize(

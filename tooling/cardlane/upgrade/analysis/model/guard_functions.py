@@ -10,7 +10,7 @@ from cardlane.checks.python.modules import FunctionNode, statements_in_scope
 from cardlane.upgrade.analysis.model.branches import CERTAIN, GUARDED, Runs, split_into_branches
 from cardlane.upgrade.analysis.model.guards import depends_on_version
 from cardlane.upgrade.analysis.model.scopes import Scope, last_word, positional_parameters
-from cardlane.upgrade.analysis.model.values import UNDECIDED, Function, Guard, Value, as_guarded, merge
+from cardlane.upgrade.analysis.model.values import ABSENT, UNDECIDED, Function, Guard, Value, as_guarded, merge
 
 if TYPE_CHECKING:
     from cardlane.upgrade.analysis.model.world import World
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 # A longer function does more than answer a question, unless its name says otherwise.
 MOST_LINES = 30
 _NAMES_A_VERSION = re.compile(r"version|_v?\d", re.IGNORECASE)
-_LOOKS_AT_CODE = re.compile(r"\b(hasattr|signature|__dataclass_fields__|__annotations__|__code__|_fields)\b")
 
 
 @dataclass
@@ -34,15 +33,12 @@ class GuardFunctions:
 
     def __init__(self, world: "World") -> None:
         self._world = world
-        self._is_candidate: dict[FunctionNode, bool] = {}
         self._being_read: set[FunctionNode] = set()
 
     def call(self, function: Function, call: ast.Call, scope: Scope) -> Value:
         """Return the result of a call, if upstream's version decides it."""
         node = function.node
-        if node not in self._is_candidate:
-            self._is_candidate[node] = self._may_be_guard(function)
-        if not self._is_candidate[node] or node in self._being_read:
+        if not _may_be_guard(function) or node in self._being_read:
             return None
         self._being_read.add(node)
         answers = _Answers()
@@ -54,21 +50,13 @@ class GuardFunctions:
             return merge(values)
         if answers.has_met_guard and values and all(isinstance(value, Guard) for value in values):
             return merge(values)
+        # Such a function hands out something of upstream, and this version lacks it.
+        if set(values) == {ABSENT} and (answers.has_met_guard or ABSENT in answers.values):
+            return ABSENT
         is_named_as_guard = "version" in node.name.lower() and self._names_upstream(function)
         if is_named_as_guard or (answers.has_met_guard and _NAMES_A_VERSION.search(node.name)):
             return UNDECIDED
         return None
-
-    def _may_be_guard(self, function: Function) -> bool:
-        node = function.node
-        if function.parent.tree.is_upstream:
-            return False
-        if not _NAMES_A_VERSION.search(node.name):
-            is_long = (node.end_lineno or node.lineno) - node.lineno > MOST_LINES
-            if is_long or (node.returns and last_word(node.returns) != "bool"):
-                return False
-        text = function.parent.module.source(node)
-        return self._names_upstream(function) or "version" in text.lower() or bool(_LOOKS_AT_CODE.search(text))
 
     def _names_upstream(self, function: Function) -> bool:
         text = function.parent.module.source(function.node).lower()
@@ -102,3 +90,15 @@ class GuardFunctions:
             if isinstance(statement, ast.Return | ast.Raise):
                 return True
         return False
+
+
+def _may_be_guard(function: Function) -> bool:
+    """Tell whether a function is the project's, and has the shape of one that answers a question."""
+    node = function.node
+    if function.parent.tree.is_upstream:
+        return False
+    if _NAMES_A_VERSION.search(node.name):
+        return True
+    if node.returns and last_word(node.returns) != "bool":
+        return False
+    return (node.end_lineno or node.lineno) - node.lineno <= MOST_LINES
