@@ -6,7 +6,8 @@ import os
 from collections.abc import Sequence
 from typing import Literal
 
-from cardlane.text import counted, one_line, plain
+from cardlane.phrases import counted
+from cardlane.text import one_line, plain
 
 FORMATS = ("text", "json", "github")
 # GitHub shows this many errors for a step, and as many warnings. It drops the others without a word.

@@ -12,7 +12,7 @@ import nox.registry
 
 from cardlane.config import Lane, load_project
 from cardlane.errors import CardlaneError
-from cardlane.text import counted
+from cardlane.phrases import counted
 
 __all__ = ["register"]
 

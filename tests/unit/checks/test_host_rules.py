@@ -2,7 +2,7 @@
 
 import pytest
 
-from cardlane.checks.analysis.ports_and_devices import LEASED_VARIABLES
+from cardlane.checks.analysis.claims import LEASED_VARIABLES
 from cardlane.leases.ports import OFFSETS
 from support.checking import WORKFLOW, assert_marked, found, subjects, workflow
 

@@ -13,9 +13,9 @@ from cardlane.batches.owners import keeping_git_folder_owner
 from cardlane.errors import HostError, UsageError
 from cardlane.files import FileEdit, editing_files
 from cardlane.git import Change, Repository, error_text
+from cardlane.phrases import name_some
 from cardlane.processes.signals import Interrupts
 from cardlane.processes.write_step import run_write_step
-from cardlane.text import name_some
 
 NOT_MOVED_MESSAGE = "git could not move to the batch's commits, so nothing was changed"
 FORMAT_MESSAGE = """\

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from cardlane.batches.conversion import Converter
 from cardlane.batches.excludes import escape_path
 from cardlane.config import Project
+from cardlane.phrases import counted
 from cardlane.quality.formatters import find_other_formatter, leaves_formatting_alone
 from cardlane.quality.ruff.client import UNFORMATTED_RULE, Ruff
 from cardlane.quality.ruff.hooks import has_own_hook
 from cardlane.quality.ruff.scope import has_ruff_check
-from cardlane.text import counted, one_line
+from cardlane.text import one_line
 
 
 class FirstSteps:

@@ -89,8 +89,9 @@ def find(project: Project) -> list[Finding]:
 
 def files_needing_the_host(project: Project) -> set[str]:
     """Return the test files that use a literal port or literal device ids, themselves or through their helpers."""
-    # Imported late, because it brings the interpreter, which a hook often doesn't need.
-    from cardlane.checks.analysis import ports_and_devices
+    # Imported late, because they bring the interpreter, which a hook often doesn't need.
+    from cardlane.checks.analysis.devices import device_claims
+    from cardlane.checks.analysis.ports import port_claims
 
     files = set()
     with pause_garbage_collector():
@@ -98,7 +99,7 @@ def files_needing_the_host(project: Project) -> set[str]:
         for trace in context.traces:
             if not context.layout.is_test_file(trace.file):
                 continue
-            if ports_and_devices.port_claims(context, trace) or ports_and_devices.device_claims(context, trace):
+            if port_claims(context, trace) or device_claims(context, trace):
                 files.add(trace.file)
     return files
 

@@ -10,7 +10,8 @@ from cardlane.checks import baseline_path, check, write_baseline
 from cardlane.config import Project
 from cardlane.errors import Status, UsageError, tell
 from cardlane.findings import FORMATS, print_findings
-from cardlane.text import counted, one_line
+from cardlane.phrases import counted
+from cardlane.text import one_line
 
 ARGUMENTS: dict[str, dict[str, Any]] = {
     "paths": {"nargs": "*", "metavar": "PATH", "help": "a file or a folder to check; the default is the whole project"},

@@ -10,10 +10,11 @@ from cardlane.adopt.init import apply_edits, plan_edits
 from cardlane.adopt.init.edits import Edit
 from cardlane.config import Lane, Project, load_project
 from cardlane.errors import Status
+from cardlane.phrases import name_some
 from cardlane.processes.signals import Interrupts, exiting_on_signal
 from cardlane.processes.write_step import run_write_step
 from cardlane.pythons.pins import OUR_VERSIONS, wanted_requirement
-from cardlane.text import name_some, plain
+from cardlane.text import plain
 
 MOST_SHOWN_PATHS = 3
 

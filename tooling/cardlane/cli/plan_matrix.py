@@ -10,11 +10,12 @@ from cardlane.cli.options import MOST_SHARDS, label, seconds
 from cardlane.config import Project
 from cardlane.errors import UsageError, tell
 from cardlane.events import LaneLeftOut
+from cardlane.phrases import counted
 from cardlane.runner.choose import Choice
 from cardlane.runner.matrix import Entry, MatrixRequest, build_matrix, format_matrix
 from cardlane.runner.matrix_folder import list_lanes_without_a_row, write_matrix_folder
 from cardlane.store.run_folder import RunFolder
-from cardlane.text import counted, one_line
+from cardlane.text import one_line
 
 MATRIX_ARGUMENTS: dict[str, dict[str, Any]] = {
     "--shards": {"metavar": "N", "type": int, "help": "in a matrix, cut each lane into up to N rows"},

@@ -8,10 +8,11 @@ from cardlane.config.placeholders import fill_placeholders
 from cardlane.lanes import Job
 from cardlane.lanes.commands import list_command_words, spell_for_command
 from cardlane.lanes.patterns import covers_node
+from cardlane.phrases import clock, counted, name_some
 from cardlane.runner.choose import Choice
 from cardlane.scheduling.needs import format_ids
 from cardlane.scheduling.plan import Slot
-from cardlane.text import clock, counted, name_some, one_line
+from cardlane.text import one_line
 
 
 def _name_target(job: Job) -> str:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from cardlane.config import Project
 from cardlane.lanes.durations import FILE_NAME
+from cardlane.phrases import counted
 from cardlane.report.console import Console
 from cardlane.results.run import RunResult
 from cardlane.store.durations import store_durations
-from cardlane.text import counted
 
 
 def store_and_tell(

@@ -10,8 +10,9 @@ from cardlane.checks import baseline_path, write_baseline
 from cardlane.config import Project
 from cardlane.errors import Status, UsageError, tell
 from cardlane.findings import FORMATS, print_findings
+from cardlane.phrases import counted
 from cardlane.processes.signals import exiting_on_signal
-from cardlane.text import counted, one_line, plain
+from cardlane.text import one_line, plain
 from cardlane.upgrade.analysis import ChangedBody
 from cardlane.upgrade.outcome import Outcome, judge, name_baseline_part
 from cardlane.upgrade.pins import choose_package

@@ -20,7 +20,7 @@ from cardlane.lanes.jobs import Job
 from cardlane.lanes.pytest_args import read_pytest_args
 from cardlane.lanes.scripts import only_defines_helpers, only_defines_tests
 from cardlane.node_id import NodeId
-from cardlane.text import counted
+from cardlane.phrases import counted
 
 
 def require_runnable_jobs(project: Project, jobs: Sequence[Job]) -> None:

@@ -10,7 +10,8 @@ from cardlane.errors import UsageError, tell
 from cardlane.lanes.discovery import TestFiles, list_matching_files
 from cardlane.lanes.patterns import is_glob
 from cardlane.node_id import NodeId
-from cardlane.text import name_some, one_line
+from cardlane.phrases import name_some
+from cardlane.text import one_line
 
 MOST_NAMED_ENTRIES = 20
 

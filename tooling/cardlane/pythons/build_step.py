@@ -14,7 +14,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from cardlane.text import clock, counted, one_line, plain
+from cardlane.phrases import clock, counted
+from cardlane.text import one_line, plain
 
 REDRAW_SECONDS = 0.25
 # Off a terminal, each report of progress is a line that stays.

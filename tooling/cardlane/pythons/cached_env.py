@@ -17,8 +17,8 @@ from pathlib import Path
 from cardlane.errors import HostError, tell
 from cardlane.git import environment_without_repository
 from cardlane.paths import cache_folder
+from cardlane.phrases import name_some
 from cardlane.pythons.activation import VENV_PYTHON
-from cardlane.text import name_some
 
 FORMAT_VERSION = 1
 COMPLETION_MARK = "cardlane-environment.json"

@@ -15,6 +15,7 @@ from cardlane.errors import Status, tell
 from cardlane.files import FileEdit, editing_files
 from cardlane.findings import Finding, print_findings
 from cardlane.git import find_inner_repository
+from cardlane.phrases import counted
 from cardlane.processes.signals import Interrupts
 from cardlane.processes.write_step import run_write_step
 from cardlane.quality.formatters import find_other_formatter
@@ -24,7 +25,7 @@ from cardlane.quality.ruff.client import UNFORMATTED_RULE, UnusableFileError
 from cardlane.quality.ruff.fixer import SafeFixer
 from cardlane.quality.ruff.hooks import RuffHook, has_own_hook, read_ruff_hooks
 from cardlane.quality.ruff.scope import choose_commands, describe_work_left_out
-from cardlane.text import counted, one_line
+from cardlane.text import one_line
 
 
 @dataclass

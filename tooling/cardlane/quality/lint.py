@@ -8,12 +8,12 @@ from cardlane.config import Project
 from cardlane.errors import Status, tell
 from cardlane.findings import Finding, print_findings
 from cardlane.git import Repository
+from cardlane.phrases import counted
 from cardlane.quality.other_hooks import is_check_left_to_its_hook, list_other_hooks, run_other_hooks
 from cardlane.quality.paths import choose_ruff_paths, relative_to_root, select_files_under
 from cardlane.quality.ruff.fixer import SafeFixer
 from cardlane.quality.ruff.hooks import read_ruff_hooks
 from cardlane.quality.ruff.scope import choose_commands, describe_work_left_out
-from cardlane.text import counted
 
 
 def lint(project: Project, named_paths: Sequence[str], since: str | None, ruff_options: Sequence[str]) -> Status:

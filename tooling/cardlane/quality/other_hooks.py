@@ -11,6 +11,7 @@ from pathlib import Path
 
 from cardlane.config import Project
 from cardlane.git import Repository, environment_without_repository
+from cardlane.phrases import counted
 from cardlane.pythons.cached_env import ensure_python
 from cardlane.pythons.hook_config import DEFAULT_STAGE, OLD_STAGE_NAMES, HookConfig, read_hook_config, spell_stages
 from cardlane.pythons.pins import wanted_requirement
@@ -18,7 +19,7 @@ from cardlane.pythons.probe import ask_python
 from cardlane.quality.checkout_copy import copy_checkout
 from cardlane.quality.paths import is_under_any
 from cardlane.quality.ruff.hook_calls import COMMAND_BY_HOOK_ID, is_ruff_alone
-from cardlane.text import counted, one_line
+from cardlane.text import one_line
 
 CHECK_HOOK = "cardlane-check"
 OWN_HOOKS = ("cardlane-format", "cardlane-lint", CHECK_HOOK)

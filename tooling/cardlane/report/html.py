@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
+from cardlane.phrases import clock
 from cardlane.report import wording
 from cardlane.report.selection import group_omissions
 from cardlane.results.attempt import AttemptResult
 from cardlane.results.job import JobResult
 from cardlane.results.run import RunResult
 from cardlane.results.verdict import Verdict
-from cardlane.text import clock, plain
+from cardlane.text import plain
 
 if TYPE_CHECKING:
     import jinja2

@@ -11,9 +11,10 @@ from rich.text import Text
 
 from cardlane import events
 from cardlane.node_id import NodeId
+from cardlane.phrases import clock
 from cardlane.report import wording
 from cardlane.results.run import RunResult
-from cardlane.text import clock, one_line
+from cardlane.text import one_line
 
 REFRESHES_PER_SECOND = 2
 BAR_WIDTH = 16

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from cardlane import events
 from cardlane.node_id import NodeId
+from cardlane.phrases import clock, counted
 from cardlane.report import wording
 from cardlane.report.console import GUTTER, Console
 from cardlane.report.job_output import OutputMode, open_output_view
@@ -13,7 +14,6 @@ from cardlane.results.case import BAD_OUTCOMES
 from cardlane.results.job import JobResult, describe_missing
 from cardlane.results.run import RunResult, describe_cards
 from cardlane.results.verdict import Verdict
-from cardlane.text import clock, counted
 
 if TYPE_CHECKING:
     # It imports rich, which is slow to load and is needed only on a terminal.

@@ -8,11 +8,11 @@ from collections.abc import Iterable, Iterator
 from cardlane.errors import Status
 from cardlane.lanes.commands import find_pytest_word
 from cardlane.node_id import NodeId
+from cardlane.phrases import counted
 from cardlane.results.case import TestResult
 from cardlane.results.job import JobResult
 from cardlane.results.substitutions import group_substitutions
 from cardlane.results.verdict import Verdict
-from cardlane.text import counted
 
 # In the order in which they are counted on the last line.
 LABELS = ("passed", "flaky", "failed", "error", "skipped", "xfailed", "needs-card")

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from cardlane import events
+from cardlane.phrases import counted, name_some
 from cardlane.results.attempt import AttemptResult
 from cardlane.results.case import TestResult
 from cardlane.results.merging import merge_last_try
-from cardlane.text import counted, name_some
 
 FAILURE_NOT_RETESTED = (
     "it failed in the earlier run, and neither passed nor failed without the tests that were carried over; "

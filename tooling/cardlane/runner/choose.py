@@ -32,8 +32,8 @@ from cardlane.lanes.shards import split_into_shards
 from cardlane.lanes.tests_from import read_live_entries
 from cardlane.lanes.unit_scope import UnitScope, find_unit_entries
 from cardlane.node_id import NodeId
+from cardlane.phrases import name_some
 from cardlane.sizing import size_jobs
-from cardlane.text import name_some
 
 MOST_NAMED_TESTS = 5
 

@@ -6,8 +6,8 @@ from cardlane.config import Lane, Project, Variant
 from cardlane.errors import UsageError, suggest_name
 from cardlane.lanes import choose_lanes, make_jobs
 from cardlane.lanes.variants import apply_variant, is_named, list_variants
+from cardlane.phrases import name_some
 from cardlane.sizing import size_jobs
-from cardlane.text import name_some
 
 MOST_NAMED_VARIANTS = 5
 

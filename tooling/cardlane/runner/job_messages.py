@@ -11,12 +11,12 @@ from typing import Any
 from cardlane import events
 from cardlane.agent import protocol
 from cardlane.agent.channel import read_lines
+from cardlane.phrases import counted, name_some
 from cardlane.results.case import BAD_OUTCOMES
 from cardlane.results.diagnosis import diagnose, diagnose_gap
 from cardlane.runner import log_reader
 from cardlane.runner.time_limits import Limit
 from cardlane.store.write_errors import require_space
-from cardlane.text import counted, name_some
 
 SEARCHED_BYTES = 1 << 22
 MOST_NAMED_TESTS = 5

@@ -13,9 +13,9 @@ from cardlane.events import Shard
 from cardlane.lanes import Job
 from cardlane.lanes.durations import estimates, read_durations
 from cardlane.lanes.shards import count_shards_within, split_into_shards
+from cardlane.phrases import clock, name_some
 from cardlane.runner.choose import Choice
 from cardlane.runner.matrix_row import Row, describe_job, encode_row, make_paths_relative
-from cardlane.text import clock, name_some
 
 MOST_ROWS = 256
 # Linux starts no program that has a variable or an argument of more than 128 KiB.

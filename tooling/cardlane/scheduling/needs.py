@@ -12,7 +12,7 @@ from cardlane.devices.visibility import VISIBLE_DEVICES
 from cardlane.errors import HostError
 from cardlane.events import LaneLeftOut
 from cardlane.lanes import Job
-from cardlane.text import counted
+from cardlane.phrases import counted
 
 
 @dataclass(frozen=True)

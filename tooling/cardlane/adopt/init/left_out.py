@@ -10,7 +10,8 @@ from cardlane.adopt.init.lanes import FoundLane
 from cardlane.adopt.init.routes import Routes
 from cardlane.adopt.init.runners import list_runners
 from cardlane.errors import tell
-from cardlane.text import counted, plain
+from cardlane.phrases import counted
+from cardlane.text import plain
 
 # In CI's list of tests, such a key says for which changes the tests run.
 _CHOOSING_KEY = re.compile(r"depend|label|optional|trigger|changed", re.IGNORECASE)

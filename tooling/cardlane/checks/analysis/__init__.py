@@ -1,7 +1,8 @@
 """Work out what a test asks of its host: cards, ports and device ids.
 
 `launches` picks the calls that start something out of a trace from `checks.interpreter`. On top of it, `card_demand`
-counts the cards, with the help of `engine_wrappers`, and `ports_and_devices` finds literal ports and device ids.
+counts the cards, with the help of `engine_wrappers`, and `ports` and `devices` find literal ports and device ids.
+`claims` has what those two share.
 
 For YAML files, `server_yaml` finds the command lines of servers, and `config_cards` counts their cards. `hosts` tells
 whether a file is for several hosts, and `yaml_users` how much a literal port or id in it matters.

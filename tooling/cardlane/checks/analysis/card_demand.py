@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from cardlane.checks.analysis.devices import device_ids
 from cardlane.checks.analysis.engine_wrappers import starts_an_engine
 from cardlane.checks.analysis.launches import GROUP_JOINERS, Launch, find_launches
-from cardlane.checks.analysis.ports_and_devices import device_ids
 from cardlane.checks.interpreter.calls import TORCH_RANK_STARTERS
 from cardlane.checks.interpreter.trace import Call, Trace
 from cardlane.checks.python.modules import Modules

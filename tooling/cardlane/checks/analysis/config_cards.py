@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from cardlane.checks.analysis.card_demand import NODE_COUNTS, engine_factors
+from cardlane.checks.analysis.devices import device_ids
 from cardlane.checks.analysis.launches import options_in
-from cardlane.checks.analysis.ports_and_devices import device_ids
 from cardlane.checks.documents import mapping
 from cardlane.checks.values import as_integer, split_words, walk
 from cardlane.devices.visibility import VISIBLE_DEVICES

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from cardlane.checks.analysis.claims import Claim, is_exclusive, is_in_a_lane
+from cardlane.checks.analysis.devices import device_claims, device_ids
 from cardlane.checks.analysis.hosts import on_one_host
-from cardlane.checks.analysis.ports_and_devices import Claim, device_claims, device_ids, is_exclusive, is_in_a_lane
 from cardlane.checks.analysis.processes import is_run_only_by_hand
 from cardlane.checks.analysis.server_yaml import load_server_files
 from cardlane.checks.analysis.yaml_users import find_severity

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
+from cardlane.checks.analysis.claims import is_exclusive, is_in_a_lane
 from cardlane.checks.analysis.hosts import MOST_CARDS_IN_A_HOST, on_one_host, on_several_hosts
-from cardlane.checks.analysis.ports_and_devices import as_port, is_exclusive, is_in_a_lane, named_ports, port_claims
+from cardlane.checks.analysis.ports import as_port, named_ports, port_claims
 from cardlane.checks.analysis.processes import is_run_only_by_hand
 from cardlane.checks.analysis.server_yaml import command_lines, load_server_files
 from cardlane.checks.analysis.versions import find_supported

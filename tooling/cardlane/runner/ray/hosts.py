@@ -5,12 +5,12 @@ import time
 from collections.abc import Mapping, Sequence
 
 from cardlane import events
+from cardlane.phrases import counted
 from cardlane.processes.supervisor import POLL_SECONDS
 from cardlane.runner.context import ActiveRun
 from cardlane.runner.ray.client import Node, RemoteTaskHandle
 from cardlane.runner.ray.remote_task import RemoteTask, compute_fingerprint
 from cardlane.scheduling.needs import leave_out_misfits
-from cardlane.text import counted
 
 # For each lane, the hosts that can't run it, each with the reason.
 Refusals = dict[str, dict[Node, str]]

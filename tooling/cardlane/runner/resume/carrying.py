@@ -8,6 +8,7 @@ from cardlane import events
 from cardlane.config import Lane
 from cardlane.errors import HostError
 from cardlane.lanes import Job
+from cardlane.phrases import counted
 from cardlane.results.carry_over import carry_job_over
 from cardlane.results.job import JobResult
 from cardlane.results.run import RunResult
@@ -21,7 +22,6 @@ from cardlane.store.fingerprint import Fingerprint, write_fingerprint
 from cardlane.store.job_names import log_name
 from cardlane.store.resumed_run import take_job_files
 from cardlane.store.run_folder import RunFolder, remove_resumed_run
-from cardlane.text import counted
 
 
 def announce_obstacle(run: ActiveRun) -> None:

@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from cardlane.events import RunStarted
+from cardlane.phrases import name_some
 from cardlane.results.run import RunResult
 from cardlane.runner.resume.tree import is_code, list_tracked, pick_ignored
 from cardlane.store.fingerprint import Fingerprint, LaneFingerprint
-from cardlane.text import name_some
 
 MOST_NAMES = 8
 # The jobs of a killed run have some seconds to end, and may write files meanwhile.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from cardlane.checks.rule import make_finding
 from cardlane.checks.values import Location
 from cardlane.findings import Finding
-from cardlane.text import name_some
+from cardlane.phrases import name_some
 from cardlane.upgrade.analysis.rules.abstract import ABSTRACT_RULE
 from cardlane.upgrade.analysis.rules.calls import CALL_RULE, UNPACKING_RULE
 from cardlane.upgrade.analysis.rules.signatures import REPLACED

@@ -16,11 +16,11 @@ from packaging.utils import canonicalize_name
 from cardlane.backends.virtual.packages.choice import installed_versions
 from cardlane.backends.virtual.packages.names import is_listed
 from cardlane.errors import HostError, tell
+from cardlane.phrases import counted, name_some
 from cardlane.pythons.build_step import run_step
 from cardlane.pythons.cached_env import CachedEnvironment, pip_environment, site_of
 from cardlane.pythons.discovery import OLDEST_PYTEST
 from cardlane.pythons.dist_info import write_dist_info
-from cardlane.text import counted, name_some
 
 FORMAT_VERSION = 1
 LEFT_OUT_FILE = "cardlane-left-out.json"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from cardlane.checks.python.modules import FunctionNode
-from cardlane.text import counted
+from cardlane.phrases import counted
 from cardlane.upgrade.analysis.model.scopes import last_word, positional_parameters
 
 

@@ -5,7 +5,7 @@ import dataclasses
 from collections.abc import Iterator
 
 from cardlane.checks.python.modules import FunctionOrClassNode
-from cardlane.text import counted
+from cardlane.phrases import counted
 from cardlane.upgrade.analysis.model.callables import Callee, count_results, find_callee
 from cardlane.upgrade.analysis.model.scopes import last_word, text_of
 from cardlane.upgrade.analysis.model.signatures import Arguments, find_displaced, find_misfits

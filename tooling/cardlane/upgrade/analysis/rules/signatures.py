@@ -5,7 +5,7 @@ import dataclasses
 from collections.abc import Iterator
 
 from cardlane.checks.python.modules import FunctionNode, statements_in_scope
-from cardlane.text import counted
+from cardlane.phrases import counted
 from cardlane.upgrade.analysis.model.callables import count_results, is_placeholder
 from cardlane.upgrade.analysis.model.scopes import Scope
 from cardlane.upgrade.analysis.model.signatures import Signature, find_displaced, find_misfits, read_arguments
