@@ -2,6 +2,7 @@
 
 `loading` finds the file, `sections` checks each section with the help of `table`, and `model` has the result's types.
 For a lane, `lane_table` and `lane` do the same. `placeholders` fills in words such as `{cards}`.
+`argument_files` reads the `@FILE` words of a command line.
 
 A noxfile and every hook load this package. So it must load fast, and import nothing that nox itself doesn't need.
 """

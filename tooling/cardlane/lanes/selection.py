@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
-from cardlane.config import read_text
+from cardlane.config.argument_files import expand_argument_files
 from cardlane.errors import UsageError, suggest_name
 from cardlane.lanes.discovery import contains_tests
 from cardlane.lanes.jobs import Job
@@ -55,7 +55,7 @@ def split_pytest_args(words: Sequence[str], root: Path) -> tuple[Selection, list
     ignored = []
     deselected = []
     pytest_words: list[str] = []
-    arguments = list(read_pytest_args(_expand_argument_files(words)))
+    arguments = list(read_pytest_args(expand_argument_files(words)))
     # Jobs that run at once overwrite each other's entries in pytest's cache, so the run's own history answers this.
     last_failed = any(argument.option in LAST_FAILED_OPTIONS for argument in arguments)
     for argument in arguments:
@@ -78,18 +78,6 @@ def split_pytest_args(words: Sequence[str], root: Path) -> tuple[Selection, list
     from_variable = read_pytest_args(split_words(os.environ.get(ADDOPTS_VARIABLE, ""), ADDOPTS_VARIABLE))
     filters_tests = any(argument.filters_tests for argument in (*from_variable, *arguments))
     return Selection(tuple(wanted), tuple(ignored), tuple(deselected), filters_tests, last_failed), pytest_words
-
-
-def _expand_argument_files(words: Sequence[str]) -> list[str]:
-    """Replace each `@FILE` with the file's lines, as pytest does."""
-    expanded: list[str] = []
-    for word in words:
-        if word.startswith("@") and os.path.isfile(word[1:]):
-            lines = read_text(Path(word[1:])).splitlines()
-            expanded += [line.strip() for line in lines if line.strip()]
-        else:
-            expanded.append(word)
-    return expanded
 
 
 def _names_tests(argument: Argument) -> bool:

@@ -4,9 +4,8 @@ import itertools
 import os
 import re
 from collections.abc import Callable, Collection, Sequence
-from pathlib import Path
 
-from cardlane.config import read_text
+from cardlane.config.argument_files import expand_argument_files
 from cardlane.errors import UsageError
 from cardlane.node_id import NodeId
 from cardlane.quality.arguments import Syntax, read_arguments
@@ -24,7 +23,7 @@ def split_paths(args: Sequence[str], syntax: Syntax) -> tuple[list[str], list[st
     paths = []
     options: list[str] = []
     follows_flag = False
-    for argument in read_arguments(_expand_argument_files(args), syntax):
+    for argument in read_arguments(expand_argument_files(args), syntax):
         if argument.option is None:
             (word,) = argument.words
             if path := _resolve_path(word, may_be_value=follows_flag):
@@ -52,7 +51,7 @@ def split_pytest_paths(
     # Imported late, because the hooks load this module and must start fast.
     from cardlane.lanes.pytest_args import PATH_OPTIONS, read_pytest_args
 
-    args = _expand_argument_files(args)
+    args = expand_argument_files(args)
     value_options: Collection[str] = ()
     if ask_value_options is not None:
         arguments = list(read_pytest_args(args))
@@ -85,17 +84,6 @@ def split_pytest_paths(
             options += argument.words
         follows_flag = argument.value is None
     return paths, options
-
-
-def _expand_argument_files(args: Sequence[str]) -> list[str]:
-    """Replace each `@file` with its lines, as ruff, mypy and pytest all do."""
-    expanded: list[str] = []
-    for word in args:
-        if word.startswith("@") and not os.path.exists(word) and os.path.isfile(word[1:]):
-            expanded += filter(None, read_text(Path(word[1:])).splitlines())
-        else:
-            expanded.append(word)
-    return expanded
 
 
 def _resolve_path(arg: str, *, may_be_value: bool) -> str | None:
