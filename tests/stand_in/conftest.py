@@ -4,6 +4,13 @@ import pytest
 
 
 @pytest.fixture
+def seeded():
+    import torch
+
+    torch.manual_seed(0)
+
+
+@pytest.fixture
 def run_and_replay():
     """Give a function that returns a call's results on the host, once a graph is seen to give the same ones."""
     import torch

@@ -7,12 +7,7 @@ import torch
 import torch_npu
 from torch.testing import assert_close
 
-pytestmark = pytest.mark.usefixtures("extension")
-
-
-@pytest.fixture(autouse=True)
-def _seeded():
-    torch.manual_seed(0)
+pytestmark = pytest.mark.usefixtures("extension", "seeded")
 
 
 def test_norms():

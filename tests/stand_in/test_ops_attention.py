@@ -7,17 +7,14 @@ import torch
 import torch_npu
 from torch.testing import assert_close
 
+pytestmark = pytest.mark.usefixtures("seeded")
+
 HEADS = 4
 KEY_HEADS = 2
 WIDTH = 16
 BLOCK = 8
 SCALE = 0.3
 TRIANGLE = torch.ones(2048, 2048, dtype=torch.int8).triu(1).npu()
-
-
-@pytest.fixture(autouse=True)
-def _seeded():
-    torch.manual_seed(0)
 
 
 def by_formula(query, key, value, before=None, after=None, sinks=None):

@@ -5,10 +5,7 @@ import torch
 import torch_npu
 from torch.testing import assert_close
 
-
-@pytest.fixture(autouse=True)
-def _seeded():
-    torch.manual_seed(0)
+pytestmark = pytest.mark.usefixtures("seeded")
 
 
 def ints(*values):

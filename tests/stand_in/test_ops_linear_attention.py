@@ -6,16 +6,13 @@ import torch_npu
 from torch.testing import assert_close
 from transformers.models.qwen3_next.modeling_qwen3_next import torch_recurrent_gated_delta_rule
 
+pytestmark = pytest.mark.usefixtures("seeded")
+
 KEY_HEADS = 2
 HEADS = 4
 KEY_WIDTH = 16
 VALUE_WIDTH = 8
 SCALE = KEY_WIDTH**-0.5
-
-
-@pytest.fixture(autouse=True)
-def _seeded():
-    torch.manual_seed(0)
 
 
 def make_tokens(count):

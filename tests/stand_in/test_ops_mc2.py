@@ -8,19 +8,12 @@ from torch.testing import assert_close
 from torch_npu.ops.extension import list_own_schemas, register_declared
 
 from cardlane.testing import run_ranks
+from support.quantized import int8s, pack
 
 EXPERTS = 6
 WIDTH = 16
 # Quantised to int8, a value is off by up to 1/254 of the largest in its row.
 QUANTISED = {"rtol": 0, "atol": 0.06}
-
-
-def int8s(*shape, limit=128):
-    return torch.randint(-limit, limit, shape, dtype=torch.int8)
-
-
-def pack(values):
-    return torch_npu.npu_convert_weight_to_int4pack(values.int().npu())
 
 
 class Layer:

@@ -5,24 +5,13 @@ import torch
 import torch_npu
 from torch.testing import assert_close
 
-pytestmark = pytest.mark.usefixtures("extension")
+from support.quantized import int8s, pack
+
+pytestmark = pytest.mark.usefixtures("extension", "seeded")
 
 COUNTS = [2, 0, 3]
 EXPERT_OF_ROW = [0, 0, 2, 2, 2]
 ONE_OUTPUT = {"group_type": 0, "split_item": 2}
-
-
-@pytest.fixture(autouse=True)
-def _seeded():
-    torch.manual_seed(0)
-
-
-def int8s(*shape, limit=128):
-    return torch.randint(-limit, limit, shape, dtype=torch.int8)
-
-
-def pack(values):
-    return torch_npu.npu_convert_weight_to_int4pack(values.int().npu())
 
 
 def multiply_rows(x, matrices):

@@ -5,20 +5,9 @@ import torch
 import torch_npu
 from torch.testing import assert_close
 
-pytestmark = pytest.mark.usefixtures("extension")
+from support.quantized import int8s, pack
 
-
-@pytest.fixture(autouse=True)
-def _seeded():
-    torch.manual_seed(0)
-
-
-def int8s(*shape, limit=128):
-    return torch.randint(-limit, limit, shape, dtype=torch.int8)
-
-
-def pack(values):
-    return torch_npu.npu_convert_weight_to_int4pack(values.int().npu())
+pytestmark = pytest.mark.usefixtures("extension", "seeded")
 
 
 def unpack(words):
