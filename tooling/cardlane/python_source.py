@@ -1,7 +1,10 @@
 """Parse a project's Python files."""
 
 import ast
+import contextlib
+import gc
 import warnings
+from collections.abc import Iterator
 
 
 def parse_python(source: bytes) -> ast.Module:
@@ -15,3 +18,16 @@ def parse_python(source: bytes) -> ast.Module:
             return ast.parse(source)
         except (ValueError, RecursionError, MemoryError) as error:
             raise SyntaxError(str(error) or "it is nested too deeply") from None
+
+
+@contextlib.contextmanager
+def pause_garbage_collector() -> Iterator[None]:
+    """Pause the collector. Syntax trees are millions of live objects, which it would scan again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        if was_enabled:
+            gc.enable()

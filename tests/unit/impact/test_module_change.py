@@ -124,3 +124,19 @@ def test_a_name_that_moves_behind_its_reader_has_changed():
     old = b"A = 1\nB = A\nA = 2\n"
     new = b"A = 1\nA = 2\nB = A\n"
     assert compare_modules(old, new, "mod", "mod.py").names == {"B"}
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        "if FAST:\n    pass\nelse:\n    {}",
+        "try:\n    import fast\nexcept ImportError:\n    {}",
+        "try:\n    import fast\nfinally:\n    {}",
+        "with patched():\n    {}",
+        "match CHIP:\n    case 'a3':\n        {}",
+    ],
+)
+def test_a_function_in_any_kind_of_block_is_compared_by_itself(block):
+    old = block.format("def size(): return 1").encode()
+    new = block.format("def size(): return 2").encode()
+    assert compare_modules(old, new, "mod", "mod.py") == ModuleChange(functions={"size"})

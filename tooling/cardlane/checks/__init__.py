@@ -21,9 +21,7 @@ The commands `check` and `lint` call this package, and `adopt` uses it to propos
 of Python, its silencing and its baseline. It reads `config` and `lanes`, and needs no card.
 """
 
-import contextlib
-import gc
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from cardlane.checks.baseline import baseline_path, drop_accepted, write_baseline
@@ -33,6 +31,7 @@ from cardlane.checks.rules import apply_rules
 from cardlane.checks.silencing import drop_silenced
 from cardlane.config import Project
 from cardlane.findings import Finding
+from cardlane.python_source import pause_garbage_collector
 
 __all__ = [
     "Outcome",
@@ -40,7 +39,6 @@ __all__ = [
     "check",
     "files_needing_the_host",
     "find",
-    "pause_garbage_collector",
     "select_findings",
     "write_baseline",
 ]
@@ -116,16 +114,3 @@ def _identity(finding: Finding) -> tuple[str, int, str, str]:
 
 def _report_order(finding: Finding) -> tuple[str, int, str, str]:
     return finding.path, finding.line, finding.rule, finding.message
-
-
-@contextlib.contextmanager
-def pause_garbage_collector() -> Iterator[None]:
-    """Pause the collector. Syntax trees are millions of live objects, which it would scan again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        if was_enabled:
-            gc.enable()

@@ -151,9 +151,12 @@ def _build_outline(tree: ast.Module, module: str, path: str) -> Outline:
 
 def _list_blocks(node: ast.AST) -> list[list[ast.stmt]]:
     """List the blocks of statements that belong to a statement."""
+    if isinstance(node, ast.Match):
+        return [case.body for case in node.cases]
+    if not hasattr(node, "body"):
+        return []
     blocks = [getattr(node, name, []) for name in ("body", "orelse", "finalbody")]
-    clauses = [*getattr(node, "handlers", ()), *getattr(node, "cases", ())]
-    return [*blocks, *(clause.body for clause in clauses)]
+    return [*blocks, *(handler.body for handler in getattr(node, "handlers", ()))]
 
 
 def _walk_statements(node: ast.AST) -> Iterator[ast.stmt]:

@@ -12,6 +12,7 @@ from cardlane.impact.reasons import SHORT_COMMIT_LENGTH, Judge
 from cardlane.impact.record import RECORD_SUFFIX, Record, read_record
 from cardlane.impact.work_tree import WorkTree
 from cardlane.lanes import Job
+from cardlane.python_source import pause_garbage_collector
 from cardlane.runner.choose import Choice
 
 # A download of several artifacts puts each run's folder one or two levels down.
@@ -43,9 +44,16 @@ def keep_affected(
             short = commit[:SHORT_COMMIT_LENGTH]
             tell(f"Warning: this clone lacks the recorded commit {short}, so its jobs all run. Fetch more history.")
 
+    with pause_garbage_collector():
+        kept, unaffected = _split_jobs(choice.jobs, judge)
+    return dataclasses.replace(choice.with_only(kept), since=since, unaffected=unaffected)
+
+
+def _split_jobs(jobs: Sequence[Job], judge: Judge) -> tuple[list[Job], list[UnaffectedJob]]:
+    """Return the jobs that must run, and the others."""
     kept = []
     unaffected = []
-    for job in choice.jobs:
+    for job in jobs:
         # It takes no card, and the reports must still show it as skipped or set aside.
         if not job.starts_process:
             kept.append(job)
@@ -55,7 +63,7 @@ def keep_affected(
             kept.append(dataclasses.replace(job, chosen_because=reason))
         else:
             unaffected.append(_describe_unaffected(job))
-    return dataclasses.replace(choice.with_only(kept), since=since, unaffected=unaffected)
+    return kept, unaffected
 
 
 def _read_records(folder: Path) -> list[Record]:

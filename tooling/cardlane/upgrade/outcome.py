@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 from packaging.utils import canonicalize_version
 
-from cardlane.checks import pause_garbage_collector, select_findings
+from cardlane.checks import select_findings
 from cardlane.checks.baseline import CHECK_PART, Part, drop_accepted
 from cardlane.checks.context import CheckContext
 from cardlane.checks.silencing import drop_silenced
 from cardlane.findings import Finding
+from cardlane.python_source import pause_garbage_collector
 from cardlane.upgrade.analysis import Analysis, ChangedBody, judge_upgrade, judge_versions
 from cardlane.upgrade.plan import Choice, Request, Upgrade, Versions
 from cardlane.upgrade.source import Source
