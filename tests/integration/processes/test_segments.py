@@ -22,7 +22,11 @@ LIBC = ctypes.CDLL(None)
 
 START = """
 import ctypes, mmap, os, pathlib, signal, sys, time
+from multiprocessing import resource_tracker
 from multiprocessing.shared_memory import SharedMemory
+
+# Python's tracker would remove each segment that the script has opened, if it outlived the script for a moment.
+resource_tracker.register = lambda name, kind: None
 
 NAME = os.environ["NAME"]
 LIBC = ctypes.CDLL(None)
@@ -140,8 +144,6 @@ def test_its_own_stays_if_another_uses_it_or_has_replaced_it_and_so_does_a_plain
 def test_exec_removes_a_segment_that_was_open_only_for_a_moment(space, name):
     code = """
         SharedMemory(NAME, create=True, size=1).close()
-        from multiprocessing.resource_tracker import _resource_tracker
-        os.kill(_resource_tracker._pid, signal.SIGKILL)
         print(os.listdir("/dev/shm"))
     """
     space.host()
@@ -154,8 +156,6 @@ def test_the_runner_removes_them_if_the_supervisor_is_killed(space, name):
     code = """
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         memory = SharedMemory(NAME, create=True, size=1)
-        from multiprocessing.resource_tracker import _resource_tracker
-        os.kill(_resource_tracker._pid, signal.SIGKILL)
         tell("made")
         time.sleep(600)
     """
