@@ -20,6 +20,16 @@ def parse_python(source: bytes) -> ast.Module:
             raise SyntaxError(str(error) or "it is nested too deeply") from None
 
 
+def list_blocks(node: ast.AST) -> list[list[ast.stmt]]:
+    """List the blocks of statements that belong to a statement or a module."""
+    if isinstance(node, ast.Match):
+        return [case.body for case in node.cases]
+    if not hasattr(node, "body"):
+        return []
+    blocks = [getattr(node, name, []) for name in ("body", "orelse", "finalbody")]
+    return [*blocks, *(handler.body for handler in getattr(node, "handlers", ()))]
+
+
 @contextlib.contextmanager
 def pause_garbage_collector() -> Iterator[None]:
     """Pause the collector. Syntax trees are millions of live objects, which it would scan again and again."""

@@ -22,7 +22,7 @@ from cardlane.impact.plain_code import (
     list_evaluated_parts,
     name_decorator,
 )
-from cardlane.python_source import parse_python
+from cardlane.python_source import list_blocks, parse_python
 
 # A decorator whose name has one of these parts hands the function to a compiler, so coverage may not see it run.
 COMPILER_WORDS = frozenset(
@@ -149,18 +149,8 @@ def _build_outline(tree: ast.Module, module: str, path: str) -> Outline:
     return outline
 
 
-def _list_blocks(node: ast.AST) -> list[list[ast.stmt]]:
-    """List the blocks of statements that belong to a statement."""
-    if isinstance(node, ast.Match):
-        return [case.body for case in node.cases]
-    if not hasattr(node, "body"):
-        return []
-    blocks = [getattr(node, name, []) for name in ("body", "orelse", "finalbody")]
-    return [*blocks, *(handler.body for handler in getattr(node, "handlers", ()))]
-
-
 def _walk_statements(node: ast.AST) -> Iterator[ast.stmt]:
-    for block in _list_blocks(node):
+    for block in list_blocks(node):
         for statement in block:
             yield statement
             yield from _walk_statements(statement)
@@ -172,7 +162,7 @@ def _is_docstring(statement: ast.stmt) -> bool:
 
 
 def _drop_docstrings(node: ast.AST) -> None:
-    for block in _list_blocks(node):
+    for block in list_blocks(node):
         block[:] = _keep_code(block)
 
 
@@ -193,7 +183,7 @@ def _take_functions(block: Sequence[ast.stmt], prefix: str) -> Iterator[Function
         elif isinstance(statement, ast.ClassDef):
             yield from _take_functions(statement.body, f"{prefix}{statement.name}.")
         else:
-            for inner in _list_blocks(statement):
+            for inner in list_blocks(statement):
                 yield from _take_functions(inner, prefix)
 
 

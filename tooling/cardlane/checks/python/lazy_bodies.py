@@ -9,7 +9,7 @@ import functools
 import re
 from typing import NamedTuple
 
-from cardlane.python_source import parse_python
+from cardlane.python_source import list_blocks, parse_python
 
 # A header on one line, or one whose closing bracket starts a line. The body is the blank or deeper lines after it.
 _FUNCTION = re.compile(
@@ -104,8 +104,8 @@ def _attach_bodies(syntax: ast.Module, bodies: dict[int, _Body]) -> None:
             del node.body
             node.__class__ = _LAZY_KINDS[type(node)]
             continue
-        for field in ("body", "orelse", "finalbody", "handlers", "cases"):
-            pending += getattr(node, field, ())
+        for block in list_blocks(node):
+            pending += block
 
 
 def _is_cut(function: ast.FunctionDef | ast.AsyncFunctionDef, bodies: dict[int, _Body]) -> bool:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from cardlane.checks.files import ProjectFiles, folders_above, join_path
 from cardlane.checks.values import Location
-from cardlane.python_source import parse_python
+from cardlane.python_source import list_blocks, parse_python
 
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
 FunctionOrClassNode = FunctionNode | ast.ClassDef
@@ -211,11 +211,7 @@ def statements_in_scope(body: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
 def _inner_statements(statement: ast.stmt) -> list[ast.stmt]:
     if isinstance(statement, ast.If):
         return statement.body + statement.orelse
-    inner: list[ast.stmt] = []
-    for block in (statement, *getattr(statement, "handlers", ()), *getattr(statement, "cases", ())):
-        for field in ("body", "orelse", "finalbody"):
-            inner += getattr(block, field, ())
-    return inner
+    return [inner for block in list_blocks(statement) for inner in block]
 
 
 def imported_names(statement: ast.stmt) -> Iterator[tuple[str, str]]:
