@@ -54,7 +54,7 @@ def is_in_a_lane(context: CheckContext, file: str) -> bool:
     return any(folder in folders_above(lane_file) for lane_file in layout.jobs)
 
 
-def gives_way(context: CheckContext, trace: Trace, write: EnvironmentWrite) -> bool:
+def is_unused_default(context: CheckContext, trace: Trace, write: EnvironmentWrite) -> bool:
     """Tell whether a write is only a default, for a variable that the lease or the lane sets."""
     if not write.is_default:
         return False
@@ -88,14 +88,17 @@ def is_helper_of_exclusive_file(context: CheckContext, trace: Trace) -> bool:
 
 
 def certain_launches(context: CheckContext, trace: Trace) -> list[Launch]:
+    """Return the launches of a trace, less those behind a check of the number of cards and those expected to fail."""
     return [launch for launch in context.launches(trace) if not launch.call.context.is_optional]
 
 
 def program_words(launch: Launch) -> list[str]:
+    """Return the known words among the first of a command line, which say what program it runs."""
     return [word for word in launch.words[:PROGRAM_WORDS] if isinstance(word, str)]
 
 
 def runs_on_cards(context: CheckContext, trace: Trace) -> bool:
+    """Tell whether a trace is in a lane, or shows a sign that it uses cards."""
     if trace.file in context.layout.jobs:
         return True
     if trace.is_import and "vllm" in context.project_files.text(trace.file):
@@ -117,10 +120,12 @@ def _uses_cards(context: CheckContext, launch: Launch) -> bool:
 
 
 def joins_a_group(trace: Trace) -> bool:
+    """Tell whether a trace joins a process group."""
     return any(call.short_name in GROUP_JOINERS for call in listening_calls(trace))
 
 
 def listening_calls(trace: Trace) -> Iterator[Call]:
+    """Yield the calls into libraries that listen on a port, less those that are mocked or optional."""
     for call in trace.calls:
         if _listens(call.name) and call.is_external and not call.context.is_optional and not trace.is_mocked(call):
             yield call

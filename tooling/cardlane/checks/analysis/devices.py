@@ -8,8 +8,8 @@ from cardlane.checks.analysis.claims import (
     Claim,
     Use,
     certain_launches,
-    gives_way,
     is_helper_of_exclusive_file,
+    is_unused_default,
     joins_a_group,
     make_claim,
     runs_on_cards,
@@ -52,7 +52,7 @@ def _device_uses(context: CheckContext, trace: Trace) -> Iterator[Use]:
         if VISIBLE_DEVICES in launch.env:
             yield launch.env[VISIBLE_DEVICES], launch.call.test_line
     for write in trace.writes:
-        if write.name != VISIBLE_DEVICES or gives_way(context, trace, write):
+        if write.name != VISIBLE_DEVICES or is_unused_default(context, trace, write):
             continue
         if launches or joins_a_group(trace) or _takes_effect(write, trace):
             yield write.value, write.test_line

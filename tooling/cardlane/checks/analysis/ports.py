@@ -8,8 +8,8 @@ from cardlane.checks.analysis.claims import (
     Claim,
     Use,
     certain_launches,
-    gives_way,
     is_helper_of_exclusive_file,
+    is_unused_default,
     joins_a_group,
     listening_calls,
     make_claim,
@@ -90,7 +90,7 @@ def _port_uses(context: CheckContext, trace: Trace) -> Iterator[Use]:
 
     has_reader = bool(launches) or joins_a_group(trace)
     for write in trace.writes:
-        if gives_way(context, trace, write):
+        if is_unused_default(context, trace, write):
             continue
         if write.name == "MASTER_PORT":
             is_read = not _meets_elsewhere(context, trace)

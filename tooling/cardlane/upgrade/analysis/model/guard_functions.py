@@ -50,8 +50,9 @@ class GuardFunctions:
             return merge(values)
         if answers.has_met_guard and values and all(isinstance(value, Guard) for value in values):
             return merge(values)
-        # Such a function hands out something of upstream, and this version lacks it.
-        if set(values) == {ABSENT} and (answers.has_met_guard or ABSENT in answers.values):
+        returns_only_none = set(values) == {ABSENT}
+        is_because_of_version = answers.has_met_guard or ABSENT in answers.values
+        if returns_only_none and is_because_of_version:
             return ABSENT
         is_named_as_guard = "version" in node.name.lower() and self._names_upstream(function)
         if is_named_as_guard or (answers.has_met_guard and _NAMES_A_VERSION.search(node.name)):
